@@ -1,0 +1,1 @@
+"""Running Databricks queries on DuckDB, with privileges, masks and row filters applied."""

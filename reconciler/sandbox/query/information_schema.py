@@ -1,0 +1,160 @@
+"""The views of information_schema, each silently cut down to what the caller may see."""
+
+import datetime
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic
+
+from reconciler.sandbox.access import Access
+from reconciler.sandbox.privileges import effective_grants
+from reconciler.sandbox.records import Catalog, Column, Function, Schema, Securable, Table
+from reconciler.sandbox.scope import S, Scope, not_found
+from reconciler.sandbox.sql.types import data_type
+
+NAME = "information_schema"
+ALL_CATALOGS = "system"
+
+_Rows = Iterator[tuple[object, ...]]
+_COLUMN_TYPES = {"ordinal_position": "int", "created": "timestamp", "last_altered": "timestamp"}
+
+
+@dataclass(frozen=True)
+class _View(Generic[S]):
+    lists: type[S]
+    column_names: str
+    rows: Callable[[Scope, S], _Rows]
+    shows: Callable[[Access, Securable], bool] = Access.sees
+
+
+def load(scope: Scope, catalog: str, view_name: str) -> str:
+    """Puts a view's rows in the engine, and returns the name of the table there."""
+    view = _VIEWS.get(view_name)
+    if view is None or (catalog != ALL_CATALOGS and scope.metastore.get(Catalog, catalog) is None):
+        raise not_found(Table, (catalog, NAME, view_name))
+
+    def rows() -> list[tuple[object, ...]]:
+        listed = (each for each in scope.metastore.every(view.lists) if catalog in (ALL_CATALOGS, each.parts[0]))
+        # No order is promised, so a client that forgets to sort should notice.
+        return [row for each in listed if view.shows(scope.access, each) for row in view.rows(scope, each)][::-1]
+
+    columns = [Column(name, _COLUMN_TYPES.get(name, "string")) for name in view.column_names.split()]
+    return scope.engine.table(scope.metastore.version, (catalog, view_name, scope.access.principal), columns, rows)
+
+
+def _containers(scope: Scope, securable: Securable) -> _Rows:
+    yield *securable.parts, securable.owner, securable.comment
+
+
+def _tables(scope: Scope, table: Table) -> _Rows:
+    created = datetime.datetime.fromtimestamp(table.created_at / 1000, datetime.UTC).replace(tzinfo=None).isoformat()
+    data_source_format = "UNKNOWN_DATA_SOURCE_FORMAT" if table.table_type == "VIEW" else "DELTA"
+    # Nothing promises that last_altered moves, so here it never does.
+    history = (created, table.created_by) * 2
+    insertable = _yes_or_no(table.query is None)
+    yield *table.parts, table.table_type, table.owner, table.comment, data_source_format, *history, insertable
+
+
+def _columns(scope: Scope, table: Table) -> _Rows:
+    parts = table.parts
+    api_names = {each: data_type(each).api_name for each in {column.type for column in table.columns}}
+    for position, column in enumerate(table.columns):
+        nullable = _yes_or_no(column.nullable)
+        yield *parts, column.name, position, nullable, column.type, api_names[column.type], None, column.comment
+
+
+def _views(scope: Scope, table: Table) -> _Rows:
+    if table.table_type in ("VIEW", "MATERIALIZED_VIEW"):
+        yield *table.parts, table.query if scope.access.sees_details(table) else None
+
+
+def _tags(scope: Scope, securable: Securable) -> _Rows:
+    for key, value in securable.tags.items():
+        yield *securable.parts, key, value
+
+
+def _column_tags(scope: Scope, table: Table) -> _Rows:
+    for column in table.columns:
+        for key, value in column.tags.items():
+            yield *table.parts, column.name, key, value
+
+
+def _privileges(scope: Scope, securable: Securable) -> _Rows:
+    access, parts = scope.access, securable.parts
+    sees_all = access.is_admin or access.owns(securable)  # MANAGE and READ METADATA are not enough here
+    for grant in effective_grants(scope.metastore, securable):
+        if sees_all or grant.principal in access.identities:
+            inherited_from = "NONE" if grant.source is securable else grant.source.kind.upper()
+            yield grant.grantor, grant.principal, *parts, grant.privilege, "NO", inherited_from
+
+
+def _routines(scope: Scope, function: Function) -> _Rows:
+    body = function.body if scope.access.sees_details(function) else None
+    returns = (function.returns, data_type(function.returns).api_name)
+    language = "SQL" if function.language == "SQL" else "EXTERNAL"
+    yield *function.parts, *function.parts, body, *returns, function.comment, function.owner, language
+
+
+def _parameters(scope: Scope, function: Function) -> _Rows:
+    for position, parameter in enumerate(function.parameters):
+        types = (parameter.type, data_type(parameter.type).api_name)
+        yield *function.parts, parameter.name, position, *types, parameter.default, parameter.comment
+
+
+def _column_masks(scope: Scope, table: Table) -> _Rows:
+    for column in table.columns:
+        if column.mask:
+            yield *table.parts, column.name, column.mask.function, ", ".join(column.mask.column_names) or None
+
+
+def _row_filters(scope: Scope, table: Table) -> _Rows:
+    if table.row_filter:
+        yield *table.parts, table.row_filter.function, ", ".join(table.row_filter.column_names) or None
+
+
+def _yes_or_no(value: bool) -> str:
+    return "YES" if value else "NO"
+
+
+def _privileges_view(lists: type[Securable], name_columns: str) -> _View[Securable]:
+    return _View(lists, f"grantor grantee {name_columns} privilege_type is_grantable inherited_from", _privileges)
+
+
+_TABLE = "table_catalog table_schema table_name"
+_ROUTINE = "routine_catalog routine_schema routine_name"
+_SPECIFIC = "specific_catalog specific_schema specific_name"
+_VIEWS: dict[str, _View[Any]] = {
+    "catalogs": _View(Catalog, "catalog_name catalog_owner comment", _containers),
+    "schemata": _View(Schema, "catalog_name schema_name schema_owner comment", _containers),
+    "tables": _View(
+        Table,
+        f"{_TABLE} table_type table_owner comment data_source_format "
+        "created created_by last_altered last_altered_by is_insertable_into",
+        _tables,
+    ),
+    "columns": _View(
+        Table,
+        f"{_TABLE} column_name ordinal_position is_nullable full_data_type data_type column_default comment",
+        _columns,
+    ),
+    "views": _View(Table, f"{_TABLE} view_definition", _views),
+    "catalog_tags": _View(Catalog, "catalog_name tag_name tag_value", _tags),
+    "schema_tags": _View(Schema, "catalog_name schema_name tag_name tag_value", _tags),
+    "table_tags": _View(Table, "catalog_name schema_name table_name tag_name tag_value", _tags),
+    "column_tags": _View(Table, "catalog_name schema_name table_name column_name tag_name tag_value", _column_tags),
+    "catalog_privileges": _privileges_view(Catalog, "catalog_name"),
+    "schema_privileges": _privileges_view(Schema, "catalog_name schema_name"),
+    "table_privileges": _privileges_view(Table, _TABLE),
+    "routine_privileges": _privileges_view(Function, _ROUTINE),
+    "routines": _View(
+        Function,
+        f"{_SPECIFIC} {_ROUTINE} routine_definition full_data_type data_type comment routine_owner routine_body",
+        _routines,
+    ),
+    "parameters": _View(
+        Function,
+        f"{_SPECIFIC} parameter_name ordinal_position full_data_type data_type parameter_default comment",
+        _parameters,
+    ),
+    "column_masks": _View(Table, f"{_TABLE} column_name mask_name using_columns", _column_masks, Access.sees_details),
+    "row_filters": _View(Table, f"{_TABLE} filter_name target_columns", _row_filters, Access.sees_details),
+}

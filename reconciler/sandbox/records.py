@@ -1,0 +1,201 @@
+"""Everything a sandbox remembers, as frozen values.
+
+Kinds and field names are the file format: never rename one, and give each new field a default.
+"""
+
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+Tags = Mapping[str, str | None]
+
+
+def new_id() -> str:
+    return str(uuid.uuid4())
+
+
+def now_in_milliseconds() -> int:
+    return time.time_ns() // 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    kind: ClassVar[str]
+    key: str
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Self:
+        return cls(**document)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Principal(Record):
+    """Keyed by its lower-case name."""
+
+    kind = "principal"
+    name: str
+    principal_type: str  # user, group or service principal
+    id: str = field(default_factory=lambda: str(uuid.uuid4().int % 10**15))
+    display_name: str | None = None
+    members: Sequence[str] = ()
+
+    @property
+    def is_group(self) -> bool:
+        return self.principal_type == "group"
+
+
+@dataclass(frozen=True, kw_only=True)
+class GovernedTag(Record):
+    kind = "governed_tag"
+    id: str = field(default_factory=new_id)
+    values: Sequence[str] = ()
+    assigners: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Securable(Record):
+    """Keyed by its full name, whose parts never hold a dot."""
+
+    depth: ClassVar[int]
+    owner: str
+    created_by: str
+    created_at: int = field(default_factory=now_in_milliseconds)
+    id: str = field(default_factory=new_id)
+    comment: str | None = None
+    tags: Tags = field(default_factory=dict)
+    grants: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # principal -> privilege -> grantor
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return tuple(self.key.split("."))
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind.capitalize()} '{self.key}'"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Catalog(Securable):
+    kind = "catalog"
+    depth = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schema(Securable):
+    kind = "schema"
+    depth = 2
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A column's name, or a constant's SQL text."""
+
+    text: str
+    is_column: bool
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A mask or row filter. It holds names, so it can outlive its function and its columns."""
+
+    function: str
+    arguments: tuple[Argument, ...]
+
+    @property
+    def column_names(self) -> list[str]:
+        return [argument.text for argument in self.arguments if argument.is_column]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str
+    nullable: bool = True
+    comment: str | None = None
+    tags: Tags = field(default_factory=dict)
+    mask: Binding | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table(Securable):
+    """A table, view, materialized view or streaming table."""
+
+    kind = "table"
+    depth = 3
+    table_type: str
+    columns: tuple[Column, ...]
+    row_filter: Binding | None = None
+    properties: Mapping[str, str] = field(default_factory=dict)
+    query: str | None = None
+    query_columns: Sequence[str] = ()  # what the query's columns were called when the view was made
+    namespace: Sequence[str] = ()  # the current catalog and schema at that time
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Self:
+        columns = tuple(Column(**{**column, "mask": _binding(column["mask"])}) for column in document["columns"])
+        return cls(**{**document, "columns": columns, "row_filter": _binding(document["row_filter"])})
+
+    @property
+    def keyword(self) -> str:
+        """What SQL calls this kind of table."""
+        return "TABLE" if self.table_type in ("MANAGED", "EXTERNAL") else self.table_type.replace("_", " ")
+
+    @property
+    def is_protected(self) -> bool:
+        return self.row_filter is not None or any(column.mask for column in self.columns)
+
+    def find_column(self, name: str) -> Column | None:
+        return next((column for column in self.columns if column.name.lower() == name.lower()), None)
+
+    def with_column(self, old: Column, new: Column) -> Self:
+        return replace(self, columns=tuple(new if column is old else column for column in self.columns))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableRows(Record):
+    """Keyed by the table's id. Cells are text or null, in column order."""
+
+    kind = "table_rows"
+    rows: Sequence[Sequence[str | None]]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: str
+    default: str | None = None
+    comment: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Function(Securable):
+    kind = "function"
+    depth = 3
+    parameters: tuple[Parameter, ...]
+    returns: str
+    body: str
+    language: str = "SQL"
+    deterministic: bool = True
+    namespace: Sequence[str] = ()
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Self:
+        return cls(**{**document, "parameters": tuple(Parameter(**each) for each in document["parameters"])})
+
+    def accepts(self, argument_count: int) -> bool:
+        return sum(parameter.default is None for parameter in self.parameters) <= argument_count <= len(self.parameters)
+
+
+SECURABLE_TYPES: dict[str, type[Securable]] = {each.kind: each for each in (Catalog, Schema, Table, Function)}
+RECORD_TYPES: dict[str, type[Record]] = {
+    **SECURABLE_TYPES,
+    **{each.kind: each for each in (Principal, GovernedTag, TableRows)},
+}
+
+
+def _binding(document: dict[str, Any] | None) -> Binding | None:
+    if document is None:
+        return None
+    return Binding(document["function"], tuple(Argument(**each) for each in document["arguments"]))

@@ -1,0 +1,76 @@
+"""Which call answers which path, and which calls need the token."""
+
+import re
+import secrets
+from collections.abc import Callable
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from reconciler.sandbox.rest import scim, unity_catalog
+from reconciler.sandbox.rest.limits import Limits
+from reconciler.sandbox.rest.messages import ApiError, Json, Request
+from reconciler.sandbox.rest.warehouse import Warehouse
+from reconciler.sandbox.sandbox import Sandbox
+
+_STATEMENTS = "/api/2.0/sql/statements"
+_SCIM = "/api/2.0/preview/scim/v2"
+_CATALOG = "/api/2.1/unity-catalog"
+_NAME = "([^/]+)"
+_INDEX = "([0-9]{1,9})"
+_METASTORE_READS: dict[str, Callable[..., Json]] = {
+    f"{_CATALOG}/permissions/{_NAME}/{_NAME}": unity_catalog.permissions,
+    f"{_CATALOG}/effective-permissions/{_NAME}/{_NAME}": unity_catalog.effective_permissions,
+    f"{_CATALOG}/tables/{_NAME}": unity_catalog.get_table,
+    f"{_CATALOG}/functions/{_NAME}": unity_catalog.get_function,
+    f"{_CATALOG}/current-metastore-assignment": unity_catalog.metastore_assignment,
+    f"{_CATALOG}/metastore_summary": unity_catalog.metastore_summary,
+    "/api/2.1/tag-policies": unity_catalog.tag_policies,
+    f"{_SCIM}/Me": scim.me,
+    f"{_SCIM}/(Users|Groups|ServicePrincipals)": scim.list_principals,
+}
+
+
+class _Route(NamedTuple):
+    method: str
+    pattern: str
+    answer: Callable[..., Json | bytes]
+    needs_token: bool = True
+
+
+class Router:
+    def __init__(
+        self, sandbox: Sandbox, caller: str | None, limits: Limits, *, host: str, token: str, warehouse_id: str
+    ) -> None:
+        def in_transaction(read: Callable[..., Json]) -> Callable[..., Json]:
+            def answer(request: Request, *names: str) -> Json:
+                with sandbox.transaction(caller) as scope:
+                    return read(scope, request, limits, *names)
+
+            return answer
+
+        warehouse = Warehouse(sandbox, caller, limits, warehouse_id=warehouse_id, host=host)
+        discovery = {"oidc_endpoint": f"{host}/oidc", "workspace_id": str(unity_catalog.WORKSPACE_ID)}
+        self._authorization = f"Bearer {token}".encode()
+        self._routes = [
+            _Route("POST", f"{_STATEMENTS}/?", warehouse.execute),
+            _Route("GET", f"{_STATEMENTS}/{_NAME}", warehouse.status),
+            _Route("POST", f"{_STATEMENTS}/{_NAME}/cancel", warehouse.cancel),
+            _Route("GET", f"{_STATEMENTS}/{_NAME}/result/chunks/{_INDEX}", warehouse.chunk),
+            _Route("GET", f"/results/{_NAME}/{_INDEX}", warehouse.download, needs_token=False),
+            _Route("GET", "/.well-known/databricks-config", lambda request: discovery, needs_token=False),
+            *(_Route("GET", pattern, in_transaction(read)) for pattern, read in _METASTORE_READS.items()),
+        ]
+
+    def answer(self, request: Request) -> Json | bytes:
+        for route in self._routes:
+            if route.method == request.method and (match := re.fullmatch(route.pattern, request.path)):
+                if route.needs_token:
+                    self._require_token(request)
+                return route.answer(request, *map(unquote, match.groups()))
+        self._require_token(request)
+        raise ApiError(404, "ENDPOINT_NOT_FOUND", f"No API found for '{request.method} {request.path}'.")
+
+    def _require_token(self, request: Request) -> None:
+        sent = str(request.headers.get("Authorization", "")).encode(errors="replace")
+        if not secrets.compare_digest(sent, self._authorization):
+            raise ApiError(401, "UNAUTHENTICATED", "The token is missing or wrong.")

@@ -1,0 +1,177 @@
+"""The Unity Catalog and tag policy calls."""
+
+from reconciler.sandbox.metastore import ADMIN
+from reconciler.sandbox.privileges import Grant, effective_grants
+from reconciler.sandbox.records import SECURABLE_TYPES, Binding, Column, Function, GovernedTag, Securable, Table
+from reconciler.sandbox.rest.limits import Limits
+from reconciler.sandbox.rest.messages import ApiError, Json, Request, bad_request, denied, page, without_nulls
+from reconciler.sandbox.scope import S, Scope
+from reconciler.sandbox.sql.types import data_type
+
+WORKSPACE_ID = 1
+_SMALLEST_GRANT_PAGE = 150
+
+
+def metastore_assignment(scope: Scope, request: Request, limits: Limits) -> Json:
+    return {"metastore_id": scope.metastore.id, "workspace_id": WORKSPACE_ID}
+
+
+def metastore_summary(scope: Scope, request: Request, limits: Limits) -> Json:
+    return {"metastore_id": scope.metastore.id, "name": "sandbox", "owner": ADMIN}
+
+
+def permissions(scope: Scope, request: Request, limits: Limits, securable_type: str, name: str) -> Json:
+    securable, grants = _visible_grants(scope, request, securable_type, name)
+    assignments: dict[str, list[object]] = {}
+    for grant in grants:
+        if grant.source is securable:
+            assignments.setdefault(grant.principal, []).append(grant.privilege)
+    return _assignment_page(request, limits, assignments)
+
+
+def effective_permissions(scope: Scope, request: Request, limits: Limits, securable_type: str, name: str) -> Json:
+    securable, grants = _visible_grants(scope, request, securable_type, name)
+    assignments: dict[str, list[object]] = {}
+    for grant in grants:
+        privilege = {"privilege": grant.privilege}
+        if grant.source is not securable:
+            privilege |= {"inherited_from_type": grant.source.kind.upper(), "inherited_from_name": grant.source.key}
+        assignments.setdefault(grant.principal, []).append(privilege)
+    return _assignment_page(request, limits, assignments)
+
+
+def get_table(scope: Scope, request: Request, limits: Limits, name: str) -> Json:
+    table = _find(scope, Table, name)
+    browse_only = _is_browse_only(scope, request, table, "SELECT")
+    info = _securable_info(scope, table) | without_nulls(
+        table_id=table.id,
+        table_type=table.table_type,
+        browse_only=browse_only,
+        columns=[_column_info(column, position, browse_only) for position, column in enumerate(table.columns)],
+    )
+    if browse_only:
+        return info
+    return info | without_nulls(
+        data_source_format=None if table.table_type == "VIEW" else "DELTA",
+        properties=table.properties or None,
+        view_definition=table.query,
+        row_filter=_binding_info(table.row_filter, "input_column_names", "input_arguments"),
+    )
+
+
+def get_function(scope: Scope, request: Request, limits: Limits, name: str) -> Json:
+    function = _find(scope, Function, name)
+    browse_only = _is_browse_only(scope, request, function, "EXECUTE")
+    info = _securable_info(scope, function) | {"function_id": function.id, "browse_only": browse_only}
+    if browse_only:
+        return info
+    parameters = [
+        _typed_info(each.name, each.type, position)
+        | without_nulls(parameter_default=each.default, comment=each.comment)
+        for position, each in enumerate(function.parameters)
+    ]
+    return info | without_nulls(
+        input_params={"parameters": parameters} if parameters else None,
+        data_type=data_type(function.returns).api_name,
+        full_data_type=function.returns,
+        routine_body="SQL" if function.language == "SQL" else "EXTERNAL",
+        routine_definition=function.body,
+        is_deterministic=function.deterministic,
+        specific_name=function.parts[-1],
+    )
+
+
+def tag_policies(scope: Scope, request: Request, limits: Limits) -> Json:
+    policies = [
+        without_nulls(tag_key=tag.key, id=tag.id, values=[{"name": value} for value in tag.values])
+        for tag in sorted(scope.metastore.every(GovernedTag), key=lambda tag: tag.key)
+    ]
+    size = request.integer("page_size") or limits.page_size
+    if size < 0:
+        raise bad_request("page_size cannot be negative.")
+    return page(request, "tag_policies", policies, min(size, limits.page_size))
+
+
+def _find(scope: Scope, securable_type: type[S], name: str) -> S:
+    parts = name.lower().split(".")
+    if len(parts) != securable_type.depth or not all(parts):
+        raise bad_request(f"'{name}' is not the full name of a {securable_type.kind}.")
+    if securable := scope.find(securable_type, parts):
+        return securable
+    parents = (each for each in SECURABLE_TYPES.values() if each.depth < securable_type.depth)
+    missing = next((each for each in parents if not scope.find(each, parts[: each.depth])), securable_type)
+    message = f"{missing.kind.capitalize()} '{'.'.join(parts[: missing.depth])}' does not exist."
+    raise ApiError(404, f"{missing.kind.upper()}_DOES_NOT_EXIST", message)
+
+
+def _visible_grants(scope: Scope, request: Request, securable_type: str, name: str) -> tuple[Securable, list[Grant]]:
+    if securable_type.lower() not in SECURABLE_TYPES:
+        raise bad_request(f"'{securable_type}' is not a securable type that the sandbox has.")
+    securable = _find(scope, SECURABLE_TYPES[securable_type.lower()], name)
+    if not scope.access.sees(securable):
+        raise denied(f"User does not have any privileges on {securable.label}.")
+    grants = list(effective_grants(scope.metastore, securable))
+    if not scope.access.sees_all_grants(securable):
+        grants = [grant for grant in grants if grant.principal in scope.access.identities]
+    if asked := request.query.get("principal"):
+        principal = scope.metastore.find_principal(asked)
+        if principal is None:
+            raise ApiError(404, "PRINCIPAL_DOES_NOT_EXIST", f"Could not find principal with name {asked}.")
+        grants = [grant for grant in grants if grant.principal == principal.name]
+    return securable, grants
+
+
+def _assignment_page(request: Request, limits: Limits, assignments: dict[str, list[object]]) -> Json:
+    items = [{"principal": principal, "privileges": assignments[principal]} for principal in sorted(assignments)]
+    max_results = request.integer("max_results")
+    if max_results is None and not request.query.get("page_token"):
+        return without_nulls(privilege_assignments=items)
+    if max_results and max_results < _SMALLEST_GRANT_PAGE:
+        raise bad_request(f"max_results must be 0, or at least {_SMALLEST_GRANT_PAGE}.")
+    return page(request, "privilege_assignments", items, min(max_results or limits.page_size, limits.page_size))
+
+
+def _is_browse_only(scope: Scope, request: Request, securable: Securable, privilege: str) -> bool:
+    """MANAGE and READ METADATA do not open these calls: the SDK's documentation does not list them."""
+    if scope.access.owns_or_oversees(securable) or scope.access.can(privilege, securable):
+        return False
+    catalog = scope.metastore.lineage(securable)[0]
+    if request.query.get("include_browse", "").lower() == "true" and scope.access.holds("BROWSE", catalog):
+        return True
+    raise denied(f"User does not have {privilege}, USE CATALOG and USE SCHEMA for {securable.label}.")
+
+
+def _securable_info(scope: Scope, securable: Securable) -> Json:
+    catalog, schema, name = securable.parts
+    return without_nulls(
+        name=name,
+        catalog_name=catalog,
+        schema_name=schema,
+        full_name=securable.key,
+        metastore_id=scope.metastore.id,
+        owner=securable.owner,
+        comment=securable.comment,
+        created_at=securable.created_at,
+        created_by=securable.created_by,
+        updated_at=securable.created_at,
+        updated_by=securable.created_by,
+    )
+
+
+def _typed_info(name: str, type_text: str, position: int) -> Json:
+    return {"name": name, "type_text": type_text, "type_name": data_type(type_text).api_name, "position": position}
+
+
+def _column_info(column: Column, position: int, browse_only: bool) -> Json:
+    mask = None if browse_only else _binding_info(column.mask, "using_column_names", "using_arguments")
+    details = without_nulls(nullable=column.nullable, comment=column.comment, mask=mask)
+    return _typed_info(column.name, column.type, position) | details
+
+
+def _binding_info(binding: Binding | None, names_field: str, arguments_field: str) -> Json | None:
+    if binding is None:
+        return None
+    arguments = [{"column" if each.is_column else "constant": each.text} for each in binding.arguments]
+    return without_nulls(
+        function_name=binding.function, **{names_field: binding.column_names, arguments_field: arguments}
+    )

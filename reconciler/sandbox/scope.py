@@ -1,0 +1,77 @@
+"""Who runs a statement, and what its names refer to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from reconciler.sandbox.access import Access
+from reconciler.sandbox.errors import SqlError
+from reconciler.sandbox.metastore import Metastore
+from reconciler.sandbox.query.engine import Engine
+from reconciler.sandbox.records import Column, Securable, Table
+
+S = TypeVar("S", bound=Securable)
+
+_NOT_FOUND = {
+    "catalog": "NO_SUCH_CATALOG_EXCEPTION",
+    "schema": "SCHEMA_NOT_FOUND",
+    "table": "TABLE_OR_VIEW_NOT_FOUND",
+    "function": "ROUTINE_NOT_FOUND",
+}
+
+
+@dataclass
+class Scope:
+    metastore: Metastore
+    engine: Engine
+    access: Access
+    namespace: Sequence[str] = ()  # the current catalog and schema, as far as they are set
+
+    def qualify(self, securable_type: type[Securable], name: Sequence[str]) -> tuple[str, ...]:
+        missing = securable_type.depth - len(name)
+        if missing < 0:
+            raise SqlError("INVALID_NAME", f"{_quoted(name)} has too many parts for a {securable_type.kind}.")
+        if missing > len(self.namespace):
+            raise SqlError(
+                _NOT_FOUND[securable_type.kind],
+                f"The {securable_type.kind} {_quoted(name)} cannot be found: "
+                "give its full name, or set a current catalog and schema.",
+            )
+        return tuple(part.lower() for part in (*self.namespace[:missing], *name))
+
+    def find(self, securable_type: type[S], name: Sequence[str]) -> S | None:
+        return self.metastore.get(securable_type, ".".join(self.qualify(securable_type, name)))
+
+    def resolve(self, securable_type: type[S], name: Sequence[str]) -> S:
+        securable = self.find(securable_type, name)
+        if securable is None:
+            raise not_found(securable_type, self.qualify(securable_type, name))
+        return securable
+
+    def resolve_table(self, keyword: str, name: Sequence[str]) -> Table:
+        table = self.resolve(Table, name)
+        require_keyword(table, keyword)
+        return table
+
+
+def not_found(securable_type: type[Securable], name: Sequence[str]) -> SqlError:
+    return SqlError(_NOT_FOUND[securable_type.kind], f"The {securable_type.kind} {_quoted(name)} cannot be found.")
+
+
+def require_keyword(table: Table, keyword: str) -> None:
+    if table.keyword != keyword:
+        raise SqlError(
+            "WRONG_COMMAND_FOR_OBJECT_TYPE",
+            f"{_quoted(table.parts)} is a {table.keyword}, and this statement needs a {keyword}.",
+        )
+
+
+def resolve_column(table: Table, name: str) -> Column:
+    column = table.find_column(name)
+    if column is None:
+        raise SqlError("UNRESOLVED_COLUMN", f"The column `{name}` cannot be found in {_quoted(table.parts)}.")
+    return column
+
+
+def _quoted(name: Sequence[str]) -> str:
+    return ".".join(f"`{part}`" for part in name)

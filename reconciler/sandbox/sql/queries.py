@@ -1,0 +1,76 @@
+"""Handing queries and expressions to sqlglot, after literals and parameters have been read by our rules."""
+
+import sqlglot
+from sqlglot import exp
+
+from reconciler.sandbox.errors import SqlError
+from reconciler.sandbox.sql.cursor import Cursor
+from reconciler.sandbox.sql.tokens import Token, string_literal
+from reconciler.sandbox.sql.types import data_type
+
+QUERY_STARTS = ("SELECT", "WITH", "VALUES", "(")
+
+
+def read_query(cursor: Cursor) -> exp.Expr:
+    """The rest of the statement, as a query."""
+    if not cursor.at(*QUERY_STARTS):
+        raise cursor.error("a query")
+    prefix = "SELECT * FROM " if cursor.at("VALUES") else ""
+    query = _parse(prefix + _respell(cursor))
+    if not isinstance(query, exp.Query):
+        raise SqlError("PARSE_SYNTAX_ERROR", "Syntax error: expected a query.")
+    return query
+
+
+def parse_query(text: str) -> exp.Expr:
+    return read_query(Cursor.over(text))
+
+
+def parse_expression(text: str) -> exp.Expr:
+    """A function's body or a parameter's default. A query counts as a scalar subquery."""
+    cursor = Cursor.over(text)
+    if cursor.at("SELECT", "WITH"):
+        return exp.Subquery(this=read_query(cursor))
+    select = _parse("SELECT " + _respell(cursor))
+    clauses = {name for name, value in select.args.items() if value}
+    if clauses != {"expressions"} or len(select.expressions) > 1 or select.expressions[0].key in ("alias", "star"):
+        raise SqlError("PARSE_SYNTAX_ERROR", f"Syntax error: '{text[:60]}' is not one expression.")
+    expression: exp.Expr = select.expressions[0].pop()
+    return expression
+
+
+def _parse(text: str) -> exp.Expr:
+    try:
+        tree = sqlglot.parse_one(text, dialect="databricks")
+    except sqlglot.ParseError as error:
+        near = error.errors[0]["highlight"] if error.errors else text
+        raise SqlError("PARSE_SYNTAX_ERROR", f"Syntax error at or near '{near[:40]}'.") from error
+    except Exception as error:  # sqlglot's function builders fail in many ways on wrong arguments
+        raise SqlError("PARSE_SYNTAX_ERROR", f"Syntax error in '{text[:60]}'.") from error
+    if any(not select.expressions for select in tree.find_all(exp.Select)):
+        raise SqlError("PARSE_SYNTAX_ERROR", "Syntax error: SELECT needs at least one expression.")
+    return tree
+
+
+def _respell(cursor: Cursor) -> str:
+    pieces: list[str] = []
+    previous_end = cursor.peek().start
+    while not cursor.at_end:
+        # sqlglot forgives a comma with nothing after it; Databricks does not.
+        if cursor.at(", FROM", ", )", ", ,", "( ,") or (cursor.at(",") and cursor.peek(1).kind == "end"):
+            raise cursor.error("an expression on each side of the comma")
+        token = cursor.take()
+        pieces.append((" " if token.start > previous_end else "") + _spelling(cursor, token))
+        previous_end = token.end
+    return "".join(pieces)
+
+
+def _spelling(cursor: Cursor, token: Token) -> str:
+    if token.kind == "string":
+        return string_literal(token.value)
+    if token.kind == "marker":
+        value = cursor.bound_value(token)
+        literal = "NULL" if value.text is None else string_literal(value.text)
+        declared = data_type(value.type).text
+        return f" {literal} " if declared == "string" else f" CAST({literal} AS {declared}) "
+    return cursor.source[token.start : token.end]

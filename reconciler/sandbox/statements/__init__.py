@@ -1,0 +1,1 @@
+"""The statements. Each reads its own tokens and acts at once; a failure rolls the transaction back."""

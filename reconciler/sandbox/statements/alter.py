@@ -1,0 +1,120 @@
+"""ALTER of any securable, in only the forms that its kind takes."""
+
+from dataclasses import replace
+
+from reconciler.sandbox.errors import SqlError, invalid, unsupported
+from reconciler.sandbox.records import Column, Securable, Table
+from reconciler.sandbox.scope import Scope, require_keyword, resolve_column
+from reconciler.sandbox.sql.cursor import Cursor
+from reconciler.sandbox.statements import columns, protection, tags
+from reconciler.sandbox.statements.comments import require_right_to_comment
+from reconciler.sandbox.statements.objects import OBJECT_KEYWORDS, read_properties, require_distinct
+
+_TAGS = ("SET TAGS", "UNSET TAGS")
+_OWNER = ("SET OWNER TO", "OWNER TO")
+_PROTECTION = ("SET ROW FILTER", "DROP ROW FILTER", "ALTER COLUMN")
+_RESHAPING = ("ADD COLUMNS", "ADD COLUMN", "DROP COLUMNS", "DROP COLUMN", "RENAME COLUMN", "SET TBLPROPERTIES")
+_ACTIONS = {
+    "CATALOG": _TAGS + _OWNER,
+    "SCHEMA": _TAGS + _OWNER,
+    "DATABASE": _TAGS + _OWNER,
+    "FUNCTION": _OWNER,
+    "VIEW": _TAGS + _OWNER,
+    "TABLE": (*_TAGS, *_OWNER, *_PROTECTION, *_RESHAPING, "CHANGE COLUMN", "ALTER"),
+    "MATERIALIZED VIEW": (*_TAGS, "SET OWNER TO", *_PROTECTION),
+    "STREAMING TABLE": (*_TAGS, "SET OWNER TO", *_PROTECTION),
+}
+_COLUMN_ACTIONS = ("ALTER COLUMN", "CHANGE COLUMN", "ALTER")
+
+
+def alter(scope: Scope, cursor: Cursor, *, keyword: str) -> None:
+    securable = scope.resolve(OBJECT_KEYWORDS[keyword], cursor.subject())
+    if cursor.at(*(f"{verb} {constraint}" for verb in ("ADD", "DROP") for constraint in columns.CONSTRAINTS)):
+        raise unsupported("constraints")
+    action = cursor.expect(*_ACTIONS[keyword])
+    if isinstance(securable, Table) and action not in _COLUMN_ACTIONS:
+        require_keyword(securable, keyword)
+
+    if action in _TAGS:
+        securable = replace(securable, tags=tags.read_change(scope, cursor, action, securable, securable.tags))
+    elif action in _OWNER:
+        securable = _transfer(scope, cursor, securable)
+    elif isinstance(securable, Table):
+        securable = _alter_table(scope, cursor, securable, keyword, action)
+    scope.metastore.put(securable)
+
+
+def _transfer(scope: Scope, cursor: Cursor, securable: Securable) -> Securable:
+    scope.access.require_manage(securable)
+    owner = scope.metastore.principal(cursor.identifier())
+    if owner.is_group and isinstance(securable, Table) and securable.keyword not in ("TABLE", "VIEW"):
+        raise invalid(f"A {securable.keyword.lower()} cannot be owned by a group.")
+    return replace(securable, owner=owner.name)
+
+
+def _alter_table(scope: Scope, cursor: Cursor, table: Table, keyword: str, action: str) -> Table:
+    match action:
+        case "SET ROW FILTER":
+            scope.access.require_manage(table)
+            return protection.with_row_filter(scope, table, protection.read_row_filter(scope, cursor))
+        case "DROP ROW FILTER":
+            scope.access.require_manage(table)
+            return replace(table, row_filter=None)
+        case "ADD COLUMN" | "ADD COLUMNS":
+            return columns.add_columns(scope, cursor, table)
+        case "DROP COLUMN" | "DROP COLUMNS":
+            return columns.drop_columns(scope, cursor, table)
+        case "RENAME COLUMN":
+            return columns.rename_column(scope, cursor, table)
+        case "SET TBLPROPERTIES":
+            scope.access.require("MODIFY", table)
+            return replace(table, properties={**table.properties, **read_properties(cursor)})
+        case _:
+            return _alter_column(scope, cursor, table, keyword)
+
+
+def _alter_column(scope: Scope, cursor: Cursor, table: Table, keyword: str) -> Table:
+    column = _read_column(cursor, table)
+    action = cursor.accept(*_TAGS, "SET MASK", "DROP MASK")
+    # A view's column tags are the one thing that ALTER TABLE may change on something other than a table.
+    if not (action in _TAGS and (keyword, table.keyword) == ("TABLE", "VIEW")):
+        require_keyword(table, keyword)
+    if action is None:
+        return _describe_columns(scope, cursor, table, column)
+    if action in _TAGS:
+        return tags.with_column_tags(table, column, tags.read_change(scope, cursor, action, table, column.tags))
+    scope.access.require_manage(table)
+    if action == "DROP MASK":
+        return table.with_column(column, replace(column, mask=None))
+    return protection.with_mask(scope, table, column, protection.read_mask(scope, cursor))
+
+
+def _describe_columns(scope: Scope, cursor: Cursor, table: Table, first: Column) -> Table:
+    """Comments and nullability, which on a table one statement can change for many columns."""
+    require_right_to_comment(scope, table)
+    changes = [(first, _read_description(scope, cursor, table, first))]
+    while table.keyword == "TABLE" and cursor.accept(","):
+        column = _read_column(cursor, table)
+        changes.append((column, _read_description(scope, cursor, table, column)))
+    require_distinct((old.name for old, _ in changes), "NOT_SUPPORTED_CHANGE_SAME_COLUMN")
+    for old, new in changes:
+        table = table.with_column(old, new)
+    return table
+
+
+def _read_description(scope: Scope, cursor: Cursor, table: Table, column: Column) -> Column:
+    nullability = ("SET NOT NULL", "DROP NOT NULL") if table.keyword == "TABLE" else ()
+    action = cursor.expect("COMMENT", *nullability)
+    if action == "COMMENT":
+        return replace(column, comment=cursor.string())
+    position = table.columns.index(column)
+    if action == "SET NOT NULL" and any(row[position] is None for row in scope.metastore.rows_of(table)):
+        raise SqlError("DELTA_NEW_NOT_NULL_VIOLATION", f"The column `{column.name}` holds nulls.")
+    return replace(column, nullable=action == "DROP NOT NULL")
+
+
+def _read_column(cursor: Cursor, table: Table) -> Column:
+    column = resolve_column(table, cursor.identifier())
+    if cursor.at("."):
+        raise unsupported("changes to a field inside a struct")
+    return column

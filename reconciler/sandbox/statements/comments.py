@@ -1,0 +1,34 @@
+"""COMMENT ON, which has no form for views or functions."""
+
+from dataclasses import replace
+
+from reconciler.sandbox.records import Securable, Table
+from reconciler.sandbox.scope import Scope
+from reconciler.sandbox.sql.cursor import Cursor
+from reconciler.sandbox.statements.objects import read_object, read_table_column
+
+
+def comment_on(scope: Scope, cursor: Cursor) -> None:
+    keyword = cursor.expect("CATALOG", "SCHEMA", "DATABASE", "TABLE", "COLUMN")
+    changed: Securable
+    if keyword == "COLUMN":
+        table, column = read_table_column(scope, cursor)
+        changed = table.with_column(column, replace(column, comment=_read_text(cursor)))
+    else:
+        changed = replace(read_object(scope, cursor, keyword), comment=_read_text(cursor))
+    require_right_to_comment(scope, changed)
+    scope.metastore.put(changed)
+
+
+def require_right_to_comment(scope: Scope, securable: Securable) -> None:
+    if not isinstance(securable, Table):
+        scope.access.require_manage(securable)
+    elif securable.keyword == "TABLE":
+        scope.access.require("MODIFY", securable)
+    else:
+        scope.access.require_ownership(securable)
+
+
+def _read_text(cursor: Cursor) -> str | None:
+    cursor.expect("IS")
+    return None if cursor.accept("NULL") else cursor.string()

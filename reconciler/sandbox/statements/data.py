@@ -1,0 +1,58 @@
+"""SELECT and INSERT."""
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from reconciler.sandbox.errors import SqlError
+from reconciler.sandbox.query.compiler import compile_query
+from reconciler.sandbox.query.expressions import as_stored_text
+from reconciler.sandbox.records import Column, Table
+from reconciler.sandbox.result import Result
+from reconciler.sandbox.scope import Scope, resolve_column
+from reconciler.sandbox.sql.cursor import Cursor
+from reconciler.sandbox.sql.queries import read_query
+from reconciler.sandbox.sql.types import data_type
+from reconciler.sandbox.statements.objects import require_distinct
+
+
+def select(scope: Scope, cursor: Cursor) -> Result:
+    return scope.engine.run(compile_query(scope, read_query(cursor)))
+
+
+def insert(scope: Scope, cursor: Cursor) -> Result:
+    overwrite = cursor.expect("INTO", "OVERWRITE") == "OVERWRITE"
+    cursor.accept("TABLE")
+    table = scope.resolve(Table, cursor.name())
+    if table.query is not None:
+        raise SqlError("EXPECT_TABLE_NOT_VIEW", f"{table.label} is defined by a query, and takes no INSERT.")
+    scope.access.require("MODIFY", table)
+    scope.access.require("SELECT", table)
+    names = [column.name for column in table.columns]
+    if cursor.at("(") and not cursor.at("( SELECT", "( WITH", "( VALUES"):
+        names = [resolve_column(table, name).name for name in cursor.parenthesized(cursor.identifier)]
+        require_distinct(names, "COLUMN_ALREADY_EXISTS")
+
+    given = stored_rows(scope, read_query(cursor), [resolve_column(table, name) for name in names])
+    positions = [names.index(column.name) if column.name in names else None for column in table.columns]
+    rows = [[None if position is None else row[position] for position in positions] for row in given]
+    _check_not_null(table.columns, rows)
+    scope.metastore.set_rows(table, rows if overwrite else [*scope.metastore.rows_of(table), *rows])
+    return Result(("num_affected_rows", "num_inserted_rows"), [(len(rows), len(rows))], ("bigint", "bigint"))
+
+
+def stored_rows(scope: Scope, query: exp.Expr, columns: Sequence[Column]) -> Sequence[Sequence[str | None]]:
+    """A query's rows, converted to the columns' types and in the form in which tables keep them."""
+    sql = compile_query(scope, query)
+    width = len(scope.engine.describe(sql))
+    if width != len(columns):
+        raise SqlError("INSERT_COLUMN_ARITY_MISMATCH", f"Expected {len(columns)} column(s), and got {width}.")
+    rows = scope.engine.run(as_stored_text(sql, [data_type(column.type) for column in columns])).rows
+    _check_not_null(columns, rows)
+    return rows
+
+
+def _check_not_null(columns: Sequence[Column], rows: Sequence[Sequence[str | None]]) -> None:
+    for position, column in enumerate(columns):
+        if not column.nullable and any(row[position] is None for row in rows):
+            raise SqlError("DELTA_NOT_NULL_CONSTRAINT_VIOLATED", f"The column `{column.name}` cannot be null.")

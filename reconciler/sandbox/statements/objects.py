@@ -1,0 +1,89 @@
+"""What the statements share: naming an existing object, and making room for a new one."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from reconciler.sandbox.errors import SqlError, invalid
+from reconciler.sandbox.query import information_schema
+from reconciler.sandbox.records import Catalog, Column, Function, Schema, Securable, Table
+from reconciler.sandbox.scope import Scope, resolve_column
+from reconciler.sandbox.sql.cursor import Cursor
+
+TABLE_KEYWORDS = ("TABLE", "VIEW", "MATERIALIZED VIEW", "STREAMING TABLE")
+OBJECT_KEYWORDS: dict[str, type[Securable]] = {
+    "CATALOG": Catalog,
+    "SCHEMA": Schema,
+    "DATABASE": Schema,
+    "FUNCTION": Function,
+    **dict.fromkeys(TABLE_KEYWORDS, Table),
+}
+
+_VALID_NAME = re.compile(r"[^. /\x00-\x1f\x7f]{1,255}")
+_RESERVED_NAMES = {"catalog": (information_schema.ALL_CATALOGS, "hive_metastore"), "schema": (information_schema.NAME,)}
+_ALREADY_EXISTS = {"table": "TABLE_OR_VIEW_ALREADY_EXISTS", "function": "ROUTINE_ALREADY_EXISTS"}
+
+
+def read_object(scope: Scope, cursor: Cursor, keyword: str) -> Securable:
+    """The object named next. Here, unlike in ALTER and DROP, TABLE stands for every kind of table."""
+    if keyword in TABLE_KEYWORDS and keyword != "TABLE":
+        return scope.resolve_table(keyword, cursor.name())
+    return scope.resolve(OBJECT_KEYWORDS[keyword], cursor.name())
+
+
+def read_table_column(scope: Scope, cursor: Cursor) -> tuple[Table, Column]:
+    *table_name, column_name = cursor.name()
+    if not table_name:
+        raise cursor.error("a table's name before the column's")
+    table = scope.resolve(Table, table_name)
+    return table, resolve_column(table, column_name)
+
+
+def read_if_not_exists(cursor: Cursor, *, or_replace: bool) -> bool:
+    if or_replace and cursor.at("IF NOT EXISTS"):
+        raise cursor.error("a name, since OR REPLACE and IF NOT EXISTS exclude each other")
+    return cursor.accept("IF NOT EXISTS") is not None
+
+
+def read_comment(cursor: Cursor) -> str | None:
+    return cursor.string() if cursor.accept("COMMENT") else None
+
+
+def read_properties(cursor: Cursor) -> dict[str, str]:
+    def read_property() -> tuple[str, str]:
+        key = cursor.string() if cursor.peek().kind == "string" else ".".join(cursor.name())
+        cursor.accept("=")
+        is_bare = cursor.peek().kind == "number" or cursor.at("TRUE", "FALSE")
+        return key, cursor.take().value.lower() if is_bare else cursor.string()
+
+    return dict(cursor.parenthesized(read_property))
+
+
+def claim_name(scope: Scope, securable_type: type[Securable], name: Sequence[str], privilege: str) -> str:
+    """The full name of a new object, once the caller has shown the right to create it."""
+    parts = scope.qualify(securable_type, name)
+    if not _VALID_NAME.fullmatch(parts[-1]):
+        raise invalid(
+            f"'{parts[-1]}' is not a valid name: it takes at most 255 characters, "
+            "and no period, space, slash or control character."
+        )
+    if parts[-1] in _RESERVED_NAMES.get(securable_type.kind, ()):
+        raise invalid(f"The {securable_type.kind} name '{parts[-1]}' is reserved.")
+    if securable_type is Catalog:
+        scope.access.require_admin("create a catalog")
+    else:
+        parent_type: type[Securable] = Catalog if securable_type is Schema else Schema
+        scope.access.require(privilege, scope.resolve(parent_type, parts[:-1]))
+    return ".".join(parts)
+
+
+def already_exists(securable: Securable) -> SqlError:
+    error_class = _ALREADY_EXISTS.get(securable.kind, f"{securable.kind.upper()}_ALREADY_EXISTS")
+    return SqlError(error_class, f"{securable.label} already exists.")
+
+
+def require_distinct(names: Iterable[str], error_class: str) -> None:
+    seen: set[str] = set()
+    for name in names:
+        if name.lower() in seen:
+            raise SqlError(error_class, f"`{name}` appears more than once.")
+        seen.add(name.lower())

@@ -1,0 +1,173 @@
+"""CREATE of tables, views, materialized views and streaming tables."""
+
+import re
+from dataclasses import dataclass, field, replace
+
+from reconciler.sandbox.errors import SqlError, unsupported
+from reconciler.sandbox.query.compiler import compile_query
+from reconciler.sandbox.records import Binding, Column, Table
+from reconciler.sandbox.scope import Scope, require_keyword, resolve_column
+from reconciler.sandbox.sql.cursor import Cursor
+from reconciler.sandbox.sql.queries import parse_query
+from reconciler.sandbox.statements import protection
+from reconciler.sandbox.statements.columns import UNTYPED, read_column_definition
+from reconciler.sandbox.statements.data import stored_rows
+from reconciler.sandbox.statements.objects import (
+    already_exists,
+    claim_name,
+    read_if_not_exists,
+    read_properties,
+    require_distinct,
+)
+
+_STREAM = re.compile(r"\b(FROM|JOIN)\s+STREAM\b\s*(?:\(([^()]*)\))?", re.IGNORECASE)
+_STORAGE_CLAUSES = ("USING", "LOCATION", "PARTITIONED BY", "CLUSTER BY", "WITH ROW FILTER")
+
+
+@dataclass
+class _Definition:
+    columns: list[Column]
+    comment: str | None = None
+    properties: dict[str, str] = field(default_factory=dict)
+    row_filter: Binding | None = None
+    layout_columns: list[str] = field(default_factory=list)
+    is_external: bool = False
+    query: str | None = None
+
+
+def create(scope: Scope, cursor: Cursor, *, keyword: str, or_replace: bool) -> None:
+    if_not_exists = read_if_not_exists(cursor, or_replace=or_replace)
+    privilege = "CREATE_MATERIALIZED_VIEW" if keyword == "MATERIALIZED VIEW" else "CREATE_TABLE"
+    key = claim_name(scope, Table, cursor.subject(), privilege)
+    definition = _read_definition(scope, cursor, keyword)
+    existing = scope.metastore.get(Table, key)
+    if existing:
+        if if_not_exists:
+            return
+        if not or_replace:
+            raise already_exists(existing)
+        require_keyword(existing, keyword)
+        scope.access.require_manage(existing)
+
+    table = _build(scope, key, keyword, definition)
+    copied_query = definition.query if keyword == "TABLE" else None
+    rows = stored_rows(scope, parse_query(copied_query), table.columns) if copied_query else ()
+    if existing and keyword != "VIEW":
+        table = _carry_over(existing, table)
+    scope.metastore.put(table)
+    scope.metastore.set_rows(table, rows)
+    if keyword in ("MATERIALIZED VIEW", "STREAMING TABLE"):
+        scope.metastore.put(_backing_table(table))
+
+
+def backing_table_key(table: Table) -> str:
+    catalog, schema, _ = table.parts
+    return f"{catalog}.{schema}.__materialization_mat_{table.id.replace('-', '_')}_1"
+
+
+def _read_definition(scope: Scope, cursor: Cursor, keyword: str) -> _Definition:
+    definition = _Definition([])
+    if cursor.at("("):
+        definition.columns = cursor.parenthesized(lambda: read_column_definition(scope, cursor, keyword))
+    unused_clauses = ["COMMENT", "TBLPROPERTIES", *(() if keyword == "VIEW" else _STORAGE_CLAUSES)]
+    while clause := cursor.accept(*unused_clauses):
+        unused_clauses.remove(clause)
+        _read_clause(scope, cursor, clause, definition)
+    if not (cursor.at_end and definition.columns and keyword in ("TABLE", "STREAMING TABLE")):
+        cursor.expect("AS")
+        definition.query = cursor.text_until()
+        if keyword == "STREAMING TABLE":
+            definition.query = _STREAM.sub(r"\1 \2", definition.query)
+    return definition
+
+
+def _read_clause(scope: Scope, cursor: Cursor, clause: str, definition: _Definition) -> None:
+    match clause:
+        case "COMMENT":
+            definition.comment = cursor.string()
+        case "TBLPROPERTIES":
+            definition.properties = read_properties(cursor)
+        case "WITH ROW FILTER":
+            definition.row_filter = protection.read_row_filter(scope, cursor)
+        case "USING":
+            if not cursor.accept("DELTA"):
+                raise unsupported("formats other than DELTA")
+        case "LOCATION":
+            cursor.string()
+            definition.is_external = True
+        case "CLUSTER BY":
+            if not cursor.accept("AUTO", "NONE"):
+                definition.layout_columns += cursor.parenthesized(cursor.identifier)
+        case "PARTITIONED BY":
+            partitions = cursor.parenthesized(lambda: read_column_definition(scope, cursor, "TABLE"))
+            definition.columns += [column for column in partitions if column.type != UNTYPED]
+            definition.layout_columns += [column.name for column in partitions]
+
+
+def _build(scope: Scope, key: str, keyword: str, definition: _Definition) -> Table:
+    columns, query_columns = definition.columns, []
+    if definition.query:
+        query_columns = scope.engine.describe(compile_query(scope, parse_query(definition.query), shape_only=True))
+        require_distinct((column.name for column in query_columns), "COLUMN_ALREADY_EXISTS")
+        columns = _typed_by_query(columns, query_columns)
+    require_distinct((column.name for column in columns), "COLUMN_ALREADY_EXISTS")
+    if untyped := next((column for column in columns if column.type == UNTYPED), None):
+        raise SqlError("PARSE_SYNTAX_ERROR", f"The column `{untyped.name}` needs a data type.")
+
+    plain_type = "EXTERNAL" if definition.is_external else "MANAGED"
+    table = Table(
+        key=key,
+        owner=scope.access.principal,
+        created_by=scope.access.principal,
+        table_type=plain_type if keyword == "TABLE" else keyword.replace(" ", "_"),
+        columns=tuple(columns),
+        comment=definition.comment,
+        properties=definition.properties,
+    )
+    if keyword != "TABLE" and definition.query:
+        names = [column.name for column in query_columns]
+        table = replace(table, query=definition.query, query_columns=names, namespace=scope.namespace)
+    for name in definition.layout_columns:
+        resolve_column(table, name)
+    for column in columns:
+        if column.mask:
+            table = protection.with_mask(scope, table, column, column.mask)
+    return protection.with_row_filter(scope, table, definition.row_filter) if definition.row_filter else table
+
+
+def _typed_by_query(declared: list[Column], query_columns: list[Column]) -> list[Column]:
+    if not declared:
+        return query_columns
+    if len(declared) != len(query_columns):
+        message = f"{len(declared)} column(s) are declared, and the query gives {len(query_columns)}."
+        raise SqlError("CREATE_VIEW_COLUMN_ARITY_MISMATCH", message)
+    pairs = zip(declared, query_columns, strict=True)
+    return [replace(column, type=given.type) if column.type == UNTYPED else column for column, given in pairs]
+
+
+def _carry_over(old: Table, new: Table) -> Table:
+    """A replaced table keeps its governance, and so does each column that keeps its name."""
+    columns = tuple(
+        replace(column, tags=kept.tags, mask=column.mask or kept.mask)
+        if (kept := old.find_column(column.name))
+        else column
+        for column in new.columns
+    )
+    return replace(
+        new,
+        id=old.id,
+        owner=old.owner,
+        created_at=old.created_at,
+        created_by=old.created_by,
+        grants=old.grants,
+        tags=old.tags,
+        columns=columns,
+        row_filter=new.row_filter or old.row_filter,
+    )
+
+
+def _backing_table(table: Table) -> Table:
+    """Databricks lists one of these beside each materialized view and streaming table. Here it stays empty."""
+    columns = tuple(Column(column.name, column.type) for column in table.columns)
+    key = backing_table_key(table)
+    return Table(key=key, owner=table.owner, created_by=table.created_by, table_type="MANAGED", columns=columns)

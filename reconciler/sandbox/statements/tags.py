@@ -1,0 +1,103 @@
+"""Setting and removing tags, within their limits."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+from reconciler.sandbox.errors import SqlError, invalid
+from reconciler.sandbox.records import Column, GovernedTag, Securable, Table, Tags
+from reconciler.sandbox.scope import Scope
+from reconciler.sandbox.sql.cursor import Cursor
+from reconciler.sandbox.statements.objects import read_object, read_table_column
+
+MAX_TAGS = 50
+MAX_COLUMN_TAGS_PER_TABLE = 1000
+MAX_KEY_LENGTH = 255
+MAX_VALUE_LENGTH = 256
+_BARRED_IN_KEYS = ".,-=/:><%&?\\"
+
+
+def read_change(scope: Scope, cursor: Cursor, action: str, securable: Securable, current: Tags) -> Tags:
+    """The tags as they are after the list that follows SET TAGS or UNSET TAGS."""
+    if action == "UNSET TAGS":
+        return _without(scope, securable, current, cursor.parenthesized(cursor.string))
+    pairs = cursor.parenthesized(lambda: (cursor.string(), cursor.string() if cursor.accept("=") else None))
+    if len(dict(pairs)) < len(pairs):
+        raise SqlError("DUPLICATE_KEY", "A tag key appears more than once.")
+    return _with(scope, securable, current, dict(pairs))
+
+
+def set_tag_on(scope: Scope, cursor: Cursor) -> None:
+    def add(securable: Securable, current: Tags, key: str) -> Tags:
+        changed = _with(scope, securable, current, {key: cursor.identifier() if cursor.accept("=") else None})
+        if key in current:
+            raise SqlError("TAG_ALREADY_EXISTS", f"The tag '{key}' is already set.")
+        return changed
+
+    _change_one(scope, cursor, add)
+
+
+def unset_tag_on(scope: Scope, cursor: Cursor) -> None:
+    def remove(securable: Securable, current: Tags, key: str) -> Tags:
+        changed = _without(scope, securable, current, [key])
+        if key not in current:
+            raise SqlError("TAG_NOT_FOUND", f"The tag '{key}' is not set.")
+        return changed
+
+    _change_one(scope, cursor, remove)
+
+
+def with_column_tags(table: Table, column: Column, tags: Tags) -> Table:
+    table = table.with_column(column, replace(column, tags=tags))
+    if sum(len(each.tags) for each in table.columns) > MAX_COLUMN_TAGS_PER_TABLE:
+        raise invalid(f"A table can have at most {MAX_COLUMN_TAGS_PER_TABLE} column tags.")
+    return table
+
+
+def check_key(key: str) -> None:
+    if not 0 < len(key) <= MAX_KEY_LENGTH or key != key.strip():
+        raise invalid(f"A tag key takes 1 to {MAX_KEY_LENGTH} characters, with no leading or trailing space.")
+    if any(char in _BARRED_IN_KEYS for char in key):
+        raise invalid(f"The tag key '{key}' contains a reserved character ({' '.join(_BARRED_IN_KEYS)}).")
+
+
+def check_value(value: str) -> None:
+    if len(value) > MAX_VALUE_LENGTH or value != value.strip():
+        raise invalid(f"A tag value takes at most {MAX_VALUE_LENGTH} characters, with no leading or trailing space.")
+
+
+def _change_one(scope: Scope, cursor: Cursor, change: Callable[[Securable, Tags, str], Tags]) -> None:
+    keyword = cursor.expect("CATALOG", "SCHEMA", "TABLE", "VIEW", "COLUMN", "FUNCTION")
+    if keyword == "COLUMN":
+        table, column = read_table_column(scope, cursor)
+        scope.metastore.put(with_column_tags(table, column, change(table, column.tags, cursor.identifier())))
+    else:
+        securable = read_object(scope, cursor, keyword)
+        scope.metastore.put(replace(securable, tags=change(securable, securable.tags, cursor.identifier())))
+
+
+def _with(scope: Scope, securable: Securable, current: Tags, added: Tags) -> Tags:
+    _require_rights(scope, securable, added)
+    for key, value in added.items():
+        governed = scope.metastore.get(GovernedTag, key)
+        if governed is None:
+            check_key(key)
+            check_value(value or "")
+        elif (value or "") not in (governed.values or [""]):
+            raise invalid(f"Tag value '{value or ''}' is not an allowed value for tag policy key '{key}'.")
+    changed = {**current, **added}
+    if len(changed) > MAX_TAGS:
+        raise invalid(f"An object or column can have at most {MAX_TAGS} tags.")
+    return changed
+
+
+def _without(scope: Scope, securable: Securable, current: Tags, keys: Collection[str]) -> Tags:
+    _require_rights(scope, securable, keys)
+    return {key: value for key, value in current.items() if key not in keys}
+
+
+def _require_rights(scope: Scope, securable: Securable, keys: Collection[str]) -> None:
+    scope.access.require("APPLY_TAG", securable)
+    for key in keys:
+        governed = scope.metastore.get(GovernedTag, key)
+        if governed and not scope.access.is_admin and scope.access.identities.isdisjoint(governed.assigners):
+            raise SqlError("PERMISSION_DENIED", f"User does not have ASSIGN on the governed tag '{key}'.")
