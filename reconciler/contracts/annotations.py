@@ -1,0 +1,131 @@
+"""Turns an annotations section into comments and tags."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from reconciler.contracts.document import Map
+from reconciler.contracts.problems import Problems
+from reconciler.contracts.scope import Scope
+from reconciler.model import tags as tag_rules
+from reconciler.model.contract import Annotations, Declared
+from reconciler.model.findings import Level, Source
+from reconciler.model.names import fold
+from reconciler.model.state import TagId
+
+_Tag = tuple[str, str, Source]
+
+
+def resolve_annotations(section: Map, scope: Scope, *, intact: bool) -> Annotations:
+    """`intact` is false when parts were cut for breaking the schema, so that an absence proves nothing."""
+    problems = scope.problems
+    columns: dict[str, Declared[str]] = {}
+    parts: dict[str | None, Map] = {None: section.section("table")}
+    listed = section.section("columns")
+    for name in listed:
+        scope.check_identifier("column", name, listed.at(name))
+        if earlier := columns.get(fold(name)):
+            message = f"The column '{name}' is already described at {earlier.source.path}; case makes no difference."
+            problems.error("duplicate-key", listed.at(name), message, "Keep one of them.")
+        columns[fold(name)] = Declared(name, listed.at(name))
+        parts[fold(name)] = listed.section(name)
+
+    comments: dict[str | None, Declared[str]] = {}
+    tags: dict[TagId, Declared[str]] = {}
+    for column, part in parts.items():
+        if (description := part.get("description")) is not None:
+            comments[column] = Declared(description.rstrip() or None, part.at("description"))
+        for key, declared in _tags_of(part, problems).items():
+            tags[TagId(column, key)] = declared
+
+    _check_table_wide(tags, listed, problems, intact)
+    level = Level.ERROR if section.get("policy") == "fail" else Level.WARNING
+    return Annotations(columns, comments, tags, level)
+
+
+def _tags_of(part: Map, problems: Problems) -> dict[str, Declared[str]]:
+    written = part.section("tags")
+    tags = {key: Declared(_tag_text(value), written.at(key)) for key, value in written.items()}
+    for key, value, source in _derived_tags(part):
+        other = tags.get(key)
+        # A project default in another file gives way to the bundle.
+        if other is not None and other.value != value and other.source.file == source.file:
+            message = f"The tag '{key}' is {other.value!r} here, but line {source.line} makes it {value!r}."
+            problems.error("tag-conflict", other.source, message, f"Remove '{key}' from 'tags'.")
+        if other is None or source.file == part.source.file:
+            tags[key] = Declared(value, source)
+    for key, value, source in _pii_defaults(part):
+        tags.setdefault(key, Declared(value, source))
+    for key, declared in tags.items():
+        _check_tag(key, declared, problems)
+    if len(tags) > tag_rules.MAX_PER_OBJECT:
+        message = f"{len(tags)} tags are more than Unity Catalog's limit of {tag_rules.MAX_PER_OBJECT} on one object."
+        problems.error("bad-tag", part.at("tags"), message, "Remove some.")
+
+    for key, source in part.names("remove_tags"):
+        other = tags.get(key)
+        if key.startswith(tag_rules.SYSTEM_PREFIXES):
+            message = f"The tag '{key}' belongs to Databricks, and is never removed."
+            problems.error("bad-tag", source, message, "Take it out of 'remove_tags'.")
+        elif other is not None and other.value is not None and other.source.file == source.file:
+            message = f"The tag '{key}' is both removed here and declared on line {other.source.line}."
+            problems.error("declared-and-removed", source, message, "Keep one of them.")
+        elif other is None or source.file == part.source.file:
+            tags[key] = Declared(None, source)
+    return tags
+
+
+def _tag_text(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else value or ""
+
+
+def _derived_tags(part: Map) -> Iterator[_Tag]:
+    aliases = list(part.names("aliases"))
+    if isinstance(part.get("aliases"), str):
+        aliases = [(alias.strip(), source) for text, source in aliases for alias in text.split("|") if alias.strip()]
+    for number, (alias, source) in enumerate(aliases, start=1):
+        yield f"alias_{number}", alias, source
+
+    pii = part.section("pii")
+    if "enabled" in pii:
+        yield "pii", _tag_text(pii.flag("enabled")), pii.at("enabled")
+    for field, key in (("type", "pii_type"), ("sensitivity", "sensitivity")):
+        if field in pii:
+            yield key, pii[field], pii.at(field)
+
+    deprecated = part.section("deprecated")
+    if deprecated:
+        yield "deprecated", "true", part.at("deprecated")
+    for field, value in deprecated.items():
+        if value is not None:
+            yield f"deprecated_{field}", value, deprecated.at(field)
+
+
+def _pii_defaults(part: Map) -> Iterator[_Tag]:
+    """What `pii` implies without saying, which `tags` may overrule."""
+    if (pii := part.get("pii")) is not None:
+        source = part.at("pii")
+        yield "pii", _tag_text(isinstance(pii, Map) or part.flag("pii")), source
+        yield "pii_type", "unknown", source
+        yield "sensitivity", "internal", source
+
+
+def _check_tag(key: str, declared: Declared[str], problems: Problems) -> None:
+    if fault := tag_rules.key_fault(key):
+        message = f"Unity Catalog would refuse the tag key {key!r}: it {fault}."
+        problems.error("bad-tag", declared.source, message, "Use up to 255 letters, digits and underscores.")
+    if fault := tag_rules.value_fault(declared.value or ""):
+        message = f"Unity Catalog would refuse the value of the tag {key!r}: it {fault}."
+        problems.error("bad-tag", declared.source, message, "Trim it; long text belongs in the description.")
+
+
+def _check_table_wide(tags: dict[TagId, Declared[str]], columns: Map, problems: Problems, intact: bool) -> None:
+    on_columns = {tag: found.value for tag, found in tags.items() if tag.column is not None and found.value is not None}
+    if len(on_columns) > (limit := tag_rules.MAX_ON_COLUMNS_OF_A_TABLE):
+        message = f"{len(on_columns)} column tags are more than Unity Catalog's limit of {limit} on one table."
+        problems.error("bad-tag", columns.source, message, "Remove some.")
+    claim = tags.get(TagId(None, "contains_pii"))
+    if claim is None or claim.value != "true" or not intact:
+        return
+    if not any(tag.key == "pii" and value == "true" for tag, value in on_columns.items()):
+        message = "The table is tagged contains_pii, but no column is marked as PII."
+        problems.error("pii-without-column", claim.source, message, "Add 'pii' to the columns that hold it.")

@@ -1,0 +1,164 @@
+"""Puts a bundle's files together into the contract of one table."""
+
+import re
+from dataclasses import dataclass
+
+from reconciler.contracts.access import resolve_access
+from reconciler.contracts.annotations import resolve_annotations
+from reconciler.contracts.discovery import COMPANIONS, BundleFiles
+from reconciler.contracts.document import Map
+from reconciler.contracts.operations import resolve_operations
+from reconciler.contracts.parsing import read_document
+from reconciler.contracts.problems import Problems
+from reconciler.contracts.project import Project
+from reconciler.contracts.scope import Scope
+from reconciler.contracts.structure import checked, reject_near_misses
+from reconciler.model.contract import Annotations, TableContract
+from reconciler.model.findings import Source
+from reconciler.model.names import FullName
+from reconciler.model.spelling import near_miss
+from reconciler.resources import schema_keys
+
+_INLINE_SECTIONS = ("annotations", "operations", "access")
+_ACCESS_KEYS = frozenset({"grants", "column_masks", "row_filters", "access_policy", "revoke_unmanaged"})
+_PROTECTION_KEYS = frozenset({"column_masks", "row_filters"})
+_TARGET_PARTS = ("catalog", "schema", "table")
+_VERSION = re.compile(r"\d+\.\d+\.\d+")
+
+
+@dataclass(frozen=True, slots=True)
+class _Sections:
+    by_kind: dict[str, Map]
+    intact: bool
+
+
+def resolve_bundle(files: BundleFiles, project: Project, scope: Scope) -> TableContract | None:
+    """None if the bundle names no table, which is then an error, or has no part for this environment."""
+    problems = scope.problems
+    read = _read_sections(files, project, problems)
+    sections = {kind: part for kind, part in read.by_kind.items() if kind == "ingestion" or scope.includes(part)}
+    if not sections:
+        return None
+    defaults = project.defaults_for(files.folder)
+    target = _target(read.by_kind, defaults, scope, intact=read.intact and not project.damaged)
+
+    empty = Map(next(iter(sections.values())).source)
+    merged = sections.get("annotations", empty).over(defaults.section("annotations"))
+    ignored = merged.get("policy") == "ignore"
+    annotations = Annotations() if ignored else resolve_annotations(merged, scope, intact=read.intact)
+    access = resolve_access(sections["access"], scope, intact=read.intact) if "access" in sections else None
+    operations = resolve_operations(sections.get("operations", empty), defaults.section("operations"), problems)
+    metadata = _metadata(sections, problems)
+    if (quality := sections.get("quality", empty)).flag("constraints"):
+        problems.not_supported(quality.at("constraints"), "constraints")
+    return None if target is None else TableContract(*target, annotations, access, operations, metadata)
+
+
+def _read_sections(files: BundleFiles, project: Project, problems: Problems) -> _Sections:
+    errors_before = problems.error_count
+    sections: dict[str, Map] = {}
+    for kind in ("ingestion", *COMPANIONS):
+        path = files.files.get(kind)
+        document = None if path is None else read_document(path, project.locate(path), problems)
+        if document is not None and kind == "operations" and _is_wrapped_operations(document):
+            advice = "Remove that line, and move its fields to the top of the file."
+            problems.error("unknown-key", document.at(kind), "The file is wrapped in 'operations:'.", advice)
+        elif document is not None and (valid := checked(document, kind, problems)) is not None:
+            sections[kind] = valid
+    if ingestion := sections.get("ingestion"):
+        _check_ingestion_keys(ingestion, problems)
+        for kind in _INLINE_SECTIONS:
+            if kind in ingestion and kind in files.files:
+                message = f"'{kind}' is both inline in {files.files['ingestion'].name} and in {files.files[kind].name}."
+                problems.error("duplicate-section", ingestion.at(kind), message, "Keep it in one place.")
+            elif kind in ingestion:
+                sections[kind] = ingestion[kind]
+    return _Sections(sections, intact=problems.error_count == errors_before)
+
+
+def _is_wrapped_operations(document: Map) -> bool:
+    """`operations:` may nest the other fields only beside `ownership:`."""
+    return "operations" in document and "ownership" not in document
+
+
+def _check_ingestion_keys(ingestion: Map, problems: Problems) -> None:
+    """Unknown keys pass here, so a governance key in the wrong place has to be looked for."""
+    reject_near_misses(ingestion, schema_keys("ingestion"), problems)
+    misplaced = [(ingestion, key, "access") for key in ingestion.keys() & _ACCESS_KEYS]
+    if "access" in ingestion and "remove" in ingestion:
+        misplaced.append((ingestion, "remove", "access"))
+    if "annotations" in ingestion:
+        misplaced += [(ingestion, key, "annotations") for key in ingestion.keys() & {"table", "columns"}]
+    for key, value in ingestion.items():
+        if key != "access" and isinstance(value, Map):
+            misplaced += [(value, inner, "access") for inner in value.keys() & _PROTECTION_KEYS]
+            if value.section("access").keys() & _ACCESS_KEYS:
+                message = f"'access' is indented under '{key}', where it would not be read."
+                problems.error("unknown-key", value.at("access"), message, "Move it to the top level.")
+    for holder, key, section in misplaced:
+        advice = f"Put it directly under '{section}:', or in the {section} file."
+        problems.error("unknown-key", holder.at(key), f"'{key}' would not be read here.", advice)
+    for key in ingestion:
+        if key not in _ACCESS_KEYS and (meant := near_miss(key, _PROTECTION_KEYS)):
+            advice = f"Did you mean '{meant}', under 'access:'?"
+            problems.error("unknown-key", ingestion.at(key), f"Unknown key '{key}'.", advice)
+    if "only_in" in ingestion:
+        advice = "Put it in the annotations or access section, or on a grant."
+        problems.error("unknown-key", ingestion.at("only_in"), "'only_in' does not limit an ingestion file.", advice)
+
+
+def _target(sections: dict[str, Map], defaults: Map, scope: Scope, *, intact: bool) -> tuple[FullName, Source] | None:
+    root = sections.get("ingestion")
+    targets = [section.section("target") for section in sections.values()]
+    # The ingestion file names the table; without one, the companions name it between them.
+    naming = targets[:1] if root is not None else targets
+    given = {part: (held[part], held.at(part)) for held in reversed(naming) for part in _TARGET_PARTS if part in held}
+    parts = {**_default_parts(defaults, root.get("layer", "bronze") if root else "bronze"), **given}
+
+    if missing := [part for part in _TARGET_PARTS if part not in parts]:
+        if intact:
+            message = f"The bundle does not say which {' or '.join(missing)} it is for."
+            advice = "Set target: {catalog, schema, table}. project.yaml's defaults can give the first two."
+            scope.problems.error("no-target", targets[0].source, message, advice)
+        return None
+    for target in targets:
+        for part in _TARGET_PARTS:
+            value, source = parts[part]
+            if intact and target.get(part, value).lower() != value.lower():
+                message = f"The target's {part} is '{target[part]}' here, but '{value}' at {source.path}."
+                scope.problems.error("target-mismatch", target.at(part), message, "Make them agree.")
+    if [part for part in _TARGET_PARTS if not scope.check_object_name(*parts[part])]:
+        return None
+    catalog, schema, table = (parts[part][0].lower() for part in _TARGET_PARTS)
+    return FullName(scope.catalog(catalog, parts["catalog"][1]), schema, table), parts["table"][1]
+
+
+def _default_parts(defaults: Map, layer: str) -> dict[str, tuple[str, Source]]:
+    schemas = defaults.section("schemas")
+    candidates = {
+        "catalog": [(defaults, "catalog")],
+        "schema": [(schemas, layer), (schemas, "default"), (defaults, "schema")],
+    }
+    return {
+        part: (holder[key], holder.at(key))
+        for part, places in candidates.items()
+        for holder, key in reversed(places)
+        if key in holder
+    }
+
+
+def _metadata(sections: dict[str, Map], problems: Problems) -> dict[str, Map]:
+    metadata = {kind: section["_metadata"] for kind, section in sections.items() if section.get("_metadata")}
+    versions = [
+        (found["contract_version"], found.at("contract_version"))
+        for found in metadata.values()
+        if found.get("contract_version") is not None
+    ]
+    for version, source in versions:
+        if not _VERSION.fullmatch(version):
+            message = f"The contract version {version!r} is not MAJOR.MINOR.PATCH."
+            problems.warning("contract-version", source, message, "Write it like 1.0.0.")
+        if version != versions[0][0]:
+            message = f"The contract version is {version!r} here, but {versions[0][0]!r} at {versions[0][1]}."
+            problems.warning("contract-version", source, message, "Give a bundle's files one version.")
+    return metadata

@@ -1,0 +1,126 @@
+"""Finds bundles by the names of their files, and notices names that are almost right."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from reconciler.contracts.problems import Problems
+from reconciler.model.findings import ReconcilerError, Source, error
+from reconciler.model.spelling import near_miss
+
+MAX_BUNDLES = 100_000
+PROJECT_FILES = ("project.yaml", "project.yml")
+COMPANIONS = ("annotations", "access", "operations", "quality")
+
+_KINDS = ("ingestion", *COMPANIONS, "environment")
+_EXTENSIONS = ("yaml", "yml", "json")
+_UNSUPPORTED_KINDS = frozenset({"catalog", "schema", "volume", "function", "grants"})
+_NEVER_CONTRACTS = frozenset({"node_modules", "__pycache__"})
+_JOINED_BY_ANOTHER_MARK = re.compile(rf"(.+)[-_ ]({'|'.join(_KINDS)})")
+
+Locate = Callable[[Path], Source]
+
+
+@dataclass(frozen=True, slots=True)
+class BundleFiles:
+    folder: Path
+    prefix: str
+    files: dict[str, Path] = field(default_factory=dict)  # by kind
+
+    @property
+    def describes_a_table(self) -> bool:
+        """An environment file on its own belongs to the project."""
+        return any(kind != "environment" for kind in self.files)
+
+
+def find_under(top: Path, locate: Locate, problems: Problems) -> Iterator[BundleFiles]:
+    def unreadable(fault: OSError) -> None:
+        message = f"The folder {fault.filename} cannot be read: {fault.strerror}."
+        problems.error("unreadable-file", None, message, "Check its permissions.")
+
+    visited: set[str] = set()
+    count = 0
+    for folder, subfolders, names in os.walk(top, onerror=unreadable, followlinks=True):
+        real = os.path.realpath(folder)
+        if real in visited or "pyvenv.cfg" in names:
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(name for name in subfolders if name[0] != "." and name not in _NEVER_CONTRACTS)
+        bundles = _group(Path(folder), names, locate, problems)
+        count += len(bundles)
+        if count > MAX_BUNDLES:
+            message = f"There are more bundles under {top} than the limit of {MAX_BUNDLES:,}."
+            raise ReconcilerError(error("limit", message, "Split the project."))
+        yield from bundles
+
+
+def find_one(path: Path, locate: Locate, problems: Problems) -> BundleFiles | None:
+    """The bundle that `path` is the prefix or a file of."""
+    try:
+        names = [entry.name for entry in path.parent.iterdir()]
+    except OSError:
+        return None
+    prefix = path.name.rsplit(".", 2)[0] if path.is_file() else path.name
+    own = [name for name in names if name.rsplit(".", 2)[0] == prefix or _stem_of_near_miss(name) == prefix]
+    return next((found for found in _group(path.parent, own, locate, problems) if found.prefix == prefix), None)
+
+
+def _group(folder: Path, names: list[str], locate: Locate, problems: Problems) -> list[BundleFiles]:
+    bundles: dict[str, BundleFiles] = {}
+    others = []
+    for name in sorted(name for name in names if name[0] != "."):
+        parts = name.rsplit(".", 2)
+        if len(parts) < 3 or parts[1] not in _KINDS or parts[2] not in _EXTENSIONS:
+            others.append(name)
+            continue
+        prefix, kind, _ = parts
+        files = bundles.setdefault(prefix, BundleFiles(folder, prefix)).files
+        if kind in files:
+            message = f"{files[kind].name} and {name} are both this bundle's {kind} file."
+            problems.error("duplicate-section", locate(folder / name), message, "Keep one of them.")
+        else:
+            files[kind] = folder / name
+    for name in others:
+        _check_stray(folder / name, bundles, locate, problems)
+    return list(bundles.values())
+
+
+def _check_stray(path: Path, bundles: dict[str, BundleFiles], locate: Locate, problems: Problems) -> None:
+    parts = path.name.rsplit(".", 2)
+    is_yaml = len(parts) == 3 and parts[2] in ("yaml", "yml")
+    if is_yaml and parts[1] in _UNSUPPORTED_KINDS:
+        message = f"This version governs tables only, and does not act on .{parts[1]} files."
+        problems.error("not-supported", locate(path), message, "Move the file out of the project.")
+    elif meant := _intended_name(path.name, bundles):
+        message = f"The name {path.name} is almost that of a contract file, so it would not be read."
+        problems.error("misnamed-file", locate(path), message, f"Rename it to {meant}.")
+    elif is_yaml and parts[0] in bundles:
+        message = f"{path.name} has a bundle's prefix, but '{parts[1]}' is no kind of contract, so it is not read."
+        problems.warning("misnamed-file", locate(path), message, f"The kinds are: {', '.join(_KINDS)}.")
+
+
+def _intended_name(name: str, bundles: dict[str, BundleFiles]) -> str | None:
+    stem, _, extension = name.removesuffix(".txt").rpartition(".")
+    if extension in _KINDS and stem in bundles:
+        return f"{stem}.{extension}.yaml"
+    prefix, _, kind = stem.rpartition(".")
+    if extension not in _EXTENSIONS:
+        fixed = near_miss(extension, ("yaml", "json"))
+        return f"{stem}.{fixed}" if fixed and prefix and kind in _KINDS else None
+    if prefix and (meant := kind if kind in _KINDS else near_miss(kind, _KINDS)):
+        return f"{prefix}.{meant}.{extension}"
+    if stem in COMPANIONS and bundles:
+        return f"{next(iter(bundles))}.{name}"
+    if (joined := _JOINED_BY_ANOTHER_MARK.fullmatch(stem)) and joined[1] in bundles:
+        return f"{joined[1]}.{joined[2]}.{extension}"
+    return None
+
+
+def _stem_of_near_miss(name: str) -> str:
+    """The prefix that a wrongly joined or doubly suffixed name was meant to have."""
+    stem = name.removesuffix(".txt").rpartition(".")[0]
+    joined = _JOINED_BY_ANOTHER_MARK.fullmatch(stem)
+    return joined[1] if joined else stem.rpartition(".")[0]

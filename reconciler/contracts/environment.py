@@ -1,0 +1,85 @@
+"""Reads an environment file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from reconciler.contracts.document import Map
+from reconciler.contracts.parsing import read_document
+from reconciler.contracts.problems import Problems
+from reconciler.contracts.structure import checked, reject_near_misses
+from reconciler.model.contract import Environment
+from reconciler.model.findings import Source
+from reconciler.model.names import fold, identifier_fault, object_name_fault
+from reconciler.model.spelling import suggest
+
+OTHER_PLATFORMS = ("aws", "snowflake", "fabric", "gcp")
+
+_ADAPTERS = ("databricks", "sandbox")
+_DEFAULT_SANDBOX = ".reconciler/local.duckdb"
+
+
+@dataclass(frozen=True, slots=True)
+class EnvironmentFile:
+    source: Source
+    adapter: str
+    names: frozenset[str]  # what `only_in` may call it: the project's key and the file's own name
+    settings: Environment
+    ignored: tuple[tuple[Source, str], ...] = ()  # valid settings that do nothing
+
+
+def read_environment(
+    path: Path, start: Source, root: Path, key: str | None, problems: Problems
+) -> EnvironmentFile | None:
+    """`key` is what the project calls it. Paths inside are relative to `root`."""
+    document = read_document(path, start, problems)
+    if document is None:
+        return None
+    adapter = _unwrapped(document).get("adapter", "databricks")
+    if adapter in OTHER_PLATFORMS:
+        return EnvironmentFile(start, adapter, frozenset(filter(None, [key])), Environment(name=key))
+    document = checked(document, "environment", problems)
+    if document is None:
+        return None
+    document = _unwrapped(document)
+    adapter = document.get("adapter", "databricks")
+    if adapter not in _ADAPTERS:
+        advice = suggest(adapter, _ADAPTERS) or "Use databricks or sandbox."
+        problems.error("bad-value", document.at("adapter"), f"Unknown adapter '{adapter}'.", advice)
+    reject_near_misses(document.section("parameters"), ["reconciler"], problems)
+    ours = document.section("parameters").section("reconciler")
+    sandbox = ours.section("sandbox")
+    settle = ours.get("policy_settle_seconds")
+    settings = Environment(
+        name=key or document.get("name"),
+        expect_host=ours.get("expect_host"),
+        warehouse_id=ours.get("warehouse_id"),
+        catalogs=_renames(ours, "catalogs", problems) if "catalogs" in ours else None,
+        principals=_renames(ours, "principals", problems),
+        identities={
+            role: tuple(name for name, _ in ours["identities"].names(role)) for role in ours.section("identities")
+        },
+        approval=ours.section("approval").get("via", "digest"),
+        comments_elevated=ours.get("comments") == "elevated",
+        policy_settle_seconds=None if settle is None else int(settle),
+        sandbox=root / sandbox.get("path", _DEFAULT_SANDBOX) if adapter == "sandbox" else None,
+        sandbox_seed=root / sandbox["seed"] if "seed" in sandbox else None,
+    )
+    ignored = ((ours.at("store_evidence"), "store_evidence"),) if ours.flag("store_evidence") else ()
+    return EnvironmentFile(start, adapter, frozenset(filter(None, [key, document.get("name")])), settings, ignored)
+
+
+def _unwrapped(document: Map) -> Map:
+    return document.section("environment").over(document) if "environment" in document else document
+
+
+def _renames(settings: Map, key: str, problems: Problems) -> dict[str, str]:
+    mapping = settings.section(key)
+    renames: dict[str, str] = {}
+    for old, new in mapping.items():
+        if fault := object_name_fault(new) if key == "catalogs" else identifier_fault(new):
+            problems.error("bad-name", mapping.at(old), f"The name {new!r} {fault}.", "Correct the name.")
+        if fold(old) in renames:
+            message = f"'{old}' is renamed twice; names compare without case."
+            problems.error("duplicate-key", mapping.at(old), message, "Keep one of them.")
+        renames[fold(old)] = new.lower() if key == "catalogs" else new
+    return renames

@@ -1,0 +1,220 @@
+"""Reads one YAML or JSON file into a document, within the size limits.
+
+It walks the C parser's events rather than loading objects: that keeps scalars as typed, keeps lines, and lets
+the limits stop a hostile file before it has been built.
+"""
+
+import codecs
+import json
+import re
+import stat
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from reconciler.contracts.document import Map, Seq
+from reconciler.contracts.problems import Problems
+from reconciler.model.findings import Source
+
+MAX_BYTES = 5_000_000
+MAX_DEPTH = 50
+MAX_NODES = 1_000_000
+
+_Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+_BOOLEANS = {"true": True, "false": False}
+_CORE_TAGS = frozenset({"!"} | {f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq")})
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+# JSON is YAML, but for surrogate pairs and the raw characters that YAML bars or reads as line breaks.
+_JSON_ONLY = re.compile(r"\\\\|(\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)|([\x7f-\x9f\u2028\u2029])", re.ASCII)
+_SYNTAX_ADVICE = (
+    ("tab", "Indent with spaces, not tabs."),
+    ("cannot start any token", "Indent with spaces, not tabs, and put a value that starts with @, ` or % in quotes."),
+    ("mapping values are not allowed", "Check the indentation, and put a value that holds ': ' in quotes."),
+    ("escape", "Inside double quotes a backslash starts an escape; use single quotes."),
+    ("quoted scalar", "Close the quote."),
+    ("flow", "Close the bracket, and separate its items with commas."),
+)
+
+
+class _UnreadableError(Exception):
+    def __init__(self, code: str, line: int, message: str, suggestion: str) -> None:
+        self.code, self.line, self.message, self.suggestion = code, line, message, suggestion
+
+
+def read_document(path: Path, start: Source, problems: Problems) -> Map | None:
+    """The file's top-level mapping, or None with the reason in `problems`. `start` is the file's first line."""
+    try:
+        text = _read_text(path)
+        if path.suffix == ".json":
+            text = _JSON_ONLY.sub(_as_yaml_escape, text)
+        return _parse(text, start, problems)
+    except _UnreadableError as fault:
+        problems.error(fault.code, start._replace(line=fault.line), fault.message, fault.suggestion)
+        return None
+
+
+def _read_text(path: Path) -> str:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise _UnreadableError("unreadable-file", 1, "This is not a regular file.", "Replace it with one.")
+        if status.st_size > MAX_BYTES:
+            raise _UnreadableError("limit", 1, "The file is larger than the limit of 5 MB.", "Make it smaller.")
+        raw = path.read_bytes()
+    except OSError as fault:
+        message = f"The file cannot be read: {fault.strerror}."
+        raise _UnreadableError("unreadable-file", 1, message, "Check its path and permissions.") from None
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), "utf-8-sig")
+    try:
+        return raw.decode(encoding)
+    except UnicodeDecodeError as fault:
+        line = raw.count(b"\n", 0, fault.start) + 1
+        raise _UnreadableError("encoding", line, "The text is not valid UTF-8.", "Save the file as UTF-8.") from None
+
+
+def _as_yaml_escape(match: re.Match[str]) -> str:
+    pair, raw = match.groups()
+    if not pair and not raw:
+        return match.group()
+    try:
+        character = raw or json.loads(f'"{pair}"')
+    except ValueError:
+        return match.group()
+    return f"\\U{ord(character):08x}"
+
+
+def _parse(text: str, start: Source, problems: Problems) -> Map:
+    try:
+        return _Builder(text, start, problems).document()
+    except yaml.MarkedYAMLError as fault:
+        cause = " ".join(filter(None, (fault.problem, fault.context)))
+        line = fault.problem_mark.line + 1 if fault.problem_mark else 1
+        if fault.context_mark and ("quoted" in cause or "flow" in cause or "simple key" in cause):
+            line = fault.context_mark.line + 1  # the parser notices these late; the cause is where they began
+        advice = next((fix for sign, fix in _SYNTAX_ADVICE if sign in cause), "Check the indentation and the colons.")
+        raise _UnreadableError("syntax", line, f"Not valid YAML: {cause}.", advice) from None
+    except yaml.reader.ReaderError as fault:
+        line = text.encode()[: fault.position].count(b"\n") + 1
+        message = "The file holds a control character, which YAML does not allow."
+        raise _UnreadableError("syntax", line, message, "Remove it, and save the file as UTF-8.") from None
+
+
+class _Anchor(NamedTuple):
+    value: Any
+    nodes: int
+    height: int
+
+
+class _Builder:
+    def __init__(self, text: str, start: Source, problems: Problems) -> None:
+        self._next = _Parser(text).get_event
+        self._file, _, self._root = start
+        self._problems = problems
+        self._anchors: dict[str, _Anchor] = {}
+        self._nodes = 0
+        self._deepest = 0
+
+    def document(self) -> Map:
+        self._next()
+        found: Any = None
+        while type(self._next()) is yaml.DocumentStartEvent:
+            event = self._next()
+            value = self._node(event, 1)
+            self._next()
+            if value is not None and found is not None:
+                raise self._fault(event, "syntax", "A second YAML document starts here.", "Keep one in each file.")
+            if value is not None and not isinstance(value, Map):
+                raise self._fault(event, "wrong-type", "The file is not a mapping.", "Write it as `key: value` lines.")
+            found = found if value is None else value
+        if found is None:
+            raise _UnreadableError("empty-file", 1, "The file is empty.", "Fill it in or delete it.")
+        assert isinstance(found, Map)
+        return found
+
+    def _node(self, event: Any, depth: int) -> Any:
+        kind = type(event)
+        if kind is yaml.AliasEvent:
+            return self._alias(event, depth)
+        if event.tag is not None and event.tag not in _CORE_TAGS:
+            message = f"The YAML tag {event.tag!r} is not supported."
+            raise self._fault(event, "syntax", message, "Remove it, or put the value in quotes.")
+        nodes_before, deepest_outside = self._nodes, self._deepest
+        self._deepest = 0
+        self._count(event, 1, depth)
+        value: Any
+        if kind is yaml.ScalarEvent:
+            value = event.value
+            if not event.style and event.tag is None and len(value) <= 5:
+                value = None if value in _NULLS else _BOOLEANS.get(value.lower(), value)
+        elif kind is yaml.MappingStartEvent:
+            value = self._mapping(event, depth)
+        else:
+            value = Seq(self._source(event))
+            while type(item := self._next()) is not yaml.SequenceEndEvent:
+                value.add(self._node(item, depth + 1), self._source(item))
+        if event.anchor is not None:
+            self._anchors[event.anchor] = _Anchor(value, self._nodes - nodes_before, self._deepest - depth)
+        self._deepest = max(self._deepest, deepest_outside)
+        return value
+
+    def _mapping(self, start: Any, depth: int) -> Map:
+        mapping = Map(self._source(start))
+        merged: list[Map] = []
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            key, source = self._key(event, depth), self._source(event)
+            value = self._node(self._next(), depth + 1)
+            if key == "<<" and type(event) is yaml.ScalarEvent and not event.style:
+                merged += value if isinstance(value, Seq) else [value]
+                if not all(isinstance(other, Map) for other in merged):
+                    raise self._fault(event, "syntax", "`<<` merges only mappings.", "Point it at a mapping's anchor.")
+            elif key in mapping:
+                message = f"The key '{key}' is already set on line {mapping.at(key).line}."
+                self._problems.error("duplicate-key", source, message, "Keep one of them.")
+            else:
+                mapping.put(key, value, source)
+        for other in merged:
+            for key, value in other.items():
+                if key not in mapping:
+                    mapping.put(key, value, other.at(key))
+        return mapping
+
+    def _key(self, event: Any, depth: int) -> str:
+        """Keys are always text, so a column can be called `null` or `true`."""
+        parsed = self._node(event, depth + 1)
+        key = event.value if type(event) is yaml.ScalarEvent else parsed
+        if not isinstance(key, str):
+            raise self._fault(
+                event, "syntax", "A key must be plain text.", "Put text that starts with { or [ in quotes."
+            )
+        return key
+
+    def _alias(self, event: Any, depth: int) -> Any:
+        anchor = self._anchors.get(event.anchor)
+        if anchor is None:
+            message = f"The alias *{event.anchor} has no finished anchor above it."
+            raise self._fault(event, "syntax", message, f"Define &{event.anchor} first, or put the value in quotes.")
+        self._count(event, anchor.nodes, depth + anchor.height)
+        return anchor.value
+
+    def _count(self, event: Any, nodes: int, depth: int) -> None:
+        self._nodes += nodes
+        self._deepest = max(self._deepest, depth)
+        if depth > MAX_DEPTH:
+            raise self._fault(event, "limit", f"Nesting is deeper than the limit of {MAX_DEPTH}.", "Flatten it.")
+        if self._nodes > MAX_NODES:
+            message = f"With its aliases expanded, the file passes the limit of {MAX_NODES:,} nodes."
+            raise self._fault(event, "limit", message, "Make it smaller.")
+
+    def _source(self, event: Any) -> Source:
+        return Source(self._file, event.start_mark.line + 1, self._root)
+
+    @staticmethod
+    def _fault(event: Any, code: str, message: str, suggestion: str) -> _UnreadableError:
+        return _UnreadableError(code, event.start_mark.line + 1, message, suggestion)

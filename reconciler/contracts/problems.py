@@ -1,0 +1,27 @@
+"""Collects everything wrong with the contracts, so that one run reports it all."""
+
+from reconciler.model.findings import Finding, Level, Source
+
+
+class Problems:
+    def __init__(self) -> None:
+        # Keyed, because a project default is checked once for each bundle that inherits it.
+        self._found: dict[Finding, None] = {}
+        self.error_count = 0
+
+    def error(self, code: str, source: Source | None, message: str, suggestion: str) -> None:
+        self.error_count += 1
+        self._found[Finding(code, Level.ERROR, message, suggestion, source=source)] = None
+
+    def warning(self, code: str, source: Source, message: str, suggestion: str) -> None:
+        self._found[Finding(code, Level.WARNING, message, suggestion, source=source)] = None
+
+    def note(self, code: str, source: Source | None, message: str) -> None:
+        self._found[Finding(code, Level.NOTE, message, source=source)] = None
+
+    def not_supported(self, source: Source, what: str) -> None:
+        """For a setting that is valid but does nothing, which must not pass for enforced."""
+        self.warning("not-supported", source, f"This version does not act on {what}.", "Do not rely on it.")
+
+    def findings(self) -> tuple[Finding, ...]:
+        return tuple(sorted(self._found, key=lambda found: (-found.level.rank, found.source or ("", 0))))

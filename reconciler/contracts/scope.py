@@ -1,0 +1,68 @@
+"""What the environment does to a bundle: its renames, and which parts apply."""
+
+from dataclasses import dataclass
+
+from reconciler.contracts.document import Map
+from reconciler.contracts.problems import Problems
+from reconciler.model.contract import Environment
+from reconciler.model.findings import Source
+from reconciler.model.names import FullName, fold, identifier_fault, object_name_fault
+from reconciler.model.spelling import suggest
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    environment: Environment
+    active_names: frozenset[str]
+    known_names: frozenset[str]  # of all the project's environments
+    problems: Problems
+
+    def includes(self, part: Map) -> bool:
+        """Whether a file or grant applies here, going by its `only_in`."""
+        if "only_in" not in part:
+            return True
+        wanted = dict(part.names("only_in"))
+        for name, source in wanted.items():
+            # A slip here would drop a mask from every environment without a word.
+            if self.known_names and name not in self.known_names:
+                advice = suggest(name, self.known_names) or f"Use one of: {', '.join(sorted(self.known_names))}."
+                self.problems.error("unknown-environment", source, f"The project has no environment '{name}'.", advice)
+        if not self.active_names:
+            message = "No environment is chosen, so the part limited by 'only_in' is left out."
+            self.problems.warning("no-environment", part.at("only_in"), message, "Pass --env NAME.")
+        return not self.active_names.isdisjoint(wanted)
+
+    def catalog(self, name: str, source: Source) -> str:
+        renames = self.environment.catalogs
+        if renames is None:
+            return name
+        if name not in renames:
+            message = f"The catalog '{name}' is not among the catalogs of environment '{self.environment.name}'."
+            advice = suggest(name, renames) or f"Add `{name}: {name}` under parameters.reconciler.catalogs."
+            self.problems.error("unlisted-catalog", source, message, advice)
+        return renames.get(name, name)
+
+    def principal(self, name: str, source: Source) -> str:
+        self.check_identifier("principal", name, source)
+        return self.environment.principals.get(fold(name), name)
+
+    def function(self, text: str, source: Source) -> FullName | None:
+        try:
+            name = FullName.parse(text)
+        except ValueError:
+            message = f"The function {text!r} is not named in three parts."
+            self.problems.error("bad-name", source, message, "Write it as catalog.schema.function.")
+            return None
+        if not all([self.check_object_name(part, source) for part in name]):  # noqa: C419 (report each part)
+            return None
+        return name._replace(catalog=self.catalog(name.catalog, source))
+
+    def check_object_name(self, part: str, source: Source) -> bool:
+        if fault := object_name_fault(part):
+            advice = "Give catalog, schema and name apart, each with no dot, space or slash."
+            self.problems.error("bad-name", source, f"The name {part!r} {fault}.", advice)
+        return fault is None
+
+    def check_identifier(self, what: str, name: str, source: Source) -> None:
+        if fault := identifier_fault(name):
+            self.problems.error("bad-name", source, f"The {what} {name!r} {fault}.", "Correct the name.")

@@ -1,0 +1,1 @@
+"""Frozen values shared by every other package. No I/O."""

@@ -1,0 +1,123 @@
+"""One difference between the contracts and the catalog, and its place in the order of writes."""
+
+from dataclasses import dataclass
+from enum import IntEnum, StrEnum
+
+from reconciler.model.findings import Level, Source
+from reconciler.model.names import FullName
+from reconciler.model.state import Binding
+from reconciler.model.tags import is_pii_key
+
+Value = str | Binding | None
+
+
+class Kind(StrEnum):
+    COMMENT = "comment"
+    TAG = "tag"
+    GRANT = "grant"
+    MASK = "mask"
+    ROW_FILTER = "row_filter"
+
+    @property
+    def protects(self) -> bool:
+        return self in (Kind.MASK, Kind.ROW_FILTER)
+
+
+class Action(StrEnum):
+    ADD = "add"
+    UPDATE = "update"
+    REMOVE = "remove"
+
+
+class Lane(StrEnum):
+    STANDARD = "standard"
+    ELEVATED = "elevated"
+
+
+class Phase(IntEnum):
+    """Close, then open: in between, no one can read what they could in neither the old nor the new state."""
+
+    REVOKE = 1
+    PROTECT = 3
+    REPLACE = 4
+    GRANT = 5
+    UNPROTECT = 6
+    # Comments change no one's access, so they wait for nothing and hold nothing back.
+    DESCRIBE = 8
+
+    @property
+    def holds_later_phases(self) -> bool:
+        return self <= Phase.REPLACE
+
+    @property
+    def opens(self) -> bool:
+        return self in (Phase.GRANT, Phase.UNPROTECT)
+
+
+_PHASE_BY_ACTION = {Action.ADD: Phase.PROTECT, Action.UPDATE: Phase.REPLACE, Action.REMOVE: Phase.UNPROTECT}
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    kind: Kind
+    securable: FullName
+    before: Value
+    after: Value
+    source: Source
+    column: str | None = None
+    key: str | None = None  # a tag's key or a grant's principal
+    lane: Lane = Lane.ELEVATED
+    level: Level = Level.WARNING  # how bad this is as drift
+    enforced: bool = True
+    reason: str | None = None  # why it is needed, or is not enforced, where the values do not say
+
+    @property
+    def action(self) -> Action:
+        if self.before is None:
+            return Action.ADD
+        return Action.REMOVE if self.after is None else Action.UPDATE
+
+    @property
+    def phase(self) -> Phase:
+        if self.kind is Kind.COMMENT:
+            return Phase.DESCRIBE
+        if self.kind is Kind.GRANT:
+            return Phase.GRANT if self.action is Action.ADD else Phase.REVOKE
+        return _PHASE_BY_ACTION[self.action]
+
+    @property
+    def always_elevated(self) -> bool:
+        """True when no environment and no catalog could put this change in the standard lane."""
+        if self.kind is Kind.TAG:
+            return is_pii_key(self.key or "")
+        return self.kind is not Kind.COMMENT
+
+    @property
+    def loosens_protection(self) -> bool:
+        """Tags drive attribute-based masks, so an elevated one counts as protection."""
+        guards = self.kind.protects or (self.kind is Kind.TAG and self.lane is Lane.ELEVATED)
+        return guards and self.action is not Action.ADD
+
+    @property
+    def subject(self) -> str:
+        """What is changed, in words, such as `tag 'pii' on column 'email'`."""
+        if self.kind is Kind.GRANT:
+            return f"grant of {self.after or self.before} to '{self.key}'"
+        name = self.kind.replace("_", " ") + (f" '{self.key}'" if self.key else "")
+        return f"{name} on column '{self.column}'" if self.column else name
+
+    @property
+    def effect(self) -> tuple[Kind, FullName, str | None, str | None, Value, Value]:
+        """Equal for two changes that do the same to the same thing."""
+        return (self.kind, self.securable, self.column, self.key, self.before, self.after)
+
+    @property
+    def order(self) -> tuple[FullName, Phase, Kind, str, str, str]:
+        return (
+            self.securable,
+            self.phase,
+            self.kind,
+            self.column or "",
+            self.key or "",
+            str(self.after or self.before),
+        )

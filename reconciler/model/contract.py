@@ -1,0 +1,100 @@
+"""What the contracts ask for, after defaults and the environment's renames."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
+
+from reconciler.model.findings import Level, Source
+from reconciler.model.names import FullName, fold
+from reconciler.model.state import Binding, TagId
+
+T = TypeVar("T")
+
+
+class Declared(NamedTuple, Generic[T]):
+    value: T | None  # None: it must not be there
+    source: Source
+
+
+@dataclass(frozen=True, slots=True)
+class Annotations:
+    """Columns are keyed by their folded name; None is the table itself."""
+
+    columns: Mapping[str, Declared[str]] = field(default_factory=dict)  # each one's name as written
+    comments: Mapping[str | None, Declared[str]] = field(default_factory=dict)
+    tags: Mapping[TagId, Declared[str]] = field(default_factory=dict)
+    level: Level = Level.WARNING
+
+
+@dataclass(frozen=True, slots=True)
+class DeclaredGrant:
+    principal: str
+    privilege: str
+    source: Source
+    expires: date | None = None
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        return fold(self.principal), self.privilege
+
+    def expired(self, today: date) -> bool:
+        return self.expires is not None and self.expires < today
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    source: Source
+    grants: tuple[DeclaredGrant, ...] | None = None  # None: the contract lists none, not even an empty list
+    removed_grants: tuple[DeclaredGrant, ...] = ()
+    revoke_unmanaged: Source | None = None
+    masks: Mapping[str, Declared[Binding]] = field(default_factory=dict)  # by folded column
+    row_filter: Declared[Binding] | None = None
+    enforced: bool = True
+    level: Level = Level.WARNING
+
+    @property
+    def manages_grants(self) -> bool:
+        return self.grants is not None or bool(self.removed_grants)
+
+    def protections(self) -> Iterator[tuple[str | None, Declared[Binding]]]:
+        """The row filter, under None, then each mask under its column."""
+        if self.row_filter is not None:
+            yield None, self.row_filter
+        yield from self.masks.items()
+
+
+@dataclass(frozen=True, slots=True)
+class TableContract:
+    name: FullName
+    source: Source
+    annotations: Annotations = Annotations()
+    access: Access | None = None
+    # Neither is ever written to the table or diffed.
+    operations: Mapping[str, object] = field(default_factory=dict)
+    metadata: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+
+    @property
+    def declares_anything(self) -> bool:
+        access = self.access
+        return bool(
+            self.annotations.comments
+            or self.annotations.tags
+            or (access and (access.manages_grants or access.masks or access.row_filter))
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Environment:
+    name: str | None = None
+    expect_host: str | None = None
+    warehouse_id: str | None = None
+    catalogs: Mapping[str, str] | None = None  # None: no renames, and any catalog is allowed
+    principals: Mapping[str, str] = field(default_factory=dict)  # by folded name
+    identities: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by role
+    approval: str = "digest"
+    comments_elevated: bool = False
+    policy_settle_seconds: int | None = None
+    sandbox: Path | None = None  # set when the adapter is the sandbox
+    sandbox_seed: Path | None = None

@@ -1,0 +1,68 @@
+"""What a run has to say, and where in the contracts it points."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from reconciler.model.names import FullName
+
+COULD_NOT_CHECK = "could-not-check"
+
+
+class Level(StrEnum):
+    NOTE = "note"
+    WARNING = "warning"
+    ERROR = "error"
+
+    @property
+    def rank(self) -> int:
+        return list(Level).index(self)
+
+
+class Source(NamedTuple):
+    """A line of a file. `file` is relative to the project, so plans do not depend on where they were made."""
+
+    file: str
+    line: int
+    root: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    @property
+    def path(self) -> str:
+        """As reached from the working directory, for terminals and editors."""
+        return f"{self.root}/{self}" if self.root else str(self)
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    code: str
+    level: Level
+    message: str
+    suggestion: str | None = None
+    securable: FullName | None = None
+    column: str | None = None
+    source: Source | None = None
+    blocking: bool = False
+
+
+def error(code: str, message: str, suggestion: str | None = None, source: Source | None = None) -> Finding:
+    return Finding(code, Level.ERROR, message, suggestion, source=source)
+
+
+def is_complete(findings: Iterable[Finding]) -> bool:
+    return all(finding.code != COULD_NOT_CHECK for finding in findings)
+
+
+class ReconcilerError(Exception):
+    """The run cannot go on, and has written nothing."""
+
+    def __init__(self, *findings: Finding) -> None:
+        super().__init__("; ".join(finding.message for finding in findings))
+        self.findings = findings
+
+
+class RefusedError(ReconcilerError):
+    """An apply was refused before its first write."""

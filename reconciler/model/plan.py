@@ -1,0 +1,112 @@
+"""A plan, and what became of it when applied."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from reconciler.model.changes import Change, Lane
+from reconciler.model.findings import Finding, is_complete
+from reconciler.model.names import FullName
+from reconciler.model.state import Grant
+
+WRONG_TARGET = "wrong-target"
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    environment: str | None
+    metastore: str
+
+    def __str__(self) -> str:
+        return f"metastore {self.metastore}" + (f" as environment '{self.environment}'" if self.environment else "")
+
+
+@dataclass(frozen=True, slots=True)
+class Connection:
+    """How the target was reached. For people only: it differs between machines, so the digest leaves it out."""
+
+    kind: str
+    location: str
+    caller: str
+
+
+@dataclass(frozen=True, slots=True)
+class Inputs:
+    paths: tuple[str, ...]
+    commit: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """The contracts against the catalog."""
+
+    changes: tuple[Change, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    # Who holds what on each table whose protection is replaced or removed.
+    context: Mapping[FullName, tuple[Grant, ...]] = field(default_factory=dict)
+    checked: int = 0
+
+    @property
+    def complete(self) -> bool:
+        return is_complete(self.findings)
+
+    @property
+    def enforced(self) -> tuple[Change, ...]:
+        return tuple(change for change in self.changes if change.enforced)
+
+    @property
+    def elevated(self) -> tuple[Change, ...]:
+        return tuple(change for change in self.enforced if change.lane is Lane.ELEVATED)
+
+    @property
+    def blockers(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.blocking)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """A comparison with what it was made from. A drift report is the same, never to be applied."""
+
+    target: Target
+    connection: Connection
+    inputs: Inputs
+    comparison: Comparison
+
+
+class Status(StrEnum):
+    DONE = "done"
+    FAILED = "failed"
+    HELD = "held"
+    UNKNOWN = "unknown"
+    SKIPPED = "skipped"  # no longer needed
+    PENDING = "pending"  # left for the elevated lane
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    change: Change
+    status: Status
+    detail: str | None = None
+    statement: str | None = None
+
+    @property
+    def unfinished(self) -> bool:
+        """A change that was never to be written does not count."""
+        return self.change.enforced and self.status in (Status.FAILED, Status.HELD, Status.UNKNOWN)
+
+
+@dataclass(frozen=True, slots=True)
+class ApplyResult:
+    target: Target
+    connection: Connection
+    digest: str
+    outcomes: tuple[Outcome, ...]
+    findings: tuple[Finding, ...]
+
+    @property
+    def complete(self) -> bool:
+        return is_complete(self.findings)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.complete and not any(outcome.unfinished for outcome in self.outcomes)

@@ -1,0 +1,113 @@
+"""What Unity Catalog holds, as far as the caller could see."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from reconciler.model.names import FullName, fold
+
+
+class TableType(StrEnum):
+    TABLE = "table"
+    FOREIGN = "foreign table"
+    VIEW = "view"
+    MATERIALIZED_VIEW = "materialized view"
+    STREAMING_TABLE = "streaming table"
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    """A mask or row filter: a function and the columns passed to it (for a mask, after the masked one)."""
+
+    function: FullName
+    columns: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.function}({', '.join(self.columns)})" if self.columns else str(self.function)
+
+
+def same_binding(one: Binding | None, other: Binding | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    return one.function == other.function and list(map(fold, one.columns)) == list(map(fold, other.columns))
+
+
+class Grant(NamedTuple):
+    principal: str
+    privilege: str
+    inherited_from: str | None = None  # "schema" or "catalog"
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        return fold(self.principal), self.privilege
+
+
+class TagId(NamedTuple):
+    column: str | None  # None is the table itself
+    key: str
+
+
+@dataclass(frozen=True, slots=True)
+class LiveTable:
+    """Columns are keyed by their folded name everywhere; `columns` gives the spelling."""
+
+    name: FullName
+    type: TableType = TableType.TABLE
+    columns: Mapping[str, str] = field(default_factory=dict)
+    comments: Mapping[str | None, str] = field(default_factory=dict)
+    tags: Mapping[TagId, str] = field(default_factory=dict)
+    masks: Mapping[str, Binding] = field(default_factory=dict)
+    row_filter: Binding | None = None
+    # False when a mask or filter may be there although the bulk read did not show it.
+    protection_confirmed: bool = True
+    grants: tuple[Grant, ...] | None = None  # None: not read
+    # The folded names whose grants the caller relies on here: its own and its groups'. An owner relies on none.
+    caller_principals: frozenset[str] = frozenset()
+
+    def has(self, column: str | None) -> bool:
+        return column is None or fold(column) in self.columns
+
+    def protection(self, column: str | None) -> Binding | None:
+        """A column's mask, or the row filter for None."""
+        return self.row_filter if column is None else self.masks.get(fold(column))
+
+    def direct_grants(self) -> list[Grant]:
+        return [grant for grant in self.grants or () if grant.inherited_from is None]
+
+    def spelling(self, column: str | None) -> str | None:
+        return None if column is None else self.columns[fold(column)]
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    required: int
+    accepted: int
+    returns: str
+
+
+class Absent(StrEnum):
+    """Why a look-up gave nothing."""
+
+    MISSING = "missing"
+    HIDDEN = "hidden"
+
+
+@dataclass(frozen=True, slots=True)
+class LiveState:
+    """Every table asked for is in exactly one of `tables`, `missing` and `unseen`."""
+
+    tables: Mapping[FullName, LiveTable] = field(default_factory=dict)
+    missing: frozenset[FullName] = frozenset()
+    unseen: Mapping[FullName, str] = field(default_factory=dict)  # with the reason
+    governed_tags: Mapping[str, frozenset[str]] | None = None  # None: could not be listed
+    functions: Mapping[FullName, Signature | Absent] = field(default_factory=dict)
+    # Folded names that are no principal, with the application id if it is a service principal's display name.
+    unknown_principals: Mapping[str, str | None] = field(default_factory=dict)
+
+    @property
+    def views(self) -> frozenset[FullName]:
+        return frozenset(name for name, table in self.tables.items() if table.type is TableType.VIEW)
+
+    def may_govern(self, tag_key: str) -> bool:
+        return self.governed_tags is None or tag_key in self.governed_tags

@@ -1,0 +1,38 @@
+"""Unity Catalog's limits on tags, and the keys that carry meaning here."""
+
+import re
+
+_PII_KEYS = frozenset({"pii", "pii_type", "sensitivity"})
+SYSTEM_PREFIXES = ("class.", "system.")
+
+MAX_PER_OBJECT = 50
+MAX_ON_COLUMNS_OF_A_TABLE = 1000
+_MAX_KEY_LENGTH = 255
+_MAX_VALUE_LENGTH = 256
+# The documentation and the server's own message bar different sets; this is both.
+_BARRED_IN_KEYS = re.compile(r"[.,\-=/:><%&?\\\x00-\x1f]")
+
+
+def is_pii_key(key: str) -> bool:
+    """In any case: `PII` is another tag to Unity Catalog, but not to a reader."""
+    return key.lower() in _PII_KEYS
+
+
+def key_fault(key: str) -> str | None:
+    if not key:
+        return "is empty"
+    if barred := _BARRED_IN_KEYS.search(key):
+        return f"holds {barred.group()!r}"
+    return _text_fault(key, _MAX_KEY_LENGTH)
+
+
+def value_fault(value: str) -> str | None:
+    return _text_fault(value, _MAX_VALUE_LENGTH)
+
+
+def _text_fault(text: str, limit: int) -> str | None:
+    if text != text.strip():
+        return "starts or ends with white space"
+    if len(text) > limit:
+        return f"is {len(text)} characters long, and the limit is {limit}"
+    return None
