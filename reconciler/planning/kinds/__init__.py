@@ -1,0 +1,34 @@
+"""A module for each kind of change. Each can find its changes, and tell whether one has taken effect."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from reconciler.model.changes import Change, Kind
+from reconciler.model.findings import Finding
+from reconciler.model.state import LiveTable
+from reconciler.planning.kinds import comment, grant, protection, tag
+from reconciler.planning.subject import Subject
+
+
+class _KindModule(Protocol):
+    def diff(self, subject: Subject) -> Iterator[Change | Finding]: ...
+
+    def in_effect(self, change: Change, table: LiveTable) -> bool: ...
+
+
+_MODULES: dict[Kind, _KindModule] = {
+    Kind.COMMENT: comment,
+    Kind.TAG: tag,
+    Kind.GRANT: grant,
+    Kind.MASK: protection,
+    Kind.ROW_FILTER: protection,
+}
+
+
+def diff(subject: Subject) -> Iterator[Change | Finding]:
+    for module in dict.fromkeys(_MODULES.values()):
+        yield from module.diff(subject)
+
+
+def in_effect(change: Change, table: LiveTable) -> bool:
+    return table.has(change.column) and _MODULES[change.kind].in_effect(change, table)

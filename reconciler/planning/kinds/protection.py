@@ -1,0 +1,129 @@
+"""Column masks and the row filter, which differ only in what they are bound to."""
+
+from collections.abc import Iterator
+
+from reconciler.model.changes import Action, Change, Kind
+from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level, Source
+from reconciler.model.names import fold
+from reconciler.model.spelling import suggest
+from reconciler.model.state import Absent, Binding, LiveTable, TableType, same_binding
+from reconciler.planning.subject import Subject
+
+
+def diff(subject: Subject) -> Iterator[Change | Finding]:
+    table, access = subject.table, subject.contract.access
+    declared = dict(access.protections()) if access else {}
+    enforced = access is not None and access.enforced
+    found = [
+        item
+        for column, (wanted, source) in declared.items()
+        for item in _diff_one(subject, column, wanted, source, enforced)
+    ]
+    yield from found
+    yield from _unsafe_transition(subject, [item for item in found if isinstance(item, Change)])
+    for column in (None, *table.masks):
+        if column not in declared and table.has(column) and (binding := table.protection(column)):
+            name = table.spelling(column)
+            yield subject.unmanaged(f"The {_describe(name)}, {binding},", name)
+
+
+def in_effect(change: Change, table: LiveTable) -> bool:
+    if isinstance(change.after, Binding):
+        return same_binding(table.protection(change.column), change.after)
+    return table.protection(change.column) is None and table.protection_confirmed
+
+
+def cannot_be_bound(subject: Subject) -> bool:
+    """Whether a mask or filter that is to be written waits for a column."""
+    access = subject.contract.access
+    if access is None or not access.enforced:
+        return False
+    return any(
+        wanted and _missing_columns(subject.table, column, wanted) for column, (wanted, _) in access.protections()
+    )
+
+
+def _diff_one(
+    subject: Subject, column: str | None, wanted: Binding | None, source: Source, enforced: bool
+) -> Iterator[Change | Finding]:
+    table = subject.table
+    if wanted is not None:
+        if obstacles := list(_obstacles_to_binding(subject, column, wanted, source, enforced)):
+            yield from obstacles
+            return
+        wanted = Binding(wanted.function, tuple(table.columns[fold(name)] for name in wanted.columns))
+    elif not table.has(column) or table.type is TableType.VIEW:
+        return
+
+    name, current = table.spelling(column), table.protection(column)
+    differs = not same_binding(current, wanted)
+    if wanted is not None:
+        yield from _function_findings(subject, name, wanted, source, differs=differs, enforced=enforced)
+    if current is None and not table.protection_confirmed:
+        message = f"No {_describe(name)} is listed, but the caller may not read the table's details to confirm that."
+        if wanted is None:
+            advice = "Run as its owner, or with SELECT on it."
+            yield subject.finding(COULD_NOT_CHECK, Level.ERROR, message, source, advice, name)
+        else:
+            yield subject.finding("unconfirmed", Level.NOTE, message, source, None, name)
+    if differs:
+        kind = Kind.ROW_FILTER if column is None else Kind.MASK
+        yield Change(kind, table.name, current, wanted, source, column=name, level=Level.ERROR, enforced=enforced)
+
+
+def _obstacles_to_binding(
+    subject: Subject, column: str | None, wanted: Binding, source: Source, enforced: bool
+) -> Iterator[Finding]:
+    table = subject.table
+    if table.type is TableType.VIEW:
+        message = f"{table.name} is a view, and Unity Catalog allows no {_describe(column)} of a view."
+        advice = "Protect the table beneath it, or put the logic in the view's query."
+        yield subject.obstacle("protection-on-view", message, source, advice, column, blocking=enforced)
+        return
+    for name in _missing_columns(table, column, wanted):
+        message = f"The {_describe(column)} needs the column '{name}', which {table.name} does not have."
+        advice = suggest(name, table.columns.values()) or "Run the pipeline that adds it, or correct the name."
+        yield subject.finding("missing-column", Level.ERROR, message, source, advice, name)
+
+
+def _missing_columns(table: LiveTable, column: str | None, wanted: Binding) -> list[str]:
+    return [name for name in (column, *wanted.columns) if name is not None and not table.has(name)]
+
+
+def _function_findings(
+    subject: Subject, column: str | None, wanted: Binding, source: Source, *, differs: bool, enforced: bool
+) -> Iterator[Finding]:
+    signature = subject.live.functions.get(wanted.function)
+    blocking = differs and enforced
+    if signature is Absent.MISSING:
+        message = f"The function {wanted.function} does not exist" + ("." if differs else ", so queries fail.")
+        advice = "Create it, or correct the name."
+        yield subject.obstacle("unknown-function", message, source, advice, column, blocking=blocking)
+    elif isinstance(signature, Absent):
+        if differs:
+            message = f"The caller could not read the function {wanted.function}, so its parameters were not checked."
+            yield subject.finding("unconfirmed", Level.NOTE, message, source, None, column)
+    elif signature is not None:
+        passed = len(wanted.columns) + (column is not None)
+        if not signature.required <= passed <= signature.accepted:
+            message = f"{wanted.function} takes {signature.accepted} argument(s), but would be given {passed}."
+            advice = "Correct 'columns'." if column is None else "The masked column goes first, then 'using_columns'."
+            yield subject.obstacle("bad-signature", message, source, advice, column, blocking=blocking)
+        if column is None and signature.returns not in ("boolean", ""):
+            message = f"{wanted.function} returns {signature.returns}, but a row filter must return boolean."
+            yield subject.obstacle("bad-signature", message, source, "Use another function.", blocking=blocking)
+
+
+def _unsafe_transition(subject: Subject, changes: list[Change]) -> Iterator[Finding]:
+    replaced = {change.kind: change for change in changes if change.action is Action.UPDATE and change.enforced}
+    if Kind.MASK in replaced and Kind.ROW_FILTER in replaced:
+        message = (
+            "The row filter and a mask are both replaced. Between the two statements, readers could see values "
+            "that neither the old nor the new pair shows."
+        )
+        advice = "Use two plans: first the replacement that hides more, then the other."
+        yield subject.obstacle("unsafe-transition", message, replaced[Kind.ROW_FILTER].source, advice, blocking=True)
+
+
+def _describe(column: str | None) -> str:
+    return "row filter" if column is None else f"mask on column '{column}'"

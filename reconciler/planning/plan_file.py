@@ -1,0 +1,65 @@
+"""Saves a plan whole or not at all, and reads back only what is a well-formed plan or report."""
+
+import json
+import os
+from pathlib import Path
+
+from reconciler.model.findings import Finding, ReconcilerError, Source, error
+from reconciler.planning.documents import FORMAT_VERSION, Document, digest_of
+from reconciler.resources import satisfies, schema_errors
+
+MAKE_ANOTHER = "Make a new one with `reconciler plan --out FILE`."
+
+
+def as_json(document: object) -> str:
+    return json.dumps(document, indent=2) + "\n"
+
+
+def save(document: Document, path: Path) -> None:
+    temporary = path.parent / f".{path.name}.{os.getpid()}.tmp"
+    try:
+        if path.exists() and not path.is_file():
+            raise OSError(0, "it is not a regular file")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            temporary.write_text(as_json(document), encoding="utf-8")
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as fault:
+        message = f"The plan cannot be saved to {path}: {fault.strerror}."
+        raise ReconcilerError(error("unwritable-file", message, "Choose another place with --out.")) from None
+
+
+def read(path: Path) -> Document:
+    try:
+        document = json.loads(path.read_bytes())
+        json.dumps(document, ensure_ascii=False).encode()  # half a surrogate pair can be parsed but not printed
+    except OSError as fault:
+        raise _damaged(path, f"it cannot be read: {fault.strerror}") from None
+    except json.JSONDecodeError as fault:
+        raise _damaged(path, f"it is not valid JSON: {fault.msg}", fault.lineno) from None
+    except (ValueError, RecursionError):
+        raise _damaged(path, "it is not valid JSON") from None
+    version = document.get("format_version") if isinstance(document, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        message = f"{path} has format version {version}, and this reconciler reads up to {FORMAT_VERSION}."
+        raise ReconcilerError(error("bad-plan", message, "Upgrade the reconciler.", Source(str(path), 1)))
+    if not satisfies("report", document):
+        fault_at = next(schema_errors("report", document), None)
+        raise _damaged(
+            path, f"at {fault_at.json_path}, {fault_at.message[:200]}" if fault_at else "a field is malformed"
+        )
+    return dict(document)
+
+
+def edit_found_in(document: Document, path: Path) -> Finding | None:
+    if document["digest"] == digest_of(document):
+        return None
+    message = f"{path} was edited after it was made: its digest does not match its content."
+    return error("edited-plan", message, MAKE_ANOTHER, Source(str(path), 1))
+
+
+def _damaged(path: Path, why: str, line: int = 1) -> ReconcilerError:
+    message = f"{path} is not a usable plan or report: {why}."
+    return ReconcilerError(error("bad-plan", message, MAKE_ANOTHER, Source(str(path), line)))

@@ -1,0 +1,121 @@
+"""Calls the workspace through the SDK as raw JSON, and translates its errors once.
+
+The SDK's typed methods drop privileges and table types that they do not know, leave names unescaped in paths, and
+read only one page of grants.
+"""
+
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+from urllib.parse import quote
+
+import requests
+import structlog
+from databricks.sdk import errors as sdk_errors
+from databricks.sdk.core import ApiClient, Config
+
+from reconciler.unity.errors import (
+    DeniedError,
+    NotFoundError,
+    ServerError,
+    UnavailableError,
+    UnityError,
+    UnreachableError,
+)
+
+Json = dict[str, Any]
+
+_PAUSES_AFTER_SERVER_ERROR = (0.5, 2.0)
+_MAX_MESSAGE_LENGTH = 600
+_BEARER = re.compile(r"Bearer \S+")
+_REFUSALS = (sdk_errors.BadRequest, sdk_errors.ResourceConflict, sdk_errors.NotImplemented)
+
+log = structlog.get_logger()
+
+
+def catalog_path(resource: str, name: object) -> str:
+    return f"/api/2.1/unity-catalog/{resource}/{quote(str(name), safe='')}"
+
+
+def clean_message(text: object, config: Config | None = None) -> str:
+    """An error's text as one short line, without credentials or the SDK's dump of its configuration."""
+    message = _BEARER.sub("Bearer ***", str(text))
+    for secret in filter(None, (config.token, config.client_secret) if config else ()):
+        if len(secret.strip()) >= 8:  # a shorter one is a placeholder, and would blot out ordinary words
+            message = message.replace(secret.strip(), "***")
+    message = re.split(r"\.? Config: | This is likely a bug in the Databricks SDK", message)[0]
+    return " ".join(message.split())[:_MAX_MESSAGE_LENGTH].rstrip(".")
+
+
+def retrying_read(read: Callable[[], Json]) -> Json:
+    for pause in _PAUSES_AFTER_SERVER_ERROR:
+        try:
+            return read()
+        except ServerError:
+            time.sleep(pause)
+    return read()
+
+
+class Api:
+    """The SDK retries throttled calls and dropped connections until the configuration's retry timeout."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._client = ApiClient(config)
+
+    def get(self, path: str, query: Mapping[str, object] | None = None) -> Json:
+        return retrying_read(lambda: self._call("GET", path, query=dict(query or {})))
+
+    def items(self, path: str, field: str, query: Mapping[str, object] | None = None) -> Iterator[Json]:
+        """A listing's items over all pages. A page may be empty; only a missing token ends it."""
+        query, tokens = dict(query or {}), set()
+        while True:
+            page = self.get(path, query)
+            yield from page.get(field) or ()
+            if not (token := page.get("next_page_token")):
+                return
+            if token in tokens:
+                raise UnavailableError(f"the listing at {path} repeats a page")
+            tokens.add(token)
+            query["page_token"] = token
+
+    def post(self, path: str, body: Json) -> Json:
+        return self._call("POST", path, body=body)
+
+    def _call(self, method: str, path: str, **arguments: Any) -> Json:
+        headers = {"Accept": "application/json"}
+        if self._config.workspace_id:
+            headers["X-Databricks-Workspace-Id"] = self._config.workspace_id
+        log.debug("request", method=method, path=path)
+        try:
+            answer = self._client.do(method, path, headers=headers, **arguments)
+        except (OSError, ValueError, TypeError) as fault:
+            raise self._translated(fault) from None
+        if not isinstance(answer, dict):
+            raise UnavailableError(f"the answer from {path} is not a JSON object")
+        return answer
+
+    def _translated(self, fault: BaseException) -> UnityError:
+        if isinstance(fault, TimeoutError) and fault.__cause__ is not None:
+            cause = self._translated(fault.__cause__)
+            return (
+                cause
+                if isinstance(cause, UnreachableError)
+                else UnavailableError(f"still failing after retries: {cause}")
+            )
+        message = clean_message(fault, self._config)
+        if isinstance(fault, requests.exceptions.SSLError):
+            return UnreachableError(f"the TLS handshake failed: {message}")
+        if isinstance(fault, requests.Timeout):
+            return UnreachableError("no answer in time")
+        if isinstance(fault, requests.ConnectionError):
+            return UnreachableError("the connection failed")
+        if isinstance(fault, requests.JSONDecodeError):
+            return UnavailableError("the answer is not JSON")
+        if isinstance(fault, sdk_errors.NotFound):
+            return NotFoundError(message)
+        # The SDK raises ValueError when a token exchange is refused.
+        if isinstance(fault, sdk_errors.PermissionDenied | sdk_errors.Unauthenticated | ValueError):
+            return DeniedError(message)
+        return UnityError(message) if isinstance(fault, _REFUSALS) else ServerError(message)

@@ -1,0 +1,132 @@
+"""Connects to a workspace. The host and credentials come from the SDK's own configuration, never from a contract."""
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from databricks.sdk.core import Config
+from requests.adapters import HTTPAdapter
+
+from reconciler import __version__
+from reconciler.model.contract import Environment
+from reconciler.model.findings import ReconcilerError, error
+from reconciler.model.plan import WRONG_TARGET
+from reconciler.unity.api import Api, clean_message
+from reconciler.unity.errors import DeniedError, UnavailableError, UnityError, UnreachableError
+from reconciler.unity.reader import Reader
+from reconciler.unity.rest import Caller, Rest
+from reconciler.unity.warehouse import Warehouse
+
+# The first contact is impatient, so that a wrong host fails in seconds and not after the SDK's five minutes.
+_FIRST_CONTACT: dict[str, Any] = {"retry_timeout_seconds": 1, "http_timeout_seconds": 5}
+_HTTP_TIMEOUT_SECONDS = 60
+_OTHER_CREDENTIALS = ("DATABRICKS_AUTH_TYPE", "DATABRICKS_CLIENT_ID", "DATABRICKS_CONFIG_PROFILE")
+_HOW_TO_CONNECT = (
+    "Set DATABRICKS_HOST, DATABRICKS_TOKEN and DATABRICKS_WAREHOUSE_ID (or use a profile or OIDC), "
+    "or rehearse with --sandbox FILE."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """A server that the caller started on this machine, used in place of the SDK's configuration."""
+
+    host: str
+    token: str
+    warehouse_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Workspace:
+    host: str
+    metastore: str
+    caller: str
+    reader: Reader
+    write: Callable[[str], None]
+
+
+def connect(environment: Environment, endpoint: Endpoint | None = None) -> Workspace:
+    retry_seconds = _seconds("RECONCILER_RETRY_SECONDS", 30)
+    statement_seconds = _seconds("RECONCILER_STATEMENT_SECONDS", 600)
+    config = _configure(endpoint)
+    if endpoint is None and environment.expect_host and _origin(environment.expect_host) != _origin(config.host):
+        message = f"The environment '{environment.name}' expects {environment.expect_host}, not {config.host}."
+        raise ReconcilerError(error(WRONG_TARGET, message, "Check DATABRICKS_HOST and --env."))
+    warehouse_id = config.warehouse_id or environment.warehouse_id
+    if not warehouse_id:
+        advice = "Set DATABRICKS_WAREHOUSE_ID, or warehouse_id in the environment file."
+        raise ReconcilerError(error("no-warehouse", "No SQL warehouse is configured.", advice))
+
+    impatient = Rest(Api(config))
+    config.retry_timeout_seconds, config.http_timeout_seconds = math.ceil(retry_seconds), _HTTP_TIMEOUT_SECONDS
+    api = Api(config)
+    rest = Rest(api)
+    try:
+        caller, metastore = _first_contact(impatient, rest), rest.metastore_id()
+    except UnityError as fault:
+        raise _cannot_connect(config.host, fault) from None
+    warehouse = Warehouse(api, warehouse_id, statement_seconds)
+    return Workspace(config.host, metastore, caller.name, Reader(rest, warehouse.query, caller), warehouse.write)
+
+
+def _configure(endpoint: Endpoint | None) -> Config:
+    settings: dict[str, Any] = {}
+    if endpoint is not None:
+        settings = {
+            "host": endpoint.host,
+            "token": endpoint.token,
+            "warehouse_id": endpoint.warehouse_id,
+            "auth_type": "pat",
+            "profile": "",
+            "http_adapter": _NoProxy(pool_maxsize=20),
+        }
+    elif os.environ.get("DATABRICKS_TOKEN") and not any(map(os.environ.get, _OTHER_CREDENTIALS)):
+        settings = {"auth_type": "pat"}  # a token alone never needs the default chain, which calls other services
+    try:
+        config = Config(product="governance-reconciler", product_version=__version__, **_FIRST_CONTACT, **settings)
+    except Exception as fault:  # the chain lets through whatever its parsers and subprocesses raise
+        cause = clean_message(fault).partition(", please check")[0]
+        message = f"No usable Databricks credentials: {cause}."
+        raise ReconcilerError(error("no-credentials", message, _HOW_TO_CONNECT)) from None
+    if not config.host:
+        raise ReconcilerError(error("no-credentials", "No Databricks host is configured.", _HOW_TO_CONNECT))
+    return config
+
+
+def _first_contact(impatient: Rest, patient: Rest) -> Caller:
+    try:
+        return impatient.caller()
+    except UnreachableError:
+        raise
+    except UnavailableError:
+        return patient.caller()  # it answers, so it is only busy
+
+
+def _cannot_connect(host: str, fault: UnityError) -> ReconcilerError:
+    if isinstance(fault, DeniedError):
+        message = f"{host} refused the credentials: {fault}."
+        return ReconcilerError(error("no-credentials", message, "Check that they are current and for this workspace."))
+    advice = "Check that DATABRICKS_HOST is a workspace with Unity Catalog, and that this machine can reach it."
+    return ReconcilerError(error("unreachable", f"Cannot reach a workspace at {host}: {fault}.", advice))
+
+
+def _origin(host: str) -> str:
+    parts = urlsplit(host if "://" in host else f"https://{host}")
+    return f"{parts.scheme}://{parts.netloc}".lower().removesuffix(":443")
+
+
+def _seconds(variable: str, default: float) -> float:
+    text = os.environ.get(variable) or str(default)
+    if not text.isascii() or not text.replace(".", "", 1).isdigit() or float(text) == 0:
+        raise ReconcilerError(error("bad-value", f"{variable} is {text!r}.", "Set it to a number of seconds above 0."))
+    return float(text)
+
+
+class _NoProxy(HTTPAdapter):
+    """Loopback traffic, and its token, must not go to a proxy named in the environment."""
+
+    def send(self, request: Any, *args: Any, **kwargs: Any) -> Any:
+        return super().send(request, *args, **{**kwargs, "proxies": {}})

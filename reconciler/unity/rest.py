@@ -1,0 +1,122 @@
+"""Reads over REST what information_schema does not have, or cannot be trusted for."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from reconciler.model.names import EVERYONE, FullName, fold
+from reconciler.model.privileges import normalise
+from reconciler.model.state import Binding, Grant, Signature
+from reconciler.unity.api import Api, Json, catalog_path
+from reconciler.unity.errors import UnityError
+
+_SCIM = "/api/2.0/preview/scim/v2"
+_APPLICATION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    name: str
+    principals: frozenset[str]  # folded: itself and the groups it is directly in
+
+    def is_among(self, *owners: str | None) -> bool:
+        return any(owner and fold(owner) in self.principals for owner in owners)
+
+
+class Rest:
+    """Has only reads."""
+
+    def __init__(self, api: Api) -> None:
+        self._get = api.get
+        self._items = api.items
+
+    def caller(self) -> Caller:
+        me = self._get(f"{_SCIM}/Me")
+        name = _required(me, "userName")
+        groups = [group["display"] for group in me.get("groups") or () if group.get("display")]
+        return Caller(name, frozenset(map(fold, (name, EVERYONE, *groups))))
+
+    def metastore_id(self) -> str:
+        return _required(self._get("/api/2.1/unity-catalog/current-metastore-assignment"), "metastore_id")
+
+    def metastore_owner(self) -> str | None:
+        return self._get("/api/2.1/unity-catalog/metastore_summary").get("owner")
+
+    def effective_grants(self, securable_type: str, name: object, principal: str | None = None) -> list[Grant]:
+        """Direct and inherited. Without MANAGE, READ METADATA or ownership, silently only the caller's own."""
+        path = catalog_path(f"effective-permissions/{securable_type}", name)
+        query = {"max_results": 0} | ({"principal": principal} if principal else {})
+        return [
+            Grant(
+                _required(assignment, "principal"),
+                normalise(_required(held, "privilege")),
+                _inherited_from(held, securable_type),
+            )
+            for assignment in self._items(path, "privilege_assignments", query)
+            for held in assignment.get("privileges") or ()
+        ]
+
+    def protections(self, table: FullName) -> dict[str | None, Binding]:
+        """Each mask under its folded column, and the row filter under None."""
+        info = self._get(catalog_path("tables", table))
+        found: dict[str | None, Binding] = {
+            fold(column["name"]): _binding(column["mask"], "using_column_names", "using_arguments")
+            for column in info.get("columns") or ()
+            if column.get("mask")
+        }
+        if row_filter := info.get("row_filter"):
+            found[None] = _binding(row_filter, "input_column_names", "input_arguments")
+        return found
+
+    def signature(self, function: FullName) -> Signature:
+        info = self._get(catalog_path("functions", function))
+        parameters = (info.get("input_params") or {}).get("parameters") or []
+        required = sum(parameter.get("parameter_default") is None for parameter in parameters)
+        return Signature(required, len(parameters), (info.get("full_data_type") or info.get("data_type") or "").lower())
+
+    def governed_tags(self) -> dict[str, frozenset[str]]:
+        return {
+            policy["tag_key"]: frozenset(value["name"] for value in policy.get("values") or ())
+            for policy in self._items("/api/2.1/tag-policies", "tag_policies")
+        }
+
+    def knows_principal(self, name: str) -> bool:
+        searches = [("Groups", "displayName", name)]
+        if "@" in name:
+            searches.insert(0, ("Users", "userName", name.lower()))
+        elif _APPLICATION_ID.fullmatch(name):
+            searches.insert(0, ("ServicePrincipals", "applicationId", name.lower()))
+        return any(self._search(*search) for search in searches)
+
+    def application_id(self, display_name: str) -> str | None:
+        found = self._search("ServicePrincipals", "displayName", display_name)
+        return next((principal.get("applicationId") for principal in found), None)
+
+    def _search(self, resource: str, attribute: str, value: str) -> list[Json]:
+        query = {"filter": f"{attribute} eq {json.dumps(value, ensure_ascii=False)}"}
+        return list(self._get(f"{_SCIM}/{resource}", query).get("Resources") or ())
+
+
+def _required(answer: Json, field: str) -> str:
+    value = answer.get(field)
+    if not isinstance(value, str) or not value:
+        raise UnityError(f"the workspace's answer has no {field}")
+    return value
+
+
+def _inherited_from(held: Json, securable_type: str) -> str | None:
+    level = str(held.get("inherited_from_type") or securable_type).lower()
+    return None if level == securable_type else level
+
+
+def _binding(info: Json, names_field: str, arguments_field: str) -> Binding:
+    # The list of names may leave constants out, and a binding with one must not pass for one without.
+    arguments: Iterable[str] = [
+        argument.get("column") or f"constant {argument.get('constant')}" for argument in info.get(arguments_field) or ()
+    ]
+    try:
+        function = FullName.parse(_required(info, "function_name"))
+    except ValueError as fault:
+        raise UnityError(f"a mask or filter cannot be understood: {fault}") from None
+    return Binding(function, tuple(arguments or info.get(names_field) or ()))

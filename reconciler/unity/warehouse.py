@@ -1,0 +1,170 @@
+"""Runs one statement on a SQL warehouse: polls to its end or its deadline, and reads the whole result or fails."""
+
+import random
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from urllib.parse import quote
+
+import requests
+import structlog
+
+from reconciler.unity.api import Api, Json, clean_message, retrying_read
+from reconciler.unity.errors import DeniedError, NotFoundError, NoWarehouseError, UnavailableError, UnityError
+
+Row = list[str | None]
+
+_STATEMENTS = "/api/2.0/sql/statements"
+_WAIT = "10s"  # well under the HTTP timeout, so a slow statement is polled rather than lost
+_CANCEL_SECONDS = 30
+_LINK_TIMEOUT_SECONDS = 60
+_LINK_ATTEMPTS = 3
+_CONFLICT_ATTEMPTS = 4
+_WAREHOUSE_STARTING = re.compile(r"could not be processed by the warehouse|Cannot create the resource", re.IGNORECASE)
+_CONFLICT = re.compile(r"DELTA_METADATA_CHANGED|MetadataChangedException|DELTA_CONCURRENT")
+_TOO_LARGE = re.compile(r"inline|too much data|byte limit|result size", re.IGNORECASE)
+
+log = structlog.get_logger()
+
+
+class StatementError(UnityError):
+    """The statement ran and failed."""
+
+    @property
+    def too_large(self) -> bool:
+        return _TOO_LARGE.search(str(self)) is not None
+
+
+class Warehouse:
+    def __init__(self, api: Api, warehouse_id: str, deadline_seconds: float) -> None:
+        self._api = api
+        self._id = warehouse_id
+        self._deadline_seconds = deadline_seconds
+
+    def write(self, statement: str) -> None:
+        """Raises UnavailableError when it is not known whether the statement ran."""
+        self._run({"statement": statement})
+
+    def query(self, statement: str, parameters: Mapping[str, str]) -> list[Row]:
+        bound = [{"name": name, "value": value} for name, value in parameters.items()]
+        request = {"statement": statement, "parameters": bound, "format": "JSON_ARRAY"}
+        try:
+            return self._read({**request, "disposition": "INLINE"})
+        except StatementError as fault:
+            if not fault.too_large:
+                raise
+            try:
+                return self._read({**request, "disposition": "EXTERNAL_LINKS"})
+            except UnityError:
+                raise fault from None  # links can be switched off; the caller may ask for less
+
+    def _read(self, request: Json) -> list[Row]:
+        answer = retrying_read(lambda: self._run(request))
+        manifest = answer.get("manifest") or {}
+        if manifest.get("truncated"):
+            raise UnityError("the result was truncated")
+        rows = [row for chunk in self._chunks(answer) for row in chunk]
+        if len(rows) != int(manifest.get("total_row_count", len(rows))):
+            raise UnityError(f"the result was cut short: {len(rows)} of {manifest['total_row_count']} rows came")
+        return rows
+
+    def _run(self, request: Json) -> Json:
+        deadline = time.monotonic() + self._deadline_seconds
+        conflicts = 0
+        pauses = _pauses(first=0.5, longest=10)
+        while True:
+            try:
+                return self._finished(self._submit(request), deadline)
+            except UnityError as fault:
+                conflict = _CONFLICT.search(str(fault)) is not None
+                conflicts += conflict
+                passing = conflict or _WAREHOUSE_STARTING.search(str(fault))
+                if not passing or conflicts == _CONFLICT_ATTEMPTS or time.monotonic() >= deadline:
+                    raise
+                log.info("retrying statement", reason=str(fault))
+                time.sleep(next(pauses))
+
+    def _submit(self, request: Json) -> Json:
+        log.debug("statement", statement=request["statement"])
+        body = {**request, "warehouse_id": self._id, "wait_timeout": _WAIT, "on_wait_timeout": "CONTINUE"}
+        try:
+            return self._api.post(_STATEMENTS, body)
+        except UnavailableError:
+            raise
+        except UnityError as fault:
+            about_warehouse = isinstance(fault, NotFoundError | DeniedError) or self._id in str(fault)
+            if about_warehouse and not _WAREHOUSE_STARTING.search(str(fault)):
+                raise NoWarehouseError(f"the warehouse {self._id} cannot be used: {fault}") from None
+            raise
+
+    def _finished(self, answer: Json, deadline: float) -> Json:
+        try:
+            answer = self._poll(answer, deadline)
+            timed_out = _is_running(answer)
+            if timed_out:
+                # Ceasing to poll does not cancel, and a cancel can lose the race.
+                with suppress(UnityError):
+                    self._api.post(f"{_path(answer)}/cancel", {})
+                answer = self._poll(answer, time.monotonic() + min(_CANCEL_SECONDS, self._deadline_seconds))
+        except UnityError as fault:
+            raise UnavailableError(f"the statement's state could not be read: {fault}") from None
+        status = answer.get("status") or {}
+        if status.get("state") == "SUCCEEDED":
+            return answer
+        if status.get("state") == "FAILED":
+            raise StatementError(clean_message((status.get("error") or {}).get("message", "the statement failed")))
+        if timed_out:
+            raise UnavailableError(f"the statement did not finish in {self._deadline_seconds:g} seconds")
+        raise UnavailableError(f"the statement ended as {status.get('state')}")
+
+    def _poll(self, answer: Json, deadline: float) -> Json:
+        pauses = _pauses(first=0.05, longest=5)
+        while _is_running(answer) and (left := deadline - time.monotonic()) > 0:
+            time.sleep(min(next(pauses), left))
+            answer = self._api.get(_path(answer))
+        return answer
+
+    def _chunks(self, answer: Json) -> Iterator[list[Row]]:
+        chunk, index = answer.get("result") or {}, 0
+        while True:
+            links = chunk.get("external_links") or []
+            yield from map(_download, links)
+            yield chunk.get("data_array") or []
+            following = (links[-1] if links else chunk).get("next_chunk_index")
+            if following is None:
+                return
+            if following <= index:
+                raise UnityError("the result repeats a chunk")
+            index = following
+            chunk = self._api.get(f"{_path(answer)}/result/chunks/{index}")
+
+
+def _path(answer: Json) -> str:
+    return f"{_STATEMENTS}/{quote(str(answer.get('statement_id')), safe='')}"
+
+
+def _is_running(answer: Json) -> bool:
+    return (answer.get("status") or {}).get("state") in ("PENDING", "RUNNING")
+
+
+def _pauses(first: float, longest: float) -> Iterator[float]:
+    pause = first
+    while True:
+        yield pause * random.uniform(0.8, 1.2)
+        pause = min(pause * 2, longest)
+
+
+def _download(link: Json) -> list[Row]:
+    """Outside the SDK, since cloud storage must not get our token. The link is a secret, so errors leave it out."""
+    pauses = _pauses(first=0.5, longest=5)
+    for attempt in range(_LINK_ATTEMPTS):
+        if attempt:
+            time.sleep(next(pauses))
+        with suppress(requests.RequestException):
+            response = requests.get(
+                link["external_link"], headers=link.get("http_headers"), timeout=_LINK_TIMEOUT_SECONDS
+            )
+            response.raise_for_status()
+            return list(response.json())
+    raise UnavailableError("a part of the result could not be downloaded")
