@@ -1,0 +1,13 @@
+# yaml-language-server: $schema=../../schemas/environment.schema.json
+name: prod
+adapter: databricks
+parameters:
+  reconciler:
+    # Only checked, never used to connect: the host comes from DATABRICKS_HOST or a profile.
+    expect_host: https://example.cloud.databricks.com
+    catalogs: {main: prod_main}
+    principals: {analysts: prod-analysts}
+    identities:
+      reader: [governance-readers]
+      standard: [governance-writers]
+      elevated: [governance-admins]

@@ -1,0 +1,49 @@
+-- Fills the local sandbox with what the shop's pipelines and admins would have made. No table is governed yet.
+
+CREATE USER `analyst@example.com`;
+CREATE USER `agent@example.com`;
+CREATE USER `engineer@example.com`;
+CREATE USER `marketer@example.com`;
+CREATE GROUP `analysts` WITH USER `analyst@example.com`;
+CREATE GROUP `support` WITH USER `agent@example.com`;
+CREATE GROUP `data-engineers` WITH USER `engineer@example.com`;
+CREATE GROUP `marketing` WITH USER `marketer@example.com`;
+CREATE GROUP `pii-readers` WITH GROUP `support`;
+CREATE GROUP `eu-staff` WITH GROUP `support`, `data-engineers`;
+
+CREATE CATALOG main;
+CREATE SCHEMA main.bronze;
+CREATE SCHEMA main.silver;
+CREATE SCHEMA main.gold;
+CREATE SCHEMA main.security;
+GRANT USE CATALOG ON CATALOG main TO `account users`;
+GRANT USE SCHEMA ON SCHEMA main.bronze TO `data-engineers`;
+GRANT USE SCHEMA ON SCHEMA main.silver TO `account users`;
+GRANT USE SCHEMA ON SCHEMA main.gold TO `account users`;
+
+CREATE FUNCTION main.security.mask_email(value STRING) RETURNS STRING
+RETURN CASE WHEN is_account_group_member('pii-readers') THEN value ELSE concat('***@', split_part(value, '@', 2)) END;
+
+CREATE FUNCTION main.security.redact(value STRING) RETURNS STRING
+RETURN CASE WHEN is_account_group_member('pii-readers') THEN value ELSE '***' END;
+
+CREATE FUNCTION main.security.region_filter(region STRING) RETURNS BOOLEAN
+RETURN region <> 'EU' OR is_account_group_member('eu-staff');
+
+CREATE TABLE main.bronze.b_customers (payload STRING, loaded_at TIMESTAMP);
+CREATE TABLE main.bronze.b_orders (payload STRING, loaded_at TIMESTAMP);
+CREATE TABLE main.silver.s_customers (customer_id BIGINT, email STRING, phone STRING, region STRING);
+CREATE TABLE main.silver.s_orders (
+  order_id BIGINT, customer_id BIGINT, ordered_on DATE, amount DECIMAL(12, 2), status STRING
+);
+CREATE VIEW main.gold.g_daily_revenue AS
+SELECT ordered_on, sum(amount) AS revenue FROM main.silver.s_orders WHERE status = 'paid' GROUP BY ordered_on;
+
+INSERT INTO main.silver.s_customers VALUES
+  (1, 'customer1@example.com', '+1 202 555 0101', 'US'),
+  (2, 'customer2@example.org', '+1 202 555 0102', 'US'),
+  (3, 'customer3@example.net', NULL, 'EU');
+INSERT INTO main.silver.s_orders VALUES
+  (1001, 1, DATE '2026-11-02', 59.90, 'paid'),
+  (1002, 3, DATE '2026-11-02', 120.00, 'paid'),
+  (1003, 2, DATE '2026-11-03', 15.50, 'open');

@@ -1,0 +1,139 @@
+"""Lets through only what was approved. Pure: it compares a saved plan with one made just now."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from reconciler.applying.holds import Holds
+from reconciler.model.changes import Change, Lane, Phase
+from reconciler.model.contract import Environment
+from reconciler.model.findings import Finding, Level, RefusedError, error
+from reconciler.model.names import FullName, fold
+from reconciler.model.plan import WRONG_TARGET, Comparison, Outcome, Status, Target
+from reconciler.model.privileges import ALL_PRIVILEGES, SELECT
+from reconciler.model.state import LiveState
+from reconciler.planning.kinds import in_effect
+from reconciler.planning.kinds.grant import EVER_NEEDED
+
+_PLAN_AGAIN = "Make a new plan, and have that one approved."
+
+
+@dataclass(frozen=True, slots=True)
+class Admitted:
+    to_run: tuple[Change, ...]  # from the fresh plan: nothing in the file becomes SQL
+    settled: tuple[Outcome, ...]  # the rest of the saved plan
+
+
+def check_approval(saved: Comparison, digest: str, approved: str | None, lane: Lane) -> None:
+    """What can be refused from the file alone."""
+    if approved is not None and approved.strip().lower().removeprefix("sha256:") != digest.removeprefix("sha256:"):
+        message = f"The approval is for {approved!r}, which is not this plan's digest."
+        raise RefusedError(error("wrong-digest", message, "Review this plan with `reconciler show`, and approve it."))
+    for change in saved.enforced:
+        if change.lane is Lane.STANDARD and change.always_elevated:
+            raise RefusedError(_refusal(change, "is in the standard lane, so the plan was edited", "edited-plan"))
+    if saved.blockers:
+        raise RefusedError(*saved.blockers)
+    if approved is None and lane is Lane.ELEVATED and saved.elevated:
+        message = f"The plan has {len(saved.elevated)} elevated change(s), and no approval."
+        advice = "Review it with `reconciler show` and pass --approve DIGEST, or apply the rest with --lane standard."
+        raise RefusedError(error("no-approval", message, advice))
+
+
+def check_environment(saved: Comparison, environment: Environment, lane: Lane) -> None:
+    if environment.approval != "digest" and lane is Lane.ELEVATED and saved.elevated:
+        message = f"The environment asks for approval via {environment.approval}, which this version cannot verify."
+        raise RefusedError(error("no-approval", message, "Set approval: {via: digest}, or use --lane standard."))
+
+
+def check_target(planned: Target, actual: Target) -> None:
+    if planned != actual:
+        message = f"The plan was made for {planned}, but this is {actual}."
+        raise RefusedError(error(WRONG_TARGET, message, "Aim apply as plan was aimed: --env, --sandbox, the host."))
+
+
+def grants_kept_by(saved: Comparison) -> dict[FullName, frozenset[tuple[str, str]]]:
+    """Revokes that the plan held back because its maker needs the grant. Another caller would not know to."""
+    kept = defaultdict(set)
+    for change in saved.changes:
+        if change.phase is Phase.REVOKE and not change.enforced and change.before in EVER_NEEDED:
+            kept[change.securable].add((fold(change.key or ""), str(change.before)))
+    return {name: frozenset(grants) for name, grants in kept.items()}
+
+
+def admit(saved: Comparison, fresh: Comparison, live: LiveState, lane: Lane) -> Admitted:
+    """`fresh` covers the tables that the saved plan touches. Raises RefusedError if the plan no longer fits."""
+    planned = {change.effect: change for change in saved.enforced}
+    refusals = list(fresh.blockers)
+    to_run = []
+    for change in fresh.enforced:
+        recorded = planned.get(change.effect)
+        if lane is Lane.STANDARD and Lane.ELEVATED in (change.lane, recorded and recorded.lane):
+            continue
+        if recorded is None:
+            refusals.append(_refusal(change, "is now needed, and the plan does not have it so"))
+        elif recorded.lane is Lane.STANDARD and change.lane is Lane.ELEVATED:
+            refusals.append(_refusal(change, "is elevated for this caller, and the approval does not cover it"))
+        else:
+            to_run.append(change)
+
+    running = {change.effect for change in to_run}
+    now = {change.effect: change for change in fresh.changes}
+    settled = [
+        _not_run(change, now.get(change.effect), live, lane) for change in saved.changes if change.effect not in running
+    ]
+    if lane is Lane.ELEVATED:
+        refusals += _grown_context(saved, fresh)
+        refusals += _openings_left_bare(saved, to_run, live)
+    if refusals:
+        raise RefusedError(*refusals)
+    return Admitted(tuple(to_run), tuple(settled))
+
+
+def _not_run(change: Change, fresh: Change | None, live: LiveState, lane: Lane) -> Outcome:
+    if not change.enforced:
+        return Outcome(change, Status.HELD, change.reason or "validate_only")
+    if lane is Lane.STANDARD and (change.lane is Lane.ELEVATED or fresh is not None):
+        return Outcome(change, Status.PENDING, "needs approval")
+    if change.securable in live.unseen:
+        return Outcome(change, Status.HELD, "the table could not be checked")
+    if fresh is not None:
+        return Outcome(fresh, Status.HELD, fresh.reason or "validate_only")
+    table = live.tables.get(change.securable)
+    return Outcome(change, Status.SKIPPED, "already so" if table and in_effect(change, table) else "no longer needed")
+
+
+def _grown_context(saved: Comparison, fresh: Comparison) -> Iterator[Finding]:
+    """Whoever approved lifting a mask did so for the readers of that day."""
+    granted = {(c.securable, fold(c.key or ""), c.after) for c in saved.enforced if c.phase is Phase.GRANT}
+    for name, grants in fresh.context.items():
+        known = {(grant.identity, grant.inherited_from) for grant in saved.context.get(name, ())}
+        for grant in grants:
+            by_the_plan = grant.inherited_from is None and (name, *grant.identity) in granted
+            if (grant.identity, grant.inherited_from) not in known and not by_the_plan:
+                message = (
+                    f"The plan replaces or removes protection on {name}, "
+                    f"and '{grant.principal}' has gained {grant.privilege} there since it was made."
+                )
+                yield Finding("stale-plan", Level.ERROR, message, _PLAN_AGAIN, name, blocking=True)
+
+
+def _openings_left_bare(saved: Comparison, to_run: list[Change], live: LiveState) -> Iterator[Finding]:
+    """A grant approved together with a mask must not go ahead because the contracts have since dropped the mask."""
+    running = {change.effect for change in to_run}
+    holds = Holds(live.views)
+    for change in saved.elevated:
+        if change.effect in running or change.securable in live.missing or change.securable in live.unseen:
+            continue
+        table = live.tables.get(change.securable)
+        keeps_readers_out = change.phase is not Phase.REVOKE or change.before in (SELECT, ALL_PRIVILEGES)
+        if keeps_readers_out and not (table and in_effect(change, table)):
+            holds.add(change)
+    for change in to_run:
+        if change.lane is Lane.ELEVATED and change.phase > Phase.PROTECT and (bare := holds.on(change)):
+            yield _refusal(change, f"was approved together with the {bare.subject} on {bare.securable}, now left out")
+
+
+def _refusal(change: Change, why: str, code: str = "stale-plan") -> Finding:
+    message = f"{change.securable}: the {change.subject} ({change.action}) {why}."
+    return Finding(code, Level.ERROR, message, _PLAN_AGAIN, change.securable, change.column, change.source, True)

@@ -1,0 +1,114 @@
+"""The command line: its commands, and the one place where errors become output and exit codes."""
+
+import io
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Annotated, NoReturn
+
+import structlog
+import typer
+
+from reconciler import __version__
+from reconciler.cli import applying, offline, planning, sandbox
+from reconciler.cli.demo import run_demo
+from reconciler.cli.options import ExitCode, Format
+from reconciler.cli.output import configure_logs, emit
+from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, error
+from reconciler.planning.documents import new_document
+from reconciler.reports import findings, terminal
+
+log = structlog.get_logger()
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+sandbox_app = typer.Typer(help="A local stand-in for a workspace, to rehearse on.", rich_markup_mode=None)
+
+app.command()(offline.validate)
+app.command()(offline.validate_bundle)
+app.command()(offline.render)
+app.command()(planning.plan)
+app.command()(offline.show)
+app.command()(applying.apply)
+app.command()(planning.drift)
+sandbox_app.command()(sandbox.sql)
+sandbox_app.command()(sandbox.serve)
+app.add_typer(sandbox_app, name="sandbox")
+
+
+@app.command()
+def demo() -> ExitCode:
+    """Plan, apply, tamper, find the drift and repair it, on a temporary copy of the example project."""
+    return run_demo(main)
+
+
+@app.callback(invoke_without_command=True)
+def _common(
+    context: typer.Context,
+    log_format: Annotated[Format, typer.Option(help="Of the log on stderr.")] = Format.TEXT,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Log every request and statement.")] = False,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Keep Unity Catalog's descriptions, tags, grants, masks and row filters in step with YAML contracts.
+
+    Exit codes: 0 done or in sync; 1 bad input, a failed write, or could not check; 2 drift; 3 apply refused.
+    """
+    configure_logs(log_format, verbose)
+    if version or context.invoked_subcommand is None:
+        print(f"reconciler {__version__}" if version else context.get_help())
+        raise typer.Exit(ExitCode.OK if version else ExitCode.FAILED)
+
+
+def main(arguments: Sequence[str]) -> int:
+    """Runs one command line and returns its exit code."""
+    as_json = "--format=json" in arguments or ("--format", "json") in pairwise(arguments)
+    output = Format.JSON if as_json else Format.TEXT
+    try:
+        return int(app(_log_options_first(arguments), prog_name="reconciler", standalone_mode=False) or 0)
+    except RefusedError as refusal:
+        _report(output, refusal.findings, "Refused: nothing was written.")
+        return ExitCode.REFUSED
+    except ReconcilerError as fault:
+        errors = sum(finding.level is Level.ERROR for finding in fault.findings)
+        _report(output, fault.findings, f"{errors} errors." if errors > 1 else None)
+    except typer.TyperException as fault:
+        _report(output, [error("usage", fault.format_message(), "See --help.")])
+    except BrokenPipeError:
+        raise
+    except Exception as fault:
+        log.debug("internal error", traceback=traceback.format_exc())
+        message = f"Unexpected {type(fault).__name__}: {fault}"
+        _report(output, [error("internal", message, "Please report this, with the output of --verbose.")])
+    return ExitCode.FAILED
+
+
+def run() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        code = main(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Whoever was reading has gone; keep Python from complaining at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = ExitCode.FAILED
+    sys.exit(code)
+
+
+def _log_options_first(arguments: Sequence[str]) -> list[str]:
+    """Lets the log options stand after the command too."""
+    first: list[str] = []
+    rest: list[str] = []
+    for before, argument in pairwise(["", *arguments]):
+        about_logs = argument == "--verbose" or argument.startswith("--log-format") or before == "--log-format"
+        (first if about_logs and "--" not in rest else rest).append(argument)
+    return first + rest
+
+
+def _report(output: Format, found: Sequence[Finding], verdict: str | None = None) -> None:
+    if output is Format.JSON:
+        emit(output, new_document("error", found), [])
+    else:
+        terminal.show([*findings.standalone(found), *([[(verdict, "bold red")]] if verdict else [])], sys.stderr)

@@ -1,0 +1,104 @@
+"""The commands that need no workspace: validate, validate-bundle, render and show."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reconciler.cli.options import DEFAULT_PATHS, Env, ExitCode, Format, Output, Paths, UnusedSandboxFile
+from reconciler.cli.output import emit
+from reconciler.cli.planning import today
+from reconciler.contracts import Contracts, load
+from reconciler.model.findings import ReconcilerError
+from reconciler.model.state import TableType
+from reconciler.planning import documents, plan_file
+from reconciler.planning.declared import declared_changes
+from reconciler.reports import findings, terminal, text
+from reconciler.reports.changes import grouped
+from reconciler.reports.script import script
+from reconciler.unity import ddl
+
+
+def validate(
+    paths: Paths = None, env: Env = None, output: Output = Format.TEXT, _: UnusedSandboxFile = None
+) -> ExitCode:
+    """Check contract files, offline. Reports every error at once."""
+    contracts = load(paths or DEFAULT_PATHS, env)
+    bundles = [
+        {
+            "securable": str(each.name),
+            "source": str(each.source),
+            "operations": each.operations,
+            "metadata": each.metadata,
+        }
+        for each in contracts.tables
+    ]
+    document = documents.new_document(
+        "validate", contracts.findings, environment=contracts.environment.name, bundles=bundles
+    )
+    emit(output, document, _validated(contracts))
+    return ExitCode.OK
+
+
+def validate_bundle(
+    prefix: Annotated[str, typer.Argument(metavar="PREFIX", help="The bundle's path, less .access.yaml and the like.")],
+    env: Env = None,
+    output: Output = Format.TEXT,
+    _: UnusedSandboxFile = None,
+) -> ExitCode:
+    """Check one bundle, offline."""
+    return validate([prefix], env, output)
+
+
+def render(paths: Paths = None, env: Env = None, output: Output = Format.TEXT, _: UnusedSandboxFile = None) -> ExitCode:
+    """Print the SQL for everything declared, offline, in the forms that plain tables take."""
+    contracts = load(paths or DEFAULT_PATHS, env)
+    changes = declared_changes(contracts.tables, contracts.environment, today())
+    statements = [
+        (str(name), ddl.statement(batch, TableType.TABLE))
+        for name, own in grouped(changes, lambda change: change.securable).items()
+        for batch in ddl.batches(own, TableType.TABLE)
+    ]
+    environment = contracts.environment.name
+    if output is Format.JSON:
+        listed = [{"securable": name, "statement": statement} for name, statement in statements]
+        emit(
+            output, documents.new_document("render", contracts.findings, environment=environment, statements=listed), []
+        )
+    else:
+        terminal.show(findings.standalone(contracts.findings), sys.stderr)
+        sys.stdout.write(script(statements, environment))
+    return ExitCode.OK
+
+
+def show(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A saved plan, or any saved JSON output.")],
+    output: Output = Format.TEXT,
+    _: UnusedSandboxFile = None,
+) -> ExitCode:
+    """Draw a saved plan or report, offline."""
+    document = plan_file.read(file)
+    # A reviewer must never see one plan's changes above another plan's digest.
+    if document["type"] in ("plan", "drift") and (edited := plan_file.edit_found_in(document, file)):
+        raise ReconcilerError(edited)
+    emit(output, document, _drawn(document))
+    return ExitCode.OK
+
+
+def _validated(contracts: Contracts) -> Iterator[terminal.Line]:
+    yield from findings.standalone(contracts.findings)
+    environment = f" for environment {name}" if (name := contracts.environment.name) else ""
+    yield [(f"Valid: {findings.count(len(contracts.tables), 'bundle')}{environment}.", "bold green")]
+
+
+def _drawn(document: documents.Document) -> Iterator[terminal.Line]:
+    match document["type"]:
+        case "plan":
+            return text.plan_lines(documents.decode_plan(document), document["digest"])
+        case "drift":
+            return text.drift_lines(documents.decode_plan(document))
+        case "apply":
+            return text.result_lines(documents.decode_result(document))
+    return findings.standalone(documents.decode_findings(document))

@@ -1,0 +1,35 @@
+"""The arguments and exit codes that commands share."""
+
+from enum import IntEnum, StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DEFAULT_PATHS = ("contracts",)
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    FAILED = 1
+    DIFFERENCES = 2
+    REFUSED = 3
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+Paths = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[PATH]...", help="A project, folder, bundle prefix or file. Default: contracts."),
+]
+Env = Annotated[str | None, typer.Option("--env", metavar="NAME", help="The environment. Default: the project's.")]
+Output = Annotated[Format, typer.Option("--format", help="json prints exactly one document on stdout.")]
+SandboxFile = Annotated[
+    Path | None,
+    typer.Option("--sandbox", metavar="FILE", help="Use this local sandbox, whatever the environment says."),
+]
+# Offline commands take it too, so that one set of flags serves a whole script.
+UnusedSandboxFile = Annotated[Path | None, typer.Option("--sandbox", hidden=True)]

@@ -1,0 +1,119 @@
+"""`reconciler plan` and `reconciler drift`. They are handed the reader, and nothing that writes."""
+
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, date, datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from reconciler.cli.options import DEFAULT_PATHS, Env, ExitCode, Format, Output, Paths, SandboxFile
+from reconciler.cli.output import emit
+from reconciler.cli.target import open_target
+from reconciler.contracts import Contracts, load
+from reconciler.model.findings import Level, ReconcilerError
+from reconciler.model.plan import Comparison, Inputs, Plan
+from reconciler.planning import plan_file
+from reconciler.planning.compare import bad_input, compare
+from reconciler.planning.documents import encode_plan
+from reconciler.planning.drift import as_drift, differences
+from reconciler.reports import terminal, text
+
+if TYPE_CHECKING:
+    from reconciler.unity.reader import Reader
+
+
+class Adapter(StrEnum):
+    DATABRICKS = "databricks"
+
+
+class FailOn(StrEnum):
+    WARNING = "warning"
+    ERROR = "error"
+
+
+def plan(
+    paths: Paths = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the plan, for review and apply.")] = None,
+    detailed_exitcode: Annotated[
+        bool, typer.Option("--detailed-exitcode", help="Exit 2 if changes are pending, and 3 if apply would refuse.")
+    ] = False,
+    env: Env = None,
+    sandbox: SandboxFile = None,
+    output: Output = Format.TEXT,
+    _: Annotated[Adapter | None, typer.Option("--adapter", help="Accepted for ContractForge's scripts.")] = None,
+) -> ExitCode:
+    """Show what would change to make Unity Catalog match the contracts. Writes nothing to it."""
+    made = make_plan(paths or DEFAULT_PATHS, env, sandbox)
+    comparison, document = made.comparison, encode_plan(made, "plan")
+    if out is not None:
+        plan_file.save(document, out)
+    emit(output, document, text.plan_lines(made, document["digest"]))
+    if output is Format.TEXT and comparison.enforced and not comparison.blockers:
+        terminal.show([[_next_step(out, sandbox, document["digest"] if comparison.elevated else None)]], sys.stdout)
+    if detailed_exitcode and comparison.blockers:
+        return ExitCode.REFUSED
+    if not comparison.complete:
+        return ExitCode.FAILED
+    return ExitCode.DIFFERENCES if detailed_exitcode and comparison.enforced else ExitCode.OK
+
+
+def drift(
+    paths: Paths = None,
+    fail_on: Annotated[FailOn, typer.Option(help="The lowest level of drift that exits 2.")] = FailOn.WARNING,
+    env: Env = None,
+    sandbox: SandboxFile = None,
+    output: Output = Format.TEXT,
+) -> ExitCode:
+    """Report where Unity Catalog differs from the contracts. Writes nothing to it."""
+    compared = _compare_with_target(paths or DEFAULT_PATHS, env, sandbox)
+    report = replace(compared, comparison=as_drift(compared.comparison))
+    emit(output, encode_plan(report, "drift"), text.drift_lines(report))
+    if not report.comparison.complete or bad_input(compared.comparison):
+        return ExitCode.FAILED
+    failing = any(finding.level.rank >= Level(fail_on).rank for finding in differences(report.comparison))
+    return ExitCode.DIFFERENCES if failing else ExitCode.OK
+
+
+def make_plan(paths: Sequence[str], env: str | None, sandbox: Path | None) -> Plan:
+    made = _compare_with_target(paths, env, sandbox)
+    if errors := bad_input(made.comparison):
+        raise ReconcilerError(*errors)
+    return made
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
+def _compare_with_target(paths: Sequence[str], env: str | None, sandbox: Path | None) -> Plan:
+    contracts = load(paths, env)
+    with open_target(contracts.environment, sandbox) as opened:
+        comparison = _compare(contracts, opened.workspace.reader)
+    return Plan(opened.target, opened.connection, Inputs(tuple(paths), _commit_of(Path(paths[0]))), comparison)
+
+
+def _compare(contracts: Contracts, reader: "Reader") -> Comparison:
+    governed = [contract for contract in contracts.tables if contract.declares_anything]
+    comparison = compare(governed, reader.read(governed), contracts.environment, today())
+    return replace(comparison, findings=(*comparison.findings, *contracts.findings))
+
+
+def _commit_of(path: Path) -> str | None:
+    command = ["git", "-C", str(path if path.is_dir() else path.parent), "rev-parse", "--verify", "HEAD"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, timeout=10, check=True).stdout.strip()
+    except (OSError, subprocess.SubprocessError):
+        return None
+
+
+def _next_step(out: Path | None, sandbox: Path | None, digest: str | None) -> str:
+    if out is None:
+        return "Save it with --out FILE to apply it."
+    flags = [*(["--sandbox", str(sandbox)] if sandbox else []), *(["--approve", digest] if digest else [])]
+    return f"To apply: {shlex.join(['reconciler', 'apply', str(out), *flags])}"

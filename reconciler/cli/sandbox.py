@@ -1,0 +1,111 @@
+"""`reconciler sandbox sql` and `reconciler sandbox serve`."""
+
+import json
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from reconciler.cli.options import ExitCode, Format, Output
+from reconciler.cli.output import emit
+from reconciler.cli.signals import stopping_on_signals
+from reconciler.model.findings import ReconcilerError, Source, error
+from reconciler.reports.findings import count
+from reconciler.reports.terminal import Line, escape
+
+if TYPE_CHECKING:
+    from reconciler.sandbox import Result, Sandbox
+
+_File = Annotated[Path, typer.Option("--sandbox", metavar="FILE", help="The sandbox file.")]
+_Caller = Annotated[str | None, typer.Option("--as", metavar="PRINCIPAL", help="Who is calling. Default: the admin.")]
+
+
+def sql(
+    sandbox: _File,
+    statements: Annotated[str | None, typer.Argument(metavar="[STATEMENTS]", help="Separated by semicolons.")] = None,
+    file: Annotated[Path | None, typer.Option("--file", metavar="SQL", help="Read the statements from a file.")] = None,
+    caller: _Caller = None,
+    output: Output = Format.TEXT,
+) -> ExitCode:
+    """Run statements, and print the last one's rows. Makes the sandbox file if it is new."""
+    if (statements is None) == (file is None):
+        raise ReconcilerError(
+            error("usage", "Give either statements or --file.", "See `reconciler sandbox sql --help`.")
+        )
+    result = run_script(sandbox, read_script(file) if file else statements or "", str(file) if file else None, caller)
+    emit(output, [dict(zip(result.columns, row, strict=True)) for row in result.rows], _table(result, sandbox))
+    return ExitCode.OK
+
+
+def serve(
+    sandbox: _File,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 0,
+    caller: _Caller = None,
+    log: Annotated[Path | None, typer.Option(metavar="FILE", help="Gets a JSON line for each request.")] = None,
+) -> ExitCode:
+    """Serve the sandbox on loopback until stopped. First prints its host, token and warehouse id as JSON."""
+    from reconciler.sandbox import Server
+
+    stop = threading.Event()
+    with (
+        open_sandbox(sandbox) as opened,
+        stopping_on_signals(stop),
+        Server(opened, port=port, caller=caller, log=log) as server,
+    ):
+        sys.stdout.write(json.dumps({"host": server.host, "token": server.token, "warehouse_id": server.warehouse_id}))
+        print(flush=True)
+        stop.wait()
+    return ExitCode.OK
+
+
+@contextmanager
+def open_sandbox(path: Path, *, create: bool = False, script_name: str | None = None) -> Iterator["Sandbox"]:
+    from reconciler.sandbox import Sandbox, SandboxError  # DuckDB and sqlglot are slow to import
+
+    if not create and not os.path.lexists(path):
+        advice = f"Make it with `reconciler sandbox sql --sandbox {path} --file SEED.sql`."
+        raise ReconcilerError(error("sandbox", f"There is no sandbox at {path}.", advice))
+    try:
+        with Sandbox.open(path, create=create) as sandbox:
+            yield sandbox
+    except SandboxError as fault:
+        source = Source(script_name, fault.line) if script_name and fault.line else None
+        raise ReconcilerError(error("sandbox", str(fault), None, source)) from None
+
+
+def run_script(path: Path, script: str, script_name: str | None, caller: str | None) -> "Result":
+    """A script that fails leaves no new file behind."""
+    is_new = not os.path.lexists(path)
+    try:
+        with open_sandbox(path, create=True, script_name=script_name) as sandbox:
+            return sandbox.run_script(script, caller=caller)
+    except BaseException:
+        if is_new and os.path.lexists(path):
+            path.unlink()
+        raise
+
+
+def read_script(path: Path) -> str:
+    try:
+        return path.read_bytes().decode("utf-8-sig")
+    except (OSError, UnicodeDecodeError) as fault:
+        why = fault.strerror if isinstance(fault, OSError) else "it is not UTF-8"
+        message = f"The SQL file {path} cannot be read: {why}."
+        raise ReconcilerError(error("unreadable-file", message, "Check its path and encoding.")) from None
+
+
+def _table(result: "Result", path: Path) -> Iterator[Line]:
+    rows = [list(map(_cell, row)) for row in (result.columns, *result.rows)] if result.columns else []
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for index, row in enumerate(rows):
+        yield [("  ".join(map(str.ljust, row, widths)).rstrip(), "" if index else "bold")]
+    yield [(f"{count(len(result.rows), 'row') + ' from' if rows else 'Done in'} sandbox {path}.", "dim")]
+
+
+def _cell(value: object) -> str:
+    return "NULL" if value is None else escape(value if isinstance(value, str) else json.dumps(value))

@@ -1,0 +1,32 @@
+"""Turns Ctrl-C and SIGTERM into a request to stop."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+@contextmanager
+def stopping_on_signals(stop: threading.Event) -> Iterator[None]:
+    """A second signal acts as usual."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = {number: signal.getsignal(number) for number in _SIGNALS}
+
+    def restore() -> None:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+    def request_stop(*_: object) -> None:
+        restore()
+        stop.set()
+
+    for number in _SIGNALS:
+        signal.signal(number, request_stop)
+    try:
+        yield
+    finally:
+        restore()

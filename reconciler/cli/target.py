@@ -1,0 +1,67 @@
+"""Opens the workspace or the sandbox that a command is aimed at. Both are then reached in the same way."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import structlog
+
+from reconciler.cli.sandbox import open_sandbox, read_script, run_script
+from reconciler.model.contract import Environment
+from reconciler.model.findings import ReconcilerError, error
+from reconciler.model.plan import Connection, Target
+from reconciler.unity.errors import NoWarehouseError
+
+if TYPE_CHECKING:
+    from reconciler.unity.connection import Workspace
+
+_POLICY_SETTLE_SECONDS = 300
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    workspace: "Workspace"
+    target: Target
+    connection: Connection
+    settle_seconds: int
+
+
+@contextmanager
+def open_target(environment: Environment, sandbox_file: Path | None) -> Iterator[Opened]:
+    from reconciler.unity.connection import Endpoint, connect  # the SDK takes over a second to import
+
+    path = sandbox_file or environment.sandbox
+    with ExitStack() as stack:
+        if path is None:
+            workspace = connect(environment)
+            connection = Connection("workspace", workspace.host, workspace.caller)
+        else:
+            from reconciler.sandbox import Server
+
+            _seed_if_new(path, environment.sandbox_seed)
+            server = stack.enter_context(Server(stack.enter_context(open_sandbox(path))))
+            workspace = connect(environment, Endpoint(server.host, server.token, server.warehouse_id))
+            connection = Connection("sandbox", _shown(path), workspace.caller)
+        settle_seconds = environment.policy_settle_seconds
+        if settle_seconds is None:
+            settle_seconds = _POLICY_SETTLE_SECONDS if path is None else 0
+        try:
+            yield Opened(workspace, Target(environment.name, workspace.metastore), connection, settle_seconds)
+        except NoWarehouseError as fault:
+            advice = "Check DATABRICKS_WAREHOUSE_ID, and that the caller has CAN USE on the warehouse."
+            raise ReconcilerError(error("no-warehouse", f"At {connection.location}, {fault}.", advice)) from None
+
+
+def _seed_if_new(path: Path, seed: Path | None) -> None:
+    if seed is not None and not os.path.lexists(path):
+        run_script(path, read_script(seed), _shown(seed), caller=None)
+        log.info("made a sandbox", file=_shown(path), seed=_shown(seed))
+
+
+def _shown(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

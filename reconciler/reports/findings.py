@@ -1,0 +1,78 @@
+"""Findings, and the parts that every report shares, as lines."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
+from reconciler.model.names import FullName
+from reconciler.model.plan import Connection, Target
+from reconciler.reports.terminal import Line, Span
+
+LEVEL_STYLE = {Level.NOTE: "dim", Level.WARNING: "yellow", Level.ERROR: "bold red"}
+
+_MAX_UNMANAGED_NOTES_A_TABLE = 5
+_MAX_TABLES_NAMED = 10
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def heading(title: str, target: Target, connection: Connection) -> Line:
+    environment = f", environment {target.environment}" if target.environment else ""
+    return [(f"{title} {connection.kind} {connection.location}{environment}", "bold"), f", as {connection.caller}"]
+
+
+def standalone(findings: Iterable[Finding]) -> Iterator[Line]:
+    """As a compiler prints them, so that editors and terminals can jump to the line."""
+    for finding in findings:
+        place = f"{finding.source.path}: " if finding.source else ""
+        level = (f"{finding.level}: ", LEVEL_STYLE[finding.level])
+        yield [(place, "bold"), level, finding.message, (f" [{finding.code}]", "dim")]
+        if finding.suggestion:
+            yield [f"  {finding.suggestion}"]
+
+
+def by_table(findings: Iterable[Finding]) -> dict[FullName, list[Finding]]:
+    grouped = defaultdict(list)
+    for finding in findings:
+        if finding.securable is not None and finding.code != COULD_NOT_CHECK:
+            grouped[finding.securable].append(finding)
+    return grouped
+
+
+def under_table(findings: Sequence[Finding]) -> Iterator[Line]:
+    quiet = [found for found in findings if found.code == "unmanaged" and found.level is Level.NOTE]
+    folded = set(quiet[_MAX_UNMANAGED_NOTES_A_TABLE:])
+    for finding in sorted((found for found in findings if found not in folded), key=lambda found: -found.level.rank):
+        place = f"{finding.source.path} " if finding.source and finding.level is not Level.NOTE else ""
+        yield [level_label(finding.level), finding.message, (f"  {place}[{finding.code}]", "dim")]
+        if finding.suggestion:
+            yield [f"          {finding.suggestion}"]
+    if folded:
+        yield [level_label(Level.NOTE), f"{count(len(folded), 'more item')} in no contract; --format json lists all."]
+
+
+def level_label(level: Level) -> Span:
+    return f"  {level:<8}", LEVEL_STYLE[level]
+
+
+def about_the_run(findings: Sequence[Finding]) -> Iterator[Line]:
+    """What belongs to no table, then the tables that could not be checked, by cause."""
+    if general := [finding for finding in findings if finding.securable is None]:
+        yield []
+        yield from standalone(general)
+    unchecked = defaultdict(list)
+    for finding in findings:
+        if finding.code == COULD_NOT_CHECK:
+            unchecked[finding.message, finding.suggestion].append(str(finding.securable))
+    for (message, suggestion), names in unchecked.items():
+        more = f" and {len(names) - _MAX_TABLES_NAMED:,} more" if len(names) > _MAX_TABLES_NAMED else ""
+        yield []
+        yield [(f"Could not check {', '.join(names[:_MAX_TABLES_NAMED])}{more}", "bold red")]
+        yield [level_label(Level.ERROR), f"{message} {suggestion or ''}".rstrip(), (f"  [{COULD_NOT_CHECK}]", "dim")]
+
+
+def incomplete(findings: Iterable[Finding]) -> Iterator[Line]:
+    if names := {finding.securable for finding in findings if finding.code == COULD_NOT_CHECK}:
+        yield [(f"Incomplete: could not check {count(len(names), 'table')}.", "bold red")]

@@ -1,0 +1,128 @@
+"""A plan, a drift report and an apply's result, as lines grouped by table."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from reconciler.model.changes import Action, Change, Kind
+from reconciler.model.findings import Level
+from reconciler.model.plan import ApplyResult, Comparison, Plan, Status
+from reconciler.model.privileges import spoken
+from reconciler.model.state import Grant
+from reconciler.planning.drift import DRIFT, describe, differences
+from reconciler.reports.changes import diff_line, grouped, line_of, shown
+from reconciler.reports.findings import about_the_run, by_table, count, heading, incomplete, level_label, under_table
+from reconciler.reports.terminal import Line
+
+_STATUS_STYLE = {
+    Status.DONE: "green",
+    Status.FAILED: "bold red",
+    Status.UNKNOWN: "bold red",
+    Status.HELD: "yellow",
+    Status.PENDING: "magenta",
+    Status.SKIPPED: "dim",
+}
+
+
+def plan_lines(plan: Plan, digest: str) -> Iterator[Line]:
+    comparison = plan.comparison
+    changes, findings = grouped(comparison.changes, lambda change: change.securable), by_table(comparison.findings)
+    yield heading("Plan for", plan.target, plan.connection)
+    for name in sorted({*(change.securable for change in comparison.changes), *findings}):
+        yield []
+        yield [(str(name), "bold")]
+        yield from map(diff_line, grouped(changes.get(name, ()), line_of).values())
+        if name in comparison.context:
+            yield from _holders(comparison.context[name])
+        yield from under_table(findings.get(name, ()))
+    yield from about_the_run(comparison.findings)
+    yield []
+    yield from _plan_summary(comparison, digest)
+
+
+def drift_lines(report: Plan) -> Iterator[Line]:
+    comparison = report.comparison
+    changes = grouped(comparison.changes, lambda change: change.securable)
+    yield heading("Drift in", report.target, report.connection)
+    for name, findings in by_table(comparison.findings).items():
+        yield []
+        yield [(str(name), "bold")]
+        for change in sorted(changes.get(name, ()), key=lambda change: -change.level.rank):
+            yield from _drifted(change)
+        yield from under_table([finding for finding in findings if finding.code != DRIFT])
+    yield from about_the_run(comparison.findings)
+    yield []
+    if found := differences(comparison):
+        levels = Counter(finding.level for finding in found)
+        tables = count(len({finding.securable for finding in found}), "table")
+        totals = f"{count(levels[Level.ERROR], 'error')} and {count(levels[Level.WARNING], 'warning')}"
+        yield [(f"Drift: {totals} on {tables}.", "bold red" if levels[Level.ERROR] else "bold yellow")]
+    elif comparison.complete:
+        yield [(f"In sync: {count(comparison.checked, 'table')} checked.", "bold green")]
+    yield from incomplete(comparison.findings)
+
+
+def result_lines(result: ApplyResult) -> Iterator[Line]:
+    # Each failure is already on its change's line.
+    findings = [f for f in result.findings if f.level is not Level.NOTE and not f.code.startswith("write-")]
+    outcomes, findings_by_table = grouped(result.outcomes, lambda each: each.change.securable), by_table(findings)
+    yield heading("Apply to", result.target, result.connection)
+    for name in sorted({*(outcome.change.securable for outcome in result.outcomes), *findings_by_table}):
+        own = outcomes.get(name, [])
+        done = sum(outcome.status is Status.DONE for outcome in own)
+        yield [(str(name), "bold"), (f"  {done} done" if done else "", "green")]
+        rest = (outcome for outcome in own if outcome.status is not Status.DONE)
+        for alike in grouped(rest, lambda each: (each.status, each.detail, line_of(each.change))).values():
+            status, detail = alike[0].status, alike[0].detail
+            what = diff_line([outcome.change for outcome in alike])[0]
+            yield [(f"  {status:<7}", _STATUS_STYLE[status]), what, (f"  ({detail})", "dim")]
+        yield from under_table(findings_by_table.get(name, ()))
+    yield from about_the_run(findings)
+    yield []
+    statuses = Counter(outcome.status for outcome in result.outcomes)
+    totals = ", ".join(f"{statuses[status]:,} {status}" for status in Status if statuses[status]) or "nothing to do"
+    if any(outcome.unfinished for outcome in result.outcomes):
+        yield [(f"Not finished: {totals}. Mend the cause and run the same command again to resume.", "bold red")]
+    else:
+        verified = " Read back and verified." if statuses[Status.DONE] else ""
+        yield [(f"Applied: {totals}.{verified}", "bold green" if result.complete else "bold")]
+    yield from incomplete(result.findings)
+
+
+def _plan_summary(comparison: Comparison, digest: str) -> Iterator[Line]:
+    enforced, elevated = comparison.enforced, len(comparison.elevated)
+    if enforced:
+        actions = Counter(change.action for change in enforced)
+        tables = count(len({change.securable for change in enforced}), "table")
+        totals = ", ".join(f"{actions[action]:,} to {action}" for action in Action)
+        yield [
+            (f"Plan: {totals}, on {tables}.", "bold"),
+            f" {len(enforced) - elevated:,} standard, {elevated:,} elevated.",
+        ]
+    else:
+        yield [(f"No changes to write. {count(comparison.checked, 'table')} checked.", "bold")]
+    if unwritten := len(comparison.changes) - len(enforced):
+        yield [(f"{count(unwritten, 'difference')} reported and not written.", "yellow")]
+    if comparison.blockers:
+        codes = ", ".join(sorted({finding.code for finding in comparison.blockers}))
+        yield [(f"Blocked: apply will refuse this plan ({codes}).", "bold red")]
+    yield from incomplete(comparison.findings)
+    if elevated:
+        yield [f"Digest: {digest}"]
+
+
+def _holders(grants: Sequence[Grant]) -> Iterator[Line]:
+    """A reviewer who sees protection loosened needs to see for whom."""
+    yield [
+        ("    Protection is replaced or removed. " + ("Grants here today:" if grants else "No grants today."), "dim")
+    ]
+    for own in grouped(grants, lambda grant: grant.principal).values():
+        held = (spoken(g.privilege) + (f" (from the {g.inherited_from})" if g.inherited_from else "") for g in own)
+        yield [f"      {shown(own[0].principal)}: {', '.join(held)}"]
+
+
+def _drifted(change: Change) -> Iterator[Line]:
+    yield [level_label(change.level), describe(change), (f"  {change.source.path}", "dim")]
+    if change.kind is not Kind.GRANT:
+        for label, value in (("contract", change.after), ("catalog", change.before)):
+            if value is not None:
+                yield [(f"          {label + ':':<10}", "dim"), shown(value)]
