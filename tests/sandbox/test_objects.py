@@ -89,6 +89,12 @@ def test_definitions_come_back_as_written(sql):
     assert sql(parameters) == [("a", "string"), ("b", "decimal(5,2)")]
 
 
+def test_a_return_type_that_is_left_out_is_inferred(sql):
+    sql("CREATE FUNCTION f(r STRING) RETURN if(is_member('a'), true, r = 'eu'); CREATE FUNCTION g(n LONG) RETURN n")
+    inferred = f"SELECT full_data_type FROM {INFO}.routines WHERE routine_name IN ('f', 'g') ORDER BY routine_name"
+    assert sql(inferred) == [("boolean",), ("bigint",)]
+
+
 @pytest.mark.parametrize("body", ["b", "main.sales.absent(a)", "(SELECT 1 FROM absent)", "a a a", "a, a", "a FROM t"])
 def test_a_function_body_must_make_sense(refusal, body):
     assert refusal(f"CREATE FUNCTION f(a INT) RETURNS INT RETURN {body}").startswith("[")

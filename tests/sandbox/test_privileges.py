@@ -27,6 +27,8 @@ def test_all_privileges_leaves_out_manage_and_takes_implied_grants_with_it(sql, 
     sql("""GRANT SELECT, MANAGE, READ METADATA ON CATALOG main TO analysts;
            REVOKE ALL PRIVILEGES ON CATALOG main FROM analysts""")
     assert [row[1] for row in sql("SHOW GRANTS ON CATALOG main")] == ["MANAGE", "READ METADATA"]
+    sql("REVOKE ALL PRIVILEGES, MANAGE ON CATALOG main FROM analysts")
+    assert [row[1] for row in sql("SHOW GRANTS ON CATALOG main")] == ["READ METADATA"]
 
 
 @pytest.mark.parametrize(

@@ -72,6 +72,7 @@ def test_expressions_give_what_spark_gives(sql):
     for expression, value in {
         "7 / 2": 3.5,
         "7 div 2": 3,
+        "TIMESTAMP '2026-01-01 10:00:00+02:00'": "2026-01-01T08:00:00.000Z",
         "cast('12' AS INT)": 12,
         "NULL <=> NULL": True,
         "concat('a', NULL)": None,
@@ -96,6 +97,7 @@ def test_expressions_give_what_spark_gives(sql):
 def test_what_differs_between_the_engines_is_never_guessed(refusal):
     for expression in (
         "hash('a')",
+        "7.5 div 2",
         "sha2('a', 512)",
         "cast(7 / 2 AS INT)",
         "regexp_replace('ab', '(a)', '$1')",

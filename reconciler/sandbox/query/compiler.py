@@ -22,11 +22,13 @@ _SOURCE = "source"
 
 def compile_query(scope: Scope, query: exp.Expr, *, shape_only: bool = False) -> str:
     """With `shape_only` the SQL is good for its columns, and for nothing else."""
-    compiled = _Compiler(scope, scope.access, shape_only=shape_only).compile(query)
-    try:
-        return compiled.sql("duckdb", identify=True, comments=False, unsupported_level=ErrorLevel.RAISE)
-    except Exception as error:  # sqlglot's generator fails in many ways on trees that it parsed too leniently
-        raise cannot_run_locally(str(error)) from error
+    return _generate(_Compiler(scope, scope.access, shape_only=shape_only).compile(query))
+
+
+def infer_return_type(scope: Scope, function: Function) -> str:
+    nulls = [exp.Null() for _ in function.parameters]
+    body = _Compiler(scope, scope.access, shape_only=True).function_body(function, nulls)
+    return scope.engine.describe(_generate(exp.Select(expressions=[body])))[0].type
 
 
 def called_function(node: exp.Expr) -> tuple[list[str], exp.Func] | None:
@@ -134,6 +136,9 @@ class _Compiler:
         returns = data_type(function.returns)
         if function.language != "SQL":
             return cast(failure(cannot_run_locally(f"the {function.language} function {function.key}")), returns)
+        return cast(self.function_body(function, arguments), returns)
+
+    def function_body(self, function: Function, arguments: Sequence[exp.Expr]) -> exp.Expr:
         inside = self._enter(function, function.namespace)
         omitted = function.parameters[len(arguments) :]
         defaults = [inside.compile(parse_expression(each.default)) for each in omitted if each.default]
@@ -143,10 +148,10 @@ class _Compiler:
         }
         body = parse_expression(function.body)
         if not (values and body.find(exp.Select)):
-            return cast(replace(inside, arguments=values).compile(body), returns)
+            return replace(inside, arguments=values).compile(body)
         # In a subquery a column hides a parameter of the same name; an outer row of arguments gives just that.
         row = _subquery(exp.Select(expressions=list(values.values())), function.parts[-1], list(values))
-        return cast(exp.Subquery(this=_select([inside.compile(body)], row)), returns)
+        return exp.Subquery(this=_select([inside.compile(body)], row))
 
     def _enter(self, definition: Securable, namespace: Sequence[str]) -> "_Compiler":
         if any(each.id == definition.id for each in self.entered):
@@ -209,6 +214,13 @@ class _Compiler:
         source = _subquery(self._enter(table, table.namespace).compile(query), _SOURCE, names)
         columns = [column_reference(name, _SOURCE) for name in table.query_columns]
         return _subquery(_select(columns, source), _SOURCE, [column.name for column in table.columns])
+
+
+def _generate(compiled: exp.Expr) -> str:
+    try:
+        return compiled.sql("duckdb", identify=True, comments=False, unsupported_level=ErrorLevel.RAISE)
+    except Exception as error:  # sqlglot's generator fails in many ways on trees that it parsed too leniently
+        raise cannot_run_locally(str(error)) from error
 
 
 def _select(projections: list[exp.Expr], source: exp.Expr) -> exp.Select:

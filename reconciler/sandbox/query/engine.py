@@ -21,7 +21,7 @@ from reconciler.sandbox.sql.types import INTEGERS, data_type, duckdb_identifier,
 
 QUERY_SECONDS = 120.0
 MAX_RESULT_ROWS = 5_000_000
-_SETTINGS = "SET memory_limit = '2GB'; SET lock_configuration = true"
+_SETTINGS = "SET TimeZone = 'UTC'; SET memory_limit = '2GB'; SET lock_configuration = true"
 _ALREADY_JSON = INTEGERS | {"string", "boolean"}
 
 

@@ -21,7 +21,7 @@ _OPERATORS = """
 """
 _FUNCTIONS = """
     RegexpLike RegexpReplace RegexpExtract RegexpSplit SHA2 MD5 Concat ConcatWs Left Right SplitPart Substring
-    Coalesce Nullif Lower Upper Length Trim Repeat StartsWith EndsWith Contains Abs
+    Coalesce Nullif Lower Upper Length Trim Replace Repeat StartsWith EndsWith Contains Abs
     Count Sum Min Max Avg RowNumber Rank DenseRank Array VarMap Struct CurrentDate CurrentTimestamp
 """
 _PORTABLE = frozenset((_GRAMMAR + _OPERATORS + _FUNCTIONS).split())
@@ -61,7 +61,8 @@ def adapt(node: exp.Expr) -> exp.Expr:
         case exp.Div() | exp.IntDiv() | exp.Mod():
             is_zero = exp.EQ(this=exp.Paren(this=node.expression.copy()), expression=exp.Literal.number(0))
             divisor = _failing_if(is_zero, SqlError("DIVIDE_BY_ZERO", "Division by zero."), node.expression)
-            return type(node)(this=node.this, expression=divisor)
+            quotient = type(node)(this=node.this, expression=divisor)
+            return cast(quotient, data_type("bigint")) if isinstance(node, exp.IntDiv) else quotient
         case exp.Like() | exp.ILike() if not isinstance(node.parent, exp.Escape):
             return exp.Escape(this=node.copy(), expression=exp.Literal.string("\\"))
         case exp.Bracket() if node.expressions[0].is_int:
@@ -78,6 +79,9 @@ def adapt(node: exp.Expr) -> exp.Expr:
 
 
 def cast(value: exp.Expr, target: DataType, *, null_on_failure: bool = False) -> exp.Expr:
+    if target.family == "timestamp":
+        # A direct cast would drop the offset in '10:00+02:00' without applying it.
+        value = _convert(value, "TIMESTAMPTZ", null_on_failure=null_on_failure)
     converted = _convert(value, target.duckdb, null_on_failure=null_on_failure)
     if target.family not in INTEGERS or value.is_int:
         return converted

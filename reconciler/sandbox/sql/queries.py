@@ -1,5 +1,7 @@
 """Handing queries and expressions to sqlglot, after literals and parameters have been read by our rules."""
 
+import logging
+
 import sqlglot
 from sqlglot import exp
 
@@ -9,6 +11,9 @@ from reconciler.sandbox.sql.tokens import Token, string_literal
 from reconciler.sandbox.sql.types import data_type
 
 QUERY_STARTS = ("SELECT", "WITH", "VALUES", "(")
+
+# Without a handler, sqlglot's warnings about SQL that we go on to refuse would land on stderr.
+logging.getLogger("sqlglot").addHandler(logging.NullHandler())
 
 
 def read_query(cursor: Cursor) -> exp.Expr:

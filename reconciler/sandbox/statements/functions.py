@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from reconciler.sandbox.errors import SqlError, invalid, unsupported
 from reconciler.sandbox.query import information_schema
-from reconciler.sandbox.query.compiler import called_function
+from reconciler.sandbox.query.compiler import called_function, infer_return_type
 from reconciler.sandbox.records import Function, Parameter, Table
 from reconciler.sandbox.scope import Scope
 from reconciler.sandbox.sql.cursor import Cursor
@@ -21,6 +21,7 @@ from reconciler.sandbox.statements.objects import (
     require_distinct,
 )
 
+_TO_BE_INFERRED = ""
 _CHARACTERISTICS = ("LANGUAGE", "COMMENT", "DETERMINISTIC", "NOT DETERMINISTIC", "CONTAINS SQL", "READS SQL DATA")
 # sqlglot reads these bare words as columns in some calls, such as timestampadd(DAY, 1, t).
 _TIME_UNITS = frozenset(
@@ -40,6 +41,10 @@ def create(scope: Scope, cursor: Cursor, *, or_replace: bool) -> None:
         scope.access.require_manage(existing)
     if function.language == "SQL":
         _check_references(scope, function)
+    if function.returns == _TO_BE_INFERRED:
+        if function.language != "SQL":
+            raise SqlError("PARSE_SYNTAX_ERROR", "Only a SQL function can leave out RETURNS.")
+        function = replace(function, returns=infer_return_type(scope, function))
     scope.metastore.put(function)
 
 
@@ -62,10 +67,9 @@ def _read_function(scope: Scope, cursor: Cursor, key: str) -> Function:
     require_distinct((parameter.name for parameter in parameters), "DUPLICATE_ROUTINE_PARAMETER_NAMES")
     if any(earlier.default and not later.default for earlier, later in pairwise(parameters)):
         raise invalid("Every parameter after one with a DEFAULT needs a DEFAULT too.")
-    cursor.expect("RETURNS")
-    if cursor.at("TABLE"):
+    if cursor.at("RETURNS TABLE"):
         raise unsupported("table functions")
-    returns = read_type(cursor).text
+    returns = read_type(cursor).text if cursor.accept("RETURNS") else _TO_BE_INFERRED
     language, comment, deterministic = "SQL", None, True
     while characteristic := cursor.accept(*_CHARACTERISTICS):
         if characteristic == "LANGUAGE":

@@ -28,7 +28,9 @@ def grant(scope: Scope, cursor: Cursor) -> None:
 def revoke(scope: Scope, cursor: Cursor) -> None:
     privileges, securable, principal = _read_change(scope, cursor, "FROM")
     held = securable.grants.get(principal, {})
-    revoked = held.keys() - OUTSIDE_ALL_PRIVILEGES if ALL_PRIVILEGES in privileges else set(privileges)
+    revoked = set(privileges)
+    if ALL_PRIVILEGES in revoked:
+        revoked |= held.keys() - OUTSIDE_ALL_PRIVILEGES
     _store(scope, securable, principal, {name: grantor for name, grantor in held.items() if name not in revoked})
 
 
@@ -48,8 +50,6 @@ def show(scope: Scope, cursor: Cursor) -> Result:
 
 def _read_change(scope: Scope, cursor: Cursor, preposition: str) -> tuple[list[str], Securable, str]:
     privileges = cursor.separated(lambda: _read_privilege(cursor))
-    if ALL_PRIVILEGES in privileges and len(privileges) > 1:
-        raise SqlError("PARSE_SYNTAX_ERROR", "ALL PRIVILEGES cannot be listed with other privileges.")
     securable = _read_securable(scope, cursor)
     cursor.expect(preposition)
     principal_name = cursor.identifier()
