@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -81,6 +81,8 @@ def open_sandbox(path: Path, *, create: bool = False, script_name: str | None = 
 def run_script(path: Path, script: str, script_name: str | None, caller: str | None) -> "Result":
     """A script that fails leaves no new file behind."""
     is_new = not os.path.lexists(path)
+    with suppress(OSError):  # opening it says what is wrong
+        path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with open_sandbox(path, create=True, script_name=script_name) as sandbox:
             return sandbox.run_script(script, caller=caller)
