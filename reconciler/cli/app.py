@@ -76,6 +76,8 @@ def main(arguments: Sequence[str]) -> int:
         _report(output, [error("usage", fault.format_message(), "See --help.")])
     except BrokenPipeError:
         raise
+    except OSError as fault:
+        _report(output, [error("io", f"{fault}.", "Check the path, its permissions and the free space.")])
     except Exception as fault:
         log.debug("internal error", traceback=traceback.format_exc())
         message = f"Unexpected {type(fault).__name__}: {fault}"

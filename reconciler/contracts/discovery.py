@@ -61,9 +61,9 @@ def find_one(path: Path, locate: Locate, problems: Problems) -> BundleFiles | No
     """The bundle that `path` is the prefix or a file of."""
     try:
         names = [entry.name for entry in path.parent.iterdir()]
+        prefix = path.name.rsplit(".", 2)[0] if path.is_file() else path.name
     except OSError:
         return None
-    prefix = path.name.rsplit(".", 2)[0] if path.is_file() else path.name
     own = [name for name in names if name.rsplit(".", 2)[0] == prefix or _stem_of_near_miss(name) == prefix]
     return next((found for found in _group(path.parent, own, locate, problems) if found.prefix == prefix), None)
 

@@ -21,6 +21,7 @@ MAX_BYTES = 5_000_000
 MAX_DEPTH = 50
 MAX_NODES = 1_000_000
 
+_TOO_DEEP = f"Nesting is deeper than the limit of {MAX_DEPTH}."
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _BOOLEANS = {"true": True, "false": False}
@@ -98,6 +99,9 @@ def _parse(text: str, start: Source, problems: Problems) -> Map:
         line = fault.problem_mark.line + 1 if fault.problem_mark else 1
         if fault.context_mark and ("quoted" in cause or "flow" in cause or "simple key" in cause):
             line = fault.context_mark.line + 1  # the parser notices these late; the cause is where they began
+        line = min(line, text.rstrip().count("\n") + 1)
+        if "nesting depth" in cause:  # the parser reads ahead, and can reach its own limit before we reach ours
+            raise _UnreadableError("limit", line, _TOO_DEEP, "Flatten it.") from None
         advice = next((fix for sign, fix in _SYNTAX_ADVICE if sign in cause), "Check the indentation and the colons.")
         raise _UnreadableError("syntax", line, f"Not valid YAML: {cause}.", advice) from None
     except yaml.reader.ReaderError as fault:
@@ -207,7 +211,7 @@ class _Builder:
         self._nodes += nodes
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise self._fault(event, "limit", f"Nesting is deeper than the limit of {MAX_DEPTH}.", "Flatten it.")
+            raise self._fault(event, "limit", _TOO_DEEP, "Flatten it.")
         if self._nodes > MAX_NODES:
             message = f"With its aliases expanded, the file passes the limit of {MAX_NODES:,} nodes."
             raise self._fault(event, "limit", message, "Make it smaller.")

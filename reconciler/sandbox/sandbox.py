@@ -58,8 +58,8 @@ class Sandbox:
                 raise SandboxError("the sandbox is closed")
             with self._storage.transaction() as metastore:
                 principal = metastore.find_principal(ADMIN if caller is None else caller)
-                if principal is None or principal.is_group:
-                    raise SandboxError(f"the sandbox has no user or service principal named '{caller}'")
+                if principal is None:
+                    raise SandboxError(f"the sandbox has no user, group or service principal named '{caller}'")
                 yield Scope(metastore, self._engine, Access(metastore, principal.name))
 
     def close(self) -> None:

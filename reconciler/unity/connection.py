@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -97,10 +98,13 @@ def _configure(endpoint: Endpoint | None) -> Config:
 
 
 def _first_contact(impatient: Rest, patient: Rest) -> Caller:
+    started = time.monotonic()
     try:
         return impatient.caller()
     except UnreachableError:
-        raise
+        if time.monotonic() - started >= _FIRST_CONTACT["http_timeout_seconds"]:
+            raise
+        return impatient.caller()  # it failed at once, which one dropped connection also does
     except UnavailableError:
         return patient.caller()  # it answers, so it is only busy
 

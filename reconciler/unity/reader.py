@@ -44,7 +44,7 @@ class Reader:
         by_catalog: defaultdict[str, dict[FullName, TableContract]] = defaultdict(dict)
         for contract in contracts:
             by_catalog[contract.name.catalog][contract.name] = contract
-        sight = Sight(self._rest, self._caller)
+        sight = Sight(self._rest, self._query, self._caller)
         results: dict[FullName, LiveTable | UnityError | None] = {}
         for catalog, named in by_catalog.items():
             try:
@@ -79,13 +79,13 @@ class Reader:
                 f"Grant it USE CATALOG, USE SCHEMA and READ METADATA on the catalog {name.catalog}"
             )
         if listed is None:
-            if not sight.owns_parent(name, bulk):
+            if not self._caller.is_directly(bulk.owner):
                 self._confirm_missing(name, sight)
             return None
         table = LiveTable(name, listed.type, listed.columns, listed.comments, listed.tags)
         if not with_access:
             return table
-        owned = self._caller.is_among(listed.owner)
+        owned = self._caller.is_directly(listed.owner)
         protections, confirmed = self._protections(named[name], listed, owned)
         # Bulk rows hold every grant only for an owner. Metastore-wide ones are not inherited in the usual sense.
         grants = [g for g in (listed.grants if owned else sight.grants_on(name)) if g.inherited_from != "metastore"]
@@ -126,15 +126,17 @@ class Reader:
             return listed.protections, certain
 
     def _relied_on(self, contract: TableContract, grants: list[Grant], sight: Sight) -> frozenset[str]:
-        """`Me` lists direct groups only, so the server is asked when a revoke could reach a nested one."""
-        ours, access = self._caller.principals, contract.access
+        """Nested groups cost a statement each, so they are looked up only where a revoke could lock the caller out."""
+        access = contract.access
         if access is None or not access.manages_grants:
-            return ours
+            return self._caller.principals
         lasting = {grant.identity for grant in access.grants or () if grant.expires is None}
-        at_risk = (g for g in grants if g.inherited_from is None and g.identity not in lasting)
-        if any(g.privilege in (MANAGE, READ_METADATA) and fold(g.principal) not in ours for g in at_risk):
-            return ours | sight.groups_with_grants_on(contract.name)
-        return ours
+        at_risk = (grant for grant in grants if grant.inherited_from is None and grant.identity not in lasting)
+        return self._caller.principals | {
+            fold(grant.principal)
+            for grant in at_risk
+            if grant.privilege in (MANAGE, READ_METADATA) and sight.is_caller(grant.principal)
+        }
 
     def _governed_tags(self) -> Mapping[str, frozenset[str]] | None:
         try:

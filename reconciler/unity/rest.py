@@ -20,8 +20,12 @@ class Caller:
     name: str
     principals: frozenset[str]  # folded: itself and the groups it is directly in
 
-    def is_among(self, *owners: str | None) -> bool:
-        return any(owner and fold(owner) in self.principals for owner in owners)
+    def is_directly(self, principal: str | None) -> bool:
+        return principal is not None and fold(principal) in self.principals
+
+
+def could_be_group(principal: str) -> bool:
+    return "@" not in principal and not _APPLICATION_ID.fullmatch(principal)
 
 
 class Rest:
@@ -43,17 +47,16 @@ class Rest:
     def metastore_owner(self) -> str | None:
         return self._get("/api/2.1/unity-catalog/metastore_summary").get("owner")
 
-    def effective_grants(self, securable_type: str, name: object, principal: str | None = None) -> list[Grant]:
+    def effective_grants(self, securable_type: str, name: object) -> list[Grant]:
         """Direct and inherited. Without MANAGE, READ METADATA or ownership, silently only the caller's own."""
         path = catalog_path(f"effective-permissions/{securable_type}", name)
-        query = {"max_results": 0} | ({"principal": principal} if principal else {})
         return [
             Grant(
                 _required(assignment, "principal"),
                 normalise(_required(held, "privilege")),
                 _inherited_from(held, securable_type),
             )
-            for assignment in self._items(path, "privilege_assignments", query)
+            for assignment in self._items(path, "privilege_assignments", {"max_results": 0})
             for held in assignment.get("privileges") or ()
         ]
 

@@ -3,75 +3,89 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, TypeVar
 
 from reconciler.model.names import FullName, fold
 from reconciler.model.privileges import ALL_PRIVILEGES, MANAGE, READ_METADATA
 from reconciler.model.state import Grant
 from reconciler.unity.errors import DeniedError, NotFoundError, UnityError
-from reconciler.unity.information_schema import BulkCatalog
-from reconciler.unity.rest import Caller, Rest
+from reconciler.unity.information_schema import BulkCatalog, Query
+from reconciler.unity.rest import Caller, Rest, could_be_group
 
 T = TypeVar("T")
+_IsCaller = Callable[[str | None], bool]
 
-# MANAGE does nothing without these two, which ALL PRIVILEGES brings from the level where it is granted.
-_TO_MANAGE = frozenset({MANAGE, "USE_CATALOG", "USE_SCHEMA"})
-_USE_FROM = {"catalog": ("USE_CATALOG", "USE_SCHEMA"), "schema": ("USE_SCHEMA",)}
+_USE = frozenset({"USE_CATALOG", "USE_SCHEMA"})
+_USE_FROM_ALL_PRIVILEGES = {"catalog": _USE, "schema": {"USE_SCHEMA"}}
+_RELEVANT = _USE | {ALL_PRIVILEGES, MANAGE, READ_METADATA}
 
 
 class Sight:
     """For one read: it remembers each answer, so a proof on a catalog serves all its tables."""
 
-    def __init__(self, rest: Rest, caller: Caller) -> None:
+    def __init__(self, rest: Rest, query: Query, caller: Caller) -> None:
         self._rest = rest
+        self._query = query
         self._caller = caller
         self._answers: dict[Hashable, Any] = {}
         self._locks: defaultdict[Hashable, threading.Lock] = defaultdict(threading.Lock)
         self._guard = threading.Lock()
 
-    def owns_parent(self, name: FullName, bulk: BulkCatalog) -> bool:
-        return self._caller.is_among(bulk.owner, bulk.schema_owners.get(name.schema))
-
     def oversees(self, name: FullName, bulk: BulkCatalog) -> bool:
         """Whether the caller would see all of this table. For one that is not listed, only its parents can tell."""
-        table = bulk.tables.get(name)
-        if self.owns_parent(name, bulk) or (table is not None and self._caller.is_among(table.owner)):
-            return True
-        levels = [("catalog", name.catalog), ("schema", f"{name.catalog}.{name.schema}")]
-        if table is not None:
-            levels.append(("table", str(name)))
-        held: set[str] = set()
-        # First what `Me` can explain; then the server's own answer, which also follows nested groups.
-        for principal in (None, self._caller.name):
-            for securable_type, securable in levels:
-                for grant in self._own_grants(securable_type, securable, principal):
-                    held.add(grant.privilege)
-                    if grant.privilege == ALL_PRIVILEGES:
-                        held.update(_USE_FROM.get(grant.inherited_from or securable_type, ()))
-                if READ_METADATA in held or held >= _TO_MANAGE:
-                    return True
-        try:
-            return self._caller.is_among(self._remembered("metastore", self._rest.metastore_owner))
-        except (DeniedError, NotFoundError):
-            return False
+        # Direct groups first, because asking about a nested one costs a statement.
+        return any(
+            self._by_ownership(name, bulk, is_caller)
+            or self._by_grants(name, name in bulk.tables, is_caller)
+            or is_caller(self._if_allowed("metastore", self._rest.metastore_owner))
+            for is_caller in (self._caller.is_directly, self.is_caller)
+        )
+
+    def is_caller(self, principal: str | None) -> bool:
+        """Itself or any of its groups. `Me` lists only the direct ones, and the warehouse knows the nested."""
+        if self._caller.is_directly(principal) or not principal or not could_be_group(principal):
+            return self._caller.is_directly(principal)
+        rows = self._remembered(
+            ("member", fold(principal)),
+            lambda: self._query("SELECT is_account_group_member(:name)", {"name": principal}),
+        )
+        return rows == [["true"]]
 
     def grants_on(self, name: FullName) -> list[Grant]:
-        return self._effective("table", str(name), None)
+        return self._remembered(("table", str(name)), lambda: self._rest.effective_grants("table", name))
 
-    def groups_with_grants_on(self, name: FullName) -> set[str]:
-        """The principals through which the caller holds something here, nested groups included."""
-        return {fold(grant.principal) for grant in self._own_grants("table", str(name), self._caller.name)}
+    def _by_ownership(self, name: FullName, bulk: BulkCatalog, is_caller: _IsCaller) -> bool:
+        table = bulk.tables.get(name)
+        if is_caller(bulk.owner):
+            return True
+        if table is None:
+            return is_caller(bulk.schema_owners.get(name.schema))
+        # An owner without USE on the levels above is shown no more than BROWSE shows, and is denied this read.
+        return (is_caller(table.owner) or is_caller(bulk.schema_owners.get(name.schema))) and (
+            self._if_allowed(("usable", name.catalog, name.schema), lambda: self._rest.protections(name)) is not None
+        )
 
-    def _own_grants(self, securable_type: str, securable: str, principal: str | None) -> list[Grant]:
+    def _by_grants(self, name: FullName, listed: bool, is_caller: _IsCaller) -> bool:
+        held: set[str] = set()
+        for depth, level in enumerate(("catalog", "schema", "table") if listed else ("catalog", "schema"), start=1):
+            securable = ".".join(name[:depth])
+            ask = partial(self._rest.effective_grants, level, securable)
+            for grant in self._if_allowed((level, securable), ask) or ():
+                if grant.privilege in _RELEVANT and is_caller(grant.principal):
+                    held.add(grant.privilege)
+                    if grant.privilege == ALL_PRIVILEGES:
+                        held.update(_USE_FROM_ALL_PRIVILEGES.get(grant.inherited_from or level, ()))
+            # Only READ METADATA on the catalog is known to work without USE.
+            if (level == "catalog" and READ_METADATA in held) or (held & {MANAGE, READ_METADATA} and held >= _USE):
+                return True
+        return False
+
+    def _if_allowed(self, key: Hashable, ask: Callable[[], T]) -> T | None:
         try:
-            grants = self._effective(securable_type, securable, principal)
+            return self._remembered(key, ask)
         except (DeniedError, NotFoundError):
-            return []
-        return [grant for grant in grants if principal or self._caller.is_among(grant.principal)]
-
-    def _effective(self, securable_type: str, securable: str, principal: str | None) -> list[Grant]:
-        key = (securable_type, securable, principal)
-        return self._remembered(key, lambda: self._rest.effective_grants(*key))
+            return None
 
     def _remembered(self, key: Hashable, ask: Callable[[], T]) -> T:
         with self._guard:

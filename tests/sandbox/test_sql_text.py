@@ -47,9 +47,13 @@ def test_a_failed_script_changes_nothing_and_names_the_line(sandbox, sql):
     assert sql("SELECT count(*) FROM customers") == [(0,)]
 
 
-@pytest.mark.parametrize("caller", ["nobody@example.com", "analysts", ""])
-def test_a_caller_must_be_a_known_user_or_service_principal(sandbox, caller):
-    with pytest.raises(SandboxError, match="no user or service principal"):
+def test_a_group_as_the_caller_stands_for_a_member_of_it(sandbox):
+    assert sandbox.run_script("SELECT is_account_group_member('analysts')", caller="analysts").rows == [(True,)]
+
+
+@pytest.mark.parametrize("caller", ["nobody@example.com", ""])
+def test_a_caller_must_be_a_known_principal(sandbox, caller):
+    with pytest.raises(SandboxError, match="no user, group or service principal"):
         sandbox.run_script("SELECT 1", caller=caller)
 
 
