@@ -1,0 +1,57 @@
+import ipaddress
+import os
+import socket
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.bench import Bench  # noqa: E402
+from tests.support.project import Project  # noqa: E402
+
+AMBIENT = ("DATABRICKS_", "ARM_", "GOOGLE_", "ACTIONS_ID_TOKEN_", "RECONCILER_", "FORCE_COLOR", "NO_COLOR", "TTY_")
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--live", action="store_true", help="run tests/test_scenarios.py on the configured workspace")
+
+
+@pytest.fixture(autouse=True)
+def isolated(request, monkeypatch, tmp_path):
+    """No ambient credentials, and no socket but loopback. Only the scenarios, under --live, are exempt."""
+    if request.config.getoption("--live") and "scratch" in request.fixturenames:
+        return
+    for name in list(os.environ):
+        if name.startswith(AMBIENT) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("DATABRICKS_CONFIG_FILE", str(tmp_path / "no-such-config"))
+    monkeypatch.setenv("DATABRICKS_AUTH_TYPE", "pat")
+    connect = socket.socket.connect
+
+    def loopback_only(self, address):
+        if self.family in (socket.AF_INET, socket.AF_INET6) and not ipaddress.ip_address(address[0]).is_loopback:
+            pytest.fail(f"a test tried to reach {address}")
+        return connect(self, address)
+
+    monkeypatch.setattr(socket.socket, "connect", loopback_only)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """An empty folder to write contracts in, and the command line to run there."""
+    monkeypatch.chdir(tmp_path)
+    return Project(tmp_path)
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    """A project, aimed at a served sandbox that has the table main.s.t."""
+    monkeypatch.chdir(tmp_path)
+    with Bench(tmp_path, monkeypatch) as opened:
+        yield opened

@@ -1,0 +1,81 @@
+"""A project aimed at an in-memory sandbox, by environment variables alone, through the relay."""
+
+from contextlib import ExitStack
+
+from reconciler.sandbox import Limits, Sandbox, Server
+from tests.support.project import Project
+from tests.support.relay import Relay
+
+SEED = """
+CREATE USER `user@example.com`;
+CREATE USER `analyst@example.com`;
+CREATE USER `bot@example.com`;
+CREATE GROUP `analysts` WITH USER `analyst@example.com`;
+CREATE GROUP `bots` WITH USER `bot@example.com`;
+CREATE GROUP `eng`;
+CREATE GROUP `Data-Engineers`;
+CREATE CATALOG main;
+CREATE SCHEMA main.s;
+GRANT USE CATALOG, USE SCHEMA ON CATALOG main TO `account users`;
+CREATE FUNCTION main.s.hide(v STRING) RETURNS STRING RETURN '***';
+CREATE FUNCTION main.s.initial(v STRING) RETURNS STRING RETURN left(v, 1);
+CREATE FUNCTION main.s.hide_in_eu(v STRING, region STRING) RETURNS STRING RETURN if(region = 'EU', '***', v);
+CREATE FUNCTION main.s.only_us(region STRING) RETURNS BOOLEAN RETURN region = 'US';
+CREATE FUNCTION main.s.only_eu(region STRING) RETURNS BOOLEAN RETURN region = 'EU';
+CREATE TABLE main.s.t (id INT, email STRING, phone STRING, region STRING);
+"""
+BOT = "bot@example.com"
+MASK = {"column": "email", "function": "main.s.hide"}
+FILTER = {"function": "main.s.only_us", "columns": ["region"]}
+SET_MASK = "ALTER TABLE main.s.t ALTER COLUMN email SET MASK main.s.hide;"
+
+
+def grant(principal, *privileges, **more):
+    return {"principal": principal, "privileges": list(privileges or ["SELECT"]), **more}
+
+
+class Bench(Project):
+    def __init__(self, folder, monkeypatch):
+        super().__init__(folder)
+        self._monkeypatch = monkeypatch
+        self._stack = ExitStack()
+
+    def __enter__(self):
+        self.sandbox = self._stack.enter_context(Sandbox.open(None))
+        self.relay = self._stack.enter_context(Relay())
+        self.sql(SEED)
+        self.call_as(None)
+        self._monkeypatch.setattr("reconciler.applying.runner._PAUSES_BETWEEN_READS", (0.01, 0.01, 0.01))
+        self._monkeypatch.setattr("reconciler.unity.api._PAUSES_AFTER_SERVER_ERROR", (0.01, 0.01))
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def call_as(self, caller, **limits):
+        server = self._stack.enter_context(Server(self.sandbox, caller=caller, limits=Limits(**limits)))
+        self.relay.upstream = server.host
+        self.token, self.warehouse_id = server.token, server.warehouse_id
+        self._monkeypatch.setenv("DATABRICKS_HOST", self.relay.host)
+        self._monkeypatch.setenv("DATABRICKS_TOKEN", server.token)
+        self._monkeypatch.setenv("DATABRICKS_WAREHOUSE_ID", server.warehouse_id)
+
+    def sql(self, text, caller=None):
+        return self.sandbox.run_script(text, caller=caller).rows
+
+    def view(self, name, columns, table="t"):
+        return set(self.sql(f"SELECT {columns} FROM main.information_schema.{name} WHERE table_name = '{table}'"))
+
+    def grants(self, table="t"):
+        rows = self.view("table_privileges", "grantee, privilege_type, inherited_from", table)
+        return {(grantee, privilege) for grantee, privilege, level in rows if level == "NONE"}
+
+    def masks(self, table="t"):
+        return dict(self.view("column_masks", "column_name, mask_name", table))
+
+    @property
+    def writes(self):
+        return [request.statement for request in self.relay.requests if request.is_write]
+
+    def calls(self, text):
+        return sum(request.mentions(text) for request in self.relay.requests)

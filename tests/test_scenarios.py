@@ -1,0 +1,143 @@
+"""Each kind through add, update, tampering and removal, on a scratch schema.
+
+By default they run on `sandbox serve`. With --live (`make test-live`) the same code runs on the workspace that the
+environment points at; docs/testing.md says what that needs.
+"""
+
+import os
+import uuid
+
+import pytest
+
+from tests.support.bench import grant
+from tests.support.project import Project
+from tests.support.served import Sql, serving
+
+AWKWARD = 'it\'s in C:\\new\\ ${env:HOME} "50%_"\n\té 🙂'
+
+
+class Scratch(Project):
+    def __init__(self, folder, catalog, group):
+        super().__init__(folder, f"{catalog}.reconciler_test_{uuid.uuid4().hex[:12]}")
+        self.group = group
+        self.sql = Sql()
+        self.environment(policy_settle_seconds=0)
+
+    def rows(self, view, columns, table="t", where="true"):
+        catalog, schema = self.schema.split(".")
+        schema_column = "schema_name" if view.endswith("_tags") else "table_schema"
+        return self.sql(
+            f"SELECT {columns} FROM {catalog}.information_schema.{view} "
+            f"WHERE {schema_column} = '{schema}' AND table_name = '{table}' AND {where}"
+        )
+
+    def privileges(self, table="t"):
+        return {row[0] for row in self.rows("table_privileges", "privilege_type", table, "inherited_from = 'NONE'")}
+
+    def tamper(self, *statements):
+        """Drift appears, and a plan mends it."""
+        for statement in statements:
+            self.sql(statement)
+        assert self.run("drift").code == 2
+        self.converge()
+        assert self.run("drift").code == 0
+
+
+@pytest.fixture
+def scratch(request, project, monkeypatch):
+    if request.config.getoption("--live"):
+        needed = ("DATABRICKS_WAREHOUSE_ID", "RECONCILER_LIVE_CATALOG", "RECONCILER_LIVE_GROUP")
+        if missing := [name for name in needed if not os.environ.get(name)]:
+            pytest.exit(f"The live suite needs {', '.join(missing)}; see docs/testing.md.", returncode=1)
+        yield from on_a_new_schema(project, os.environ["RECONCILER_LIVE_CATALOG"], os.environ["RECONCILER_LIVE_GROUP"])
+    else:
+        project.run("sandbox", "sql", "--sandbox", "s.duckdb", "CREATE CATALOG scratch; CREATE GROUP `Scratch-Readers`")
+        with serving("s.duckdb", monkeypatch):
+            yield from on_a_new_schema(project, "scratch", "Scratch-Readers")
+
+
+def on_a_new_schema(project, catalog, group):
+    scratch = Scratch(project.folder, catalog.lower(), group)
+    schema = scratch.schema
+    scratch.sql(f"CREATE SCHEMA {schema}")
+    try:
+        scratch.sql(f"CREATE TABLE {schema}.t (id INT, Email STRING, region STRING)")
+        scratch.sql(f"CREATE FUNCTION {schema}.hide(v STRING) RETURNS STRING RETURN '***'")
+        scratch.sql(
+            f"CREATE FUNCTION {schema}.hide_eu(v STRING, r STRING) RETURNS STRING RETURN if(r = 'EU', '***', v)"
+        )
+        scratch.sql(f"CREATE FUNCTION {schema}.only_us(r STRING) RETURNS BOOLEAN RETURN r = 'US'")
+        scratch.sql(f"CREATE FUNCTION {schema}.nobody() RETURNS BOOLEAN RETURN false")
+        scratch.sql(f"INSERT INTO {schema}.t VALUES (1, 'a@example.com', 'US'), (2, 'b@example.com', 'EU')")
+        yield scratch
+    finally:
+        scratch.sql(f"DROP SCHEMA {schema} CASCADE")
+
+
+@pytest.mark.parametrize("kind", ["TABLE", "VIEW", "MATERIALIZED VIEW"])
+def test_comments_and_tags(scratch, kind):
+    name = f"{scratch.schema}.o"
+    scratch.sql(f"CREATE {kind} {name} AS SELECT id, Email FROM {scratch.schema}.t")
+
+    def declare(**part):
+        scratch.contract("o", annotations={"table": part, "columns": {"email": part, "id": part}})
+        scratch.converge()
+        comments = scratch.rows("tables", "comment", "o") | scratch.rows("columns", "comment", "o")
+        tags = scratch.rows("table_tags", "tag_name, tag_value", "o") | scratch.rows(
+            "column_tags", "tag_name, tag_value", "o"
+        )
+        return {comment or "" for (comment,) in comments}, {(key, value or "") for key, value in tags}
+
+    assert declare(description="First.", tags={"scratch_a": "1", "scratch_b": None}) == (
+        {"First."},
+        {("scratch_a", "1"), ("scratch_b", "")},
+    )
+    assert declare(description=AWKWARD, tags={"scratch_a": "it's"}) == (
+        {AWKWARD},
+        {("scratch_a", "it's"), ("scratch_b", "")},
+    )
+    scratch.tamper(f"COMMENT ON TABLE {name} IS 'by hand'", f"ALTER {kind} {name} UNSET TAGS ('scratch_a')")
+    assert declare(description="", remove_tags=["scratch_a", "scratch_b"]) == ({""}, set())
+
+
+def test_grants(scratch):
+    def declare(*grants):
+        scratch.contract(access={"revoke_unmanaged": True, "grants": list(grants)})
+        scratch.converge()
+        return scratch.privileges()
+
+    assert declare(grant(scratch.group, "SELECT", "apply tag")) == {"SELECT", "APPLY_TAG"}
+    scratch.tamper(f"GRANT ALL PRIVILEGES ON TABLE {scratch.schema}.t TO `{scratch.group}`")
+    assert scratch.privileges() == {"SELECT", "APPLY_TAG"}
+    assert "ALL_PRIVILEGES" in declare(grant(scratch.group, "ALL PRIVILEGES"))
+    assert declare(grant(scratch.group)) == {"SELECT"}
+    assert declare(grant(scratch.group, expires="2020-01-01")) == set()
+
+
+def test_masks_and_row_filters(scratch):
+    schema = scratch.schema
+
+    def declare(**access):
+        scratch.contract(access=access)
+        scratch.converge()
+        return {email for (email,) in scratch.sql(f"SELECT Email FROM {schema}.t")}
+
+    assert declare(column_masks={"email": {"function": f"{schema}.hide"}}) == {"***"}
+    masks = {"email": {"function": f"{schema}.hide_eu", "using_columns": ["region"]}}
+    assert declare(column_masks=masks) == {"a@example.com", "***"}
+    assert declare(column_masks=masks, row_filters=[{"function": f"{schema}.nobody"}]) == set()
+    filters = [{"function": f"{schema}.only_us", "columns": ["region"]}]
+    assert declare(column_masks=masks, row_filters=filters) == {"a@example.com"}
+    scratch.tamper(f"ALTER TABLE {schema}.t ALTER COLUMN Email DROP MASK", f"ALTER TABLE {schema}.t DROP ROW FILTER")
+    assert declare(remove={"column_masks": ["email"], "row_filter": True}) == {"a@example.com", "b@example.com"}
+
+
+def test_a_table_that_is_dropped_and_made_again(scratch):
+    masks = {"email": {"function": f"{scratch.schema}.hide"}}
+    scratch.contract(access={"grants": [grant(scratch.group)], "column_masks": masks})
+    scratch.converge()
+    scratch.sql(f"DROP TABLE {scratch.schema}.t")
+    assert scratch.plan().codes == ["missing-table"]
+    scratch.tamper(f"CREATE TABLE {scratch.schema}.t (Email STRING)")
+    assert scratch.rows("column_masks", "mask_name") == {(f"{scratch.schema}.hide",)}
+    assert scratch.privileges() == {"SELECT"}

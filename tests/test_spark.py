@@ -1,0 +1,86 @@
+"""Spark, whose parser Databricks SQL grew from, as an independent judge of our SQL text."""
+
+import os
+import random
+import shutil
+
+import pytest
+
+from reconciler.model.changes import Change, Kind
+from reconciler.model.findings import Source
+from reconciler.model.names import FullName, identifier_fault
+from reconciler.model.state import TableType
+from reconciler.reports.script import script
+from reconciler.unity import ddl
+from reconciler.unity.sql import identifier, literal
+from tests.support.awkward import PIECES
+
+pytestmark = pytest.mark.xdist_group("spark")
+
+# On, Spark reads 'It''s' as live warehouses were seen to; off, as newer ones may.
+JOINS_LITERALS = "spark.sql.legacy.consecutiveStringLiterals.enabled"
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    try:
+        from pyspark.sql import SparkSession
+    except ImportError:
+        SparkSession = None
+    if SparkSession is None or not (shutil.which("java") or os.environ.get("JAVA_HOME")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("The Spark tests need Java 17 or later, and pyspark.")
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    session = (
+        SparkSession.builder.master("local[1]")
+        .config("spark.ui.enabled", "false")
+        .config("spark.driver.host", "127.0.0.1")
+        .config("spark.sql.warehouse.dir", str(tmp_path_factory.mktemp("warehouse")))
+        .getOrCreate()
+    )
+    yield session
+    session.stop()
+
+
+def texts(count, seed):
+    chance = random.Random(seed)
+    return ["".join(chance.choices(PIECES, k=chance.randint(0, 12))) for _ in range(count)]
+
+
+def read_back(spark, literals):
+    return spark.sql(f"SELECT array({', '.join(literals)})").first()[0]
+
+
+@pytest.mark.parametrize("joins", ["true", "false"])
+def test_literals_read_back_byte_for_byte(spark, joins):
+    spark.conf.set(JOINS_LITERALS, joins)
+    assert read_back(spark, ["'It''s'"]) == ["Its" if joins == "true" else "It's"]
+    written = PIECES + texts(2000, seed=1)
+    assert read_back(spark, map(literal, written)) == written
+
+
+def test_literals_in_a_rendered_script_read_back_too(spark):
+    written = PIECES + texts(500, seed=2)
+    rendered = script([("t\\", f"SELECT array({', '.join(map(literal, written))})")], "${env:HOME}\n")
+    assert spark.sql(rendered).first()[0] == written
+
+
+def test_identifiers_read_back(spark):
+    names = [name for name in texts(1000, seed=3) if identifier_fault(name) is None]
+    assert len(names) > 100
+    assert spark.sql("SELECT " + ", ".join(f"1 AS {identifier(name)}" for name in names)).columns == names
+
+
+def test_comment_statements(spark):
+    table = FullName("spark_catalog", "default", "t")
+    comments = {None: "it's C:\\new\\", "a": "${env:HOME}\n", "it's `b`": "'; --"}
+    changes = [Change(Kind.COMMENT, table, None, text, Source("t", 1), column) for column, text in comments.items()]
+    spark.sql("CREATE TABLE t (a INT, `it's ``b``` INT) USING parquet")
+    for change in changes:
+        spark.sql(ddl.statement([change], TableType.TABLE))
+    columns = {field.name: field.metadata["comment"] for field in spark.table("t").schema}
+    assert {None: spark.catalog.getTable("t").description, **columns} == comments
+
+    # Only Delta can run the form with several columns, so it is parsed.
+    parser = spark._jsparkSession.sessionState().sqlParser()
+    specs = parser.parsePlan(ddl.statement(changes[1:], TableType.TABLE)).specs()
+    assert [specs.apply(index).newComment().get() for index in range(specs.size())] == list(comments.values())[1:]
