@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+# pyspark is several hundred megabytes and needs Java, so it is installed only where it can run.
+HAS_JAVA := $(shell java -version >/dev/null 2>&1 && echo yes)
+TEST_TOOLS := .venv/.dev $(if $(HAS_JAVA),.venv/.spark)
+
+.PHONY: demo test test-live lint check-install clean
+
+demo: .venv/.installed
+	$(BIN)/reconciler demo
+
+test: $(TEST_TOOLS)
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
+
+test-live: .venv/.dev
+	$(BIN)/pytest -v --live tests/test_scenarios.py
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict reconciler
+	$(BIN)/lint-imports
+
+check-install: .venv/.dev
+	.ci/check-install $(BIN)/python
+
+clean:
+	rm -rf .venv dist contracts/.reconciler
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; set PYTHON=...")'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(PIP) --editable .
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(PIP) --editable '.[dev]'
+	touch $@ .venv/.installed
+
+.venv/.spark: .venv/.dev
+	$(PIP) --editable '.[spark]'
+	touch $@
