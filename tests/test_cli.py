@@ -190,6 +190,12 @@ def test_render_prints_sql_that_reaches_the_declared_state(bench):
     assert bench.plan().changes == []
 
 
+def test_rendered_sql_is_utf8_in_any_locale(project):
+    project.contract(annotations={"table": {"description": "café"}})
+    environment = {**os.environ, "PYTHONIOENCODING": "ascii"}
+    assert "'café'" in subprocess.run([*COMMAND, "render"], capture_output=True, env=environment).stdout.decode()
+
+
 def on_a_terminal(*arguments, answer="", **variables):
     ours, theirs = pty.openpty()
     environment = {**os.environ, "TERM": "xterm", **variables}

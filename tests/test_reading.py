@@ -225,8 +225,14 @@ def test_a_wrong_configuration_is_a_clear_error_and_no_plan(bench, monkeypatch, 
     assert not (bench.folder / "plan.json").exists()
 
 
-def test_an_unreachable_host_is_a_clear_error(bench, monkeypatch):
+@pytest.mark.parametrize("auth_type", ["pat", "github-oidc"])
+def test_an_unreachable_host_is_a_clear_error(bench, monkeypatch, auth_type):
     bench.contract(annotations=DESCRIBED)
+    bench.relay.on("/github-token", lambda _: (200, {"value": "id-token"}))
+    monkeypatch.setenv("ACTIONS_ID_TOKEN_REQUEST_URL", f"{bench.relay.host}/github-token?run=1")
+    monkeypatch.setenv("ACTIONS_ID_TOKEN_REQUEST_TOKEN", "request-token")
+    monkeypatch.setenv("DATABRICKS_CLIENT_ID", "client")
+    monkeypatch.setenv("DATABRICKS_AUTH_TYPE", auth_type)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         monkeypatch.setenv("DATABRICKS_HOST", f"http://127.0.0.1:{reserved.getsockname()[1]}")

@@ -22,6 +22,11 @@ class Access:
     def identities(self) -> set[str]:
         return self._metastore.with_groups(self.principal) | {EVERYONE}
 
+    @cached_property
+    def groups(self) -> set[str]:
+        is_group = self._metastore.principal(self.principal).is_group
+        return self.identities if is_group else self.identities - {self.principal}
+
     def owns(self, securable: Securable) -> bool:
         return securable.owner == self.principal or securable.owner in self.identities
 

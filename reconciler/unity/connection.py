@@ -22,9 +22,12 @@ from reconciler.unity.rest import Caller, Rest
 from reconciler.unity.warehouse import Warehouse
 
 # The first contact is impatient, so that a wrong host fails in seconds and not after the SDK's five minutes.
-_FIRST_CONTACT: dict[str, Any] = {"retry_timeout_seconds": 1, "http_timeout_seconds": 5}
+_FIRST_CONTACT: dict[str, Any] = {"retry_timeout_seconds": 1, "http_timeout_seconds": 4}
 _HTTP_TIMEOUT_SECONDS = 60
 _OTHER_CREDENTIALS = ("DATABRICKS_AUTH_TYPE", "DATABRICKS_CLIENT_ID", "DATABRICKS_CONFIG_PROFILE")
+# How OAuth and OIDC fail in the SDK when the host did not answer its first request.
+_NO_DISCOVERY = "Invalid URL 'None'"
+_CHECK_THE_HOST = "Check that DATABRICKS_HOST is a workspace with Unity Catalog, and that this machine can reach it."
 _HOW_TO_CONNECT = (
     "Set DATABRICKS_HOST, DATABRICKS_TOKEN and DATABRICKS_WAREHOUSE_ID (or use a profile or OIDC), "
     "or rehearse with --sandbox FILE."
@@ -89,6 +92,9 @@ def _configure(endpoint: Endpoint | None) -> Config:
     try:
         config = Config(product="governance-reconciler", product_version=__version__, **_FIRST_CONTACT, **settings)
     except Exception as fault:  # the chain lets through whatever its parsers and subprocesses raise
+        if _NO_DISCOVERY in str(fault):
+            message = "Cannot reach the workspace to ask where to sign in."
+            raise ReconcilerError(error("unreachable", message, _CHECK_THE_HOST)) from None
         cause = clean_message(fault).partition(", please check")[0]
         message = f"No usable Databricks credentials: {cause}."
         raise ReconcilerError(error("no-credentials", message, _HOW_TO_CONNECT)) from None
@@ -113,8 +119,7 @@ def _cannot_connect(host: str, fault: UnityError) -> ReconcilerError:
     if isinstance(fault, DeniedError):
         message = f"{host} refused the credentials: {fault}."
         return ReconcilerError(error("no-credentials", message, "Check that they are current and for this workspace."))
-    advice = "Check that DATABRICKS_HOST is a workspace with Unity Catalog, and that this machine can reach it."
-    return ReconcilerError(error("unreachable", f"Cannot reach a workspace at {host}: {fault}.", advice))
+    return ReconcilerError(error("unreachable", f"Cannot reach a workspace at {host}: {fault}.", _CHECK_THE_HOST))
 
 
 def _origin(host: str) -> str:

@@ -101,7 +101,7 @@ class _Compiler:
         if isinstance(node, exp.Anonymous) and node.name.lower() in _MEMBERSHIP_TESTS:
             if len(node.expressions) != 1:
                 raise SqlError("WRONG_NUM_ARGS", f"{node.name} takes one argument.")
-            groups = [exp.Literal.string(name) for name in sorted(self.caller.identities - {self.caller.principal})]
+            groups = [exp.Literal.string(name) for name in sorted(self.caller.groups)]
             return exp.Paren(this=exp.In(this=exp.Paren(this=self.compile(node.expressions[0])), expressions=groups))
         return None
 
