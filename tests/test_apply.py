@@ -9,7 +9,7 @@ import pytest
 
 from reconciler.planning.documents import digest_of
 from tests.support.bench import BOT, MASK, SET_MASK, Bench, grant
-from tests.support.relay import DROP, after_running, http_error, pretended_success, statement_failure
+from tests.support.relay import DROP, after_running, http_error, no_rows, pretended_success, statement_failure
 
 DESCRIBED = {"table": {"description": "d", "tags": {"domain": "x"}}}
 GUARDED = {"grants": [grant("analysts")], "column_masks": [MASK]}
@@ -243,8 +243,9 @@ def test_a_mask_that_is_not_there_holds_its_tables_grant_and_others_go_on(bench,
     assert bench.grants() == set()
 
 
-def test_a_failed_mask_holds_grants_on_views(bench):
-    bench.sql("CREATE VIEW main.s.a_view AS SELECT email FROM main.s.t")
+@pytest.mark.parametrize("kind", ["VIEW", "MATERIALIZED VIEW"])
+def test_a_failed_mask_holds_grants_on_views(bench, kind):
+    bench.sql(f"CREATE {kind} main.s.a_view AS SELECT email FROM main.s.t")
     bench.contract(access={"column_masks": [MASK]})
     bench.contract("a_view", access={"grants": [grant("analysts")]})
     bench.plan()
@@ -262,6 +263,76 @@ def test_a_revoke_that_did_nothing_keeps_the_mask_on(bench, table):
     bench.relay.on("REVOKE", pretended_success)
     assert bench.apply().statuses == {("grant", "eng"): "failed", ("mask", "email"): "held"}
     assert bench.masks() == {"email": "main.s.hide"}
+
+
+def plan_to_close_a_view_and_lift_a_mask(bench):
+    bench.sql(SET_MASK + "CREATE VIEW main.s.v AS SELECT email FROM main.s.t; GRANT SELECT ON TABLE main.s.v TO `eng`")
+    bench.contract("v", access={"remove": {"grants": [grant("eng")]}})
+    bench.contract(access={"remove": {"column_masks": ["email"]}})
+    bench.plan()
+
+
+def test_a_revoke_on_a_view_that_cannot_be_read_keeps_the_mask_on(bench):
+    plan_to_close_a_view_and_lift_a_mask(bench)
+    bench.sql("GRANT MANAGE ON CATALOG main TO `bots`")
+    bench.plan()
+    bench.call_as(BOT)
+    bench.relay.on("permissions/table/main.s.v", http_error(500, "INTERNAL_ERROR"))
+    applied = bench.apply()
+    assert (applied.code, set(applied.statuses.values()), bench.writes) == (1, {"held"}, [])
+
+
+def test_narrowing_a_plans_paths_does_not_leave_a_part_out(bench):
+    plan_to_close_a_view_and_lift_a_mask(bench)
+    digest = bench.saved["digest"]
+    forge(bench, lambda plan: plan["inputs"].update(paths=["contracts/t"]))
+    assert bench.saved["digest"] == digest
+    assert_refused(bench, bench.apply(), "stale-plan")
+
+
+def test_a_held_copy_in_the_file_does_not_cancel_an_approved_revoke(bench):
+    bench.sql("GRANT MANAGE ON TABLE main.s.t TO `eng`")
+    bench.contract(access={"revoke_unmanaged": True, "grants": []})
+    bench.plan()
+    forge(bench, lambda plan: plan["changes"].append({**plan["changes"][0], "key": "ENG", "enforced": False}))
+    assert (bench.apply().code, bench.grants()) == (0, set())
+
+
+def test_a_mask_dropped_after_a_grant_on_a_view_was_approved(bench):
+    bench.sql(SET_MASK + "CREATE VIEW main.s.v AS SELECT email FROM main.s.t")
+    bench.contract(access={"column_masks": [MASK]})
+    bench.contract("v", access={"grants": [grant("analysts")]})
+    bench.plan()
+    bench.sql("ALTER TABLE main.s.t ALTER COLUMN email DROP MASK")
+    assert_refused(bench, bench.apply(), "stale-plan")
+    bench.converge()
+
+
+def test_an_approved_mask_whose_column_has_gone_fails_the_run(bench):
+    bench.contract(access=GUARDED)
+    bench.plan()
+    bench.sql("ALTER TABLE main.s.t RENAME COLUMN email TO mail")
+    applied = bench.apply()
+    assert (applied.code, set(applied.statuses.values()), bench.writes) == (1, {"held"}, [])
+
+
+def test_a_revoke_that_the_applier_holds_does_not_stop_anothers_grant(bench):
+    bench.sql("GRANT MANAGE ON CATALOG main TO `bots`; GRANT ALL PRIVILEGES ON TABLE main.s.t TO `bots`")
+    bench.contract(access={"revoke_unmanaged": True, "grants": [grant("eng")]})
+    bench.plan()
+    bench.call_as(BOT)
+    assert bench.apply().statuses == {("grant", "bots"): "held", ("grant", "eng"): "done"}
+
+
+def test_a_refused_statement_is_not_sent_again_after_a_signal(bench):
+    def refuse_and_terminate(request):
+        os.kill(os.getpid(), signal.SIGTERM)
+        return http_error(400, "BAD_REQUEST", "The request could not be processed by the warehouse.")(request)
+
+    bench.contract(access={"grants": [grant("eng")]})
+    bench.plan()
+    bench.relay.on("GRANT", refuse_and_terminate, times=1)
+    assert (bench.apply().code, len(bench.writes), bench.grants()) == (1, 1, set())
 
 
 def test_a_failed_comment_fails_the_run_and_holds_nothing(bench):
@@ -309,7 +380,7 @@ def test_a_write_that_cannot_be_read_back_is_unknown(bench):
 
 def test_a_lagging_read_is_tried_again(bench):
     def then_reads_lag(request):
-        bench.relay.on("table_privileges", pretended_success, times=2)
+        bench.relay.on("table_privileges", no_rows, times=2)
         return request.forward()
 
     bench.contract(access={"grants": [grant("eng")]})

@@ -114,7 +114,8 @@ def test_the_appliers_own_manage_is_held_also_when_another_made_the_plan(bench):
     bench.plan()
     bench.call_as(BOT)
     applied = bench.apply()
-    assert applied.statuses == {("grant", "bots"): "held", ("grant", "eng"): "done"}
+    assert (applied.code, applied.statuses) == (1, {("grant", "bots"): "held", ("grant", "eng"): "done"})
+    assert "the caller needs it" in applied.finding("write-held")["message"]
     assert bench.grants() == {("bots", "MANAGE")}
 
 

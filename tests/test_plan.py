@@ -33,6 +33,7 @@ def test_a_change_has_the_documented_fields(bench):
             "source": "t.access.yaml:2",
             "level": "error",
             "reason": None,
+            "held": None,
         }
     ]
     assert planned["inputs"] == {"paths": ["contracts"], "base": None, "commit": None}
@@ -238,6 +239,32 @@ def test_removing_all_privileges_grants_back_what_stood_beside_it(bench):
     bench.contract(access={"remove": {"grants": [grant("eng", "ALL PRIVILEGES")]}})
     bench.converge()
     assert bench.grants() == {("eng", "MODIFY"), ("eng", "MANAGE")}
+
+
+def test_what_is_granted_back_is_no_drift_and_waits_for_no_column(bench):
+    bench.sql("GRANT ALL PRIVILEGES ON TABLE main.s.t TO `eng`; GRANT MODIFY ON TABLE main.s.t TO `eng`")
+    masks = [{**MASK, "column": "ssn"}]
+    bench.contract(access={"column_masks": masks, "remove": {"grants": [grant("eng", "ALL PRIVILEGES")]}})
+    assert bench.json("drift").changes == [("remove", "grant", "eng", "ALL_PRIVILEGES", None)]
+    bench.converge()
+    assert bench.grants() == {("eng", "MODIFY")}
+
+
+def test_a_removed_privilege_that_all_privileges_still_gives_is_not_in_sync(bench):
+    bench.sql("GRANT ALL PRIVILEGES ON TABLE main.s.t TO `eng`")
+    bench.contract(access={"remove": {"grants": [grant("eng")]}})
+    report = bench.json("drift")
+    assert report.code == 2
+    assert "still gives SELECT" in report.finding("unmanaged")["message"]
+
+
+def test_what_the_caller_writes_with_through_a_nested_group_is_not_revoked(bench):
+    bench.sql("CREATE GROUP `outer` WITH GROUP `bots`; GRANT MANAGE ON CATALOG main TO `outer`")
+    bench.sql("GRANT APPLY TAG, SELECT ON TABLE main.s.t TO `outer`")
+    bench.call_as(BOT)
+    bench.contract(annotations={"table": {"tags": {"k": "v"}}}, access={"revoke_unmanaged": True, "grants": []})
+    bench.converge()
+    assert bench.grants() == {("outer", "APPLY_TAG")}
 
 
 def test_a_grant_lasts_through_its_last_day(bench):

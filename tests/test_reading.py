@@ -1,11 +1,14 @@
 """Reading a workspace: what proves that the caller sees all, how many calls it takes, and how failures end."""
 
+import os
+import signal
 import socket
+import threading
 
 import pytest
 
 from tests.support.bench import BOT, MASK, SET_MASK, grant
-from tests.support.relay import DROP, altered, http_error, pretended_success, statement_failure
+from tests.support.relay import DROP, altered, http_error, no_rows, pretended_success, statement_failure
 
 FORBIDDEN = http_error(403, "PERMISSION_DENIED")
 DESCRIBED = {"table": {"description": "d"}}
@@ -62,7 +65,7 @@ def test_a_table_that_only_the_bulk_read_leaves_out_is_not_called_missing(bench)
     bench.call_as(BOT)
     bench.contract(annotations=DESCRIBED)
     bench.contract("later", annotations=DESCRIBED)
-    bench.relay.on("information_schema.tables", pretended_success)
+    bench.relay.on("information_schema.tables", no_rows)
     assert bench.json("drift").codes == ["could-not-check", "missing-table"]
 
 
@@ -79,23 +82,98 @@ def test_an_unseen_table_is_left_alone_and_the_rest_is_done(bench):
 
 def test_a_mask_that_the_bulk_read_leaves_out_is_confirmed_over_rest(bench):
     bench.sql(SET_MASK)
-    bench.relay.on("column_masks", pretended_success)
+    bench.relay.on("column_masks", no_rows)
     bench.contract(access={"column_masks": [MASK]})
     assert bench.plan().changes == []
 
 
-def test_a_mask_that_cannot_be_confirmed_is_planned_with_a_note_and_never_taken_as_removed(bench):
+def test_a_mask_that_cannot_be_confirmed_is_planned_with_a_note(bench):
     bench.sql(SET_MASK + "GRANT READ METADATA ON CATALOG main TO `bots`")
     bench.call_as(BOT)
-    bench.relay.on("column_masks", pretended_success)
+    bench.relay.on("column_masks", no_rows)
     bench.relay.on("/tables/", FORBIDDEN)
     bench.contract(access={"column_masks": [MASK]})
     planned = bench.plan()
     assert (planned.code, len(planned.changes)) == (0, 1)
     assert any("to confirm" in note["message"] for note in planned.findings("unconfirmed"))
 
-    bench.contract(access={"remove": {"column_masks": "email"}})
+
+def test_a_caller_with_only_manage_removes_a_mask_and_goes_on_governing(bench):
+    bench.sql(SET_MASK + "GRANT MANAGE ON CATALOG main TO `bots`")
+    bench.call_as(BOT)
+    bench.contract(access={"revoke_unmanaged": True, "grants": [], "remove": {"column_masks": "email"}})
+    bench.converge()
+    bench.sql("GRANT SELECT ON TABLE main.s.t TO `eng`")
+    assert bench.converge().findings("unconfirmed")
+    assert (bench.masks(), bench.grants()) == ({}, set())
+
+
+def test_masks_that_neither_route_shows_are_could_not_check(bench):
+    bench.sql(SET_MASK + "GRANT MANAGE ON CATALOG main TO `bots`")
+    bench.call_as(BOT)
+    bench.relay.on("column_masks", statement_failure("[UNRESOLVED_COLUMN.WITH_SUGGESTION] `table_schema`"))
+    bench.contract(access={"column_masks": [{**MASK, "function": "main.s.initial"}]})
+    assert bench.plan().codes == ["could-not-check"]
+
+
+def test_a_constant_that_switches_a_mask_off_is_never_in_sync(bench):
+    bench.sql(
+        "CREATE FUNCTION main.s.m(v STRING, reveal BOOLEAN DEFAULT false) RETURNS STRING RETURN if(reveal, v, '*')"
+    )
+    bench.sql("ALTER TABLE main.s.t ALTER COLUMN email SET MASK main.s.m USING COLUMNS (true)")
+    bench.sql("GRANT READ METADATA ON CATALOG main TO `bots`")
+    bench.contract(access={"column_masks": {"email": {"function": "main.s.m"}}})
+    bench.call_as(BOT)
     assert bench.json("drift").codes == ["could-not-check"]
+    bench.call_as(None)
+    assert "constant" in bench.json("drift").finding("drift")["message"]
+    bench.converge()
+
+
+def test_a_plan_by_a_caller_that_cannot_see_a_constant_can_be_applied(bench):
+    bench.sql("ALTER TABLE main.s.t ALTER COLUMN email SET MASK main.s.hide_in_eu USING COLUMNS ('US')")
+    bench.sql("GRANT READ METADATA ON CATALOG main TO `bots`")
+    bench.contract(access={"column_masks": [MASK]})
+    bench.call_as(BOT)
+    bench.plan()
+    bench.call_as(None)
+    assert (bench.apply().code, bench.masks()) == (0, {"email": "main.s.hide"})
+
+
+def test_a_result_without_a_manifest_is_not_an_empty_one(bench):
+    bench.relay.on("table_privileges", pretended_success)
+    bench.contract(access={"grants": []})
+    assert bench.json("drift").codes == ["could-not-check"]
+
+
+@pytest.mark.parametrize("view", ["tables", "columns"], ids=["main-thread", "worker"])
+def test_ctrl_c_cancels_a_running_read(bench, view):
+    def running(_request):
+        return 200, {"statement_id": "slow", "status": {"state": "RUNNING"}}
+
+    def interrupt(request):
+        os.kill(os.getpid(), signal.SIGINT)
+        return running(request)
+
+    cancelled = threading.Event()
+    bench.relay.on("slow/cancel", lambda _: cancelled.set() or (200, {}))
+    bench.relay.on(f"information_schema.{view}", running)
+    bench.relay.on("statements/slow", interrupt, times=1)
+    bench.relay.on("statements/slow", running)
+    bench.contract(annotations=DESCRIBED)
+    report = bench.json("drift")
+    assert (report.code, report.codes) == (1, ["interrupted"])
+    assert cancelled.wait(10)
+
+
+def test_a_broken_configuration_file_does_not_show_its_token(bench, monkeypatch):
+    (bench.folder / "config").write_text("token = a-secret-token")
+    monkeypatch.setenv("DATABRICKS_CONFIG_FILE", "config")
+    monkeypatch.setenv("DATABRICKS_CONFIG_PROFILE", "any")
+    bench.contract(annotations=DESCRIBED)
+    planned = bench.plan()
+    assert planned.codes == ["no-credentials"]
+    assert "a-secret" not in planned.out
 
 
 def test_masks_are_read_over_rest_where_the_view_has_the_documented_columns(bench):
@@ -209,7 +287,7 @@ def test_an_unknown_type_of_table_is_still_governed(bench):
         ({"DATABRICKS_TOKEN": ""}, "no-credentials"),
         ({"DATABRICKS_TOKEN": "", "DATABRICKS_HOST": ""}, "no-credentials"),
         ({"DATABRICKS_TOKEN": "a-secret-that-expired"}, "no-credentials"),
-        ({"DATABRICKS_TOKEN": "a-secret-with-a-line-break\n"}, "no-credentials"),
+        ({"DATABRICKS_TOKEN": "split a-secret\n"}, "no-credentials"),
         ({"DATABRICKS_WAREHOUSE_ID": ""}, "no-warehouse"),
         ({"DATABRICKS_WAREHOUSE_ID": "0000"}, "no-warehouse"),
         ({"RECONCILER_RETRY_SECONDS": "soon"}, "bad-value"),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from reconciler.applying import gate
 from reconciler.applying.runner import Progress, Runner
-from reconciler.model.changes import Kind, Lane
+from reconciler.model.changes import Kind, Lane, Phase
 from reconciler.model.contract import Environment, TableContract
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
 from reconciler.model.names import FullName
@@ -38,6 +38,8 @@ def apply_plan(
 ) -> tuple[tuple[Outcome, ...], tuple[Finding, ...]]:
     """Raises RefusedError, before any write, if the plan no longer fits."""
     everything = options.lane is Lane.ELEVATED
+    if everything:
+        gate.check_contracts(saved, {contract.name for contract in contracts})
     touched = {change.securable for change in saved.enforced if everything or change.lane is Lane.STANDARD}
     relevant = {
         contract.name: contract if everything else replace(contract, access=None)
@@ -47,6 +49,11 @@ def apply_plan(
     live = workspace.reader.read(list(relevant.values()), with_access=everything)
     fresh = compare(relevant.values(), live, environment, options.today, gate.grants_kept_by(saved))
     admitted = gate.admit(saved, fresh, live, options.lane)
+
+    if any(change.phase is Phase.GRANT and live.may_be_view(change.securable) for change in admitted.to_run):
+        others = [contract for contract in contracts if contract.name not in touched and any(contract.protections())]
+        beneath = workspace.reader.read_tables(others, with_access=True)
+        gate.check_beneath_views(compare(others, beneath, environment, options.today))
 
     def read_back(names: Collection[FullName], *, with_access: bool) -> LiveState:
         return workspace.reader.read_tables([relevant[name] for name in names], with_access=with_access)

@@ -1,7 +1,7 @@
 """Lets through only what was approved. Pure: it compares a saved plan with one made just now."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from reconciler.applying.holds import Holds
@@ -10,11 +10,11 @@ from reconciler.model.contract import Environment
 from reconciler.model.findings import Finding, Level, RefusedError, error
 from reconciler.model.names import FullName, fold
 from reconciler.model.plan import WRONG_TARGET, Comparison, Outcome, Status, Target
-from reconciler.model.privileges import ALL_PRIVILEGES, SELECT
-from reconciler.model.state import LiveState
+from reconciler.model.privileges import ALL_PRIVILEGES, EVER_NEEDED, SELECT
+from reconciler.model.state import Binding, LiveState
 from reconciler.planning.kinds import in_effect
-from reconciler.planning.kinds.grant import EVER_NEEDED
 
+_EXPLAINING_CODES = ("governed-tags-unknown", "revoke-held")
 _PLAN_AGAIN = "Make a new plan, and have that one approved."
 
 
@@ -52,11 +52,30 @@ def check_target(planned: Target, actual: Target) -> None:
         raise RefusedError(error(WRONG_TARGET, message, "Aim apply as plan was aimed: --env, --sandbox, the host."))
 
 
+def check_contracts(saved: Comparison, governed: Collection[FullName]) -> None:
+    """The paths in a plan are outside its digest, and must not be a way to leave a part of it out."""
+    orphans = {change.securable: change for change in saved.elevated if change.securable not in governed}
+    if orphans:
+        raise RefusedError(
+            *(_refusal(change, "is planned, but the table has no contract now") for change in orphans.values())
+        )
+
+
+def check_beneath_views(others: Comparison) -> None:
+    """`others` covers protected tables that the plan does not touch, any of which a view may show."""
+    missing = [change for change in others.enforced if change.kind.protects and change.after is not None]
+    if missing:
+        raise RefusedError(*(_refusal(c, "is now needed, and may lie beneath a view that is granted") for c in missing))
+
+
 def grants_kept_by(saved: Comparison) -> dict[FullName, frozenset[tuple[str, str]]]:
     """Revokes that the plan held back because its maker needs the grant. Another caller would not know to."""
+    approved = {(c.securable, fold(c.key or ""), c.before) for c in saved.enforced if c.phase is Phase.REVOKE}
     kept = defaultdict(set)
     for change in saved.changes:
-        if change.phase is Phase.REVOKE and not change.enforced and change.before in EVER_NEEDED:
+        # Held changes are outside the digest, so none may cancel an approved one.
+        is_approved = (change.securable, fold(change.key or ""), change.before) in approved
+        if change.phase is Phase.REVOKE and not is_approved and change.before in EVER_NEEDED:
             kept[change.securable].add((fold(change.key or ""), str(change.before)))
     return {name: frozenset(grants) for name, grants in kept.items()}
 
@@ -86,21 +105,25 @@ def admit(saved: Comparison, fresh: Comparison, live: LiveState, lane: Lane) -> 
         refusals += _grown_context(saved, fresh)
         refusals += _openings_left_bare(saved, to_run, live)
     if refusals:
-        raise RefusedError(*refusals)
+        raise RefusedError(*refusals, *(found for found in fresh.findings if found.code in _EXPLAINING_CODES))
     return Admitted(tuple(to_run), tuple(settled))
 
 
 def _not_run(change: Change, fresh: Change | None, live: LiveState, lane: Lane) -> Outcome:
     if not change.enforced:
-        return Outcome(change, Status.HELD, change.reason or "validate_only")
+        return Outcome(change, Status.HELD, change.held)
     if lane is Lane.STANDARD and (change.lane is Lane.ELEVATED or fresh is not None):
         return Outcome(change, Status.PENDING, "needs approval")
     if change.securable in live.unseen:
         return Outcome(change, Status.HELD, "the table could not be checked")
     if fresh is not None:
-        return Outcome(fresh, Status.HELD, fresh.reason or "validate_only")
+        return Outcome(change, Status.HELD, fresh.held)
     table = live.tables.get(change.securable)
-    return Outcome(change, Status.SKIPPED, "already so" if table and in_effect(change, table) else "no longer needed")
+    if table is None:
+        return Outcome(change, Status.SKIPPED, "the table is gone")
+    if isinstance(change.after, Binding) and not all(map(table.has, (change.column, *change.after.columns))):
+        return Outcome(change, Status.HELD, "a column that it needs is gone")
+    return Outcome(change, Status.SKIPPED, "already so" if in_effect(change, table) else "no longer needed")
 
 
 def _grown_context(saved: Comparison, fresh: Comparison) -> Iterator[Finding]:
@@ -121,16 +144,19 @@ def _grown_context(saved: Comparison, fresh: Comparison) -> Iterator[Finding]:
 def _openings_left_bare(saved: Comparison, to_run: list[Change], live: LiveState) -> Iterator[Finding]:
     """A grant approved together with a mask must not go ahead because the contracts have since dropped the mask."""
     running = {change.effect for change in to_run}
-    holds = Holds(live.views)
+    protections, everything = Holds(live), Holds(live)
     for change in saved.elevated:
-        if change.effect in running or change.securable in live.missing or change.securable in live.unseen:
-            continue
         table = live.tables.get(change.securable)
-        keeps_readers_out = change.phase is not Phase.REVOKE or change.before in (SELECT, ALL_PRIVILEGES)
-        if keeps_readers_out and not (table and in_effect(change, table)):
-            holds.add(change)
+        if change.effect in running or table is None or in_effect(change, table):
+            continue
+        if change.phase is not Phase.REVOKE:
+            protections.add(change)
+        if change.phase is not Phase.REVOKE or change.before in (SELECT, ALL_PRIVILEGES):
+            everything.add(change)
     for change in to_run:
-        if change.lane is Lane.ELEVATED and change.phase > Phase.PROTECT and (bare := holds.on(change)):
+        # A reader who stays is nothing to another's grant, but gains from a looser mask.
+        bare = (everything if change.loosens_protection else protections).on(change)
+        if bare and change.lane is Lane.ELEVATED:
             yield _refusal(change, f"was approved together with the {bare.subject} on {bare.securable}, now left out")
 
 

@@ -38,7 +38,7 @@ class ReadBack(Protocol):
 @dataclass
 class Runner:
     live: LiveState
-    write: Callable[[str], None]
+    write: Callable[[str, threading.Event], None]
     read_back: ReadBack
     progress: Progress
     stop: threading.Event
@@ -49,7 +49,7 @@ class Runner:
 
     def run(self, changes: Sequence[Change], unchecked: Iterable[Change]) -> list[Outcome]:
         """`unchecked` are planned changes on tables that could not be read; they hold others as failures do."""
-        holds = Holds(self.live.views)
+        holds = Holds(self.live)
         for change in unchecked:
             holds.add(change)
         self.progress.start(len(changes))
@@ -81,8 +81,9 @@ class Runner:
         self._record([change for change in due if change not in self._outcomes], Status.HELD, why)
 
     def _let_tags_settle(self, due: Iterable[Change]) -> None:
-        reached = {*self.settling, *self.live.views} if self.settling and self.settle_seconds else set()
-        if any(_opens(change) and change.securable in reached for change in due):
+        if not self.settling or not self.settle_seconds:
+            return
+        if any(_opens(c) and (c.securable in self.settling or self.live.may_be_view(c.securable)) for c in due):
             self.progress.waiting(self.settle_seconds)
             self.stop.wait(self.settle_seconds)
             self.settling = ()
@@ -96,7 +97,7 @@ class Runner:
             statement = None
             try:
                 statement = ddl.statement(batch, table_type)
-                self.write(statement)
+                self.write(statement, self.stop)
             except UnavailableError as fault:
                 unanswered.append(fault)
                 self._record(batch, Status.UNKNOWN, str(fault), statement)

@@ -20,6 +20,8 @@ from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedEr
 from reconciler.planning.documents import new_document
 from reconciler.reports import findings, terminal
 
+_INTERRUPTED = 130  # what typer returns after Ctrl-C
+
 log = structlog.get_logger()
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -65,7 +67,10 @@ def main(arguments: Sequence[str]) -> int:
     as_json = "--format=json" in arguments or ("--format", "json") in pairwise(arguments)
     output = Format.JSON if as_json else Format.TEXT
     try:
-        return int(app(_log_options_first(arguments), prog_name="reconciler", standalone_mode=False) or 0)
+        code = int(app(_log_options_first(arguments), prog_name="reconciler", standalone_mode=False) or 0)
+        if code != _INTERRUPTED:
+            return code
+        _report(output, [error("interrupted", "Interrupted.")])
     except RefusedError as refusal:
         _report(output, refusal.findings, "Refused: nothing was written.")
         return ExitCode.REFUSED

@@ -47,6 +47,7 @@ def open_target(environment: Environment, sandbox_file: Path | None) -> Iterator
             server = stack.enter_context(Server(stack.enter_context(open_sandbox(path))))
             workspace = connect(environment, Endpoint(server.host, server.token, server.warehouse_id))
             connection = Connection("sandbox", _shown(path), workspace.caller)
+        stack.callback(workspace.close)
         settle_seconds = environment.policy_settle_seconds
         if settle_seconds is None:
             settle_seconds = _POLICY_SETTLE_SECONDS if path is None else 0

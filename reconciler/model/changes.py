@@ -68,8 +68,14 @@ class Change:
     key: str | None = None  # a tag's key or a grant's principal
     lane: Lane = Lane.ELEVATED
     level: Level = Level.WARNING  # how bad this is as drift
-    enforced: bool = True
-    reason: str | None = None  # why it is needed, or is not enforced, where the values do not say
+    reason: str | None = None  # why it is needed, where the values do not say
+    held: str | None = None  # why it is reported and not written
+    # Puts back what revoking ALL PRIVILEGES took with it. That is there today, so it is no drift and opens nothing.
+    grants_back: bool = False
+
+    @property
+    def enforced(self) -> bool:
+        return self.held is None
 
     @property
     def action(self) -> Action:

@@ -58,11 +58,9 @@ class Access:
     def manages_grants(self) -> bool:
         return self.grants is not None or bool(self.removed_grants)
 
-    def protections(self) -> Iterator[tuple[str | None, Declared[Binding]]]:
-        """The row filter, under None, then each mask under its column."""
-        if self.row_filter is not None:
-            yield None, self.row_filter
-        yield from self.masks.items()
+    @property
+    def held(self) -> str | None:
+        return None if self.enforced else "validate_only"
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +72,13 @@ class TableContract:
     # Neither is ever written to the table or diffed.
     operations: Mapping[str, object] = field(default_factory=dict)
     metadata: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+
+    def protections(self) -> Iterator[tuple[str | None, Declared[Binding]]]:
+        """The row filter, under None, then each mask under its column."""
+        if self.access is not None:
+            if self.access.row_filter is not None:
+                yield None, self.access.row_filter
+            yield from self.access.masks.items()
 
     @property
     def declares_anything(self) -> bool:

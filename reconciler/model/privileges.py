@@ -41,6 +41,11 @@ ON_OTHER_OBJECTS = frozenset(
     }
 )
 
+# What the reconciler itself can need on a table.
+TO_SEE = frozenset({READ_METADATA, MANAGE})
+TO_WRITE = frozenset({APPLY_TAG, MODIFY, ALL_PRIVILEGES})
+EVER_NEEDED = TO_SEE | TO_WRITE
+
 IMPLIED_BY_ALL = ON_TABLES - OUTSIDE_ALL - {ALL_PRIVILEGES}
 
 

@@ -22,6 +22,8 @@ class Binding:
 
     function: FullName
     columns: tuple[str, ...] = ()
+    # Contracts cannot pass one. Not every caller can see one either, so it stays out of plans and their digests.
+    has_constant: bool = field(default=False, compare=False)
 
     def __str__(self) -> str:
         return f"{self.function}({', '.join(self.columns)})" if self.columns else str(self.function)
@@ -30,6 +32,8 @@ class Binding:
 def same_binding(one: Binding | None, other: Binding | None) -> bool:
     if one is None or other is None:
         return one is other
+    if one.has_constant or other.has_constant:
+        return False
     return one.function == other.function and list(map(fold, one.columns)) == list(map(fold, other.columns))
 
 
@@ -83,7 +87,7 @@ class LiveTable:
 class Signature:
     required: int
     accepted: int
-    returns: str
+    returns: str | None  # None: not known
 
 
 class Absent(StrEnum):
@@ -105,9 +109,10 @@ class LiveState:
     # Folded names that are no principal, with the application id if it is a service principal's display name.
     unknown_principals: Mapping[str, str | None] = field(default_factory=dict)
 
-    @property
-    def views(self) -> frozenset[FullName]:
-        return frozenset(name for name, table in self.tables.items() if table.type is TableType.VIEW)
+    def may_be_view(self, name: FullName) -> bool:
+        """Whether its rows may come from other tables. One that was not read may be anything."""
+        table = self.tables.get(name)
+        return table is None or table.type in (TableType.VIEW, TableType.MATERIALIZED_VIEW)
 
     def may_govern(self, tag_key: str) -> bool:
         return self.governed_tags is None or tag_key in self.governed_tags

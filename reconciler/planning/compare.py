@@ -6,7 +6,7 @@ from datetime import date
 
 from reconciler.model.changes import Change, Kind, Lane, Phase
 from reconciler.model.contract import Environment, TableContract
-from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level, is_complete
+from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
 from reconciler.model.names import FullName
 from reconciler.model.plan import Comparison
 from reconciler.model.spelling import suggest
@@ -29,7 +29,6 @@ def compare(
     changes: list[Change] = []
     findings: list[Finding] = []
     context: dict[FullName, tuple[Grant, ...]] = {}
-    checked = 0
     for contract in sorted(contracts, key=lambda contract: contract.name):
         table = live.tables.get(contract.name)
         if table is None:
@@ -39,13 +38,12 @@ def compare(
         own_changes, own_findings = _compare_table(Subject(contract, table, live, environment, today, kept))
         changes += own_changes
         findings += own_findings
-        checked += is_complete(own_findings)
         if any(change.enforced and change.loosens_protection for change in own_changes):
             context[table.name] = tuple(sorted(table.grants or (), key=lambda g: (*g.identity, g.inherited_from or "")))
     if live.governed_tags is None and any(change.kind is Kind.TAG for change in changes):
         message = "Governed tags could not be listed, so every tag is in the elevated lane and no value was checked."
         findings.append(Finding("governed-tags-unknown", Level.NOTE, message))
-    return Comparison(tuple(changes), tuple(dict.fromkeys(findings)), context, checked)
+    return Comparison(tuple(changes), tuple(dict.fromkeys(findings)), context, len(live.tables))
 
 
 def bad_input(comparison: Comparison) -> list[Finding]:
@@ -55,8 +53,6 @@ def bad_input(comparison: Comparison) -> list[Finding]:
 def _compare_table(subject: Subject) -> tuple[list[Change], list[Finding]]:
     found = [*_missing_columns(subject), *kinds.diff(subject)]
     findings = [item for item in found if isinstance(item, Finding)]
-    if not is_complete(findings):
-        return [], [finding for finding in findings if finding.code == COULD_NOT_CHECK]
     changes = sorted((item for item in found if isinstance(item, Change)), key=lambda change: change.order)
     if cannot_be_bound(subject):
         changes = [_held_for_missing_column(change) for change in changes]
@@ -64,8 +60,9 @@ def _compare_table(subject: Subject) -> tuple[list[Change], list[Finding]]:
 
 
 def _held_for_missing_column(change: Change) -> Change:
-    if change.enforced and change.lane is Lane.ELEVATED and Phase.PROTECT < change.phase < Phase.DESCRIBE:
-        return replace(change, enforced=False, reason="a mask or row filter waits for its column")
+    opens = change.lane is Lane.ELEVATED and Phase.PROTECT < change.phase < Phase.DESCRIBE and not change.grants_back
+    if opens and change.enforced:
+        return replace(change, held="a mask or row filter waits for its column")
     return change
 
 

@@ -20,7 +20,7 @@ def declared_changes(contracts: Sequence[TableContract], environment: Environmen
 def _opposite_of(contract: TableContract, today: date) -> LiveTable:
     """A table that has all the columns, nothing that is declared, and everything that is to be removed."""
     annotations, access = contract.annotations, contract.access or Access(contract.source)
-    bound = [name for _, (binding, _) in access.protections() if binding for name in binding.columns]
+    bound = [name for _, (binding, _) in contract.protections() if binding for name in binding.columns]
     described = [declared.value or column for column, declared in annotations.columns.items()]
     unwanted = [*access.removed_grants, *(grant for grant in access.grants or () if grant.expired(today))]
     wanted = {grant.identity for grant in access.grants or () if not grant.expired(today)}

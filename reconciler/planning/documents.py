@@ -147,6 +147,7 @@ def _encode_change(change: Change) -> Document:
         "source": str(change.source),
         "level": change.level,
         "reason": change.reason,
+        "held": change.held,
     }
 
 
@@ -162,8 +163,8 @@ def _decode_change(change: Document) -> Change:
         change["key"],
         Lane(change["lane"]),
         Level(change.get("level", Level.WARNING)),
-        change["enforced"],
         change.get("reason"),
+        None if change["enforced"] else change.get("held") or "not enforced",
     )
 
 

@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-from reconciler.model.changes import Action, Change, Phase
+from reconciler.model.changes import Action, Change
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
 from reconciler.model.plan import Comparison
-from reconciler.planning.kinds.grant import GRANTED_BACK
 
 DRIFT = "drift"
 
@@ -14,8 +13,7 @@ _STATE = {Action.ADD: "is missing", Action.UPDATE: "differs from the contract", 
 
 def as_drift(comparison: Comparison) -> Comparison:
     """Worst first. Nothing is applied from a drift report, so nothing in it blocks."""
-    # A grant that is only put back after ALL PRIVILEGES goes is there today.
-    changes = tuple(change for change in comparison.changes if change.reason != GRANTED_BACK)
+    changes = tuple(change for change in comparison.changes if not change.grants_back)
     findings = [*map(_finding, changes), *(replace(found, blocking=False) for found in comparison.findings)]
     return replace(comparison, changes=changes, findings=tuple(sorted(findings, key=lambda found: -found.level.rank)))
 
@@ -31,7 +29,7 @@ def differences(report: Comparison) -> list[Finding]:
 
 def describe(change: Change) -> str:
     """The change as a state of the catalog, where a plan would give it as something to do."""
-    why = f" ({change.reason})" if change.phase is Phase.REVOKE and change.reason else ""
+    why = f" ({change.reason})" if change.reason and change.action is not Action.ADD else ""
     return f"The {change.subject} {_STATE[change.action]}{why}."
 
 

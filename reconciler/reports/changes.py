@@ -28,7 +28,7 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Hashable, 
 def line_of(change: Change) -> Hashable:
     """Equal for changes that share a line: one object's tags, or one principal's privileges."""
     principal = change.key if change.kind is Kind.GRANT else None
-    return change.kind, change.action, change.column, principal, change.lane, change.enforced, change.reason
+    return change.kind, change.action, change.column, principal, change.lane, change.held, change.reason
 
 
 def diff_line(changes: Sequence[Change]) -> list[Span]:
@@ -36,7 +36,7 @@ def diff_line(changes: Sequence[Change]) -> list[Span]:
     mark, style = _MARK[first.action]
     line: list[Span] = [(f"  {mark} {_what(changes)}", style if first.enforced else "dim")]
     if not first.enforced:
-        line.append((f"  (not written: {first.reason or 'validate_only'})", "yellow"))
+        line.append((f"  (not written: {first.held})", "yellow"))
         return line
     if first.lane is Lane.ELEVATED:
         line.append(("  [elevated]", "magenta"))
@@ -69,7 +69,7 @@ def _values(change: Change) -> str:
     values = " -> ".join(shown(value, always_quoted=change.kind is Kind.COMMENT) for value in sides)
     if change.kind is Kind.TAG:
         return f"{shown(change.key)}={values}"
-    if change.kind.protects and change.action is Action.UPDATE:
+    if change.kind.protects and change.action is Action.UPDATE and change.before != change.after:
         return f"{values} (new {' and '.join(_differing_fields(change))})"
     return values
 

@@ -63,7 +63,11 @@ def drift_lines(report: Plan) -> Iterator[Line]:
 
 def result_lines(result: ApplyResult) -> Iterator[Line]:
     # Each failure is already on its change's line.
-    findings = [f for f in result.findings if f.level is not Level.NOTE and not f.code.startswith("write-")]
+    findings = [
+        finding
+        for finding in result.findings
+        if (finding.level is not Level.NOTE or finding.securable is None) and not finding.code.startswith("write-")
+    ]
     outcomes, findings_by_table = grouped(result.outcomes, lambda each: each.change.securable), by_table(findings)
     yield heading("Apply to", result.target, result.connection)
     for name in sorted({*(outcome.change.securable for outcome in result.outcomes), *findings_by_table}):

@@ -1,7 +1,10 @@
 """Connects to a workspace. The host and credentials come from the SDK's own configuration, never from a contract."""
 
+import configparser
 import math
 import os
+import re
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -49,7 +52,8 @@ class Workspace:
     metastore: str
     caller: str
     reader: Reader
-    write: Callable[[str], None]
+    write: Callable[[str, threading.Event], None]
+    close: Callable[[], None]
 
 
 def connect(environment: Environment, endpoint: Endpoint | None = None) -> Workspace:
@@ -73,7 +77,8 @@ def connect(environment: Environment, endpoint: Endpoint | None = None) -> Works
     except UnityError as fault:
         raise _cannot_connect(config.host, fault) from None
     warehouse = Warehouse(api, warehouse_id, statement_seconds)
-    return Workspace(config.host, metastore, caller.name, Reader(rest, warehouse.query, caller), warehouse.write)
+    reader = Reader(rest, warehouse.query, caller)
+    return Workspace(config.host, metastore, caller.name, reader, warehouse.write, warehouse.close)
 
 
 def _configure(endpoint: Endpoint | None) -> Config:
@@ -91,6 +96,9 @@ def _configure(endpoint: Endpoint | None) -> Config:
         settings = {"auth_type": "pat"}  # a token alone never needs the default chain, which calls other services
     try:
         config = Config(product="governance-reconciler", product_version=__version__, **_FIRST_CONTACT, **settings)
+    except configparser.Error as fault:  # its text quotes the line, which may hold a token
+        message = f"The Databricks configuration file cannot be parsed ({type(fault).__name__})."
+        raise ReconcilerError(error("no-credentials", message, "Correct ~/.databrickscfg.")) from None
     except Exception as fault:  # the chain lets through whatever its parsers and subprocesses raise
         if _NO_DISCOVERY in str(fault):
             message = "Cannot reach the workspace to ask where to sign in."
@@ -100,6 +108,9 @@ def _configure(endpoint: Endpoint | None) -> Config:
         raise ReconcilerError(error("no-credentials", message, _HOW_TO_CONNECT)) from None
     if not config.host:
         raise ReconcilerError(error("no-credentials", "No Databricks host is configured.", _HOW_TO_CONNECT))
+    if config.token and not re.fullmatch(r"[!-~]+", config.token):  # the HTTP library's own error would print it
+        message = "The token holds white space or another character that no token has."
+        raise ReconcilerError(error("no-credentials", message, "Copy it again, without a line break."))
     return config
 
 

@@ -1,5 +1,6 @@
 """Reads the tables of one catalog in bulk: the same few statements for one table as for ten thousand."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -27,7 +28,8 @@ _TABLE_TYPES = {
 class _View(NamedTuple):
     name: str
     schema_column: str
-    columns: str  # after the schema and the table's name
+    columns: str  # after the schema and the object's name
+    name_column: str = "table_name"
 
 
 _TABLES = _View("tables", "table_schema", "table_type, table_owner, comment")
@@ -37,6 +39,7 @@ _COLUMN_TAGS = _View("column_tags", "schema_name", "column_name, tag_name, tag_v
 # The names that live warehouses were seen to have, which are not the documented ones.
 _MASKS = _View("column_masks", "table_schema", "column_name, mask_name, using_columns")
 _FILTERS = _View("row_filters", "table_schema", "filter_name, target_columns")
+_PARAMETERS = _View("parameters", "specific_schema", "parameter_name", "specific_name")
 _PRIVILEGES = _View("table_privileges", "table_schema", "grantee, privilege_type, inherited_from")
 
 
@@ -87,6 +90,11 @@ def read_catalog(query: Query, catalog: str, names: Collection[FullName], *, wit
     return BulkCatalog(tables, *views.owners())
 
 
+def count_parameters(query: Query, catalog: str, functions: Collection[FullName]) -> Counter[FullName]:
+    """Leaves out functions that the caller cannot see, or that take none."""
+    return Counter(name for name, _ in _Views(query, catalog, functions).rows(_PARAMETERS))
+
+
 def _add_row(table: BulkTable, view: _View, row: Row) -> None:
     # NULL and empty text mean the same in all of these.
     cells = [cell or "" for cell in row]
@@ -117,7 +125,7 @@ class _Views:
         self._prefix = f"{identifier(catalog)}.information_schema"
         self._names = {(name.schema, name.name): name for name in names}
         self._schemas = sorted({name.schema for name in names})
-        self._tables = sorted({name.name for name in names})
+        self._objects = sorted({name.name for name in names})
 
     def rows(self, view: _View) -> list[tuple[FullName, Row]]:
         try:
@@ -134,8 +142,8 @@ class _Views:
         return next((owner for (owner,) in catalogs), None), {name or "": owner or "" for name, owner in schemas}
 
     def _select(self, view: _View, schemas: Sequence[str]) -> list[Row]:
-        columns = f"{view.schema_column}, table_name, {view.columns}"
-        return self._where(view.name, columns, {view.schema_column: schemas, "table_name": self._tables})
+        columns = f"{view.schema_column}, {view.name_column}, {view.columns}"
+        return self._where(view.name, columns, {view.schema_column: schemas, view.name_column: self._objects})
 
     def _where(self, view: str, columns: str, filters: Mapping[str, Sequence[str]]) -> list[Row]:
         conditions = []

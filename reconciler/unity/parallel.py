@@ -39,4 +39,4 @@ def each(call: Callable[[K], V], items: Iterable[K]) -> dict[K, V | UnityError]:
     try:
         return dict(zip(keys, pool.map(attempt, keys), strict=True))
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)  # after Ctrl-C, running calls end when the workspace is closed

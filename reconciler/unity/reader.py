@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from reconciler.model.contract import TableContract
-from reconciler.model.names import EVERYONE, FullName, fold
-from reconciler.model.privileges import MANAGE, READ_METADATA
+from reconciler.model.contract import Access, TableContract
+from reconciler.model.names import FullName, fold
+from reconciler.model.privileges import EVER_NEEDED, MANAGE
 from reconciler.model.state import Absent, Binding, Grant, LiveState, LiveTable, Signature, TableType, same_binding
+from reconciler.unity import references
 from reconciler.unity.errors import DeniedError, NotFoundError, NoWarehouseError, UnityError
 from reconciler.unity.information_schema import BulkCatalog, BulkTable, Query, read_catalog
 from reconciler.unity.parallel import each
@@ -27,20 +28,23 @@ class Reader:
         self._rest = rest
         self._query = query
         self._caller = caller
+        self._functions: Mapping[FullName, Signature | Absent] = {}
 
     def read(self, contracts: Sequence[TableContract], *, with_access: bool = True) -> LiveState:
-        """The tables, and what their contracts refer to: governed tags, functions and principals."""
+        """The tables, and what their contracts refer to. Without access, grants, masks and filters are left unread."""
+        self._functions = references.functions(self._rest, self._query, contracts)
         live = self.read_tables(contracts, with_access=with_access)
         present = [contract for contract in contracts if contract.name in live.tables]
+        has_tags = any(contract.annotations.tags for contract in present)
         return replace(
             live,
-            governed_tags=self._governed_tags() if any(contract.annotations.tags for contract in present) else {},
-            functions=self._functions(present),
-            unknown_principals=self._unknown_principals(present, live.tables),
+            governed_tags=references.governed_tags(self._rest) if has_tags else {},
+            functions=self._functions,
+            unknown_principals=references.unknown_principals(self._rest, present, live.tables.values()),
         )
 
     def read_tables(self, contracts: Sequence[TableContract], *, with_access: bool) -> LiveState:
-        """Without access, grants, masks and filters are left unread."""
+        """Only the tables. It uses what the last `read` learnt about functions."""
         by_catalog: defaultdict[str, dict[FullName, TableContract]] = defaultdict(dict)
         for contract in contracts:
             by_catalog[contract.name.catalog][contract.name] = contract
@@ -112,73 +116,50 @@ class Reader:
         self, contract: TableContract, listed: BulkTable, owned: bool
     ) -> tuple[Mapping[str | None, Binding], bool]:
         """The masks and filter, and whether an absence among them is certain."""
-        certain = owned and listed.protections_listed
-        doubtful = any(
-            not same_binding(listed.protections.get(column), wanted) if wanted else not certain
-            for column, (wanted, _) in (contract.access.protections() if contract.access else ())
-            if column is None or column in listed.columns
-        )
-        if not doubtful or listed.type is TableType.VIEW:
-            return listed.protections, certain
+        declared = {
+            column: wanted
+            for column, (wanted, _) in contract.protections()
+            if listed.type is not TableType.VIEW and (column is None or column in listed.columns)
+        }
+        matching = [
+            column for column, wanted in declared.items() if same_binding(listed.protections.get(column), wanted)
+        ]
+        incomplete = bool(declared) and not listed.protections_listed
+        incomplete |= any(self._may_hide_a_constant(column, declared[column]) for column in matching)
+        # What is absent from an owner's rows is absent. What differs is always confirmed before it is written.
+        if not incomplete and len(matching) == len(declared) and (owned or all(declared.values())):
+            return listed.protections, owned
         try:
             return self._rest.protections(contract.name), True
         except DeniedError:
-            return listed.protections, certain
+            if incomplete:
+                raise _UnseenError(
+                    "information_schema does not show all that this table's masks and filter are given, "
+                    f"and {self._caller.name} may not read the table's details. Run as its owner, or with SELECT on it"
+                ) from None
+            return listed.protections, owned
+
+    def _may_hide_a_constant(self, column: str | None, binding: Binding | None) -> bool:
+        """The bulk rows may leave constants out, and one given to an optional parameter can switch a mask off."""
+        if binding is None:
+            return False
+        signature = self._functions.get(binding.function)
+        return isinstance(signature, Signature) and signature.accepted > len(binding.columns) + (column is not None)
 
     def _relied_on(self, contract: TableContract, grants: list[Grant], sight: Sight) -> frozenset[str]:
         """Nested groups cost a statement each, so they are looked up only where a revoke could lock the caller out."""
-        access = contract.access
-        if access is None or not access.manages_grants:
-            return self._caller.principals
-        lasting = {grant.identity for grant in access.grants or () if grant.expires is None}
-        at_risk = (grant for grant in grants if grant.inherited_from is None and grant.identity not in lasting)
-        return self._caller.principals | {
-            fold(grant.principal)
-            for grant in at_risk
-            if grant.privilege in (MANAGE, READ_METADATA) and sight.is_caller(grant.principal)
-        }
-
-    def _governed_tags(self) -> Mapping[str, frozenset[str]] | None:
-        try:
-            return self._rest.governed_tags()
-        except UnityError:
-            return None
-
-    def _functions(self, contracts: Sequence[TableContract]) -> dict[FullName, Signature | Absent]:
-        names = {
-            binding.function
-            for contract in contracts
-            if contract.access
-            for _, (binding, _) in contract.access.protections()
-            if binding
-        }
-        return {
-            name: found if isinstance(found, Signature) else _absence(found)
-            for name, found in each(self._rest.signature, sorted(names)).items()
-        }
-
-    def _unknown_principals(
-        self, contracts: Sequence[TableContract], tables: Mapping[FullName, LiveTable]
-    ) -> dict[str, str | None]:
-        """Whoever already holds a grant exists, so a catalog in sync costs no look-up."""
-        known = {fold(grant.principal) for table in tables.values() for grant in table.grants or ()} | {EVERYONE}
-        declared = {
-            grant.principal
-            for contract in contracts
-            if contract.access
-            for grant in contract.access.grants or ()
-            if fold(grant.principal) not in known
-        }
-        # A look-up that fails proves nothing, and the grant itself will tell.
-        unknown = [name for name, found in each(self._rest.knows_principal, sorted(declared)).items() if found is False]
-        return {
-            fold(name): found if isinstance(found, str) else None
-            for name, found in each(self._rest.application_id, unknown).items()
-        }
-
-
-def _absence(fault: UnityError) -> Absent:
-    return Absent.MISSING if isinstance(fault, NotFoundError) else Absent.HIDDEN
+        access = contract.access or Access(contract.source)
+        declared = {grant.identity: grant for grant in access.grants or ()}
+        leaving = {grant.identity for grant in (*access.removed_grants, *(g for g in declared.values() if g.expires))}
+        at_risk = [
+            grant
+            for grant in grants
+            if grant.inherited_from is None
+            and grant.privilege in EVER_NEEDED
+            and (grant.identity in leaving or (access.revoke_unmanaged and grant.identity not in declared))
+        ]
+        in_question = [*at_risk, *(grant for grant in grants if at_risk and grant.privilege == MANAGE)]
+        return self._caller.principals | {fold(g.principal) for g in in_question if sight.is_caller(g.principal)}
 
 
 def _reason(fault: UnityError) -> str:

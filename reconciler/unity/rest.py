@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from reconciler.model.names import EVERYONE, FullName, fold
@@ -76,7 +75,8 @@ class Rest:
         info = self._get(catalog_path("functions", function))
         parameters = (info.get("input_params") or {}).get("parameters") or []
         required = sum(parameter.get("parameter_default") is None for parameter in parameters)
-        return Signature(required, len(parameters), (info.get("full_data_type") or info.get("data_type") or "").lower())
+        returns = info.get("full_data_type") or info.get("data_type")
+        return Signature(required, len(parameters), returns and returns.lower())
 
     def governed_tags(self) -> dict[str, frozenset[str]]:
         return {
@@ -114,12 +114,13 @@ def _inherited_from(held: Json, securable_type: str) -> str | None:
 
 
 def _binding(info: Json, names_field: str, arguments_field: str) -> Binding:
-    # The list of names may leave constants out, and a binding with one must not pass for one without.
-    arguments: Iterable[str] = [
-        argument.get("column") or f"constant {argument.get('constant')}" for argument in info.get(arguments_field) or ()
-    ]
+    # The list of names may leave constants out or hold them, so the older field counts where it is there.
+    arguments = info.get(arguments_field) or ()
+    columns = [argument["column"] for argument in arguments if argument.get("column")]
     try:
         function = FullName.parse(_required(info, "function_name"))
     except ValueError as fault:
         raise UnityError(f"a mask or filter cannot be understood: {fault}") from None
-    return Binding(function, tuple(arguments or info.get(names_field) or ()))
+    if arguments:
+        return Binding(function, tuple(columns), has_constant=len(columns) < len(arguments))
+    return Binding(function, tuple(info.get(names_field) or ()))

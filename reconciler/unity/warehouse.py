@@ -2,6 +2,7 @@
 
 import random
 import re
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -41,10 +42,15 @@ class Warehouse:
         self._api = api
         self._id = warehouse_id
         self._deadline_seconds = deadline_seconds
+        self._closed = threading.Event()
 
-    def write(self, statement: str) -> None:
-        """Raises UnavailableError when it is not known whether the statement ran."""
-        self._run({"statement": statement})
+    def close(self) -> None:
+        """Whoever is still waiting for a statement cancels it."""
+        self._closed.set()
+
+    def write(self, statement: str, stop: threading.Event) -> None:
+        """Raises UnavailableError when it is not known whether it ran. After `stop`, it is not sent again."""
+        self._run({"statement": statement}, stop)
 
     def query(self, statement: str, parameters: Mapping[str, str]) -> list[Row]:
         bound = [{"name": name, "value": value} for name, value in parameters.items()]
@@ -60,8 +66,10 @@ class Warehouse:
                 raise fault from None  # links can be switched off; the caller may ask for less
 
     def _read(self, request: Json) -> list[Row]:
-        answer = retrying_read(lambda: self._run(request))
-        manifest = answer.get("manifest") or {}
+        answer = retrying_read(lambda: self._run(request, self._closed))
+        manifest = answer.get("manifest")
+        if not manifest:
+            raise UnityError("the result came without its manifest")
         if manifest.get("truncated"):
             raise UnityError("the result was truncated")
         rows = [row for chunk in self._chunks(answer) for row in chunk]
@@ -69,7 +77,7 @@ class Warehouse:
             raise UnityError(f"the result was cut short: {len(rows)} of {manifest['total_row_count']} rows came")
         return rows
 
-    def _run(self, request: Json) -> Json:
+    def _run(self, request: Json, stop: threading.Event) -> Json:
         deadline = time.monotonic() + self._deadline_seconds
         conflicts = 0
         pauses = _pauses(first=0.5, longest=10)
@@ -83,7 +91,8 @@ class Warehouse:
                 if not passing or conflicts == _CONFLICT_ATTEMPTS or time.monotonic() >= deadline:
                     raise
                 log.info("retrying statement", reason=str(fault))
-                time.sleep(next(pauses))
+                if stop.wait(next(pauses)):
+                    raise
 
     def _submit(self, request: Json) -> Json:
         log.debug("statement", statement=request["statement"])
@@ -103,10 +112,11 @@ class Warehouse:
             answer = self._poll(answer, deadline)
             timed_out = _is_running(answer)
             if timed_out:
-                # Ceasing to poll does not cancel, and a cancel can lose the race.
-                with suppress(UnityError):
-                    self._api.post(f"{_path(answer)}/cancel", {})
+                self._cancel(answer)  # which can lose the race
                 answer = self._poll(answer, time.monotonic() + min(_CANCEL_SECONDS, self._deadline_seconds))
+        except KeyboardInterrupt:
+            self._cancel(answer)
+            raise
         except UnityError as fault:
             raise UnavailableError(f"the statement's state could not be read: {fault}") from None
         status = answer.get("status") or {}
@@ -121,9 +131,15 @@ class Warehouse:
     def _poll(self, answer: Json, deadline: float) -> Json:
         pauses = _pauses(first=0.05, longest=5)
         while _is_running(answer) and (left := deadline - time.monotonic()) > 0:
-            time.sleep(min(next(pauses), left))
+            if self._closed.wait(min(next(pauses), left)):
+                break
             answer = self._api.get(_path(answer))
         return answer
+
+    def _cancel(self, answer: Json) -> None:
+        """Ceasing to poll does not stop a statement."""
+        with suppress(UnityError):
+            self._api.post(f"{_path(answer)}/cancel", {})
 
     def _chunks(self, answer: Json) -> Iterator[list[Row]]:
         chunk, index = answer.get("result") or {}, 0

@@ -60,6 +60,10 @@ def pretended_success(_request):
     return 200, {"statement_id": "pretended", "status": {"state": "SUCCEEDED"}}
 
 
+def no_rows(_request):
+    return 200, {"statement_id": "empty", "status": {"state": "SUCCEEDED"}, "manifest": {"total_row_count": 0}}
+
+
 def after_running(answer):
     def run_then_answer(request):
         request.forward()

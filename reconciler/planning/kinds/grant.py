@@ -9,30 +9,26 @@ from reconciler.model.findings import Finding, Level
 from reconciler.model.names import EVERYONE, fold
 from reconciler.model.privileges import (
     ALL_PRIVILEGES,
-    APPLY_TAG,
     BY_TABLE_TYPE,
+    EVER_NEEDED,
     IMPLIED_BY_ALL,
     MANAGE,
-    MODIFY,
     OUTSIDE_ALL,
     READ_METADATA,
+    TO_SEE,
+    TO_WRITE,
     spoken,
 )
 from reconciler.model.state import Grant, LiveTable
 from reconciler.planning.subject import Subject
 
-GRANTED_BACK = "granted back: revoking ALL PRIVILEGES takes it too"
-
 _Identity = tuple[str, str]
 
-_TO_SEE = frozenset({READ_METADATA, MANAGE})
-_TO_WRITE = frozenset({APPLY_TAG, MODIFY, ALL_PRIVILEGES})
 _NEEDS_BY_ROLE = {
     "reader": frozenset({READ_METADATA}),
-    "standard": _TO_WRITE | {READ_METADATA},
-    "elevated": _TO_WRITE | _TO_SEE,
+    "standard": TO_WRITE | {READ_METADATA},
+    "elevated": TO_WRITE | TO_SEE,
 }
-EVER_NEEDED = _TO_SEE | _TO_WRITE
 
 
 def diff(subject: Subject) -> Iterator[Change | Finding]:
@@ -50,9 +46,9 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
         if revoke is None:
             yield _unmanaged(subject, access, grant)
         elif revoke.enforced and (needed_by := _needed_by(subject, grant)):
-            yield replace(revoke, enforced=False, reason=f"{needed_by} needs it")
+            yield replace(revoke, held=f"{needed_by} needs it")
             message = f"The revoke of {spoken(grant.privilege)} from '{grant.principal}' is held: {needed_by} needs it."
-            advice = "List it in the contract, or revoke it by hand."
+            advice = "List it in the contract, name the principal under 'identities', or revoke it by hand."
             yield subject.finding("revoke-held", Level.WARNING, message, revoke.source, advice)
         else:
             revoked[identity] = revoke
@@ -73,7 +69,8 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
                 before=None,
                 after=grant.privilege,
                 source=kept.source if kept else all_revoked.source,
-                reason=GRANTED_BACK,
+                reason="granted back: revoking ALL PRIVILEGES takes it too",
+                grants_back=True,
             )
 
 
@@ -93,7 +90,7 @@ def _revoke(subject: Subject, access: Access, grant: Grant) -> Change | None:
         source=access.source,
         key=grant.principal,
         level=access.level,
-        enforced=access.enforced,
+        held=access.held,
     )
     for expired in access.grants or ():
         if expired.identity == grant.identity:
@@ -115,13 +112,18 @@ def _grant(subject: Subject, access: Access, declared: DeclaredGrant) -> Change:
         source=declared.source,
         key=declared.principal,
         level=access.level,
-        enforced=access.enforced,
+        held=access.held,
         reason=f"until {declared.expires}" if declared.expires else None,
     )
 
 
 def _unmanaged(subject: Subject, access: Access, grant: Grant) -> Finding:
     what = f"The grant of {grant.privilege} to '{grant.principal}'"
+    if grant.privilege == ALL_PRIVILEGES:
+        for removal in access.removed_grants:
+            if removal.identity[0] == grant.identity[0] and removal.privilege in IMPLIED_BY_ALL:
+                message = f"{what} still gives {spoken(removal.privilege)}, which the contract removes."
+                return subject.finding("unmanaged", Level.WARNING, message, removal.source, "Remove it too.")
     if access.grants is None:
         return subject.unmanaged(what)
     advice = "Declare it, list it under 'remove', or set revoke_unmanaged."
@@ -137,7 +139,7 @@ def _needed_by(subject: Subject, grant: Grant) -> str | None:
             return f"the {role} identity"
     ours = subject.table.caller_principals
     manages = any(other.identity == (name, MANAGE) for other in subject.table.grants or () for name in ours)
-    if principal in ours and grant.privilege in (EVER_NEEDED if manages else _TO_SEE):
+    if principal in ours and grant.privilege in (EVER_NEEDED if manages else TO_SEE):
         return "the caller"
     return "whoever made the plan" if grant.identity in subject.kept_grants else None
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from reconciler.model.changes import Action, Change, Kind
-from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level, Source
+from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.names import fold
 from reconciler.model.spelling import suggest
 from reconciler.model.state import Absent, Binding, LiveTable, TableType, same_binding
@@ -12,12 +12,12 @@ from reconciler.planning.subject import Subject
 
 def diff(subject: Subject) -> Iterator[Change | Finding]:
     table, access = subject.table, subject.contract.access
-    declared = dict(access.protections()) if access else {}
-    enforced = access is not None and access.enforced
+    declared = dict(subject.contract.protections())
+    held = access.held if access else None
     found = [
         item
         for column, (wanted, source) in declared.items()
-        for item in _diff_one(subject, column, wanted, source, enforced)
+        for item in _diff_one(subject, column, wanted, source, held)
     ]
     yield from found
     yield from _unsafe_transition(subject, [item for item in found if isinstance(item, Change)])
@@ -30,7 +30,7 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
 def in_effect(change: Change, table: LiveTable) -> bool:
     if isinstance(change.after, Binding):
         return same_binding(table.protection(change.column), change.after)
-    return table.protection(change.column) is None and table.protection_confirmed
+    return table.protection(change.column) is None
 
 
 def cannot_be_bound(subject: Subject) -> bool:
@@ -39,14 +39,15 @@ def cannot_be_bound(subject: Subject) -> bool:
     if access is None or not access.enforced:
         return False
     return any(
-        wanted and _missing_columns(subject.table, column, wanted) for column, (wanted, _) in access.protections()
+        wanted and _missing_columns(subject.table, column, wanted)
+        for column, (wanted, _) in subject.contract.protections()
     )
 
 
 def _diff_one(
-    subject: Subject, column: str | None, wanted: Binding | None, source: Source, enforced: bool
+    subject: Subject, column: str | None, wanted: Binding | None, source: Source, held: str | None
 ) -> Iterator[Change | Finding]:
-    table = subject.table
+    table, enforced = subject.table, held is None
     if wanted is not None:
         if obstacles := list(_obstacles_to_binding(subject, column, wanted, source, enforced)):
             yield from obstacles
@@ -61,14 +62,11 @@ def _diff_one(
         yield from _function_findings(subject, name, wanted, source, differs=differs, enforced=enforced)
     if current is None and not table.protection_confirmed:
         message = f"No {_describe(name)} is listed, but the caller may not read the table's details to confirm that."
-        if wanted is None:
-            advice = "Run as its owner, or with SELECT on it."
-            yield subject.finding(COULD_NOT_CHECK, Level.ERROR, message, source, advice, name)
-        else:
-            yield subject.finding("unconfirmed", Level.NOTE, message, source, None, name)
+        yield subject.finding("unconfirmed", Level.NOTE, message, source, None, name)
     if differs:
         kind = Kind.ROW_FILTER if column is None else Kind.MASK
-        yield Change(kind, table.name, current, wanted, source, column=name, level=Level.ERROR, enforced=enforced)
+        reason = "it is passed a constant now" if current and current.has_constant else None
+        yield Change(kind, table.name, current, wanted, source, name, level=Level.ERROR, reason=reason, held=held)
 
 
 def _obstacles_to_binding(
@@ -100,16 +98,15 @@ def _function_findings(
         advice = "Create it, or correct the name."
         yield subject.obstacle("unknown-function", message, source, advice, column, blocking=blocking)
     elif isinstance(signature, Absent):
-        if differs:
-            message = f"The caller could not read the function {wanted.function}, so its parameters were not checked."
-            yield subject.finding("unconfirmed", Level.NOTE, message, source, None, column)
+        message = f"The caller could not read the function {wanted.function}, so its parameters were not checked."
+        yield subject.finding("unconfirmed", Level.NOTE, message, source, None, column)
     elif signature is not None:
         passed = len(wanted.columns) + (column is not None)
         if not signature.required <= passed <= signature.accepted:
             message = f"{wanted.function} takes {signature.accepted} argument(s), but would be given {passed}."
             advice = "Correct 'columns'." if column is None else "The masked column goes first, then 'using_columns'."
             yield subject.obstacle("bad-signature", message, source, advice, column, blocking=blocking)
-        if column is None and signature.returns not in ("boolean", ""):
+        if column is None and signature.returns not in ("boolean", None):
             message = f"{wanted.function} returns {signature.returns}, but a row filter must return boolean."
             yield subject.obstacle("bad-signature", message, source, "Use another function.", blocking=blocking)
 
