@@ -31,8 +31,9 @@ def schema_errors(kind: str, document: Any) -> Iterator["ValidationError"]:
 
 
 @cache
-def schema_keys(kind: str) -> tuple[str, ...]:
-    return tuple(_schemas()[_uri(kind)]["properties"])
+def schema_keys(kind: str, definition: str | None = None) -> tuple[str, ...]:
+    schema = _schemas()[_uri(kind)]
+    return tuple((schema["$defs"][definition] if definition else schema)["properties"])
 
 
 def _uri(kind: str) -> str:

@@ -244,6 +244,13 @@ def test_sandbox_sql(project):
     assert "PERMISSION" in project.json(*query, "--as", "analysts").finding("sandbox")["message"]
 
 
+def test_sandbox_sql_takes_a_leading_comment_and_explains_slips(project):
+    sql = ["sandbox", "sql", "--sandbox", "s.duckdb"]
+    assert project.json(*sql, "-- first\nSELECT 1 AS a").json == [{"a": 1}]
+    assert "--file" in project.run(*sql, "seed.sql").err
+    assert project.json(*sql, "SELECT 1 AS a, 2 AS a").codes == ["usage"]
+
+
 def test_a_failed_script_names_its_line_and_leaves_no_file(project):
     (project.folder / "seed.sql").write_text("CREATE CATALOG a;\nCREATE NONSENSE;")
     run = project.json("sandbox", "sql", "--sandbox", "s.duckdb", "--file", "seed.sql")

@@ -134,6 +134,12 @@ DEEP_BY_ALIAS = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in 
         ("columns:\n  a:\n    pii: {type: email}\n    tags: {pii_type: name}", "tag-conflict", 4, "line 3"),
         ("table:\n  tags: {contains_pii: true}\ncolumns: {a: {pii: false}}", "pii-without-column", 2, "'pii'"),
         ("columns:\n  '${env:HOME}': {}", "bad-name", 2, "${"),
+        ("table:\n  tags: {system.certification_status: certified}", "bad-tag", 2, "belongs to Databricks"),
+        ("table:\n  remove_tags: a, b", "bad-tag", 2, "[a, b]"),
+        ("columns:\n  a:\n    pii: {type: email}\n    tags: {pii: false}", "tag-conflict", 4, "line 3"),
+        ("table: {description: Contact address, verified}", "unknown-key", 1, "quotes"),
+        ("columns:\n  email: Contact address", "wrong-type", 2, "description"),
+        ("policy: warn\n<<<<<<< HEAD\ntable: {}\n=======\n>>>>>>> other", "syntax", 2, "merge"),
         ("target: {table: other}", "target-mismatch", 1, "t.ingestion.yaml:4"),
     ],
     ids=lambda value: str(value)[:24],
@@ -152,6 +158,9 @@ GRANT = "{principal: a, privileges: SELECT}"
     ("content", "code", "said"),
     [
         ("access: {grants: []}", "unknown-key", "wrapped"),
+        ("revoke_unmanaged: 'true'", "bad-value", "Remove the quotes"),
+        ("grants: [{principal: '`eng`', privileges: SELECT}]", "bad-name", "backticks"),
+        ("row_filters: [{function: c.s.f(region)}]", "bad-name", "as a call"),
         ("owner: eng", "unknown-key", "does not manage"),
         ("revoke_unmanaged: yes", "revoke-without-grants", "grants: []"),
         ("{revoke_unmanaged: true, grants: }", "revoke-without-grants", "grants: []"),
@@ -222,8 +231,32 @@ def test_a_name_that_is_almost_right_is_an_error(project, command, name, meant):
     assert project.json(*command).finding("misnamed-file")["suggestion"] == f"Rename it to {meant}."
 
 
+@pytest.mark.parametrize(
+    "name", ["u_access.yaml", "u.access", "u/access.yaml", "u.masks.yaml", "u.yaml", "u.Access.YAML", "Project.yaml"]
+)
+def test_a_lone_contract_under_a_wrong_name_is_an_error(project, name):
+    project.contract()
+    project.write(name, TARGET + "grants: []")
+    assert [found["code"] for found in errors(project)] == ["misnamed-file"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "masks: []",
+        "grant: []",
+        "governance: {grants: []}",
+        "source: {annotations: {table: {description: d}}}",
+        "columns: {email: {pii: true}}",
+    ],
+)
+def test_governance_in_the_wrong_place_of_an_ingestion_file(project, text):
+    project.write("t.ingestion.yaml", TARGET + text)
+    assert [(found["code"], found["source"]) for found in errors(project)] == [("unknown-key", "t.ingestion.yaml:2")]
+
+
 def test_other_files_and_the_pipelines_own_keys_pass(project):
-    project.write("t.ingestion.yaml", TARGET + "options: {a: b}\nschemas: {}\nhash_keys: [a]\ntags: [x]")
+    project.write("t.ingestion.yaml", TARGET + "options: {a: b}\nschemas: {}\nhash_keys: [a]\ntags: [x]\ncolumns: [a]")
     for name in ("connections/db.yaml", "README.md", "t.notes.md", ".hidden/x.acess.yaml", "x.schema.json"):
         project.write(name, "[")
     assert project.json("validate").json["findings"] == []
@@ -236,6 +269,10 @@ def test_other_files_and_the_pipelines_own_keys_pass(project):
         ({"project.yaml": "governance: {rules: {direct-user-grant: error}}"}, "not-supported"),
         ({"t.environment.yaml": "parameters: {reconciler: {store_evidence: true}}"}, "not-supported"),
         ({"main.catalog.yaml": "grants: []"}, "not-supported"),
+        ({"t.environment.yaml": "parameters: {reconciler: {sandbox: {path: x}}}"}, "not-supported"),
+        ({"t.environment.yaml": "name: prod", "t.access.yaml": "only_in: prd"}, "unknown-environment"),
+        ({"t.access.yaml": "remove:\n  column_masks: email, phone"}, "bad-name"),
+        ({"t.access.yaml": f"grants: [{GRANT}, {GRANT[:-1]}, expires: 2020-01-01}}]"}, "duplicate-grant"),
         ({"t.masks.yaml": "a: b"}, "misnamed-file"),
     ],
 )

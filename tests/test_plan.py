@@ -170,6 +170,24 @@ def test_what_the_catalog_would_refuse_is_bad_input(bench, setup, contract, code
     assert bench.run("drift").code == 1
 
 
+@pytest.mark.parametrize(
+    "access", [{"column_masks": [{**MASK, "column": "id"}]}, {"row_filters": [{**FILTER, "columns": ["id"]}]}]
+)
+def test_a_function_of_another_type_is_a_warning(bench, access):
+    bench.contract(access=access)
+    planned = bench.plan()
+    assert (planned.code, planned.codes) == (0, ["type-mismatch"])
+
+
+def test_a_slip_under_remove_is_not_in_sync(bench):
+    bench.sql(SET_MASK + "GRANT SELECT ON TABLE main.s.t TO `analysts`")
+    bench.contract(
+        access={"remove": {"grants": [grant("anlysts"), grant("deleted")], "column_masks": ["emial", "gone"]}}
+    )
+    report = bench.json("drift")
+    assert (report.code, sorted(report.codes)) == (2, ["missing-column", "unknown-principal"])
+
+
 def test_a_dropped_function_under_a_mask_is_drift(bench):
     bench.sql(SET_MASK + "DROP FUNCTION main.s.hide")
     bench.contract(access={"column_masks": [MASK]})
@@ -307,6 +325,7 @@ def test_ignore_leaves_a_file_out(bench):
         access={"access_policy": {"mode": "ignore", "revoke_unmanaged": True}, "grants": []},
     )
     assert (bench.plan().changes, bench.run("drift").code) == ([], 0)
+    assert "Nothing was checked" in bench.run("drift").out
 
 
 @pytest.mark.parametrize(

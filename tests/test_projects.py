@@ -177,6 +177,9 @@ def test_only_in_limits_a_file_or_a_grant(project):
         ("envs/prod.environment.yaml", {"access": {"grants": []}}, "unknown-key"),
         ("envs/prod.environment.yaml", {"parameters": {"reconciller": {}}}, "unknown-key"),
         ("envs/prod.environment.yaml", {"parameters": {"reconciler": {"host": "https://x.invalid"}}}, "unknown-key"),
+        ("envs/prod.environment.yaml", {"parameters": {"reconciler": {}, "catalogs": {}}}, "unknown-key"),
+        ("envs/dev.environment.yaml", {"parameters": {"reconciler": {"sandbox": {"seed": "x"}}}}, "unreadable-file"),
+        ("project.yaml", {"defaults": {"grants": []}}, "unknown-key"),
         ("envs/dev.environment.yaml", {"adapter": "sandbx"}, "bad-value"),
         ("envs/dev.environment.yaml", {"adapter": "snowflake"}, "bad-value"),
         ("project.yaml", {"enviroments": {}}, "unknown-key"),
@@ -200,6 +203,18 @@ def test_an_unknown_environment_suggests_a_known_one(project):
     assert (
         project.json("validate", "--env", "prd").finding("unknown-environment")["suggestion"] == "Did you mean 'prod'?"
     )
+
+
+def test_an_empty_environment_name_is_not_the_default(project):
+    two_environments(project)
+    project.contract(access={"only_in": "dev"})
+    assert project.json("validate", "--env", "").codes == ["unknown-environment"]
+
+
+def test_a_misspelt_layer_is_a_warning(project):
+    project.write("project.yaml", {"defaults": {"catalog": "c", "schemas": {"silver": "clean", "default": "misc"}}})
+    project.write("t.ingestion.yaml", {"target": {"table": "t"}, "layer": "sliver"})
+    assert project.json("validate").finding("bad-value")["suggestion"] == "Did you mean 'silver'?"
 
 
 def test_a_bundles_own_environment_comes_last_and_a_run_has_only_one(project):

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 import traceback
 from collections.abc import Sequence
@@ -24,7 +25,12 @@ _INTERRUPTED = 130  # what typer returns after Ctrl-C
 
 log = structlog.get_logger()
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    context_settings={"help_option_names": ["-h", "--help"]},
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 sandbox_app = typer.Typer(help="A local stand-in for a workspace, to rehearse on.", rich_markup_mode=None)
 
 app.command()(offline.validate)
@@ -67,7 +73,7 @@ def main(arguments: Sequence[str]) -> int:
     as_json = "--format=json" in arguments or ("--format", "json") in pairwise(arguments)
     output = Format.JSON if as_json else Format.TEXT
     try:
-        code = int(app(_log_options_first(arguments), prog_name="reconciler", standalone_mode=False) or 0)
+        code = int(app(_tidied(arguments), prog_name="reconciler", standalone_mode=False) or 0)
         if code != _INTERRUPTED:
             return code
         _report(output, [error("interrupted", "Interrupted.")])
@@ -105,12 +111,14 @@ def run() -> NoReturn:
     sys.exit(code)
 
 
-def _log_options_first(arguments: Sequence[str]) -> list[str]:
-    """Lets the log options stand after the command too."""
+def _tidied(arguments: Sequence[str]) -> list[str]:
+    """Moves the log options to the front, so that they may stand after the command too."""
     first: list[str] = []
     rest: list[str] = []
     for before, argument in pairwise(["", *arguments]):
         about_logs = argument == "--verbose" or argument.startswith("--log-format") or before == "--log-format"
+        if re.match(r"--.*\n", argument):  # SQL that starts with a comment, which is no option
+            argument = f" {argument}"
         (first if about_logs and "--" not in rest else rest).append(argument)
     return first + rest
 

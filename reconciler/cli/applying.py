@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +15,7 @@ from reconciler.cli.output import ApplyProgress, emit
 from reconciler.cli.planning import make_plan, today
 from reconciler.cli.signals import stopping_on_signals
 from reconciler.cli.target import open_target
-from reconciler.contracts import load
+from reconciler.contracts import Contracts, load
 from reconciler.model.changes import Lane
 from reconciler.model.findings import ReconcilerError, RefusedError, Source, error
 from reconciler.model.plan import WRONG_TARGET, ApplyResult, Plan
@@ -42,7 +43,7 @@ def apply(
     else:
         saved, digest = _read_plan(file)
     gate.check_approval(saved.comparison, digest, approve, lane)
-    contracts = load(saved.inputs.paths, env or saved.target.environment)
+    contracts = _load_again(saved, env)
     gate.check_environment(saved.comparison, contracts.environment, lane)
 
     stop = threading.Event()
@@ -59,6 +60,15 @@ def apply(
     result = ApplyResult(opened.target, opened.connection, digest, *done)
     emit(output, encode_result(result), text.result_lines(result))
     return ExitCode.OK if result.succeeded else ExitCode.FAILED
+
+
+def _load_again(saved: Plan, env: str | None) -> Contracts:
+    try:
+        return load(saved.inputs.paths, saved.target.environment if env is None else env)
+    except ReconcilerError as fault:
+        advice = "The plan names this path. Run apply in the folder where plan ran."
+        found = (replace(each, suggestion=advice) if each.code == "no-contracts" else each for each in fault.findings)
+        raise ReconcilerError(*found) from None
 
 
 def _read_plan(file: Path) -> tuple[Plan, str]:

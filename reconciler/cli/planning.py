@@ -19,7 +19,7 @@ from reconciler.contracts import Contracts, load
 from reconciler.model.findings import Level, ReconcilerError
 from reconciler.model.plan import Comparison, Inputs, Plan
 from reconciler.planning import plan_file
-from reconciler.planning.compare import bad_input, compare
+from reconciler.planning.compare import compare, has_bad_input
 from reconciler.planning.documents import encode_plan
 from reconciler.planning.drift import as_drift, differences
 from reconciler.reports import terminal, text
@@ -74,7 +74,7 @@ def drift(
     compared = _compare_with_target(paths or DEFAULT_PATHS, env, sandbox)
     report = replace(compared, comparison=as_drift(compared.comparison))
     emit(output, encode_plan(report, "drift"), text.drift_lines(report))
-    if not report.comparison.complete or bad_input(compared.comparison):
+    if not report.comparison.complete or has_bad_input(compared.comparison):
         return ExitCode.FAILED
     failing = any(finding.level.rank >= Level(fail_on).rank for finding in differences(report.comparison))
     return ExitCode.DIFFERENCES if failing else ExitCode.OK
@@ -82,8 +82,8 @@ def drift(
 
 def make_plan(paths: Sequence[str], env: str | None, sandbox: Path | None) -> Plan:
     made = _compare_with_target(paths, env, sandbox)
-    if errors := bad_input(made.comparison):
-        raise ReconcilerError(*errors)
+    if has_bad_input(made.comparison):
+        raise ReconcilerError(*(found for found in made.comparison.findings if found.level is not Level.NOTE))
     return made
 
 

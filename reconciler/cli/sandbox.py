@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import threading
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import structlog
 import typer
 
 from reconciler.cli.options import ExitCode, Format, Output
@@ -37,7 +39,11 @@ def sql(
         raise ReconcilerError(
             error("usage", "Give either statements or --file.", "See `reconciler sandbox sql --help`.")
         )
-    result = run_script(sandbox, read_script(file) if file else statements or "", str(file) if file else None, caller)
+    if statements and re.fullmatch(r"\S+\.sql", statements):
+        raise ReconcilerError(error("usage", f"{statements} is read as a statement.", f"Write --file {statements}."))
+    result = run_script(sandbox, read_script(file) if file else statements or "", str(file or "<statements>"), caller)
+    if output is Format.JSON and len(set(result.columns)) < len(result.columns):
+        raise ReconcilerError(error("usage", "Two columns of the result have one name.", "Rename one with AS."))
     emit(output, [dict(zip(result.columns, row, strict=True)) for row in result.rows], _table(result, sandbox))
     return ExitCode.OK
 
@@ -78,18 +84,21 @@ def open_sandbox(path: Path, *, create: bool = False, script_name: str | None = 
         raise ReconcilerError(error("sandbox", str(fault), None, source)) from None
 
 
-def run_script(path: Path, script: str, script_name: str | None, caller: str | None) -> "Result":
+def run_script(path: Path, script: str, script_name: str, caller: str | None) -> "Result":
     """A script that fails leaves no new file behind."""
     is_new = not os.path.lexists(path)
     with suppress(OSError):  # opening it says what is wrong
         path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with open_sandbox(path, create=True, script_name=script_name) as sandbox:
-            return sandbox.run_script(script, caller=caller)
+            result = sandbox.run_script(script, caller=caller)
     except BaseException:
         if is_new and os.path.lexists(path):
             path.unlink()
         raise
+    if is_new:
+        structlog.get_logger().info("made a sandbox", file=str(path), script=script_name)
+    return result
 
 
 def read_script(path: Path) -> str:

@@ -59,9 +59,12 @@ def open_target(environment: Environment, sandbox_file: Path | None) -> Iterator
 
 
 def _seed_if_new(path: Path, seed: Path | None) -> None:
-    if seed is not None and not os.path.lexists(path):
-        run_script(path, read_script(seed), _shown(seed), caller=None)
-        log.info("made a sandbox", file=_shown(path), seed=_shown(seed))
+    if seed is None:
+        return
+    if not os.path.lexists(path):
+        run_script(Path(_shown(path)), read_script(seed), _shown(seed), caller=None)
+    elif seed.stat().st_mtime > path.lstat().st_mtime:
+        log.info("the seed is newer than the sandbox; delete the sandbox to load it again", file=_shown(path))
 
 
 def _shown(path: Path) -> str:

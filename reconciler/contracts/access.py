@@ -32,6 +32,7 @@ def resolve_access(section: Map, scope: Scope, *, intact: bool) -> Access | None
         scope.problems.error("revoke-without-grants", policy.at("revoke_unmanaged"), message, advice)
     grants = tuple(_grants(section, scope))
     removed_grants = tuple(_grants(section.section("remove"), scope))
+    _check_expiries(grants, scope.problems)
     _check_removals(grants, removed_grants, scope.problems)
     return Access(
         source=section.source,
@@ -92,6 +93,14 @@ def _privilege(text: str, source: Source, problems: Problems) -> str:
         message, advice = f"Unknown privilege {text!r}.", suggest(text, choices) or advice
     problems.error("bad-privilege", source, message, advice)
     return privilege
+
+
+def _check_expiries(grants: tuple[DeclaredGrant, ...], problems: Problems) -> None:
+    lasting = {grant.identity: grant for grant in grants if grant.expires is None}
+    for grant in grants:
+        if grant.expires and (other := lasting.get(grant.identity)):
+            message = f"This expiry does nothing: line {other.source.line} grants the same with none."
+            problems.warning("duplicate-grant", grant.source, message, "Keep one of them.")
 
 
 def _check_removals(grants: tuple[DeclaredGrant, ...], removed: tuple[DeclaredGrant, ...], problems: Problems) -> None:

@@ -66,6 +66,8 @@ def _tags_of(part: Map, problems: Problems) -> dict[str, Declared[str]]:
         if key.startswith(tag_rules.SYSTEM_PREFIXES):
             message = f"The tag '{key}' belongs to Databricks, and is never removed."
             problems.error("bad-tag", source, message, "Take it out of 'remove_tags'.")
+        elif "," in key:
+            problems.error("bad-tag", source, f"{key!r} is read as one tag key.", f"Write a list: [{key}].")
         elif other is not None and other.value is not None and other.source.file == source.file:
             message = f"The tag '{key}' is both removed here and declared on line {other.source.line}."
             problems.error("declared-and-removed", source, message, "Keep one of them.")
@@ -86,8 +88,8 @@ def _derived_tags(part: Map) -> Iterator[_Tag]:
         yield f"alias_{number}", alias, source
 
     pii = part.section("pii")
-    if "enabled" in pii:
-        yield "pii", _tag_text(pii.flag("enabled")), pii.at("enabled")
+    if pii:
+        yield "pii", _tag_text(pii.flag("enabled", default=True)), pii.at("enabled")
     for field, key in (("type", "pii_type"), ("sensitivity", "sensitivity")):
         if field in pii:
             yield key, pii[field], pii.at(field)
@@ -110,7 +112,10 @@ def _pii_defaults(part: Map) -> Iterator[_Tag]:
 
 
 def _check_tag(key: str, declared: Declared[str], problems: Problems) -> None:
-    if fault := tag_rules.key_fault(key):
+    if key.startswith(tag_rules.SYSTEM_PREFIXES):
+        message = f"The tag '{key}' belongs to Databricks, and contracts do not manage it."
+        problems.error("bad-tag", declared.source, message, "Remove it; use 'pii' to classify a column.")
+    elif fault := tag_rules.key_fault(key):
         message = f"Unity Catalog would refuse the tag key {key!r}: it {fault}."
         problems.error("bad-tag", declared.source, message, "Use up to 255 letters, digits and underscores.")
     if fault := tag_rules.value_fault(declared.value or ""):

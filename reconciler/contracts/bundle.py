@@ -7,21 +7,19 @@ from reconciler.contracts.access import resolve_access
 from reconciler.contracts.annotations import resolve_annotations
 from reconciler.contracts.discovery import COMPANIONS, BundleFiles
 from reconciler.contracts.document import Map
+from reconciler.contracts.ingestion import check_ingestion_keys
 from reconciler.contracts.operations import resolve_operations
 from reconciler.contracts.parsing import read_document
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.project import Project
 from reconciler.contracts.scope import Scope
-from reconciler.contracts.structure import checked, reject_near_misses
+from reconciler.contracts.structure import checked
 from reconciler.model.contract import Annotations, TableContract
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName
 from reconciler.model.spelling import near_miss
-from reconciler.resources import schema_keys
 
 _INLINE_SECTIONS = ("annotations", "operations", "access")
-_ACCESS_KEYS = frozenset({"grants", "column_masks", "row_filters", "access_policy", "revoke_unmanaged"})
-_PROTECTION_KEYS = frozenset({"column_masks", "row_filters"})
 _TARGET_PARTS = ("catalog", "schema", "table")
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
 
@@ -66,7 +64,7 @@ def _read_sections(files: BundleFiles, project: Project, problems: Problems) -> 
         elif document is not None and (valid := checked(document, kind, problems)) is not None:
             sections[kind] = valid
     if ingestion := sections.get("ingestion"):
-        _check_ingestion_keys(ingestion, problems)
+        check_ingestion_keys(ingestion, problems)
         for kind in _INLINE_SECTIONS:
             if kind in ingestion and kind in files.files:
                 message = f"'{kind}' is both inline in {files.files['ingestion'].name} and in {files.files[kind].name}."
@@ -81,39 +79,18 @@ def _is_wrapped_operations(document: Map) -> bool:
     return "operations" in document and "ownership" not in document
 
 
-def _check_ingestion_keys(ingestion: Map, problems: Problems) -> None:
-    """Unknown keys pass here, so a governance key in the wrong place has to be looked for."""
-    reject_near_misses(ingestion, schema_keys("ingestion"), problems)
-    misplaced = [(ingestion, key, "access") for key in ingestion.keys() & _ACCESS_KEYS]
-    if "access" in ingestion and "remove" in ingestion:
-        misplaced.append((ingestion, "remove", "access"))
-    if "annotations" in ingestion:
-        misplaced += [(ingestion, key, "annotations") for key in ingestion.keys() & {"table", "columns"}]
-    for key, value in ingestion.items():
-        if key != "access" and isinstance(value, Map):
-            misplaced += [(value, inner, "access") for inner in value.keys() & _PROTECTION_KEYS]
-            if value.section("access").keys() & _ACCESS_KEYS:
-                message = f"'access' is indented under '{key}', where it would not be read."
-                problems.error("unknown-key", value.at("access"), message, "Move it to the top level.")
-    for holder, key, section in misplaced:
-        advice = f"Put it directly under '{section}:', or in the {section} file."
-        problems.error("unknown-key", holder.at(key), f"'{key}' would not be read here.", advice)
-    for key in ingestion:
-        if key not in _ACCESS_KEYS and (meant := near_miss(key, _PROTECTION_KEYS)):
-            advice = f"Did you mean '{meant}', under 'access:'?"
-            problems.error("unknown-key", ingestion.at(key), f"Unknown key '{key}'.", advice)
-    if "only_in" in ingestion:
-        advice = "Put it in the annotations or access section, or on a grant."
-        problems.error("unknown-key", ingestion.at("only_in"), "'only_in' does not limit an ingestion file.", advice)
-
-
 def _target(sections: dict[str, Map], defaults: Map, scope: Scope, *, intact: bool) -> tuple[FullName, Source] | None:
     root = sections.get("ingestion")
     targets = [section.section("target") for section in sections.values()]
     # The ingestion file names the table; without one, the companions name it between them.
     naming = targets[:1] if root is not None else targets
     given = {part: (held[part], held.at(part)) for held in reversed(naming) for part in _TARGET_PARTS if part in held}
-    parts = {**_default_parts(defaults, root.get("layer", "bronze") if root else "bronze"), **given}
+    layer = root.get("layer", "bronze") if root else "bronze"
+    parts = {**_default_parts(defaults, layer), **given}
+    layers = defaults.section("schemas")
+    if root and "schema" not in given and layer not in layers and (meant := near_miss(layer, layers)):
+        message = f"The project's defaults have no schema for the layer '{layer}'."
+        scope.problems.warning("bad-value", root.at("layer"), message, f"Did you mean '{meant}'?")
 
     if missing := [part for part in _TARGET_PARTS if part not in parts]:
         if intact:

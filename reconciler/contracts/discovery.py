@@ -13,12 +13,16 @@ from reconciler.model.spelling import near_miss
 MAX_BUNDLES = 100_000
 PROJECT_FILES = ("project.yaml", "project.yml")
 COMPANIONS = ("annotations", "access", "operations", "quality")
+PROTECTION_KEYS = frozenset({"column_masks", "row_filters"})
+ACCESS_KEYS = PROTECTION_KEYS | {"grants", "access_policy", "revoke_unmanaged"}
 
 _KINDS = ("ingestion", *COMPANIONS, "environment")
 _EXTENSIONS = ("yaml", "yml", "json")
 _UNSUPPORTED_KINDS = frozenset({"catalog", "schema", "volume", "function", "grants"})
 _NEVER_CONTRACTS = frozenset({"node_modules", "__pycache__"})
 _JOINED_BY_ANOTHER_MARK = re.compile(rf"(.+)[-_ ]({'|'.join(_KINDS)})")
+_TOP_LEVEL_KEY = re.compile(rb"^(?:\xef\xbb\xbf)?(\w+):", re.MULTILINE)
+_BYTES_GLANCED_AT = 65_536
 
 Locate = Callable[[Path], Source]
 
@@ -97,6 +101,13 @@ def _check_stray(path: Path, bundles: dict[str, BundleFiles], locate: Locate, pr
     elif meant := _intended_name(path.name, bundles):
         message = f"The name {path.name} is almost that of a contract file, so it would not be read."
         problems.error("misnamed-file", locate(path), message, f"Rename it to {meant}.")
+    elif path.name not in PROJECT_FILES and near_miss(path.stem, ["project"]) and path.suffix in (".yaml", ".yml"):
+        message = f"The name {path.name} is almost project.yaml, so it would not be read."
+        problems.error("misnamed-file", locate(path), message, "Rename it to project.yaml.")
+    elif _reads_like_a_contract(path):
+        message = f"{path.name} reads like a contract, but is not named like one, so it would not be read."
+        advice = f"Name it PREFIX.KIND.yaml, where KIND is one of: {', '.join(_KINDS)}."
+        problems.error("misnamed-file", locate(path), message, advice)
     elif is_yaml and parts[0] in bundles:
         message = f"{path.name} has a bundle's prefix, but '{parts[1]}' is no kind of contract, so it is not read."
         problems.warning("misnamed-file", locate(path), message, f"The kinds are: {', '.join(_KINDS)}.")
@@ -117,6 +128,20 @@ def _intended_name(name: str, bundles: dict[str, BundleFiles]) -> str | None:
     if (joined := _JOINED_BY_ANOTHER_MARK.fullmatch(stem)) and joined[1] in bundles:
         return f"{joined[1]}.{joined[2]}.{extension}"
     return None
+
+
+def _reads_like_a_contract(path: Path) -> bool:
+    """A glance at its top-level keys. A repository can hold thousands of other tools' files, so none is parsed."""
+    if path.name.lower().removesuffix(".txt").rpartition(".")[2] not in ("yaml", "yml", *_KINDS):
+        return False
+    try:
+        if path.name in PROJECT_FILES or not path.is_file():
+            return False
+        with path.open("rb") as file:
+            keys = {key.decode() for key in _TOP_LEVEL_KEY.findall(file.read(_BYTES_GLANCED_AT))}
+    except OSError:
+        return False
+    return bool(keys & PROTECTION_KEYS or ("target" in keys and keys & {"grants", "table", "columns", *COMPANIONS}))
 
 
 def _stem_of_near_miss(name: str) -> str:

@@ -1,5 +1,6 @@
 """Reads an environment file."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from reconciler.model.contract import Environment
 from reconciler.model.findings import Source
 from reconciler.model.names import fold, identifier_fault, object_name_fault
 from reconciler.model.spelling import suggest
+from reconciler.resources import schema_keys
 
 OTHER_PLATFORMS = ("aws", "snowflake", "fabric", "gcp")
 
@@ -46,8 +48,17 @@ def read_environment(
         advice = suggest(adapter, _ADAPTERS) or "Use databricks or sandbox."
         problems.error("bad-value", document.at("adapter"), f"Unknown adapter '{adapter}'.", advice)
     reject_near_misses(document.section("parameters"), ["reconciler"], problems)
+    for misplaced in document.section("parameters").keys() & schema_keys("environment", "reconciler"):
+        message = f"'{misplaced}' would not be read here."
+        problems.error("unknown-key", document["parameters"].at(misplaced), message, "Indent it under 'reconciler:'.")
     ours = document.section("parameters").section("reconciler")
     sandbox = ours.section("sandbox")
+    if "path" in sandbox and adapter != "sandbox":
+        message = "This environment targets a workspace, so the sandbox's path is not used."
+        problems.warning("not-supported", sandbox.at("path"), message, "Add `adapter: sandbox` to target the sandbox.")
+    if "seed" in sandbox and not os.path.lexists(root / sandbox["seed"]):
+        message = f"The seed {sandbox['seed']} does not exist."
+        problems.error("unreadable-file", sandbox.at("seed"), message, "Give its path from the project's folder.")
     settle = ours.get("policy_settle_seconds")
     settings = Environment(
         name=key or document.get("name"),

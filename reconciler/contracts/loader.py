@@ -118,7 +118,7 @@ class _Loader:
         own = None
         if path := files.files.get("environment"):
             own = read_environment(path, project.locate(path), project.root, None, problems)
-        name = self._requested or project.default_environment
+        name = project.default_environment if self._requested is None else self._requested
         if name is None:
             return own
         if name in project.environments:

@@ -34,6 +34,7 @@ _BYTE_ORDER_MARKS = (
 )
 # JSON is YAML, but for surrogate pairs and the raw characters that YAML bars or reads as line breaks.
 _JSON_ONLY = re.compile(r"\\\\|(\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)|([\x7f-\x9f\u2028\u2029])", re.ASCII)
+_MERGE_CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
 _SYNTAX_ADVICE = (
     ("tab", "Indent with spaces, not tabs."),
     ("cannot start any token", "Indent with spaces, not tabs, and put a value that starts with @, ` or % in quotes."),
@@ -102,8 +103,12 @@ def _parse(text: str, start: Source, problems: Problems) -> Map:
         line = min(line, text.rstrip().count("\n") + 1)
         if "nesting depth" in cause:  # the parser reads ahead, and can reach its own limit before we reach ours
             raise _UnreadableError("limit", line, _TOO_DEEP, "Flatten it.") from None
+        if conflict := _MERGE_CONFLICT.search(text):
+            line, message = text.count("\n", 0, conflict.start()) + 1, "The file holds an unresolved merge."
+            raise _UnreadableError("syntax", line, message, "Resolve it, and remove the markers.") from None
         advice = next((fix for sign, fix in _SYNTAX_ADVICE if sign in cause), "Check the indentation and the colons.")
-        raise _UnreadableError("syntax", line, f"Not valid YAML: {cause}.", advice) from None
+        language = "JSON" if start.file.endswith(".json") else "YAML"
+        raise _UnreadableError("syntax", line, f"Not valid {language}: {cause}.", advice) from None
     except yaml.reader.ReaderError as fault:
         line = text.encode()[: fault.position].count(b"\n") + 1
         message = "The file holds a control character, which YAML does not allow."

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
-from reconciler.contracts.discovery import PROJECT_FILES
+from reconciler.contracts.discovery import ACCESS_KEYS, PROJECT_FILES
 from reconciler.contracts.document import Map
 from reconciler.contracts.environment import OTHER_PLATFORMS, EnvironmentFile, read_environment
 from reconciler.contracts.problems import Problems
@@ -57,6 +57,10 @@ class Project:
         document = read_checked(file, self.locate(file), "project", problems)
         if document is not None:
             reject_near_misses(document, schema_keys("project"), problems)
+            _reject_access(document, problems)
+            if "annotations" in document:
+                message = "'annotations' would not be read here."
+                problems.error("unknown-key", document.at("annotations"), message, "Indent it under 'defaults:'.")
             self._read_defaults(document.section("defaults"), problems)
             self._read_environments(document, problems)
             for key in ("rules", "waivers"):
@@ -69,9 +73,7 @@ class Project:
         for_databricks = defaults.section("adapters").section("databricks")
         for layer in (defaults, for_databricks):
             reject_near_misses(layer, _DEFAULT_KEYS, problems)
-            if "access" in layer:
-                message = "Access has no project defaults, so this would protect nothing."
-                problems.error("unknown-key", layer.at("access"), message, "Move it to each table's access file.")
+            _reject_access(layer, problems)
             for kind in ("annotations", "operations"):
                 for key in layer.section(kind).keys() & {"only_in", "target"}:
                     message = f"'{key}' has no meaning in project defaults."
@@ -94,6 +96,12 @@ class Project:
             problems.error("unknown-environment", document.at("default_environment"), message, advice)
 
 
+def _reject_access(mapping: Map, problems: Problems) -> None:
+    for key in mapping.keys() & {"access", *ACCESS_KEYS}:
+        message = f"Access has no project defaults, so '{key}' would do nothing here."
+        problems.error("unknown-key", mapping.at(key), message, "Move it to each table's access file.")
+
+
 class Projects:
     """The nearest project at or above each folder, each read once."""
 
@@ -109,7 +117,7 @@ class Projects:
         return self._by_folder[folder]
 
     def _read(self, folder: Path) -> Project | None:
-        files = project_files(folder)
+        files = _project_files(folder)
         if not files:
             return None
         project = Project(folder)
@@ -120,5 +128,5 @@ class Projects:
         return project
 
 
-def project_files(folder: Path) -> list[Path]:
+def _project_files(folder: Path) -> list[Path]:
     return [folder / name for name in PROJECT_FILES if os.path.lexists(folder / name)]

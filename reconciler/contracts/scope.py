@@ -7,7 +7,7 @@ from reconciler.contracts.problems import Problems
 from reconciler.model.contract import Environment
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName, fold, identifier_fault, object_name_fault
-from reconciler.model.spelling import suggest
+from reconciler.model.spelling import near_miss, suggest
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,10 @@ class Scope:
             if self.known_names and name not in self.known_names:
                 advice = suggest(name, self.known_names) or f"Use one of: {', '.join(sorted(self.known_names))}."
                 self.problems.error("unknown-environment", source, f"The project has no environment '{name}'.", advice)
-        if not self.active_names:
+            elif name not in self.known_names | self.active_names and (meant := near_miss(name, self.active_names)):
+                message = f"'{name}' is not this environment's name, so the part that it limits is left out."
+                self.problems.warning("unknown-environment", source, message, f"Did you mean '{meant}'?")
+        if not self.active_names and not self.problems.error_count:
             message = "No environment is chosen, so the part limited by 'only_in' is left out."
             self.problems.warning("no-environment", part.at("only_in"), message, "Pass --env NAME.")
         return not self.active_names.isdisjoint(wanted)
@@ -47,6 +50,10 @@ class Scope:
         return self.environment.principals.get(fold(name), name)
 
     def function(self, text: str, source: Source) -> FullName | None:
+        if text.endswith(")"):
+            advice = "Name only the function; its arguments go in 'columns' or 'using_columns'."
+            self.problems.error("bad-name", source, f"The function {text!r} is written as a call.", advice)
+            return None
         try:
             name = FullName.parse(text)
         except ValueError:
@@ -60,9 +67,16 @@ class Scope:
     def check_object_name(self, part: str, source: Source) -> bool:
         if fault := object_name_fault(part):
             advice = "Give catalog, schema and name apart, each with no dot, space or slash."
+            if "${" in part:
+                advice = "Contracts have no variables; rename catalogs in the environment file."
             self.problems.error("bad-name", source, f"The name {part!r} {fault}.", advice)
         return fault is None
 
     def check_identifier(self, what: str, name: str, source: Source) -> None:
         if fault := identifier_fault(name):
             self.problems.error("bad-name", source, f"The {what} {name!r} {fault}.", "Correct the name.")
+        elif len(name) > 2 and name[0] == name[-1] == "`":
+            self.problems.error("bad-name", source, f"The {what} {name!r} is in backticks.", "Remove them.")
+        elif ", " in name:
+            advice = "If several are meant, write a list; a grant takes one principal."
+            self.problems.warning("bad-name", source, f"{name!r} is read as one {what}.", advice)

@@ -94,6 +94,8 @@ def _explain(fault: "ValidationError", document: Map, kind: str, problems: Probl
         case "additionalProperties":
             for key in _unknown_keys(fault):
                 message, suggestion = _unknown_key(key, path, kind, schema["properties"])
+                if value[key] is None and sum(other == value.at(key) for other in value.sources.values()) > 1:
+                    suggestion = "Inside { }, a comma ends a value. Put text that holds one in quotes."
                 problems.error("unknown-key", value.at(key), message, suggestion)
         case "required":
             misspelt = {suggest(key, schema["properties"]) for key in _unknown_keys(fault)}
@@ -109,10 +111,21 @@ def _explain(fault: "ValidationError", document: Map, kind: str, problems: Probl
             problems.error("bad-value", source, f"{place} is empty.", "Give it a value.")
         case _:
             wanted = schema.get("patternErrorMessage") or _wanted_types(schema["type"])
-            quote = isinstance(value, bool) and "text" in wanted
-            advice = "Put it in quotes." if quote else f"Write {wanted} here, and check the indentation."
+            advice = _type_advice(value, wanted, schema, path)
             code = "wrong-type" if fault.validator == "type" else "bad-value"
             problems.error(code, source, f"{place} must be {wanted}, not {_shown(value)}.", advice)
+
+
+def _type_advice(value: Any, wanted: str, schema: dict[str, Any], path: _Path) -> str:
+    if isinstance(value, bool) and "text" in wanted:
+        return "Put it in quotes."
+    if isinstance(value, str) and value.lower() in ("true", "false") and "true" in wanted:
+        return "Remove the quotes."
+    if path[-2:] == ("column_masks", "column"):
+        return "Start each mask with a dash: `- column: ...`."
+    if "properties" in schema:
+        return f"Write a mapping with these keys: {', '.join(schema['properties'])}."
+    return f"Write {wanted} here, and check the indentation."
 
 
 def _unknown_key(key: str, path: _Path, kind: str, known: Collection[str]) -> tuple[str, str]:

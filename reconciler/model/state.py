@@ -59,6 +59,7 @@ class LiveTable:
     name: FullName
     type: TableType = TableType.TABLE
     columns: Mapping[str, str] = field(default_factory=dict)
+    column_types: Mapping[str, str] = field(default_factory=dict)
     comments: Mapping[str | None, str] = field(default_factory=dict)
     tags: Mapping[TagId, str] = field(default_factory=dict)
     masks: Mapping[str, Binding] = field(default_factory=dict)
@@ -88,6 +89,7 @@ class Signature:
     required: int
     accepted: int
     returns: str | None  # None: not known
+    parameter_types: tuple[str, ...] = ()  # empty if not known
 
 
 class Absent(StrEnum):

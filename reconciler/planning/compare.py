@@ -46,8 +46,8 @@ def compare(
     return Comparison(tuple(changes), tuple(dict.fromkeys(findings)), context, len(live.tables))
 
 
-def bad_input(comparison: Comparison) -> list[Finding]:
-    return [finding for finding in comparison.blockers if finding.code in _BAD_INPUT_CODES]
+def has_bad_input(comparison: Comparison) -> bool:
+    return any(finding.code in _BAD_INPUT_CODES for finding in comparison.blockers)
 
 
 def _compare_table(subject: Subject) -> tuple[list[Change], list[Finding]]:

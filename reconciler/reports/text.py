@@ -56,6 +56,8 @@ def drift_lines(report: Plan) -> Iterator[Line]:
         tables = count(len({finding.securable for finding in found}), "table")
         totals = f"{count(levels[Level.ERROR], 'error')} and {count(levels[Level.WARNING], 'warning')}"
         yield [(f"Drift: {totals} on {tables}.", "bold red" if levels[Level.ERROR] else "bold yellow")]
+    elif comparison.complete and not comparison.checked:
+        yield [("Nothing was checked: the contracts declare nothing to compare.", "bold yellow")]
     elif comparison.complete:
         yield [(f"In sync: {count(comparison.checked, 'table')} checked.", "bold green")]
     yield from incomplete(comparison.findings)

@@ -33,7 +33,7 @@ class _View(NamedTuple):
 
 
 _TABLES = _View("tables", "table_schema", "table_type, table_owner, comment")
-_COLUMNS = _View("columns", "table_schema", "column_name, comment")
+_COLUMNS = _View("columns", "table_schema", "column_name, comment, full_data_type")
 _TABLE_TAGS = _View("table_tags", "schema_name", "tag_name, tag_value")
 _COLUMN_TAGS = _View("column_tags", "schema_name", "column_name, tag_name, tag_value")
 # The names that live warehouses were seen to have, which are not the documented ones.
@@ -50,6 +50,7 @@ class BulkTable:
     type: TableType
     owner: str
     columns: dict[str, str] = field(default_factory=dict)
+    column_types: dict[str, str] = field(default_factory=dict)
     comments: dict[str | None, str] = field(default_factory=dict)
     tags: dict[TagId, str] = field(default_factory=dict)
     protections: dict[str | None, Binding] = field(default_factory=dict)  # the row filter is under None
@@ -101,6 +102,7 @@ def _add_row(table: BulkTable, view: _View, row: Row) -> None:
     if view is _COLUMNS:
         table.columns[fold(cells[0])] = cells[0]
         table.comments[fold(cells[0])] = cells[1]
+        table.column_types[fold(cells[0])] = cells[2].lower()
     elif view is _COLUMN_TAGS:
         table.tags[TagId(fold(cells[0]), cells[1])] = cells[2]
     elif view is _TABLE_TAGS:

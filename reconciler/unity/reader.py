@@ -86,7 +86,7 @@ class Reader:
             if not self._caller.is_directly(bulk.owner):
                 self._confirm_missing(name, sight)
             return None
-        table = LiveTable(name, listed.type, listed.columns, listed.comments, listed.tags)
+        table = LiveTable(name, listed.type, listed.columns, listed.column_types, listed.comments, listed.tags)
         if not with_access:
             return table
         owned = self._caller.is_directly(listed.owner)

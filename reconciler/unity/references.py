@@ -37,13 +37,13 @@ def governed_tags(rest: Rest) -> Mapping[str, frozenset[str]] | None:
 def unknown_principals(
     rest: Rest, contracts: Sequence[TableContract], tables: Iterable[LiveTable]
 ) -> dict[str, str | None]:
-    """Whoever already holds a grant exists, so a catalog in sync costs no look-up."""
+    """Whoever already holds a grant exists, so only the others are looked up."""
     known = {fold(grant.principal) for table in tables for grant in table.grants or ()} | {EVERYONE}
     declared = {
         grant.principal
         for contract in contracts
         if contract.access
-        for grant in contract.access.grants or ()
+        for grant in (*(contract.access.grants or ()), *contract.access.removed_grants)
         if fold(grant.principal) not in known
     }
     unknown = [name for name, found in each(rest.knows_principal, sorted(declared)).items() if found is False]

@@ -75,8 +75,9 @@ class Rest:
         info = self._get(catalog_path("functions", function))
         parameters = (info.get("input_params") or {}).get("parameters") or []
         required = sum(parameter.get("parameter_default") is None for parameter in parameters)
+        types = tuple(str(parameter.get("type_text") or "").lower() for parameter in parameters)
         returns = info.get("full_data_type") or info.get("data_type")
-        return Signature(required, len(parameters), returns and returns.lower())
+        return Signature(required, len(parameters), returns and returns.lower(), types)
 
     def governed_tags(self) -> dict[str, frozenset[str]]:
         return {

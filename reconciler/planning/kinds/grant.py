@@ -19,6 +19,7 @@ from reconciler.model.privileges import (
     TO_WRITE,
     spoken,
 )
+from reconciler.model.spelling import suggest
 from reconciler.model.state import Grant, LiveTable
 from reconciler.planning.subject import Subject
 
@@ -53,6 +54,7 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
         else:
             revoked[identity] = revoke
     yield from revoked.values()
+    yield from _misspelt_removals(subject, access)
 
     for identity, declared in wanted.items():
         if identity not in held:
@@ -128,6 +130,17 @@ def _unmanaged(subject: Subject, access: Access, grant: Grant) -> Finding:
         return subject.unmanaged(what)
     advice = "Declare it, list it under 'remove', or set revoke_unmanaged."
     return subject.finding("unmanaged", Level.WARNING, f"{what} is not in the contract.", access.source, advice)
+
+
+def _misspelt_removals(subject: Subject, access: Access) -> Iterator[Finding]:
+    """A deleted group is unknown too, so this speaks only when someone with a like name holds the privilege."""
+    for removal in access.removed_grants:
+        holders = (grant.principal for grant in subject.table.direct_grants() if grant.privilege == removal.privilege)
+        if fold(removal.principal) in subject.live.unknown_principals and (
+            advice := suggest(removal.principal, holders)
+        ):
+            message = f"The workspace lists no '{removal.principal}', so nothing is revoked."
+            yield subject.finding("unknown-principal", Level.WARNING, message, removal.source, advice)
 
 
 def _needed_by(subject: Subject, grant: Grant) -> str | None:

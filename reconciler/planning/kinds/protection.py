@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from reconciler.model.changes import Action, Change, Kind
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.names import fold
-from reconciler.model.spelling import suggest
-from reconciler.model.state import Absent, Binding, LiveTable, TableType, same_binding
+from reconciler.model.spelling import near_miss, suggest
+from reconciler.model.state import Binding, LiveTable, TableType, same_binding
+from reconciler.planning.signatures import function_findings
 from reconciler.planning.subject import Subject
 
 
@@ -53,13 +54,18 @@ def _diff_one(
             yield from obstacles
             return
         wanted = Binding(wanted.function, tuple(table.columns[fold(name)] for name in wanted.columns))
-    elif not table.has(column) or table.type is TableType.VIEW:
+    elif not table.has(column):
+        if meant := near_miss(column or "", table.masks):
+            message = f"{table.name} has no column '{column}' to take a mask off."
+            yield subject.finding("missing-column", Level.WARNING, message, source, f"Did you mean '{meant}'?", column)
+        return
+    elif table.type is TableType.VIEW:
         return
 
     name, current = table.spelling(column), table.protection(column)
     differs = not same_binding(current, wanted)
     if wanted is not None:
-        yield from _function_findings(subject, name, wanted, source, differs=differs, enforced=enforced)
+        yield from function_findings(subject, name, wanted, source, differs=differs, enforced=enforced)
     if current is None and not table.protection_confirmed:
         message = f"No {_describe(name)} is listed, but the caller may not read the table's details to confirm that."
         yield subject.finding("unconfirmed", Level.NOTE, message, source, None, name)
@@ -86,29 +92,6 @@ def _obstacles_to_binding(
 
 def _missing_columns(table: LiveTable, column: str | None, wanted: Binding) -> list[str]:
     return [name for name in (column, *wanted.columns) if name is not None and not table.has(name)]
-
-
-def _function_findings(
-    subject: Subject, column: str | None, wanted: Binding, source: Source, *, differs: bool, enforced: bool
-) -> Iterator[Finding]:
-    signature = subject.live.functions.get(wanted.function)
-    blocking = differs and enforced
-    if signature is Absent.MISSING:
-        message = f"The function {wanted.function} does not exist" + ("." if differs else ", so queries fail.")
-        advice = "Create it, or correct the name."
-        yield subject.obstacle("unknown-function", message, source, advice, column, blocking=blocking)
-    elif isinstance(signature, Absent):
-        message = f"The caller could not read the function {wanted.function}, so its parameters were not checked."
-        yield subject.finding("unconfirmed", Level.NOTE, message, source, None, column)
-    elif signature is not None:
-        passed = len(wanted.columns) + (column is not None)
-        if not signature.required <= passed <= signature.accepted:
-            message = f"{wanted.function} takes {signature.accepted} argument(s), but would be given {passed}."
-            advice = "Correct 'columns'." if column is None else "The masked column goes first, then 'using_columns'."
-            yield subject.obstacle("bad-signature", message, source, advice, column, blocking=blocking)
-        if column is None and signature.returns not in ("boolean", None):
-            message = f"{wanted.function} returns {signature.returns}, but a row filter must return boolean."
-            yield subject.obstacle("bad-signature", message, source, "Use another function.", blocking=blocking)
 
 
 def _unsafe_transition(subject: Subject, changes: list[Change]) -> Iterator[Finding]:
