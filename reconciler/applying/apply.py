@@ -52,11 +52,12 @@ def apply_plan(
 
     if any(change.phase is Phase.GRANT and live.may_be_view(change.securable) for change in admitted.to_run):
         others = [contract for contract in contracts if contract.name not in touched and any(contract.protections())]
-        beneath = workspace.reader.read_tables(others, with_access=True)
+        beneath = workspace.reader.read(others)
         gate.check_beneath_views(compare(others, beneath, environment, options.today))
 
     def read_back(names: Collection[FullName], *, with_access: bool) -> LiveState:
-        return workspace.reader.read_tables([relevant[name] for name in names], with_access=with_access)
+        written = [relevant[name] for name in names]
+        return workspace.reader.read_tables(written, live.functions, with_access=with_access)
 
     # From the saved plan, so that a resumed run also waits for a tag set just before it.
     settling = {

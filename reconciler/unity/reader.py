@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 
 from reconciler.model.contract import Access, TableContract
 from reconciler.model.names import FullName, fold
@@ -15,6 +14,8 @@ from reconciler.unity.information_schema import BulkCatalog, BulkTable, Query, r
 from reconciler.unity.parallel import each
 from reconciler.unity.rest import Caller, Rest
 from reconciler.unity.sight import Sight
+
+_Functions = Mapping[FullName, Signature | Absent]
 
 
 class _UnseenError(UnityError):
@@ -28,23 +29,22 @@ class Reader:
         self._rest = rest
         self._query = query
         self._caller = caller
-        self._functions: Mapping[FullName, Signature | Absent] = {}
 
     def read(self, contracts: Sequence[TableContract], *, with_access: bool = True) -> LiveState:
         """The tables, and what their contracts refer to. Without access, grants, masks and filters are left unread."""
-        self._functions = references.functions(self._rest, self._query, contracts)
-        live = self.read_tables(contracts, with_access=with_access)
+        functions = references.functions(self._rest, self._query, contracts)
+        live = self.read_tables(contracts, functions, with_access=with_access)
         present = [contract for contract in contracts if contract.name in live.tables]
         has_tags = any(contract.annotations.tags for contract in present)
         return replace(
             live,
             governed_tags=references.governed_tags(self._rest) if has_tags else {},
-            functions=self._functions,
+            functions=functions,
             unknown_principals=references.unknown_principals(self._rest, present, live.tables.values()),
         )
 
-    def read_tables(self, contracts: Sequence[TableContract], *, with_access: bool) -> LiveState:
-        """Only the tables. It uses what the last `read` learnt about functions."""
+    def read_tables(self, contracts: Sequence[TableContract], functions: _Functions, *, with_access: bool) -> LiveState:
+        """Only the tables, for reading back what was written."""
         by_catalog: defaultdict[str, dict[FullName, TableContract]] = defaultdict(dict)
         for contract in contracts:
             by_catalog[contract.name.catalog][contract.name] = contract
@@ -58,57 +58,66 @@ class Reader:
             except UnityError as fault:
                 results |= dict.fromkeys(named, fault)
             else:
-                results |= each(partial(self._table, named, bulk, sight, with_access), named)
+                read = _CatalogRead(self._rest, self._caller, sight, bulk, named, functions, with_access)
+                results |= each(read.table, named)
         return LiveState(
             tables={name: table for name, table in results.items() if isinstance(table, LiveTable)},
             missing=frozenset(name for name, table in results.items() if table is None),
             unseen={name: _reason(fault) for name, fault in results.items() if isinstance(fault, UnityError)},
         )
 
-    def _table(
-        self,
-        named: Mapping[FullName, TableContract],
-        bulk: BulkCatalog,
-        sight: Sight,
-        with_access: bool,
-        name: FullName,
-    ) -> LiveTable | None:
-        listed = bulk.tables.get(name)
-        if not sight.oversees(name, bulk):
+
+@dataclass(frozen=True, slots=True)
+class _CatalogRead:
+    """Turns one catalog's bulk rows into tables, asking REST for what they cannot be trusted with."""
+
+    rest: Rest
+    caller: Caller
+    sight: Sight
+    bulk: BulkCatalog
+    contracts: Mapping[FullName, TableContract]
+    functions: _Functions
+    with_access: bool
+
+    def table(self, name: FullName) -> LiveTable | None:
+        listed = self.bulk.tables.get(name)
+        if not self.sight.oversees(name, self.bulk):
             what = (
                 "may be shown only a part of this table" if listed else "cannot tell if this table is missing or hidden"
             )
             raise _UnseenError(
-                f"{self._caller.name} {what}: it is no owner, and has neither READ METADATA nor a usable MANAGE. "
+                f"{self.caller.name} {what}: it is no owner, and has neither READ METADATA nor a usable MANAGE. "
                 f"Grant it USE CATALOG, USE SCHEMA and READ METADATA on the catalog {name.catalog}"
             )
         if listed is None:
-            if not self._caller.is_directly(bulk.owner):
-                self._confirm_missing(name, sight)
+            if not self.caller.is_directly(self.bulk.owner):
+                self._confirm_missing(name)
             return None
         table = LiveTable(name, listed.type, listed.columns, listed.column_types, listed.comments, listed.tags)
-        if not with_access:
+        if not self.with_access:
             return table
-        owned = self._caller.is_directly(listed.owner)
-        protections, confirmed = self._protections(named[name], listed, owned)
+        owned = self.caller.is_directly(listed.owner)
+        protections, confirmed = self._protections(self.contracts[name], listed, owned)
         # Bulk rows hold every grant only for an owner. Metastore-wide ones are not inherited in the usual sense.
-        grants = [g for g in (listed.grants if owned else sight.grants_on(name)) if g.inherited_from != "metastore"]
+        grants = [
+            g for g in (listed.grants if owned else self.sight.grants_on(name)) if g.inherited_from != "metastore"
+        ]
         return replace(
             table,
             row_filter=protections.get(None),
             masks={column: binding for column, binding in protections.items() if column is not None},
             protection_confirmed=confirmed,
             grants=tuple(dict.fromkeys(grants)),
-            caller_principals=frozenset() if owned else self._relied_on(named[name], grants, sight),
+            caller_principals=frozenset() if owned else self._relied_on(self.contracts[name], grants),
         )
 
-    def _confirm_missing(self, name: FullName, sight: Sight) -> None:
+    def _confirm_missing(self, name: FullName) -> None:
         try:
-            sight.grants_on(name)
+            self.sight.grants_on(name)
         except NotFoundError:
             return
         raise _UnseenError(
-            f"The table exists, but information_schema does not list it for {self._caller.name}. "
+            f"The table exists, but information_schema does not list it for {self.caller.name}. "
             f"Grant it USE CATALOG on {name.catalog} and USE SCHEMA on {name.catalog}.{name.schema}"
         )
 
@@ -130,12 +139,12 @@ class Reader:
         if not incomplete and len(matching) == len(declared) and (owned or all(declared.values())):
             return listed.protections, owned
         try:
-            return self._rest.protections(contract.name), True
+            return self.rest.protections(contract.name), True
         except DeniedError:
             if incomplete:
                 raise _UnseenError(
                     "information_schema does not show all that this table's masks and filter are given, "
-                    f"and {self._caller.name} may not read the table's details. Run as its owner, or with SELECT on it"
+                    f"and {self.caller.name} may not read the table's details. Run as its owner, or with SELECT on it"
                 ) from None
             return listed.protections, owned
 
@@ -143,10 +152,10 @@ class Reader:
         """The bulk rows may leave constants out, and one given to an optional parameter can switch a mask off."""
         if binding is None:
             return False
-        signature = self._functions.get(binding.function)
+        signature = self.functions.get(binding.function)
         return isinstance(signature, Signature) and signature.accepted > len(binding.columns) + (column is not None)
 
-    def _relied_on(self, contract: TableContract, grants: list[Grant], sight: Sight) -> frozenset[str]:
+    def _relied_on(self, contract: TableContract, grants: list[Grant]) -> frozenset[str]:
         """Nested groups cost a statement each, so they are looked up only where a revoke could lock the caller out."""
         access = contract.access or Access(contract.source)
         declared = {grant.identity: grant for grant in access.grants or ()}
@@ -159,7 +168,7 @@ class Reader:
             and (grant.identity in leaving or (access.revoke_unmanaged and grant.identity not in declared))
         ]
         in_question = [*at_risk, *(grant for grant in grants if at_risk and grant.privilege == MANAGE)]
-        return self._caller.principals | {fold(g.principal) for g in in_question if sight.is_caller(g.principal)}
+        return self.caller.principals | {fold(g.principal) for g in in_question if self.sight.is_caller(g.principal)}
 
 
 def _reason(fault: UnityError) -> str:
