@@ -10,42 +10,72 @@ from sqlglot import ErrorLevel, exp
 from reconciler.sandbox.access import Access
 from reconciler.sandbox.errors import SqlError, cannot_run_locally
 from reconciler.sandbox.query import information_schema
+from reconciler.sandbox.query.annotation import annotate, type_of
 from reconciler.sandbox.query.expressions import adapt, cast, column_reference, failure, obstacle
-from reconciler.sandbox.records import Binding, Function, Securable, Table
+from reconciler.sandbox.query.stand_ins import StandIns
+from reconciler.sandbox.query.structs import refuse_mixed_fields
+from reconciler.sandbox.records import Binding, Column, Function, Parameter, Securable, Table
 from reconciler.sandbox.scope import Scope, resolve_column
-from reconciler.sandbox.sql.queries import parse_expression, parse_query
+from reconciler.sandbox.sql.queries import called_function, parse_expression, parse_query
 from reconciler.sandbox.sql.types import data_type
 
 _MEMBERSHIP_TESTS = ("is_account_group_member", "is_member")
 _SOURCE = "source"
 
 
-def compile_query(scope: Scope, query: exp.Expr, *, shape_only: bool = False) -> str:
-    """With `shape_only` the SQL is good for its columns, and for nothing else."""
-    return _generate(_Compiler(scope, scope.access, shape_only=shape_only).compile(query))
+def compile_query(scope: Scope, query: exp.Expr) -> str:
+    return _generate(_Compiler(scope, scope.access, shape_only=False).compile_whole(query))
+
+
+def describe_query(scope: Scope, query: exp.Expr) -> list[Column]:
+    """The query's columns, which it has even if it cannot run locally."""
+    sql = _generate(_Compiler(scope, scope.access, shape_only=True).compile_whole(query.copy()))
+    try:
+        return scope.engine.describe(sql)
+    except SqlError as error:
+        # A view's column of unknown type is recorded as a string. See whether that is all that is wrong.
+        compiler = _Compiler(scope, scope.access, shape_only=True, opens_views=True)
+        try:
+            scope.engine.describe(_generate(compiler.compile_whole(query)))
+        except SqlError:
+            raise error from None
+        if not compiler.untyped:
+            raise
+        raise _unknown_type(compiler.untyped, "Cast its result where it is called") from None
 
 
 def infer_return_type(scope: Scope, function: Function) -> str:
-    nulls = [exp.Null() for _ in function.parameters]
-    body = _Compiler(scope, scope.access, shape_only=True).function_body(function, nulls)
-    return scope.engine.describe(_generate(exp.Select(expressions=[body])))[0].type
+    compiler = _Compiler(scope, scope.access, shape_only=True)
+    body = compiler.function_body(function, [exp.Null() for _ in function.parameters])
+    sql = _generate(exp.Select(expressions=[body]))
+    if compiler.untyped and scope.engine.is_untyped(sql):
+        raise _unknown_type(compiler.untyped, f"Add RETURNS to {function.key}")
+    return scope.engine.describe(sql)[0].type
 
 
-def called_function(node: exp.Expr) -> tuple[list[str], exp.Func] | None:
-    """The name and the call, if the node calls a function by a qualified name."""
-    if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Anonymous):
-        return [*(part.name for part in node.this.find_all(exp.Identifier, bfs=False)), node.name], node.expression
-    return None
+def _unknown_type(reasons: Sequence[str], advice: str) -> SqlError:
+    return cannot_run_locally(f"{', '.join(dict.fromkeys(reasons))}, whose type it does not know. {advice}.")
 
 
 @dataclass(frozen=True)
 class _Compiler:
     scope: Scope  # inside a view or function this has the owner's rights and namespace
     caller: Access  # whom current_user() and membership tests refer to, at any depth
-    shape_only: bool
+    shape_only: bool  # the SQL is good for its columns, and for nothing else
+    opens_views: bool = False  # with shape_only, a view's types come from its query and not from its record
+    untyped: list[str] = field(default_factory=list)  # what could not run and has no known type, at any depth
     entered: tuple[Securable, ...] = ()
     named_queries: Mapping[str, str] = field(default_factory=dict)
     arguments: Mapping[str, exp.Expr] = field(default_factory=dict)
+
+    def compile_whole(self, tree: exp.Expr, parameters: Sequence[Parameter] = ()) -> exp.Expr:
+        """Compiles a query or a function's body, after working out its types if anything depends on them."""
+        stand_ins = StandIns(self.scope, tree, parameters)
+        if stand_ins.may_hold_structs or (self.shape_only and any(map(obstacle, tree.find_all(exp.Func, exp.Bracket)))):
+            typed = annotate(tree, stand_ins.replacement)
+            if typed and not self.shape_only:
+                refuse_mixed_fields(typed)
+        return self.compile(tree)
 
     def compile(self, node: exp.Expr) -> exp.Expr:
         if isinstance(node, exp.Table):
@@ -89,6 +119,9 @@ class _Compiler:
     def _refuse(self, node: exp.Expr, reason: str) -> exp.Expr:
         if isinstance(node, exp.Func | exp.Window | exp.Filter | exp.Bracket):
             if self.shape_only:
+                if known := type_of(node):
+                    return cast(exp.Null(), known)
+                self.untyped.append(reason)
                 return exp.Null()
             if self.entered and isinstance(self.entered[-1], Function) and node.parent_select is None:
                 # Only the callers who reach this branch of a mask are refused.
@@ -148,16 +181,18 @@ class _Compiler:
         }
         body = parse_expression(function.body)
         if not (values and body.find(exp.Select)):
-            return replace(inside, arguments=values).compile(body)
+            return replace(inside, arguments=values).compile_whole(body, function.parameters)
         # In a subquery a column hides a parameter of the same name; an outer row of arguments gives just that.
         row = _subquery(exp.Select(expressions=list(values.values())), function.parts[-1], list(values))
-        return exp.Subquery(this=_select([inside.compile(body)], row))
+        return exp.Subquery(this=_select([inside.compile_whole(body, function.parameters)], row))
 
     def _enter(self, definition: Securable, namespace: Sequence[str]) -> "_Compiler":
         if any(each.id == definition.id for each in self.entered):
             raise SqlError("RECURSIVE_DEFINITION", f"{definition.label} refers to itself.")
         scope = replace(self.scope, access=Access(self.scope.metastore, definition.owner), namespace=namespace)
-        return _Compiler(scope, self.caller, self.shape_only, (*self.entered, definition))
+        return _Compiler(
+            scope, self.caller, self.shape_only, self.opens_views, self.untyped, (*self.entered, definition)
+        )
 
     def _relation(self, node: exp.Table) -> exp.Expr:
         extras = {key for key, value in node.args.items() if value} - {"this", "db", "catalog", "alias", "joins"}
@@ -205,13 +240,13 @@ class _Compiler:
 
     def _unprotected(self, table: Table) -> exp.Expr:
         metastore = self.scope.metastore
-        if table.query is None or self.shape_only:
+        if table.query is None or (self.shape_only and not self.opens_views):
             name = self.scope.engine.table(metastore.version, table.id, table.columns, lambda: metastore.rows_of(table))
             return exp.table_(name, alias=_SOURCE)
         query = parse_query(table.query)
         # A star was expanded when the view was made, so its columns are found by name, not by position.
         names = [] if query.is_star else table.query_columns
-        source = _subquery(self._enter(table, table.namespace).compile(query), _SOURCE, names)
+        source = _subquery(self._enter(table, table.namespace).compile_whole(query), _SOURCE, names)
         columns = [column_reference(name, _SOURCE) for name in table.query_columns]
         return _subquery(_select(columns, source), _SOURCE, [column.name for column in table.columns])
 

@@ -57,6 +57,11 @@ class Engine:
             types = map(type_from_duckdb, relation.types)
             return [Column(name, each) for name, each in zip(relation.columns, types, strict=True)]
 
+    def is_untyped(self, sql: str) -> bool:
+        """Whether nothing gives the first column a type, as with a bare NULL."""
+        with self._running() as connection:
+            return connection.sql(sql).types[0].id.strip('"') == "null"
+
     def run(self, sql: str) -> Result:
         with self._running() as connection:
             description = connection.execute(sql).description

@@ -4,10 +4,13 @@ Anything not listed here is refused, which also keeps queries away from DuckDB's
 """
 
 import datetime
+import secrets
+from collections.abc import Callable
 
-from sqlglot import exp
+from sqlglot import ErrorLevel, exp
 
 from reconciler.sandbox.errors import SqlError, cannot_run_locally
+from reconciler.sandbox.sql.call_names import written_name
 from reconciler.sandbox.sql.types import INTEGERS, DataType, data_type
 
 _GRAMMAR = """
@@ -40,16 +43,18 @@ def obstacle(node: exp.Expr) -> str | None:
             return "a subscript that is not a literal"
         case exp.With() if node.args.get("recursive"):
             return "a recursive query"
+        case exp.Exists() if node.expression:
+            return "the function exists"
         case exp.In() if node.args.get("field"):
             return "IN without a list"
         case _ if type(node).__name__ in _PORTABLE:
             return None
         case exp.Anonymous():
             return f"the function {node.name.lower()}"
-        case exp.Func():
-            return f"the function {node.sql_name().lower()}"
+        case _ if name := written_name(node):
+            return f"the function {name}"
         case _:
-            return f"the construct {type(node).__name__}"
+            return node.sql("databricks", unsupported_level=ErrorLevel.IGNORE).strip()[:60]
 
 
 def adapt(node: exp.Expr) -> exp.Expr:
@@ -79,6 +84,10 @@ def adapt(node: exp.Expr) -> exp.Expr:
 
 
 def cast(value: exp.Expr, target: DataType, *, null_on_failure: bool = False) -> exp.Expr:
+    if target.holds_struct and not isinstance(value, exp.Null):
+        # As a list's only item the value is written once, however many fields read it.
+        items = _map_items(_call("list_value", value), lambda item: _by_position(item, target, null_on_failure))
+        value = _call("list_extract", items, exp.Literal.number(1))
     if target.family == "timestamp":
         # A direct cast would drop the offset in '10:00+02:00' without applying it.
         value = _convert(value, "TIMESTAMPTZ", null_on_failure=null_on_failure)
@@ -105,6 +114,33 @@ def as_stored_text(sql: str, types: list[DataType]) -> str:
     cells = {f"c{n}": cast(column_reference(f"c{n}", "source"), each) for n, each in enumerate(types)}
     texts = ", ".join(f"CAST({cell.sql('duckdb')} AS VARCHAR)" for cell in cells.values())
     return f"SELECT {texts} FROM ({sql}) AS source({', '.join(cells)})"
+
+
+def _by_position(value: exp.Expr, target: DataType, null_on_failure: bool) -> exp.Expr:
+    """The value with its structs' field names removed, since DuckDB would cast by name and Spark does by position."""
+
+    def part(source: exp.Expr, index: int) -> exp.Expr:
+        return cast(source, target.parts[index], null_on_failure=null_on_failure)
+
+    def each_item(items: exp.Expr, index: int) -> exp.Expr:
+        return _map_items(items, lambda item: part(item, index))
+
+    if target.family == "array":
+        return each_item(value, 0)
+    if target.family == "map":
+        return _call("map", each_item(_call("map_keys", value), 0), each_item(_call("map_values", value.copy()), 1))
+    unnamed, positions = _call("struct_values", value), range(len(target.parts))
+    fields = [part(_call("struct_extract", unnamed.copy(), exp.Literal.number(n + 1)), n) for n in positions]
+    # This cast fails unless the number of fields is right.
+    counted = _convert(unnamed, f"STRUCT({', '.join(f'f{n} VARCHAR' for n in positions)})", null_on_failure=False)
+    is_null = exp.Is(this=counted, expression=exp.Null())
+    return exp.Case(ifs=[exp.If(this=is_null, true=exp.Null())], default=_call("row", *fields))
+
+
+def _map_items(items: exp.Expr, change: Callable[[exp.Expr], exp.Expr]) -> exp.Expr:
+    item = exp.to_identifier(f"item_{secrets.token_hex(4)}")
+    body = exp.Lambda(this=change(exp.column(item)), expressions=[item.copy()], colon=True)
+    return _call("list_transform", items, body)
 
 
 def _convert(value: exp.Expr, duckdb_type: str, *, null_on_failure: bool) -> exp.Expr:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, Self, TypeVar
 
 from reconciler.sandbox.errors import SqlError
-from reconciler.sandbox.sql.tokens import Token, line_at, substitute_variables, tokenize
+from reconciler.sandbox.sql.tokens import BACKTICKS_HINT, Token, line_at, substitute_variables, tokenize
 
 T = TypeVar("T")
 
@@ -77,6 +77,15 @@ class Cursor:
         if self.peek().kind not in ("word", "quoted") or not self.peek().value:
             raise self.error("an identifier")
         return self.take().value
+
+    def principal(self) -> str:
+        token, following = self.peek(), self.peek(1)
+        runs_on = following.start == token.end and not self._is(1, ",")
+        if token.kind == "word" and (runs_on or self.at("ACCOUNT USERS")):
+            self.take()
+        elif token.kind not in ("string", "number"):
+            return self.identifier()
+        raise self.error(f"a principal. {BACKTICKS_HINT}")
 
     def string(self) -> str:
         if self.peek().kind != "string":

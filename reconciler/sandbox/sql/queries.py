@@ -6,6 +6,7 @@ import sqlglot
 from sqlglot import exp
 
 from reconciler.sandbox.errors import SqlError
+from reconciler.sandbox.sql.call_names import record_names
 from reconciler.sandbox.sql.cursor import Cursor
 from reconciler.sandbox.sql.tokens import Token, string_literal
 from reconciler.sandbox.sql.types import data_type
@@ -44,6 +45,13 @@ def parse_expression(text: str) -> exp.Expr:
     return expression
 
 
+def called_function(node: exp.Expr) -> tuple[list[str], exp.Func] | None:
+    """The name and the call, if the node calls a function by a qualified name."""
+    if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Anonymous):
+        return [*(part.name for part in node.this.find_all(exp.Identifier, bfs=False)), node.name], node.expression
+    return None
+
+
 def _parse(text: str) -> exp.Expr:
     try:
         tree = sqlglot.parse_one(text, dialect="databricks")
@@ -54,6 +62,7 @@ def _parse(text: str) -> exp.Expr:
         raise SqlError("PARSE_SYNTAX_ERROR", f"Syntax error in '{text[:60]}'.") from error
     if any(not select.expressions for select in tree.find_all(exp.Select)):
         raise SqlError("PARSE_SYNTAX_ERROR", "Syntax error: SELECT needs at least one expression.")
+    record_names(tree, text)
     return tree
 
 

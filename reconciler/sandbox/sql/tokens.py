@@ -8,6 +8,8 @@ from reconciler.sandbox.errors import SqlError
 
 TokenKind = Literal["word", "quoted", "string", "number", "marker", "dollar_quoted", "symbol", "end"]
 
+BACKTICKS_HINT = "Put a name with characters such as - . @ or a space in backticks, as in `data-engineers`"
+
 _TOKEN = re.compile(
     r"""
       (?P<space>\s+|--[^\r\n]*)
@@ -72,6 +74,8 @@ def _scan(text: str) -> Iterator[Token]:
         match = _TOKEN.match(text, position)
         if match is None:
             problem = "the quote is never closed" if text[position] in "'\"`" else "unexpected character"
+            if text[position] == "@":
+                problem += f". {BACKTICKS_HINT}"
             message = f"Syntax error at or near {text[position : position + 20]!r}: {problem}."
             raise SqlError("PARSE_SYNTAX_ERROR", message, line=line_at(text, position))
         if match.lastgroup == "comment":

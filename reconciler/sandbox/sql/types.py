@@ -48,6 +48,11 @@ _API_NAMES = {"tinyint": "BYTE", "smallint": "SHORT", "bigint": "LONG", "varchar
 class DataType(NamedTuple):
     text: str  # as Unity Catalog reports it
     duckdb: str
+    parts: tuple["DataType", ...] = ()  # an array's element, a map's key and value, or a struct's fields
+
+    @property
+    def holds_struct(self) -> bool:
+        return self.family == "struct" or any(part.holds_struct for part in self.parts)
 
     @property
     def family(self) -> str:
@@ -128,13 +133,14 @@ def _read_nested(name: str, cursor: Cursor) -> DataType:
         return DataType(
             f"struct<{','.join(field.text for field in fields)}>",
             f"STRUCT({', '.join(field.duckdb for field in fields)})",
+            tuple(field.parts[0] for field in fields),
         )
     first = read_type(cursor)
     if name == "array":
-        return DataType(f"array<{first.text}>", f"{first.duckdb}[]")
+        return DataType(f"array<{first.text}>", f"{first.duckdb}[]", (first,))
     cursor.expect(",")
     value = read_type(cursor)
-    return DataType(f"map<{first.text},{value.text}>", f"MAP({first.duckdb}, {value.duckdb})")
+    return DataType(f"map<{first.text},{value.text}>", f"MAP({first.duckdb}, {value.duckdb})", (first, value))
 
 
 def _read_field(cursor: Cursor) -> DataType:
@@ -145,7 +151,9 @@ def _read_field(cursor: Cursor) -> DataType:
     cursor.accept("NOT NULL")
     if cursor.accept("COMMENT"):
         cursor.string()
-    return DataType(f"{_field_name(name)}:{field_type.text}", f"{duckdb_identifier(name)} {field_type.duckdb}")
+    return DataType(
+        f"{_field_name(name)}:{field_type.text}", f"{duckdb_identifier(name)} {field_type.duckdb}", (field_type,)
+    )
 
 
 def _field_name(name: str) -> str:

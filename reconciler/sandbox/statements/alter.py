@@ -6,7 +6,7 @@ from reconciler.sandbox.errors import SqlError, invalid, unsupported
 from reconciler.sandbox.records import Column, Securable, Table
 from reconciler.sandbox.scope import Scope, require_keyword, resolve_column
 from reconciler.sandbox.sql.cursor import Cursor
-from reconciler.sandbox.statements import columns, protection, tags
+from reconciler.sandbox.statements import columns, protection, tags, unimplemented
 from reconciler.sandbox.statements.comments import require_right_to_comment
 from reconciler.sandbox.statements.objects import OBJECT_KEYWORDS, read_properties, require_distinct
 
@@ -31,6 +31,7 @@ def alter(scope: Scope, cursor: Cursor, *, keyword: str) -> None:
     securable = scope.resolve(OBJECT_KEYWORDS[keyword], cursor.subject())
     if cursor.at(*(f"{verb} {constraint}" for verb in ("ADD", "DROP") for constraint in columns.CONSTRAINTS)):
         raise unsupported("constraints")
+    unimplemented.refuse(cursor, unimplemented.ALTER_ACTIONS.get(keyword, ()), f"ALTER {keyword} ...")
     action = cursor.expect(*_ACTIONS[keyword])
     if isinstance(securable, Table) and action not in _COLUMN_ACTIONS:
         require_keyword(securable, keyword)
@@ -46,7 +47,7 @@ def alter(scope: Scope, cursor: Cursor, *, keyword: str) -> None:
 
 def _transfer(scope: Scope, cursor: Cursor, securable: Securable) -> Securable:
     scope.access.require_manage(securable)
-    owner = scope.metastore.principal(cursor.identifier())
+    owner = scope.metastore.principal(cursor.principal())
     if owner.is_group and isinstance(securable, Table) and securable.keyword not in ("TABLE", "VIEW"):
         raise invalid(f"A {securable.keyword.lower()} cannot be owned by a group.")
     return replace(securable, owner=owner.name)
@@ -103,6 +104,8 @@ def _describe_columns(scope: Scope, cursor: Cursor, table: Table, first: Column)
 
 
 def _read_description(scope: Scope, cursor: Cursor, table: Table, column: Column) -> Column:
+    if table.keyword == "TABLE":
+        unimplemented.refuse(cursor, unimplemented.COLUMN_CHANGES, "ALTER COLUMN ...")
     nullability = ("SET NOT NULL", "DROP NOT NULL") if table.keyword == "TABLE" else ()
     action = cursor.expect("COMMENT", *nullability)
     if action == "COMMENT":
@@ -114,7 +117,4 @@ def _read_description(scope: Scope, cursor: Cursor, table: Table, column: Column
 
 
 def _read_column(cursor: Cursor, table: Table) -> Column:
-    column = resolve_column(table, cursor.identifier())
-    if cursor.at("."):
-        raise unsupported("changes to a field inside a struct")
-    return column
+    return resolve_column(table, columns.read_column_name(cursor))

@@ -9,7 +9,7 @@ from reconciler.sandbox.records import Column, GovernedTag, Table
 from reconciler.sandbox.scope import Scope, resolve_column
 from reconciler.sandbox.sql.cursor import Cursor
 from reconciler.sandbox.sql.types import read_type
-from reconciler.sandbox.statements import protection
+from reconciler.sandbox.statements import protection, unimplemented
 from reconciler.sandbox.statements.objects import require_distinct
 
 T = TypeVar("T")
@@ -38,12 +38,13 @@ def read_column_definition(scope: Scope, cursor: Cursor, table_keyword: str) -> 
             column = replace(column, nullable=False)
     if cursor.at(*CONSTRAINTS, "REFERENCES", "DEFAULT", "GENERATED"):
         raise unsupported("constraints, defaults and generated columns")
+    unimplemented.refuse(cursor, ["COLLATE"], "a column with")
     return column
 
 
 def add_columns(scope: Scope, cursor: Cursor, table: Table) -> Table:
     scope.access.require("MODIFY", table)
-    added = _read_list(cursor, lambda: read_column_definition(scope, cursor, "TABLE"))
+    added = _read_list(cursor, lambda: _read_added_column(scope, cursor))
     table = replace(table, columns=(*table.columns, *added))
     require_distinct((column.name for column in table.columns), "FIELD_ALREADY_EXISTS")
     for column in added:
@@ -59,7 +60,7 @@ def add_columns(scope: Scope, cursor: Cursor, table: Table) -> Table:
 def drop_columns(scope: Scope, cursor: Cursor, table: Table) -> Table:
     scope.access.require("MODIFY", table)
     if_exists = cursor.accept("IF EXISTS")
-    names = _read_list(cursor, cursor.identifier)
+    names = _read_list(cursor, lambda: read_column_name(cursor))
     dropped = [resolve_column(table, name) for name in names if not if_exists or table.find_column(name)]
     for column in dropped:
         if governed := next((key for key in column.tags if scope.metastore.get(GovernedTag, key)), None):
@@ -73,11 +74,28 @@ def drop_columns(scope: Scope, cursor: Cursor, table: Table) -> Table:
 
 def rename_column(scope: Scope, cursor: Cursor, table: Table) -> Table:
     scope.access.require("MODIFY", table)
-    column = resolve_column(table, cursor.identifier())
+    column = resolve_column(table, read_column_name(cursor))
     cursor.expect("TO")
     table = table.with_column(column, replace(column, name=cursor.identifier()))
     require_distinct((each.name for each in table.columns), "FIELD_ALREADY_EXISTS")
     return table
+
+
+def _read_added_column(scope: Scope, cursor: Cursor) -> Column:
+    _refuse_field(cursor)
+    column = read_column_definition(scope, cursor, "TABLE")
+    unimplemented.refuse(cursor, ("FIRST", "AFTER"), "ADD COLUMN ...")
+    return column
+
+
+def read_column_name(cursor: Cursor) -> str:
+    _refuse_field(cursor)
+    return cursor.identifier()
+
+
+def _refuse_field(cursor: Cursor) -> None:
+    if cursor.peek(1)[:2] == ("symbol", "."):
+        raise unsupported("changes to a field inside a struct")
 
 
 def _read_list(cursor: Cursor, read_item: Callable[[], T]) -> list[T]:

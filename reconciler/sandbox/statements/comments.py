@@ -5,10 +5,12 @@ from dataclasses import replace
 from reconciler.sandbox.records import Securable, Table
 from reconciler.sandbox.scope import Scope
 from reconciler.sandbox.sql.cursor import Cursor
+from reconciler.sandbox.statements import unimplemented
 from reconciler.sandbox.statements.objects import read_object, read_table_column
 
 
 def comment_on(scope: Scope, cursor: Cursor) -> None:
+    unimplemented.refuse(cursor, ("VOLUME", "CONNECTION", "SHARE", "RECIPIENT", "PROVIDER"), "COMMENT ON")
     keyword = cursor.expect("CATALOG", "SCHEMA", "DATABASE", "TABLE", "COLUMN")
     changed: Securable
     if keyword == "COLUMN":

@@ -3,6 +3,7 @@
 from reconciler.sandbox.records import Catalog, Schema, Securable
 from reconciler.sandbox.scope import Scope
 from reconciler.sandbox.sql.cursor import Cursor
+from reconciler.sandbox.statements import unimplemented
 from reconciler.sandbox.statements.objects import already_exists, claim_name, read_properties
 
 
@@ -32,6 +33,11 @@ def _create(scope: Scope, cursor: Cursor, container_type: type[Securable], privi
             cursor.string()
         else:
             read_properties(cursor)
+    unimplemented.refuse(
+        cursor,
+        ("DEFAULT COLLATION", "USING SHARE", "OPTIONS", "WITH PROPERTIES"),
+        f"CREATE {container_type.kind.upper()} ...",
+    )
     existing = scope.metastore.get(container_type, key)
     if existing is None:
         caller = scope.access.principal

@@ -7,13 +7,17 @@ from sqlglot import exp
 from reconciler.sandbox.errors import SqlError
 from reconciler.sandbox.query.compiler import compile_query
 from reconciler.sandbox.query.expressions import as_stored_text
+from reconciler.sandbox.query.structs import assign_values
 from reconciler.sandbox.records import Column, Table
 from reconciler.sandbox.result import Result
 from reconciler.sandbox.scope import Scope, resolve_column
 from reconciler.sandbox.sql.cursor import Cursor
 from reconciler.sandbox.sql.queries import read_query
 from reconciler.sandbox.sql.types import data_type
+from reconciler.sandbox.statements import unimplemented
 from reconciler.sandbox.statements.objects import require_distinct
+
+_INSERT_CLAUSES = ("PARTITION", "BY NAME", "REPLACE WHERE", "REPLACE USING", "REPLACE ON", "TABLE")
 
 
 def select(scope: Scope, cursor: Cursor) -> Result:
@@ -28,6 +32,7 @@ def insert(scope: Scope, cursor: Cursor) -> Result:
         raise SqlError("EXPECT_TABLE_NOT_VIEW", f"{table.label} is defined by a query, and takes no INSERT.")
     scope.access.require("MODIFY", table)
     scope.access.require("SELECT", table)
+    unimplemented.refuse(cursor, _INSERT_CLAUSES, "INSERT ...")
     names = [column.name for column in table.columns]
     if cursor.at("(") and not cursor.at("( SELECT", "( WITH", "( VALUES"):
         names = [resolve_column(table, name).name for name in cursor.parenthesized(cursor.identifier)]
@@ -43,11 +48,13 @@ def insert(scope: Scope, cursor: Cursor) -> Result:
 
 def stored_rows(scope: Scope, query: exp.Expr, columns: Sequence[Column]) -> Sequence[Sequence[str | None]]:
     """A query's rows, converted to the columns' types and in the form in which tables keep them."""
+    types = [data_type(column.type) for column in columns]
+    assign_values(query, types)
     sql = compile_query(scope, query)
     width = len(scope.engine.describe(sql))
     if width != len(columns):
         raise SqlError("INSERT_COLUMN_ARITY_MISMATCH", f"Expected {len(columns)} column(s), and got {width}.")
-    rows = scope.engine.run(as_stored_text(sql, [data_type(column.type) for column in columns])).rows
+    rows = scope.engine.run(as_stored_text(sql, types)).rows
     _check_not_null(columns, rows)
     return rows
 

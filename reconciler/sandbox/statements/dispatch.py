@@ -21,6 +21,7 @@ from reconciler.sandbox.statements import (
     principals,
     tables,
     tags,
+    unimplemented,
 )
 from reconciler.sandbox.statements.objects import OBJECT_KEYWORDS, TABLE_KEYWORDS
 
@@ -84,6 +85,7 @@ def _choose(cursor: Cursor) -> _Statement:
     first_word = cursor.peek().value.upper()
     phrase = cursor.accept(*(phrase for phrase in _STATEMENTS if phrase.startswith(first_word)))
     if phrase is None:
+        unimplemented.refuse_statement(cursor)
         beginning = " ".join(cursor.text_until()[:200].split()[:4])
         raise SqlError("PARSE_SYNTAX_ERROR", f"The sandbox knows no statement that begins '{beginning}'.")
     return _STATEMENTS[phrase]

@@ -36,14 +36,14 @@ def drop(scope: Scope, cursor: Cursor) -> None:
 def grant_assign(scope: Scope, cursor: Cursor) -> None:
     tag = _read_existing(scope, cursor)
     cursor.expect("TO")
-    principal = scope.metastore.principal(cursor.identifier())
+    principal = scope.metastore.principal(cursor.principal())
     scope.metastore.put(replace(tag, assigners=sorted({*tag.assigners, principal.name})))
 
 
 def revoke_assign(scope: Scope, cursor: Cursor) -> None:
     tag = _read_existing(scope, cursor)
     cursor.expect("FROM")
-    principal = scope.metastore.principal(cursor.identifier())
+    principal = scope.metastore.principal(cursor.principal())
     scope.metastore.put(replace(tag, assigners=sorted({*tag.assigners} - {principal.name})))
 
 

@@ -14,9 +14,21 @@ from reconciler.sandbox.records import Securable
 from reconciler.sandbox.result import Result
 from reconciler.sandbox.scope import Scope
 from reconciler.sandbox.sql.cursor import Cursor
+from reconciler.sandbox.statements import unimplemented
 from reconciler.sandbox.statements.objects import read_object
 
 _SECURABLE_KEYWORDS = ("CATALOG", "SCHEMA", "DATABASE", "TABLE", "VIEW", "MATERIALIZED VIEW", "FUNCTION")
+_OTHER_SECURABLES = (
+    "VOLUME",
+    "METASTORE",
+    "EXTERNAL LOCATION",
+    "STORAGE CREDENTIAL",
+    "SERVICE CREDENTIAL",
+    "CONNECTION",
+    "SHARE",
+    "PROCEDURE",
+    "ANY FILE",
+)
 
 
 def grant(scope: Scope, cursor: Cursor) -> None:
@@ -35,7 +47,7 @@ def revoke(scope: Scope, cursor: Cursor) -> None:
 
 
 def show(scope: Scope, cursor: Cursor) -> Result:
-    principal = None if cursor.at("ON") else scope.metastore.principal(cursor.identifier()).name
+    principal = None if cursor.at("ON") else scope.metastore.principal(cursor.principal()).name
     securable = _read_securable(scope, cursor)
     asks_about_itself = principal == scope.access.principal and scope.access.sees(securable)
     if not asks_about_itself and not scope.access.sees_all_grants(securable):
@@ -52,7 +64,7 @@ def _read_change(scope: Scope, cursor: Cursor, preposition: str) -> tuple[list[s
     privileges = cursor.separated(lambda: _read_privilege(cursor))
     securable = _read_securable(scope, cursor)
     cursor.expect(preposition)
-    principal_name = cursor.identifier()
+    principal_name = cursor.principal()
     cursor.expect_end()
     scope.access.require_manage(securable)
     for privilege in privileges:
@@ -73,8 +85,10 @@ def _read_privilege(cursor: Cursor) -> str:
 
 def _read_securable(scope: Scope, cursor: Cursor) -> Securable:
     cursor.expect("ON")
-    if keyword := cursor.accept("VOLUME", "METASTORE", "EXTERNAL LOCATION", "STREAMING TABLE"):
-        raise SqlError("PARSE_SYNTAX_ERROR", f"The sandbox takes no grants ON {keyword}.")
+    if cursor.at("STREAMING TABLE"):
+        raise cursor.error("TABLE, which also stands for a streaming table")
+    if not cursor.at(*(f"{keyword} ." for keyword in _OTHER_SECURABLES)):
+        unimplemented.refuse(cursor, _OTHER_SECURABLES, "grants ON")
     return read_object(scope, cursor, cursor.accept(*_SECURABLE_KEYWORDS) or "TABLE")
 
 

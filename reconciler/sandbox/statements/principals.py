@@ -13,13 +13,13 @@ _MEMBER_KEYWORDS = ("USER", "GROUP", "SERVICE PRINCIPAL")
 
 def create_user(scope: Scope, cursor: Cursor) -> None:
     if_not_exists = cursor.accept("IF NOT EXISTS")
-    name = cursor.identifier().lower()
+    name = cursor.principal().lower()
     _add(scope, Principal(key=name, name=name, principal_type="user"), bool(if_not_exists))
 
 
 def create_service_principal(scope: Scope, cursor: Cursor) -> None:
     if_not_exists = cursor.accept("IF NOT EXISTS")
-    name = cursor.identifier().lower()
+    name = cursor.principal().lower()
     display_name = cursor.string() if cursor.accept("DISPLAY NAME") else None
     principal = Principal(key=name, name=name, principal_type="service principal", display_name=display_name)
     _add(scope, principal, bool(if_not_exists))
@@ -27,7 +27,7 @@ def create_service_principal(scope: Scope, cursor: Cursor) -> None:
 
 def create_group(scope: Scope, cursor: Cursor) -> None:
     if_not_exists = cursor.accept("IF NOT EXISTS")
-    name = cursor.identifier()
+    name = cursor.principal()
     members = _read_members(scope, cursor) if cursor.accept("WITH") or not cursor.at_end else set()
     group = Principal(key=name.lower(), name=name, principal_type="group", members=sorted(members))
     _add(scope, group, bool(if_not_exists))
@@ -35,7 +35,7 @@ def create_group(scope: Scope, cursor: Cursor) -> None:
 
 def alter_group(scope: Scope, cursor: Cursor) -> None:
     scope.access.require_admin("manage principals")
-    group = scope.metastore.principal(cursor.identifier())
+    group = scope.metastore.principal(cursor.principal())
     if not group.is_group or group.name == EVERYONE:
         raise invalid(f"'{group.name}' is not a group whose members can be changed.")
     is_adding = cursor.expect("ADD", "REMOVE", "DROP") == "ADD"
@@ -50,7 +50,7 @@ def _read_members(scope: Scope, cursor: Cursor) -> set[str]:
     members: set[str] = set()
     while not members or not cursor.at_end:
         keyword = cursor.expect(*_MEMBER_KEYWORDS)
-        for name in cursor.separated(cursor.identifier):
+        for name in cursor.separated(cursor.principal):
             member = scope.metastore.principal(name)
             if member.is_group != (keyword == "GROUP") or member.name == EVERYONE:
                 raise invalid(f"'{name}' cannot be added or removed as a {keyword.lower()}.")

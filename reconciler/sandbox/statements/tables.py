@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass, field, replace
 
 from reconciler.sandbox.errors import SqlError, unsupported
-from reconciler.sandbox.query.compiler import compile_query
+from reconciler.sandbox.query.compiler import describe_query
 from reconciler.sandbox.records import Binding, Column, Table
 from reconciler.sandbox.scope import Scope, require_keyword, resolve_column
 from reconciler.sandbox.sql.cursor import Cursor
 from reconciler.sandbox.sql.queries import parse_query
-from reconciler.sandbox.statements import protection
+from reconciler.sandbox.statements import protection, unimplemented
 from reconciler.sandbox.statements.columns import UNTYPED, read_column_definition
 from reconciler.sandbox.statements.data import stored_rows
 from reconciler.sandbox.statements.objects import (
@@ -73,6 +73,7 @@ def _read_definition(scope: Scope, cursor: Cursor, keyword: str) -> _Definition:
     while clause := cursor.accept(*unused_clauses):
         unused_clauses.remove(clause)
         _read_clause(scope, cursor, clause, definition)
+    unimplemented.refuse(cursor, unimplemented.CREATE_CLAUSES[keyword], f"CREATE {keyword} ...")
     if not (cursor.at_end and definition.columns and keyword in ("TABLE", "STREAMING TABLE")):
         cursor.expect("AS")
         definition.query = cursor.text_until()
@@ -107,7 +108,7 @@ def _read_clause(scope: Scope, cursor: Cursor, clause: str, definition: _Definit
 def _build(scope: Scope, key: str, keyword: str, definition: _Definition) -> Table:
     columns, query_columns = definition.columns, []
     if definition.query:
-        query_columns = scope.engine.describe(compile_query(scope, parse_query(definition.query), shape_only=True))
+        query_columns = describe_query(scope, parse_query(definition.query))
         require_distinct((column.name for column in query_columns), "COLUMN_ALREADY_EXISTS")
         columns = _typed_by_query(columns, query_columns)
     require_distinct((column.name for column in columns), "COLUMN_ALREADY_EXISTS")

@@ -4,9 +4,11 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from reconciler.sandbox.errors import SqlError, invalid
+from reconciler.sandbox.metastore import SYSTEM_TAGS
 from reconciler.sandbox.records import Column, GovernedTag, Securable, Table, Tags
 from reconciler.sandbox.scope import Scope
 from reconciler.sandbox.sql.cursor import Cursor
+from reconciler.sandbox.statements import unimplemented
 from reconciler.sandbox.statements.objects import read_object, read_table_column
 
 MAX_TAGS = 50
@@ -56,6 +58,10 @@ def with_column_tags(table: Table, column: Column, tags: Tags) -> Table:
 def check_key(key: str) -> None:
     if not 0 < len(key) <= MAX_KEY_LENGTH or key != key.strip():
         raise invalid(f"A tag key takes 1 to {MAX_KEY_LENGTH} characters, with no leading or trailing space.")
+    if key.startswith("class."):
+        raise invalid(
+            f"The sandbox has no tag '{key}'. Only the predefined class.* tags exist here: {', '.join(SYSTEM_TAGS)}."
+        )
     if any(char in _BARRED_IN_KEYS for char in key):
         raise invalid(f"The tag key '{key}' contains a reserved character ({' '.join(_BARRED_IN_KEYS)}).")
 
@@ -66,6 +72,7 @@ def check_value(value: str) -> None:
 
 
 def _change_one(scope: Scope, cursor: Cursor, change: Callable[[Securable, Tags, str], Tags]) -> None:
+    unimplemented.refuse(cursor, ["VOLUME"], "tags ON")
     keyword = cursor.expect("CATALOG", "SCHEMA", "TABLE", "VIEW", "COLUMN", "FUNCTION")
     if keyword == "COLUMN":
         table, column = read_table_column(scope, cursor)
