@@ -22,6 +22,12 @@ def pytest_addoption(parser):
     parser.addoption("--live", action="store_true", help="run tests/test_scenarios.py on the configured workspace")
 
 
+def pytest_configure(config):
+    needed = ("DATABRICKS_WAREHOUSE_ID", "RECONCILER_LIVE_CATALOG", "RECONCILER_LIVE_GROUP")
+    if config.getoption("--live") and (missing := [name for name in needed if not os.environ.get(name)]):
+        raise pytest.UsageError(f"The live suite needs {', '.join(missing)}; see docs/testing.md.")
+
+
 @pytest.fixture(autouse=True)
 def isolated(request, monkeypatch, tmp_path):
     """No ambient credentials, and no socket but loopback. Only the scenarios, under --live, are exempt."""

@@ -46,9 +46,6 @@ class Scratch(Project):
 @pytest.fixture
 def scratch(request, project, monkeypatch):
     if request.config.getoption("--live"):
-        needed = ("DATABRICKS_WAREHOUSE_ID", "RECONCILER_LIVE_CATALOG", "RECONCILER_LIVE_GROUP")
-        if missing := [name for name in needed if not os.environ.get(name)]:
-            pytest.exit(f"The live suite needs {', '.join(missing)}; see docs/testing.md.", returncode=1)
         yield from on_a_new_schema(project, os.environ["RECONCILER_LIVE_CATALOG"], os.environ["RECONCILER_LIVE_GROUP"])
     else:
         project.run("sandbox", "sql", "--sandbox", "s.duckdb", "CREATE CATALOG scratch; CREATE GROUP `Scratch-Readers`")

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import sys
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -106,6 +107,10 @@ class Relay(ThreadingHTTPServer):
             if rule:
                 rule.times -= 1
         return rule.answer(request) if rule else request.forward()
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):  # a client may hang up at any time
+            super().handle_error(request, client_address)
 
     def __exit__(self, *_):
         self.shutdown()
