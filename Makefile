@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 HAS_JAVA := $(shell java -version >/dev/null 2>&1 && echo yes)
 TEST_TOOLS := .venv/.dev $(if $(HAS_JAVA),.venv/.spark)
 
-.PHONY: demo test test-live lint check-install clean
+.PHONY: demo test test-live lint lint-workflows check-install clean
 
 demo: .venv/.installed
 	$(BIN)/reconciler demo
@@ -22,6 +22,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict reconciler
 	$(BIN)/lint-imports
+
+lint-workflows: .venv/.dev
+	.ci/lint-workflows $(BIN)
 
 check-install: .venv/.dev
 	.ci/check-install $(BIN)/python

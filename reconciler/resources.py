@@ -1,4 +1,4 @@
-"""The data that ships with the package: the example project, and the JSON Schemas with their validators."""
+"""The data that ships with the package: projects and workflows to copy, and the JSON Schemas with their validators."""
 
 import json
 from collections.abc import Iterator
@@ -18,6 +18,8 @@ _DATA = _PACKAGE / "_data" if (_PACKAGE / "_data").is_dir() else _PACKAGE.parent
 _BASE_URI = "file:///schemas/"
 
 EXAMPLE_PROJECT = _DATA / "contracts"
+STARTER = _DATA / "starter"
+WORKFLOWS = _DATA / ".github/workflows"
 
 
 def satisfies(kind: str, document: Any) -> bool:

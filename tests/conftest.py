@@ -10,7 +10,10 @@ pytest.register_assert_rewrite("tests.support")
 from tests.support.bench import Bench  # noqa: E402
 from tests.support.project import Project  # noqa: E402
 
-AMBIENT = ("DATABRICKS_", "ARM_", "GOOGLE_", "ACTIONS_ID_TOKEN_", "RECONCILER_", "FORCE_COLOR", "NO_COLOR", "TTY_")
+AMBIENT = (
+    *("DATABRICKS_", "ARM_", "GOOGLE_", "ACTIONS_", "GITHUB_", "GIT_", "RECONCILER_"),
+    *("FORCE_COLOR", "NO_COLOR", "TTY_"),
+)
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -38,6 +41,8 @@ def isolated(request, monkeypatch, tmp_path):
             monkeypatch.delenv(name)
     monkeypatch.setenv("DATABRICKS_CONFIG_FILE", str(tmp_path / "no-such-config"))
     monkeypatch.setenv("DATABRICKS_AUTH_TYPE", "pat")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     connect = socket.socket.connect
 
     def loopback_only(self, address):

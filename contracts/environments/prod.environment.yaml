@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=../../schemas/environment.schema.json
 name: prod
 adapter: databricks
+evidence: {catalog: prod_ops, schema: governance}
 parameters:
   reconciler:
     # Only checked, never used to connect: the host comes from DATABRICKS_HOST or a profile.
@@ -11,3 +12,5 @@ parameters:
       reader: [governance-readers]
       standard: [governance-writers]
       elevated: [governance-admins]
+    approval: {via: comment, reviewers: [your_reviewer], quorum: 1}
+    store_evidence: true

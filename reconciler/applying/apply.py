@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from datetime import date
 from typing import TYPE_CHECKING
 
-from reconciler.applying import gate
-from reconciler.applying.runner import Progress, Runner
+from reconciler.applying import gate, privileges
+from reconciler.applying.runner import Progress, Runner, Witness
 from reconciler.model.changes import Kind, Lane, Phase
 from reconciler.model.contract import Environment, TableContract
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
@@ -26,6 +26,7 @@ class Options:
     today: date
     settle_seconds: int
     progress: Progress
+    witness: Witness
     stop: threading.Event  # once set, nothing new is started
 
 
@@ -47,13 +48,15 @@ def apply_plan(
         if contract.name in touched
     }
     live = workspace.reader.read(list(relevant.values()), with_access=everything)
-    fresh = compare(relevant.values(), live, environment, options.today, gate.grants_kept_by(saved))
+    kept, restored = gate.grants_kept_by(saved), gate.repairs_in(saved)
+    fresh = compare(relevant.values(), live, environment, options.today, kept, restored)
     admitted = gate.admit(saved, fresh, live, options.lane)
 
     if any(change.phase is Phase.GRANT and live.may_be_view(change.securable) for change in admitted.to_run):
         others = [contract for contract in contracts if contract.name not in touched and any(contract.protections())]
         beneath = workspace.reader.read(others)
         gate.check_beneath_views(compare(others, beneath, environment, options.today))
+    privileges.check(admitted.to_run, live, workspace.reader.rights(), workspace.caller)
 
     def read_back(names: Collection[FullName], *, with_access: bool) -> LiveState:
         written = [relevant[name] for name in names]
@@ -65,7 +68,8 @@ def apply_plan(
         for change in saved.enforced
         if change.kind is Kind.TAG and change.after is not None and live.may_govern(change.key or "")
     }
-    runner = Runner(live, workspace.write, read_back, options.progress, options.stop, settling, options.settle_seconds)
+    observers = (options.progress, options.witness, options.stop)
+    runner = Runner(live, workspace.write, read_back, *observers, settling, options.settle_seconds)
     unchecked = [change for change in saved.elevated if change.securable in live.unseen]
     outcomes = sorted([*runner.run(admitted.to_run, unchecked), *admitted.settled], key=lambda each: each.change.order)
 

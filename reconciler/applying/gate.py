@@ -5,14 +5,15 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from reconciler.applying.holds import Holds
-from reconciler.model.changes import Change, Lane, Phase
-from reconciler.model.contract import Environment
+from reconciler.model.approval import same_digest
+from reconciler.model.changes import Change, Lane, Origin, Phase
 from reconciler.model.findings import Finding, Level, RefusedError, error
 from reconciler.model.names import FullName, fold
 from reconciler.model.plan import WRONG_TARGET, Comparison, Outcome, Status, Target
 from reconciler.model.privileges import ALL_PRIVILEGES, EVER_NEEDED, SELECT
 from reconciler.model.state import Binding, LiveState
 from reconciler.planning.kinds import in_effect
+from reconciler.planning.origins import Restores
 
 _EXPLAINING_CODES = ("governed-tags-unknown", "revoke-held")
 _PLAN_AGAIN = "Make a new plan, and have that one approved."
@@ -24,9 +25,9 @@ class Admitted:
     settled: tuple[Outcome, ...]  # the rest of the saved plan
 
 
-def check_approval(saved: Comparison, digest: str, approved: str | None, lane: Lane) -> None:
+def check_file(saved: Comparison, digest: str, approved: str | None) -> None:
     """What can be refused from the file alone."""
-    if approved is not None and approved.strip().lower().removeprefix("sha256:") != digest.removeprefix("sha256:"):
+    if approved is not None and not same_digest(approved, digest):
         message = f"The approval is for {approved!r}, which is not this plan's digest."
         raise RefusedError(error("wrong-digest", message, "Review this plan with `reconciler show`, and approve it."))
     for change in saved.enforced:
@@ -34,16 +35,13 @@ def check_approval(saved: Comparison, digest: str, approved: str | None, lane: L
             raise RefusedError(_refusal(change, "is in the standard lane, so the plan was edited", "edited-plan"))
     if saved.blockers:
         raise RefusedError(*saved.blockers)
+
+
+def check_digest_given(saved: Comparison, approved: str | None, lane: Lane) -> None:
     if approved is None and lane is Lane.ELEVATED and saved.elevated:
         message = f"The plan has {len(saved.elevated)} elevated change(s), and no approval."
         advice = "Review it with `reconciler show` and pass --approve DIGEST, or apply the rest with --lane standard."
         raise RefusedError(error("no-approval", message, advice))
-
-
-def check_environment(saved: Comparison, environment: Environment, lane: Lane) -> None:
-    if environment.approval != "digest" and lane is Lane.ELEVATED and saved.elevated:
-        message = f"The environment asks for approval via {environment.approval}, which this version cannot verify."
-        raise RefusedError(error("no-approval", message, "Set approval: {via: digest}, or use --lane standard."))
 
 
 def check_target(planned: Target, actual: Target) -> None:
@@ -78,6 +76,12 @@ def grants_kept_by(saved: Comparison) -> dict[FullName, frozenset[tuple[str, str
         if change.phase is Phase.REVOKE and not is_approved and change.before in EVER_NEEDED:
             kept[change.securable].add((fold(change.key or ""), str(change.before)))
     return {name: frozenset(grants) for name, grants in kept.items()}
+
+
+def repairs_in(saved: Comparison) -> Restores:
+    """A change's origin is under the digest, so these were approved as undoing what was done by hand."""
+    approved = {change.effect for change in saved.elevated if change.origin is Origin.DRIFT}
+    return lambda change: change.effect in approved
 
 
 def admit(saved: Comparison, fresh: Comparison, live: LiveState, lane: Lane) -> Admitted:

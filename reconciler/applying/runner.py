@@ -31,6 +31,13 @@ class Progress(Protocol):
     def waiting(self, seconds: int) -> None: ...
 
 
+class Witness(Protocol):
+    def sending(self, statement: str, changes: Sequence[Change]) -> bool:
+        """False if it could not be recorded, and so must not be sent."""
+
+    def sent(self, statement: str, status: Status, detail: str | None) -> None: ...
+
+
 class ReadBack(Protocol):
     def __call__(self, names: Collection[FullName], *, with_access: bool) -> LiveState: ...
 
@@ -41,6 +48,7 @@ class Runner:
     write: Callable[[str, threading.Event], None]
     read_back: ReadBack
     progress: Progress
+    witness: Witness
     stop: threading.Event
     # Tables with a new tag that a policy may match, and how long such a tag takes to act.
     settling: Collection[FullName]
@@ -94,20 +102,31 @@ class Runner:
         for batch in ddl.batches(changes, table_type):
             if self.stop.is_set() or len(unanswered) == _UNANSWERED_BEFORE_GIVING_UP:
                 break
-            statement = None
             try:
                 statement = ddl.statement(batch, table_type)
-                self.write(statement, self.stop)
-            except UnavailableError as fault:
-                unanswered.append(fault)
-                self._record(batch, Status.UNKNOWN, str(fault), statement)
-            except (UnityError, UnquotableError) as fault:
-                self._record(batch, Status.FAILED, str(fault), statement)
+            except UnquotableError as fault:
+                self._record(batch, Status.FAILED, str(fault))
+                continue
+            if self.witness.sending(statement, batch):
+                self._send(statement, batch, unanswered)
             else:
-                unanswered.clear()
-                self._record(batch, Status.DONE, None, statement)
+                self._record(batch, Status.HELD, "the journal could not be written")
         if unanswered:
             raise unanswered[-1]
+
+    def _send(self, statement: str, batch: Sequence[Change], unanswered: list[UnavailableError]) -> None:
+        status, detail = Status.DONE, None
+        try:
+            self.write(statement, self.stop)
+        except UnavailableError as fault:
+            unanswered.append(fault)
+            status, detail = Status.UNKNOWN, str(fault)
+        except UnityError as fault:
+            status, detail = Status.FAILED, str(fault)
+        else:
+            unanswered.clear()
+        self.witness.sent(statement, status, detail)
+        self._record(batch, status, detail, statement)
 
     def _record(self, batch: Sequence[Change], status: Status, detail: str | None, sql: str | None = None) -> None:
         for change in batch:

@@ -13,13 +13,14 @@ import structlog
 import typer
 
 from reconciler import __version__
-from reconciler.cli import applying, offline, planning, sandbox
+from reconciler.cli import applying, auditing, github, marking, offline, planning, sandbox, starting
 from reconciler.cli.demo import run_demo
-from reconciler.cli.options import ExitCode, Format
+from reconciler.cli.options import ExitCode, Format, ReportFormat
 from reconciler.cli.output import configure_logs, emit
 from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, error
 from reconciler.planning.documents import new_document
 from reconciler.reports import findings, terminal
+from reconciler.unity.errors import UnityError
 
 _INTERRUPTED = 130  # what typer returns after Ctrl-C
 
@@ -32,7 +33,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 sandbox_app = typer.Typer(help="A local stand-in for a workspace, to rehearse on.", rich_markup_mode=None)
+github_app = typer.Typer(help="Steps for GitHub Actions workflows.", rich_markup_mode=None)
 
+app.command()(starting.init)
 app.command()(offline.validate)
 app.command()(offline.validate_bundle)
 app.command()(offline.render)
@@ -40,6 +43,12 @@ app.command()(planning.plan)
 app.command()(offline.show)
 app.command()(applying.apply)
 app.command()(planning.drift)
+app.command()(marking.mark_applied)
+app.command()(auditing.doctor)
+app.command()(auditing.history)
+github_app.command()(github.report)
+github_app.command()(github.check_approval)
+app.add_typer(github_app, name="github")
 sandbox_app.command()(sandbox.sql)
 sandbox_app.command()(sandbox.serve)
 app.add_typer(sandbox_app, name="sandbox")
@@ -70,19 +79,21 @@ def _common(
 
 def main(arguments: Sequence[str]) -> int:
     """Runs one command line and returns its exit code."""
-    as_json = "--format=json" in arguments or ("--format", "json") in pairwise(arguments)
-    output = Format.JSON if as_json else Format.TEXT
+    asked = (f for f in ReportFormat if f"--format={f}" in arguments or ("--format", f) in pairwise(arguments))
+    output = next(asked, ReportFormat.TEXT)
     try:
         code = int(app(_tidied(arguments), prog_name="reconciler", standalone_mode=False) or 0)
         if code != _INTERRUPTED:
             return code
         _report(output, [error("interrupted", "Interrupted.")])
     except RefusedError as refusal:
-        _report(output, refusal.findings, "Refused: nothing was written.")
+        _report(output, refusal.findings, "Refused: nothing was written.", refused=True)
         return ExitCode.REFUSED
     except ReconcilerError as fault:
         errors = sum(finding.level is Level.ERROR for finding in fault.findings)
         _report(output, fault.findings, f"{errors} errors." if errors > 1 else None)
+    except UnityError as fault:
+        _report(output, [error("unreachable", f"The workspace did not answer as it should: {fault}.", "Try again.")])
     except typer.TyperException as fault:
         _report(output, [error("usage", fault.format_message(), "See --help.")])
     except BrokenPipeError:
@@ -123,8 +134,10 @@ def _tidied(arguments: Sequence[str]) -> list[str]:
     return first + rest
 
 
-def _report(output: Format, found: Sequence[Finding], verdict: str | None = None) -> None:
-    if output is Format.JSON:
-        emit(output, new_document("error", found), [])
+def _report(
+    output: ReportFormat, found: Sequence[Finding], verdict: str | None = None, *, refused: bool = False
+) -> None:
+    if output is not ReportFormat.TEXT:
+        emit(output, new_document("error", found, refused=refused), [])
     else:
         terminal.show([*findings.standalone(found), *([[(verdict, "bold red")]] if verdict else [])], sys.stderr)

@@ -7,22 +7,32 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli.options import DEFAULT_PATHS, Env, ExitCode, Format, Output, Paths, UnusedSandboxFile
+from reconciler.cli.options import (
+    DEFAULT_PATHS,
+    Env,
+    ExitCode,
+    Format,
+    Output,
+    Paths,
+    ReportFormat,
+    ReportOutput,
+    UnusedSandboxFile,
+)
 from reconciler.cli.output import emit
 from reconciler.cli.planning import today
 from reconciler.contracts import Contracts, load
-from reconciler.model.findings import ReconcilerError
 from reconciler.model.state import TableType
 from reconciler.planning import documents, plan_file
 from reconciler.planning.declared import declared_changes
-from reconciler.reports import findings, terminal, text
+from reconciler.reports import findings, terminal
 from reconciler.reports.changes import grouped
+from reconciler.reports.drawing import as_lines
 from reconciler.reports.script import script
 from reconciler.unity import ddl
 
 
 def validate(
-    paths: Paths = None, env: Env = None, output: Output = Format.TEXT, _: UnusedSandboxFile = None
+    paths: Paths = None, env: Env = None, output: ReportOutput = ReportFormat.TEXT, _: UnusedSandboxFile = None
 ) -> ExitCode:
     """Check contract files, offline. Reports every error at once."""
     contracts = load(paths or DEFAULT_PATHS, env)
@@ -45,7 +55,7 @@ def validate(
 def validate_bundle(
     prefix: Annotated[str, typer.Argument(metavar="PREFIX", help="The bundle's path, less .access.yaml and the like.")],
     env: Env = None,
-    output: Output = Format.TEXT,
+    output: ReportOutput = ReportFormat.TEXT,
     _: UnusedSandboxFile = None,
 ) -> ExitCode:
     """Check one bundle, offline."""
@@ -75,15 +85,12 @@ def render(paths: Paths = None, env: Env = None, output: Output = Format.TEXT, _
 
 def show(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A saved plan, or any saved JSON output.")],
-    output: Output = Format.TEXT,
+    output: ReportOutput = ReportFormat.TEXT,
     _: UnusedSandboxFile = None,
 ) -> ExitCode:
     """Draw a saved plan or report, offline."""
-    document = plan_file.read(file)
-    # A reviewer must never see one plan's changes above another plan's digest.
-    if document["type"] in ("plan", "drift") and (edited := plan_file.edit_found_in(document, file)):
-        raise ReconcilerError(edited)
-    emit(output, document, _drawn(document))
+    document = plan_file.read_unedited(file)
+    emit(output, document, as_lines(document))
     return ExitCode.OK
 
 
@@ -91,14 +98,3 @@ def _validated(contracts: Contracts) -> Iterator[terminal.Line]:
     yield from findings.standalone(contracts.findings)
     environment = f" for environment {name}" if (name := contracts.environment.name) else ""
     yield [(f"Valid: {findings.count(len(contracts.tables), 'bundle')}{environment}.", "bold green")]
-
-
-def _drawn(document: documents.Document) -> Iterator[terminal.Line]:
-    match document["type"]:
-        case "plan":
-            return text.plan_lines(documents.decode_plan(document), document["digest"])
-        case "drift":
-            return text.drift_lines(documents.decode_plan(document))
-        case "apply":
-            return text.result_lines(documents.decode_result(document))
-    return findings.standalone(documents.decode_findings(document))

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from reconciler.model.approval import ApprovalKind
+
 DEFAULT_PATHS = ("contracts",)
 
 
@@ -21,12 +23,37 @@ class Format(StrEnum):
     JSON = "json"
 
 
+class ReportFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+
+
+class TableFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    CSV = "csv"
+
+
 Paths = Annotated[
     list[str] | None,
     typer.Argument(metavar="[PATH]...", help="A project, folder, bundle prefix or file. Default: contracts."),
 ]
 Env = Annotated[str | None, typer.Option("--env", metavar="NAME", help="The environment. Default: the project's.")]
 Output = Annotated[Format, typer.Option("--format", help="json prints exactly one document on stdout.")]
+ReportOutput = Annotated[ReportFormat, typer.Option("--format", help="json prints exactly one document on stdout.")]
+BaseRef = Annotated[
+    str | None,
+    typer.Option("--base", metavar="REF", help="The last commit applied, such as the tag reconciler/applied/ENV."),
+]
+RequireApproval = Annotated[
+    ApprovalKind, typer.Option("--require-approval", help="Needed whatever the environment file says.")
+]
+JournalFile = Annotated[
+    Path | None,
+    typer.Option("--journal", metavar="PATH", help="A file to add to, or a folder. Default: .reconciler/journal."),
+]
+ContractsPath = Annotated[str, typer.Option("--contracts", metavar="PATH", help="The project.")]
 SandboxFile = Annotated[
     Path | None,
     typer.Option("--sandbox", metavar="FILE", help="Use this local sandbox, whatever the environment says."),

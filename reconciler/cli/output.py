@@ -12,28 +12,29 @@ import structlog
 from rich import progress as rich_progress
 from rich.console import Console
 
-from reconciler.cli.options import Format
-from reconciler.planning.plan_file import as_json
+from reconciler.cli.options import Format, ReportFormat, TableFormat
+from reconciler.planning.plan_file import as_json, inert
 from reconciler.reports import terminal
+from reconciler.reports.drawing import as_markdown
 
 _SECONDS_BETWEEN_PROGRESS_LINES = 5
 
 log = structlog.get_logger()
 
 
-def emit(output: Format, document: object, lines: Iterable[terminal.Line]) -> None:
-    if output is Format.JSON:
-        sys.stdout.write(as_json(document))
-        sys.stdout.flush()
-    else:
+def emit(output: Format | ReportFormat | TableFormat, document: Any, lines: Iterable[terminal.Line]) -> None:
+    if output == Format.TEXT:
         terminal.show(lines, sys.stdout)
+    else:
+        sys.stdout.write(as_markdown(document) if output == ReportFormat.MARKDOWN else as_json(document))
+        sys.stdout.flush()
 
 
 def configure_logs(log_format: Format, verbose: bool) -> None:
     processors: list[Callable[..., Any]] = [_as_text]
     if log_format is Format.JSON:
         stamp = structlog.processors.TimeStamper(fmt="iso", utc=True)
-        processors = [structlog.processors.add_log_level, stamp, structlog.processors.JSONRenderer()]
+        processors = [structlog.processors.add_log_level, stamp, structlog.processors.JSONRenderer(), _inert]
     structlog.configure(
         processors=processors,
         wrapper_class=structlog.make_filtering_bound_logger(logging.DEBUG if verbose else logging.INFO),
@@ -42,6 +43,10 @@ def configure_logs(log_format: Format, verbose: bool) -> None:
     # The SDK's own log repeats our errors, and can hold result links.
     sdk = logging.getLogger("databricks.sdk")
     sdk.handlers, sdk.propagate = [logging.NullHandler()], False
+
+
+def _inert(_logger: object, _level: str, line: str) -> str:
+    return inert(line)
 
 
 def _as_text(_logger: object, _level: str, event: dict[str, object]) -> str:

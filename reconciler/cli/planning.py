@@ -1,31 +1,30 @@
 """`reconciler plan` and `reconciler drift`. They are handed the reader, and nothing that writes."""
 
 import shlex
-import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from reconciler.cli.options import DEFAULT_PATHS, Env, ExitCode, Format, Output, Paths, SandboxFile
+from reconciler.cli.options import DEFAULT_PATHS, BaseRef, Env, ExitCode, Paths, ReportFormat, ReportOutput, SandboxFile
 from reconciler.cli.output import emit
 from reconciler.cli.target import open_target
-from reconciler.contracts import Contracts, load
+from reconciler.contracts import load
+from reconciler.git.recall import recall, repository_of
+from reconciler.git.repository import Repository
 from reconciler.model.findings import Level, ReconcilerError
-from reconciler.model.plan import Comparison, Inputs, Plan
+from reconciler.model.plan import Inputs, Plan
 from reconciler.planning import plan_file
 from reconciler.planning.compare import compare, has_bad_input
 from reconciler.planning.documents import encode_plan
 from reconciler.planning.drift import as_drift, differences
+from reconciler.planning.origins import restoring
 from reconciler.reports import terminal, text
-
-if TYPE_CHECKING:
-    from reconciler.unity.reader import Reader
 
 
 class Adapter(StrEnum):
@@ -43,18 +42,23 @@ def plan(
     detailed_exitcode: Annotated[
         bool, typer.Option("--detailed-exitcode", help="Exit 2 if changes are pending, and 3 if apply would refuse.")
     ] = False,
+    base: BaseRef = None,
+    restore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Undo what was closed by hand on this table, schema or catalog."),
+    ] = None,
     env: Env = None,
     sandbox: SandboxFile = None,
-    output: Output = Format.TEXT,
+    output: ReportOutput = ReportFormat.TEXT,
     _: Annotated[Adapter | None, typer.Option("--adapter", help="Accepted for ContractForge's scripts.")] = None,
 ) -> ExitCode:
     """Show what would change to make Unity Catalog match the contracts. Writes nothing to it."""
-    made = make_plan(paths or DEFAULT_PATHS, env, sandbox)
+    made = make_plan(paths or DEFAULT_PATHS, env, sandbox, base, restore or ())
     comparison, document = made.comparison, encode_plan(made, "plan")
     if out is not None:
         plan_file.save(document, out)
     emit(output, document, text.plan_lines(made, document["digest"]))
-    if output is Format.TEXT and comparison.enforced and not comparison.blockers:
+    if output is ReportFormat.TEXT and comparison.enforced and not comparison.blockers:
         terminal.show([[_next_step(out, sandbox, document["digest"] if comparison.elevated else None)]], sys.stdout)
     if detailed_exitcode and comparison.blockers:
         return ExitCode.REFUSED
@@ -66,12 +70,13 @@ def plan(
 def drift(
     paths: Paths = None,
     fail_on: Annotated[FailOn, typer.Option(help="The lowest level of drift that exits 2.")] = FailOn.WARNING,
+    base: BaseRef = None,
     env: Env = None,
     sandbox: SandboxFile = None,
-    output: Output = Format.TEXT,
+    output: ReportOutput = ReportFormat.TEXT,
 ) -> ExitCode:
     """Report where Unity Catalog differs from the contracts. Writes nothing to it."""
-    compared = _compare_with_target(paths or DEFAULT_PATHS, env, sandbox)
+    compared = _compare_with_target(paths or DEFAULT_PATHS, env, sandbox, base)
     report = replace(compared, comparison=as_drift(compared.comparison))
     emit(output, encode_plan(report, "drift"), text.drift_lines(report))
     if not report.comparison.complete or has_bad_input(compared.comparison):
@@ -80,8 +85,10 @@ def drift(
     return ExitCode.DIFFERENCES if failing else ExitCode.OK
 
 
-def make_plan(paths: Sequence[str], env: str | None, sandbox: Path | None) -> Plan:
-    made = _compare_with_target(paths, env, sandbox)
+def make_plan(
+    paths: Sequence[str], env: str | None, sandbox: Path | None, base: str | None, restore: Sequence[str] = ()
+) -> Plan:
+    made = _compare_with_target(paths, env, sandbox, base, restore)
     if has_bad_input(made.comparison):
         raise ReconcilerError(*(found for found in made.comparison.findings if found.level is not Level.NOTE))
     return made
@@ -91,25 +98,22 @@ def today() -> date:
     return datetime.now(UTC).date()
 
 
-def _compare_with_target(paths: Sequence[str], env: str | None, sandbox: Path | None) -> Plan:
-    contracts = load(paths, env)
-    with open_target(contracts.environment, sandbox) as opened:
-        comparison = _compare(contracts, opened.workspace.reader)
-    return Plan(opened.target, opened.connection, Inputs(tuple(paths), _commit_of(Path(paths[0]))), comparison)
-
-
-def _compare(contracts: Contracts, reader: "Reader") -> Comparison:
+def _compare_with_target(
+    paths: Sequence[str], env: str | None, sandbox: Path | None, ref: str | None, restore: Sequence[str] = ()
+) -> Plan:
+    contracts, base = load(paths, env, allow_empty=ref is not None), None
+    if ref is not None:
+        base = repository_of(contracts).base(ref, contracts.environment.name)
+        contracts = recall(contracts, paths, base).contracts
     governed = [contract for contract in contracts.tables if contract.declares_anything]
-    comparison = compare(governed, reader.read(governed), contracts.environment, today())
-    return replace(comparison, findings=(*comparison.findings, *contracts.findings))
-
-
-def _commit_of(path: Path) -> str | None:
-    command = ["git", "-C", str(path if path.is_dir() else path.parent), "rev-parse", "--verify", "HEAD"]
-    try:
-        return subprocess.run(command, capture_output=True, text=True, timeout=10, check=True).stdout.strip()
-    except (OSError, subprocess.SubprocessError):
-        return None
+    restores = restoring(restore, [contract.name for contract in governed])
+    with open_target(contracts.environment, sandbox) as opened:
+        live = opened.workspace.reader.read(governed)
+    comparison = compare(governed, live, contracts.environment, today(), restores=restores)
+    comparison = replace(comparison, findings=(*comparison.findings, *contracts.findings))
+    repository = Repository.around(contracts.roots[0])
+    inputs = Inputs(tuple(paths), repository.commit("HEAD") if repository else None, base)
+    return Plan(opened.target, opened.connection, inputs, comparison, contracts.environment.approval.via)
 
 
 def _next_step(out: Path | None, sandbox: Path | None, digest: str | None) -> str:

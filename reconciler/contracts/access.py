@@ -43,6 +43,7 @@ def resolve_access(section: Map, scope: Scope, *, intact: bool) -> Access | None
         row_filter=_row_filter(section, scope),
         enforced=policy.get("mode") != "validate_only",
         level=Level.ERROR if policy.get("on_drift") == "fail" else Level.WARNING,
+        reconciles=policy.get("on_drift") == "reconcile",
     )
 
 

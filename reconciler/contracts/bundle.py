@@ -42,14 +42,16 @@ def resolve_bundle(files: BundleFiles, project: Project, scope: Scope) -> TableC
 
     empty = Map(next(iter(sections.values())).source)
     merged = sections.get("annotations", empty).over(defaults.section("annotations"))
-    ignored = merged.get("policy") == "ignore"
+    ignored = {"annotations"} if merged.get("policy") == "ignore" else set()
     annotations = Annotations() if ignored else resolve_annotations(merged, scope, intact=read.intact)
     access = resolve_access(sections["access"], scope, intact=read.intact) if "access" in sections else None
+    if "access" in sections and access is None:
+        ignored.add("access")
     operations = resolve_operations(sections.get("operations", empty), defaults.section("operations"), problems)
     metadata = _metadata(sections, problems)
     if (quality := sections.get("quality", empty)).flag("constraints"):
         problems.not_supported(quality.at("constraints"), "constraints")
-    return None if target is None else TableContract(*target, annotations, access, operations, metadata)
+    return target and TableContract(*target, annotations, access, operations, metadata, frozenset(ignored))
 
 
 def _read_sections(files: BundleFiles, project: Project, problems: Problems) -> _Sections:

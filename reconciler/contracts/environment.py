@@ -1,12 +1,14 @@
 """Reads an environment file."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from reconciler.contracts import safeguards
 from reconciler.contracts.document import Map
 from reconciler.contracts.parsing import read_document
 from reconciler.contracts.problems import Problems
+from reconciler.contracts.safeguards import Safeguards
 from reconciler.contracts.structure import checked, reject_near_misses
 from reconciler.model.contract import Environment
 from reconciler.model.findings import Source
@@ -26,7 +28,7 @@ class EnvironmentFile:
     adapter: str
     names: frozenset[str]  # what `only_in` may call it: the project's key and the file's own name
     settings: Environment
-    ignored: tuple[tuple[Source, str], ...] = ()  # valid settings that do nothing
+    safeguards: Safeguards = field(default_factory=dict)
 
 
 def read_environment(
@@ -69,14 +71,15 @@ def read_environment(
         identities={
             role: tuple(name for name, _ in ours["identities"].names(role)) for role in ours.section("identities")
         },
-        approval=ours.section("approval").get("via", "digest"),
+        approval=safeguards.read_approval(ours.section("approval"), problems),
+        evidence=safeguards.read_evidence(document, ours, problems),
         comments_elevated=ours.get("comments") == "elevated",
         policy_settle_seconds=None if settle is None else int(settle),
         sandbox=root / sandbox.get("path", _DEFAULT_SANDBOX) if adapter == "sandbox" else None,
         sandbox_seed=root / sandbox["seed"] if "seed" in sandbox else None,
     )
-    ignored = ((ours.at("store_evidence"), "store_evidence"),) if ours.flag("store_evidence") else ()
-    return EnvironmentFile(start, adapter, frozenset(filter(None, [key, document.get("name")])), settings, ignored)
+    names = frozenset(filter(None, [key, document.get("name")]))
+    return EnvironmentFile(start, adapter, names, settings, safeguards.of_environment(document, ours))
 
 
 def _unwrapped(document: Map) -> Map:

@@ -12,9 +12,10 @@ from reconciler.contracts.discovery import PROJECT_FILES, BundleFiles, find_one,
 from reconciler.contracts.environment import OTHER_PLATFORMS, EnvironmentFile, read_environment
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.project import Project, Projects
+from reconciler.contracts.safeguards import Safeguards
 from reconciler.contracts.scope import Scope
 from reconciler.model.contract import Environment, TableContract
-from reconciler.model.findings import Finding, ReconcilerError, Source
+from reconciler.model.findings import Finding, ReconcilerError, Source, error
 from reconciler.model.names import FullName
 from reconciler.model.spelling import suggest
 
@@ -24,30 +25,61 @@ class Contracts:
     tables: tuple[TableContract, ...]
     environment: Environment
     findings: tuple[Finding, ...]  # warnings and notes
+    safeguards: Safeguards
+    roots: tuple[Path, ...]  # the projects that the paths are in
+    # The tables of those projects' other bundles. None if one of them is broken, and so may name any.
+    elsewhere: frozenset[FullName] | None
+    empty_paths: tuple[str, ...]
 
 
-def load(paths: Sequence[str], environment: str | None = None) -> Contracts:
-    """Raises ReconcilerError with every error found."""
-    return _Loader(environment).load(paths)
+def load(
+    paths: Sequence[str], environment: str | None = None, *, allow_empty: bool = False, ceiling: Path | None = None
+) -> Contracts:
+    """Raises ReconcilerError with every error found. No project file is looked for above `ceiling`."""
+    return _Loader(environment, allow_empty, ceiling).load(paths)
+
+
+def project_root(path: str) -> Path:
+    """The folder that the sources of the contracts under `path` are relative to."""
+    place = absolute(path)
+    folder = place if os.path.isdir(place) else place.parent  # noqa: PTH112
+    return (Projects(Problems()).above(folder) or Project(folder)).root
+
+
+def absolute(path: str) -> Path:
+    """A project's file stands for its folder."""
+    place = Path(os.path.abspath(path))  # noqa: PTH100 (resolving links would lose the project above one)
+    return place.parent if place.name in PROJECT_FILES and os.path.lexists(place) else place
+
+
+def no_contracts(path: str) -> Finding:
+    what = "holds no contracts" if os.path.lexists(path) else "is not a folder, a file or a bundle's prefix"
+    advice = "Give a folder with files such as orders.annotations.yaml, one such file, or its prefix."
+    return error("no-contracts", f"'{path}' {what}.", advice)
 
 
 class _Loader:
-    def __init__(self, requested: str | None) -> None:
+    def __init__(self, requested: str | None, allow_empty: bool, ceiling: Path | None) -> None:
         self._requested = requested
+        self._allow_empty = allow_empty
         self._problems = Problems()
-        self._projects = Projects(self._problems)
+        self._projects = Projects(self._problems, ceiling)
         self._chosen: list[tuple[Environment, Source | None]] = []
         self._tables: dict[FullName, TableContract] = {}
         self._seen: set[tuple[Path, str]] = set()
         self._skipped: Counter[str] = Counter()
+        self._safeguards: Safeguards = {}
+        self._elsewhere: set[FullName] = set()
+        self._unheard = Problems()  # of the bundles outside the paths
+        self._empty: list[str] = []
 
     def load(self, paths: Sequence[str]) -> Contracts:
         partly_loaded: dict[Path, Project] = {}
+        roots: dict[Path, None] = {}
         for text in paths:
-            path = Path(os.path.abspath(text))  # noqa: PTH100 (resolving links would lose the project above one)
-            if path.name in PROJECT_FILES and os.path.lexists(path):
-                path = path.parent
+            path = absolute(text)
             project = self._load_path(path, text)
+            roots[project.root if project.file or os.path.lexists(path) or not self._empty else path] = None
             if project.file is not None and project.root != path:
                 partly_loaded[project.root] = project
         for project in partly_loaded.values():
@@ -57,7 +89,15 @@ class _Loader:
         if self._problems.error_count:
             raise ReconcilerError(*self._problems.findings())
         tables = tuple(self._tables[name] for name in sorted(self._tables))
-        return Contracts(tables, self._chosen[0][0], self._problems.findings())
+        return Contracts(
+            tables,
+            self._chosen[0][0],
+            self._problems.findings(),
+            self._safeguards,
+            tuple(roots),
+            None if self._unheard.error_count else frozenset(self._elsewhere),
+            tuple(self._empty),
+        )
 
     def _load_path(self, path: Path, text: str) -> Project:
         is_folder = os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
@@ -70,9 +110,11 @@ class _Loader:
         else:
             bundles = list(filter(None, [find_one(path, locate, self._problems)]))
         if not bundles and self._problems.error_count == errors_before:
-            what = "holds no contracts" if os.path.lexists(path) else "is not a folder, a file or a bundle's prefix"
-            advice = "Give a folder with files such as orders.annotations.yaml, one such file, or its prefix."
-            self._problems.error("no-contracts", None, f"'{text}' {what}.", advice)
+            self._empty.append(text)
+            if self._allow_empty:
+                self._settle_on(self._environment_of(BundleFiles(folder, ""), outer, self._problems), outer)
+            else:
+                self._problems.add(no_contracts(text))
         for files in bundles:
             self._load_bundle(files, self._projects.above(files.folder) or outer)
         return outer
@@ -86,7 +128,7 @@ class _Loader:
         self._seen.add((files.folder, files.prefix))
         platform = project.other_platform(files.folder)
         chosen = self._environment_of(files, project, self._problems)
-        self._settle_on(chosen)
+        self._settle_on(chosen, project)
         if platform:
             self._skipped[platform] += 1
         elif contract := resolve_bundle(files, project, _scope(project, chosen, self._problems)):
@@ -95,11 +137,12 @@ class _Loader:
 
     def _consult_rest_of(self, project: Project) -> None:
         """A bundle outside the paths is not changed or judged, but must not claim the same table."""
-        unheard = Problems()
+        unheard = self._unheard
         for files in self._other_bundles(project, unheard):
             scope = _scope(project, self._environment_of(files, project, unheard), unheard)
             if contract := resolve_bundle(files, project, scope):
                 self._refuse_duplicate(contract)
+                self._elsewhere.add(contract.name)
 
     def _other_bundles(self, project: Project, unheard: Problems) -> Iterator[BundleFiles]:
         owners = Projects(unheard)
@@ -132,14 +175,14 @@ class _Loader:
             problems.error("unknown-environment", source, f"There is no environment '{name}'.", advice)
         return None
 
-    def _settle_on(self, chosen: EnvironmentFile | None) -> None:
+    def _settle_on(self, chosen: EnvironmentFile | None, project: Project) -> None:
+        self._safeguards |= project.safeguards
         settings, source = (chosen.settings, chosen.source) if chosen else (Environment(), None)
         if any(settings == earlier for earlier, _ in self._chosen):
             return
         self._chosen.append((settings, source))
         if chosen is not None:
-            for where, what in chosen.ignored:
-                self._problems.not_supported(where, what)
+            self._safeguards |= chosen.safeguards
             if chosen.adapter in OTHER_PLATFORMS:
                 message = f"The environment '{settings.name}' is for {chosen.adapter}, and only Databricks is governed."
                 self._problems.error("bad-value", source, message, "Choose another with --env.")

@@ -9,9 +9,12 @@ class Problems:
         self._found: dict[Finding, None] = {}
         self.error_count = 0
 
+    def add(self, finding: Finding) -> None:
+        self.error_count += finding.level is Level.ERROR
+        self._found[finding] = None
+
     def error(self, code: str, source: Source | None, message: str, suggestion: str) -> None:
-        self.error_count += 1
-        self._found[Finding(code, Level.ERROR, message, suggestion, source=source)] = None
+        self.add(Finding(code, Level.ERROR, message, suggestion, source=source))
 
     def warning(self, code: str, source: Source, message: str, suggestion: str) -> None:
         self._found[Finding(code, Level.WARNING, message, suggestion, source=source)] = None

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
+from reconciler.contracts import safeguards
 from reconciler.contracts.discovery import ACCESS_KEYS, PROJECT_FILES
 from reconciler.contracts.document import Map
 from reconciler.contracts.environment import OTHER_PLATFORMS, EnvironmentFile, read_environment
 from reconciler.contracts.problems import Problems
+from reconciler.contracts.safeguards import Safeguards
 from reconciler.contracts.structure import read_checked, reject_near_misses
 from reconciler.model.findings import Source
 from reconciler.model.spelling import suggest
@@ -25,6 +27,7 @@ class Project:
     file: Path | None = None
     default_environment: str | None = None
     environments: dict[str, EnvironmentFile] = field(default_factory=dict)
+    safeguards: Safeguards = field(default_factory=dict)
     damaged: bool = False
     _defaults: dict[bool, Map] = field(default_factory=dict)  # by whether the bundle is under contracts/databricks
     _shown_root: str = field(init=False)
@@ -63,6 +66,7 @@ class Project:
                 problems.error("unknown-key", document.at("annotations"), message, "Indent it under 'defaults:'.")
             self._read_defaults(document.section("defaults"), problems)
             self._read_environments(document, problems)
+            self.safeguards = safeguards.of_project(document.section("governance"))
             for key in ("rules", "waivers"):
                 if document.section("governance").get(key):
                     problems.not_supported(document["governance"].at(key), f"governance.{key}")
@@ -105,9 +109,9 @@ def _reject_access(mapping: Map, problems: Problems) -> None:
 class Projects:
     """The nearest project at or above each folder, each read once."""
 
-    def __init__(self, problems: Problems) -> None:
+    def __init__(self, problems: Problems, ceiling: Path | None = None) -> None:
         self._problems = problems
-        self._by_folder: dict[Path, Project | None] = {}
+        self._by_folder: dict[Path, Project | None] = {ceiling.parent: None} if ceiling else {}
 
     def above(self, folder: Path) -> Project | None:
         if folder not in self._by_folder:

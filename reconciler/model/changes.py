@@ -10,6 +10,8 @@ from reconciler.model.tags import is_pii_key
 
 Value = str | Binding | None
 
+WAITS_FOR_COLUMN = "a mask or row filter waits for its column"
+
 
 class Kind(StrEnum):
     COMMENT = "comment"
@@ -32,6 +34,11 @@ class Action(StrEnum):
 class Lane(StrEnum):
     STANDARD = "standard"
     ELEVATED = "elevated"
+
+
+class Origin(StrEnum):
+    CONTRACT = "contract"
+    DRIFT = "drift"  # the contracts asked the same at the base, so it is the catalog that moved
 
 
 class Phase(IntEnum):
@@ -72,6 +79,7 @@ class Change:
     held: str | None = None  # why it is reported and not written
     # Puts back what revoking ALL PRIVILEGES took with it. That is there today, so it is no drift and opens nothing.
     grants_back: bool = False
+    origin: Origin = Origin.CONTRACT
 
     @property
     def enforced(self) -> bool:

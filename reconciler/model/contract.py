@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
+from reconciler.model.approval import ApprovalPolicy
 from reconciler.model.findings import Level, Source
 from reconciler.model.names import FullName, fold
 from reconciler.model.state import Binding, TagId
@@ -53,6 +54,7 @@ class Access:
     row_filter: Declared[Binding] | None = None
     enforced: bool = True
     level: Level = Level.WARNING
+    reconciles: bool = False  # whether a plan may undo what was closed by hand
 
     @property
     def manages_grants(self) -> bool:
@@ -64,6 +66,17 @@ class Access:
 
 
 @dataclass(frozen=True, slots=True)
+class Recollection:
+    """What git adds to one table's contract."""
+
+    applied_at: datetime
+    at_base: "TableContract | None" = None
+    # The removals that stand for a deleted line, each with the last commit that had it.
+    deleted: Mapping[TagId | tuple[str, str], str] = field(default_factory=dict)
+    retired: bool = False  # nothing is declared any more, so the table may well be gone
+
+
+@dataclass(frozen=True, slots=True)
 class TableContract:
     name: FullName
     source: Source
@@ -72,6 +85,8 @@ class TableContract:
     # Neither is ever written to the table or diffed.
     operations: Mapping[str, object] = field(default_factory=dict)
     metadata: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    ignored: frozenset[str] = frozenset()  # the sections that say `ignore`, which is not the same as being deleted
+    past: Recollection | None = None
 
     def protections(self) -> Iterator[tuple[str | None, Declared[Binding]]]:
         """The row filter, under None, then each mask under its column."""
@@ -90,6 +105,14 @@ class TableContract:
         )
 
 
+class EvidenceSchema(NamedTuple):
+    catalog: str
+    schema: str
+
+    def __str__(self) -> str:
+        return ".".join(self)
+
+
 @dataclass(frozen=True, slots=True)
 class Environment:
     name: str | None = None
@@ -98,7 +121,8 @@ class Environment:
     catalogs: Mapping[str, str] | None = None  # None: no renames, and any catalog is allowed
     principals: Mapping[str, str] = field(default_factory=dict)  # by folded name
     identities: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by role
-    approval: str = "digest"
+    approval: ApprovalPolicy = field(default_factory=ApprovalPolicy)
+    evidence: EvidenceSchema | None = None  # set when evidence is to be stored
     comments_elevated: bool = False
     policy_settle_seconds: int | None = None
     sandbox: Path | None = None  # set when the adapter is the sandbox

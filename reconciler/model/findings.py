@@ -8,6 +8,7 @@ from typing import NamedTuple
 from reconciler.model.names import FullName
 
 COULD_NOT_CHECK = "could-not-check"
+GATE_CHANGED = "gate-changed"
 
 
 class Level(StrEnum):

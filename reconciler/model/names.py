@@ -24,10 +24,14 @@ class FullName(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "FullName":
-        parts = [_unquoted(part).lower() for part in text.split(".")]
+        parts = name_parts(text)
         if len(parts) != 3 or not all(parts):
             raise ValueError(f"{text!r} is not of the form catalog.schema.name")
         return cls(*parts)
+
+
+def name_parts(text: str) -> tuple[str, ...]:
+    return tuple(_unquoted(part).lower() for part in text.split("."))
 
 
 def _unquoted(part: str) -> str:

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum
 
-from reconciler.model.changes import Change, Lane
+from reconciler.model.approval import ApprovalKind
+from reconciler.model.changes import WAITS_FOR_COLUMN, Change, Lane
 from reconciler.model.findings import Finding, is_complete
 from reconciler.model.names import FullName
 from reconciler.model.state import Grant
@@ -31,9 +33,18 @@ class Connection:
 
 
 @dataclass(frozen=True, slots=True)
+class Base:
+    """The last commit that was applied, and when."""
+
+    commit: str
+    applied_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
 class Inputs:
     paths: tuple[str, ...]
     commit: str | None = None
+    base: Base | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +70,11 @@ class Comparison:
         return tuple(change for change in self.enforced if change.lane is Lane.ELEVATED)
 
     @property
+    def pending(self) -> tuple[Change, ...]:
+        """What a later apply must still write. Were the base moved past it, it would pass for drift."""
+        return tuple(change for change in self.changes if change.held in (None, WAITS_FOR_COLUMN))
+
+    @property
     def blockers(self) -> tuple[Finding, ...]:
         return tuple(finding for finding in self.findings if finding.blocking)
 
@@ -71,6 +87,7 @@ class Plan:
     connection: Connection
     inputs: Inputs
     comparison: Comparison
+    approval: ApprovalKind = ApprovalKind.DIGEST  # only to tell reviewers how; apply finds out for itself
 
 
 class Status(StrEnum):
@@ -102,6 +119,9 @@ class ApplyResult:
     digest: str
     outcomes: tuple[Outcome, ...]
     findings: tuple[Finding, ...]
+    run_id: str | None = None
+    journal: str | None = None
+    approvers: tuple[str, ...] = ()
 
     @property
     def complete(self) -> bool:
@@ -109,4 +129,8 @@ class ApplyResult:
 
     @property
     def succeeded(self) -> bool:
-        return self.complete and not any(outcome.unfinished for outcome in self.outcomes)
+        return self.complete and self.recorded and not any(outcome.unfinished for outcome in self.outcomes)
+
+    @property
+    def recorded(self) -> bool:
+        return not any(finding.code in ("evidence-not-stored", "journal-not-written") for finding in self.findings)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -69,6 +70,7 @@ class LiveTable:
     grants: tuple[Grant, ...] | None = None  # None: not read
     # The folded names whose grants the caller relies on here: its own and its groups'. An owner relies on none.
     caller_principals: frozenset[str] = frozenset()
+    created: datetime | None = None  # None: not known
 
     def has(self, column: str | None) -> bool:
         return column is None or fold(column) in self.columns
@@ -107,6 +109,8 @@ class LiveState:
     missing: frozenset[FullName] = frozenset()
     unseen: Mapping[FullName, str] = field(default_factory=dict)  # with the reason
     governed_tags: Mapping[str, frozenset[str]] | None = None  # None: could not be listed
+    # The owners of each table's catalog, its schema and itself, as far as they are there and shown.
+    owners: Mapping[FullName, tuple[str | None, ...]] = field(default_factory=dict)
     functions: Mapping[FullName, Signature | Absent] = field(default_factory=dict)
     # Folded names that are no principal, with the application id if it is a service principal's display name.
     unknown_principals: Mapping[str, str | None] = field(default_factory=dict)

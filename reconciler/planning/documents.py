@@ -4,12 +4,14 @@ import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import asdict
+from datetime import UTC, datetime
 from typing import Any
 
-from reconciler.model.changes import Change, Kind, Lane, Value
+from reconciler.model.approval import ApprovalKind
+from reconciler.model.changes import Change, Kind, Lane, Origin, Value
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.names import FullName
-from reconciler.model.plan import ApplyResult, Comparison, Connection, Inputs, Outcome, Plan, Status, Target
+from reconciler.model.plan import ApplyResult, Base, Comparison, Connection, Inputs, Outcome, Plan, Status, Target
 from reconciler.model.state import Binding, Grant
 
 FORMAT_VERSION = 1
@@ -30,6 +32,7 @@ _DIGESTED_FIELDS = (
     "origin",
     "enforced",
 )
+_FAR_FUTURE = 2**33
 _COLUMNS_FIELD = {Kind.MASK: "using_columns", Kind.ROW_FILTER: "columns"}
 
 
@@ -46,7 +49,7 @@ def digest_of(document: Document) -> str:
 
 
 def new_document(kind: str, findings: Iterable[Finding], **fields: object) -> Document:
-    return {"type": kind, "format_version": FORMAT_VERSION, **fields, "findings": list(map(_encode_finding, findings))}
+    return {"type": kind, "format_version": FORMAT_VERSION, **fields, "findings": list(map(encode_finding, findings))}
 
 
 def encode_plan(plan: Plan, kind: str) -> Document:
@@ -59,9 +62,10 @@ def encode_plan(plan: Plan, kind: str) -> Document:
         complete=comparison.complete,
         target=asdict(plan.target),
         connection=asdict(plan.connection),
-        inputs={"paths": list(plan.inputs.paths), "base": None, "commit": plan.inputs.commit},
+        inputs=_encode_inputs(plan.inputs),
+        approval=plan.approval,
         tables_checked=comparison.checked,
-        changes=list(map(_encode_change, comparison.changes)),
+        changes=list(map(encode_change, comparison.changes)),
         context={str(name): [grant._asdict() for grant in grants] for name, grants in comparison.context.items()},
     )
     document["digest"] = digest_of(document)
@@ -74,10 +78,10 @@ def decode_plan(document: Document) -> Plan:
         for name, grants in document["context"].items()
     }
     comparison = Comparison(
-        tuple(map(_decode_change, document["changes"])), decode_findings(document), context, document["tables_checked"]
+        tuple(map(decode_change, document["changes"])), decode_findings(document), context, document["tables_checked"]
     )
-    inputs = Inputs(tuple(document["inputs"]["paths"]), document["inputs"]["commit"])
-    return Plan(*_decode_place(document), inputs, comparison)
+    approval = ApprovalKind(document.get("approval", ApprovalKind.DIGEST))
+    return Plan(*_decode_place(document), _decode_inputs(document["inputs"]), comparison, approval)
 
 
 def encode_result(result: ApplyResult) -> Document:
@@ -88,8 +92,11 @@ def encode_result(result: ApplyResult) -> Document:
         complete=result.complete,
         target=asdict(result.target),
         connection=asdict(result.connection),
+        run_id=result.run_id,
+        journal=result.journal,
+        approvers=list(result.approvers),
         changes=[
-            {**_encode_change(each.change), "status": each.status, "detail": each.detail, "statement": each.statement}
+            {**encode_change(each.change), "status": each.status, "detail": each.detail, "statement": each.statement}
             for each in result.outcomes
         ],
     )
@@ -97,10 +104,18 @@ def encode_result(result: ApplyResult) -> Document:
 
 def decode_result(document: Document) -> ApplyResult:
     outcomes = tuple(
-        Outcome(_decode_change(change), Status(change["status"]), change["detail"], change["statement"])
+        Outcome(decode_change(change), Status(change["status"]), change["detail"], change["statement"])
         for change in document["changes"]
     )
-    return ApplyResult(*_decode_place(document), document["digest"], outcomes, decode_findings(document))
+    return ApplyResult(
+        *_decode_place(document),
+        document["digest"],
+        outcomes,
+        decode_findings(document),
+        run_id=document.get("run_id"),
+        journal=document.get("journal"),
+        approvers=tuple(document.get("approvers", ())),
+    )
 
 
 def decode_findings(document: Document) -> tuple[Finding, ...]:
@@ -131,7 +146,7 @@ def _decode_value(kind: Kind, value: Any) -> Value:
     return None if value is None else str(value)
 
 
-def _encode_change(change: Change) -> Document:
+def encode_change(change: Change) -> Document:
     return {
         "kind": change.kind,
         "action": change.action,
@@ -142,7 +157,7 @@ def _encode_change(change: Change) -> Document:
         "before": encode_value(change.kind, change.before),
         "after": encode_value(change.kind, change.after),
         "lane": change.lane,
-        "origin": "contract",
+        "origin": change.origin,
         "enforced": change.enforced,
         "source": str(change.source),
         "level": change.level,
@@ -151,7 +166,7 @@ def _encode_change(change: Change) -> Document:
     }
 
 
-def _decode_change(change: Document) -> Change:
+def decode_change(change: Document) -> Change:
     kind = Kind(change["kind"])
     return Change(
         kind,
@@ -165,10 +180,11 @@ def _decode_change(change: Document) -> Change:
         Level(change.get("level", Level.WARNING)),
         change.get("reason"),
         None if change["enforced"] else change.get("held") or "not enforced",
+        origin=Origin(change["origin"]),
     )
 
 
-def _encode_finding(finding: Finding) -> Document:
+def encode_finding(finding: Finding) -> Document:
     return {
         "code": finding.code,
         "level": finding.level,
@@ -179,6 +195,20 @@ def _encode_finding(finding: Finding) -> Document:
         "source": finding.source and str(finding.source),
         "blocking": finding.blocking,
     }
+
+
+def _encode_inputs(inputs: Inputs) -> Document:
+    base = inputs.base
+    time = {"base_applied_at": int(base.applied_at.timestamp())} if base else {}
+    return {"paths": list(inputs.paths), "base": base and base.commit, **time, "commit": inputs.commit}
+
+
+def _decode_inputs(inputs: Document) -> Inputs:
+    # With no time, every table counts as older than the apply, which holds the most.
+    applied_at = datetime.fromtimestamp(inputs.get("base_applied_at", _FAR_FUTURE), UTC)
+    return Inputs(
+        tuple(inputs["paths"]), inputs["commit"], Base(inputs["base"], applied_at) if inputs["base"] else None
+    )
 
 
 def _decode_place(document: Document) -> tuple[Target, Connection]:

@@ -12,7 +12,12 @@ MAKE_ANOTHER = "Make a new one with `reconciler plan --out FILE`."
 
 
 def as_json(document: object) -> str:
-    return json.dumps(document, indent=2) + "\n"
+    return inert(json.dumps(document, indent=2)) + "\n"
+
+
+def inert(text: str) -> str:
+    """The same JSON, spelt so that a GitHub Actions runner finds no command in it."""
+    return text.replace("##[", "##\\u005b")
 
 
 def save(document: Document, path: Path) -> None:
@@ -51,6 +56,14 @@ def read(path: Path) -> Document:
             path, f"at {fault_at.json_path}, {fault_at.message[:200]}" if fault_at else "a field is malformed"
         )
     return dict(document)
+
+
+def read_unedited(path: Path) -> Document:
+    """A reviewer must never see one plan's changes above another plan's digest."""
+    document = read(path)
+    if document["type"] in ("plan", "drift") and (edited := edit_found_in(document, path)):
+        raise ReconcilerError(edited)
+    return document
 
 
 def edit_found_in(document: Document, path: Path) -> Finding | None:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
-from reconciler.model.changes import Action, Change, Kind, Lane, Value
+from reconciler.model.changes import Action, Change, Kind, Lane, Origin, Value
 from reconciler.model.privileges import spoken
 from reconciler.model.state import Binding
 from reconciler.planning.documents import encode_value
@@ -28,18 +28,20 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Hashable, 
 def line_of(change: Change) -> Hashable:
     """Equal for changes that share a line: one object's tags, or one principal's privileges."""
     principal = change.key if change.kind is Kind.GRANT else None
-    return change.kind, change.action, change.column, principal, change.lane, change.held, change.reason
+    return change.kind, change.action, change.column, principal, change.lane, change.held, change.reason, change.origin
 
 
-def diff_line(changes: Sequence[Change]) -> list[Span]:
+def diff_line(changes: Sequence[Change], *, with_lane: bool = True) -> list[Span]:
     first = changes[0]
     mark, style = _MARK[first.action]
     line: list[Span] = [(f"  {mark} {_what(changes)}", style if first.enforced else "dim")]
     if not first.enforced:
         line.append((f"  (not written: {first.held})", "yellow"))
         return line
-    if first.lane is Lane.ELEVATED:
+    if first.lane is Lane.ELEVATED and with_lane:
         line.append(("  [elevated]", "magenta"))
+    if first.origin is Origin.DRIFT:
+        line.append(("  [repairs drift]", "cyan"))
     if first.reason:
         line.append((f"  ({first.reason})", "dim"))
     return line

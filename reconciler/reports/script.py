@@ -1,10 +1,13 @@
 """Statements as a SQL script that is also safe to print."""
 
+import re
 from collections.abc import Iterable
 from itertools import groupby
 
 from reconciler.model.names import UNPRINTABLE
 from reconciler.reports.terminal import escape
+
+_NAME_OR_LITERAL = re.compile(r"`[^`]*`|'(?:\\.|[^'\\])*'")
 
 
 def script(statements: Iterable[tuple[str, str]], environment: str | None) -> str:
@@ -23,4 +26,9 @@ def _comment(text: str) -> str:
 
 def _printable(statement: str) -> str:
     """Names cannot hold these characters, so they are in literals, where the escape reads back the same."""
-    return UNPRINTABLE.sub(lambda match: f"\\u{ord(match.group()):04x}", statement)
+    printable = UNPRINTABLE.sub(lambda match: f"\\u{ord(match.group()):04x}", statement)
+    return _NAME_OR_LITERAL.sub(_without_workflow_command, printable)
+
+
+def _without_workflow_command(match: re.Match[str]) -> str:
+    return match.group().replace("##[", "##\\u005b") if match.group().startswith("'") else match.group()

@@ -4,13 +4,22 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from reconciler.model.changes import Action, Change, Kind
-from reconciler.model.findings import Level
+from reconciler.model.findings import GATE_CHANGED, Level
 from reconciler.model.plan import ApplyResult, Comparison, Plan, Status
 from reconciler.model.privileges import spoken
 from reconciler.model.state import Grant
 from reconciler.planning.drift import DRIFT, describe, differences
 from reconciler.reports.changes import diff_line, grouped, line_of, shown
-from reconciler.reports.findings import about_the_run, by_table, count, heading, incomplete, level_label, under_table
+from reconciler.reports.findings import (
+    about_the_run,
+    by_table,
+    count,
+    heading,
+    incomplete,
+    level_label,
+    standalone,
+    under_table,
+)
 from reconciler.reports.terminal import Line
 
 _STATUS_STYLE = {
@@ -27,14 +36,15 @@ def plan_lines(plan: Plan, digest: str) -> Iterator[Line]:
     comparison = plan.comparison
     changes, findings = grouped(comparison.changes, lambda change: change.securable), by_table(comparison.findings)
     yield heading("Plan for", plan.target, plan.connection)
+    yield from standalone(found for found in comparison.findings if found.code == GATE_CHANGED)
     for name in sorted({*(change.securable for change in comparison.changes), *findings}):
         yield []
         yield [(str(name), "bold")]
         yield from map(diff_line, grouped(changes.get(name, ()), line_of).values())
         if name in comparison.context:
-            yield from _holders(comparison.context[name])
+            yield from holders(comparison.context[name])
         yield from under_table(findings.get(name, ()))
-    yield from about_the_run(comparison.findings)
+    yield from about_the_run([found for found in comparison.findings if found.code != GATE_CHANGED])
     yield []
     yield from _plan_summary(comparison, digest)
 
@@ -84,13 +94,18 @@ def result_lines(result: ApplyResult) -> Iterator[Line]:
         yield from under_table(findings_by_table.get(name, ()))
     yield from about_the_run(findings)
     yield []
+    if result.journal:
+        approvers = f"Approved by {', '.join(result.approvers)}. " if result.approvers else ""
+        yield [(f"{approvers}Journal: {result.journal}", "dim")]
     statuses = Counter(outcome.status for outcome in result.outcomes)
     totals = ", ".join(f"{statuses[status]:,} {status}" for status in Status if statuses[status]) or "nothing to do"
     if any(outcome.unfinished for outcome in result.outcomes):
         yield [(f"Not finished: {totals}. Mend the cause and run the same command again to resume.", "bold red")]
     else:
         verified = " Read back and verified." if statuses[Status.DONE] else ""
-        yield [(f"Applied: {totals}.{verified}", "bold green" if result.complete else "bold")]
+        yield [(f"Applied: {totals}.{verified}", "bold green" if result.succeeded else "bold")]
+    if not result.recorded:
+        yield [("The evidence of this run was not kept as it should be.", "bold red")]
     yield from incomplete(result.findings)
 
 
@@ -116,7 +131,7 @@ def _plan_summary(comparison: Comparison, digest: str) -> Iterator[Line]:
         yield [f"Digest: {digest}"]
 
 
-def _holders(grants: Sequence[Grant]) -> Iterator[Line]:
+def holders(grants: Sequence[Grant]) -> Iterator[Line]:
     """A reviewer who sees protection loosened needs to see for whom."""
     yield [
         ("    Protection is replaced or removed. " + ("Grants here today:" if grants else "No grants today."), "dim")

@@ -29,6 +29,7 @@ Json = dict[str, Any]
 _PAUSES_AFTER_SERVER_ERROR = (0.5, 2.0)
 _MAX_MESSAGE_LENGTH = 600
 _BEARER = re.compile(r"Bearer \S+")
+_JSON_WEB_TOKEN = re.compile(r"eyJ[\w-]+\.[\w-]+\.[\w-]*")
 _REFUSALS = (sdk_errors.BadRequest, sdk_errors.ResourceConflict, sdk_errors.NotImplemented)
 
 log = structlog.get_logger()
@@ -40,7 +41,7 @@ def catalog_path(resource: str, name: object) -> str:
 
 def clean_message(text: object, config: Config | None = None) -> str:
     """An error's text as one short line, without credentials or the SDK's dump of its configuration."""
-    message = _BEARER.sub("Bearer ***", str(text))
+    message = _JSON_WEB_TOKEN.sub("***", _BEARER.sub("Bearer ***", str(text)))
     for secret in filter(None, (config.token, config.client_secret) if config else ()):
         if len(secret.strip()) >= 8:  # a shorter one is a placeholder, and would blot out ordinary words
             message = message.replace(secret.strip(), "***")

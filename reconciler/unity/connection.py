@@ -19,6 +19,7 @@ from reconciler.model.contract import Environment
 from reconciler.model.findings import ReconcilerError, error
 from reconciler.model.plan import WRONG_TARGET
 from reconciler.unity.api import Api, clean_message
+from reconciler.unity.credentials import ReusedCredentials
 from reconciler.unity.errors import DeniedError, UnavailableError, UnityError, UnreachableError
 from reconciler.unity.reader import Reader
 from reconciler.unity.rest import Caller, Rest
@@ -82,7 +83,7 @@ def connect(environment: Environment, endpoint: Endpoint | None = None) -> Works
 
 
 def _configure(endpoint: Endpoint | None) -> Config:
-    settings: dict[str, Any] = {}
+    settings: dict[str, Any] = {"credentials_strategy": ReusedCredentials()}
     if endpoint is not None:
         settings = {
             "host": endpoint.host,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from reconciler.model.changes import Change, Kind
 from reconciler.model.privileges import ALL_PRIVILEGES
+from reconciler.model.rights import Holding, Need
 from reconciler.model.state import Binding, TableType
 from reconciler.unity.sql import full_name, identifier, literal, privilege
 
@@ -27,6 +28,19 @@ def batches(changes: Iterable[Change], table_type: TableType) -> list[tuple[Chan
 def statement(batch: Sequence[Change], table_type: TableType) -> str:
     """Raises UnquotableError for a name that cannot be written."""
     return _WRITERS[batch[0].kind](batch, table_type)
+
+
+def grant_need(need: Need, principal: str) -> str:
+    """For an admin to run; never sent."""
+    return f"GRANT {_privilege_on(need)} TO {identifier(principal)};"
+
+
+def revoke_holding(holding: Holding) -> str:
+    return f"REVOKE {_privilege_on(holding.what)} FROM {identifier(holding.principal)};"
+
+
+def _privilege_on(need: Need) -> str:
+    return f"{privilege(need.privilege)} ON {need.kind.upper()} {'.'.join(map(identifier, need.path))}"
 
 
 def _shared_by(change: Change, table_type: TableType) -> Hashable:

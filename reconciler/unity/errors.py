@@ -1,5 +1,9 @@
 """The ways a call to the workspace fails. Their messages hold no token and no result link."""
 
+import re
+
+_TOO_LARGE = re.compile(r"inline|too much data|byte limit|result size", re.IGNORECASE)
+
 
 class UnityError(Exception):
     """The workspace answered, and did not do what was asked."""
@@ -11,6 +15,14 @@ class NotFoundError(UnityError):
 
 class DeniedError(UnityError):
     pass
+
+
+class StatementError(UnityError):
+    """The statement ran and failed."""
+
+    @property
+    def too_large(self) -> bool:
+        return _TOO_LARGE.search(str(self)) is not None
 
 
 class NoWarehouseError(UnityError):

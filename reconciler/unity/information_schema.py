@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from reconciler.model.names import FullName, fold
 from reconciler.model.privileges import normalise
 from reconciler.model.state import Binding, Grant, TableType, TagId
+from reconciler.unity.errors import StatementError
 from reconciler.unity.parallel import each
 from reconciler.unity.sql import identifier
-from reconciler.unity.warehouse import Row, StatementError
+from reconciler.unity.warehouse import Row
 
 Query = Callable[[str, Mapping[str, str]], list[Row]]
 
@@ -32,7 +34,7 @@ class _View(NamedTuple):
     name_column: str = "table_name"
 
 
-_TABLES = _View("tables", "table_schema", "table_type, table_owner, comment")
+_TABLES = _View("tables", "table_schema", "table_type, table_owner, comment, created")
 _COLUMNS = _View("columns", "table_schema", "column_name, comment, full_data_type")
 _TABLE_TAGS = _View("table_tags", "schema_name", "tag_name, tag_value")
 _COLUMN_TAGS = _View("column_tags", "schema_name", "column_name, tag_name, tag_value")
@@ -49,6 +51,7 @@ class BulkTable:
 
     type: TableType
     owner: str
+    created: datetime | None
     columns: dict[str, str] = field(default_factory=dict)
     column_types: dict[str, str] = field(default_factory=dict)
     comments: dict[str | None, str] = field(default_factory=dict)
@@ -64,15 +67,16 @@ class BulkCatalog:
     owner: str | None = None
     schema_owners: Mapping[str, str] = field(default_factory=dict)
 
+    def owners_of(self, name: FullName) -> tuple[str | None, ...]:
+        table = self.tables.get(name)
+        return self.owner, self.schema_owners.get(name.schema), table.owner if table else None
+
 
 def read_catalog(query: Query, catalog: str, names: Collection[FullName], *, with_access: bool) -> BulkCatalog:
     """A catalog that is missing or invisible reads as empty."""
     views = _Views(query, catalog, names)
     try:
-        tables = {
-            name: BulkTable(_TABLE_TYPES.get(kind or "", TableType.TABLE), owner or "", comments={None: comment or ""})
-            for name, (kind, owner, comment) in views.rows(_TABLES)
-        }
+        tables = {name: _new_table(*row) for name, row in views.rows(_TABLES)}
     except StatementError as fault:
         if any(sign in str(fault) for sign in ("TABLE_OR_VIEW_NOT_FOUND", "NO_SUCH_CATALOG", "CATALOG_NOT_FOUND")):
             return BulkCatalog()
@@ -91,9 +95,28 @@ def read_catalog(query: Query, catalog: str, names: Collection[FullName], *, wit
     return BulkCatalog(tables, *views.owners())
 
 
+def owners_of_schema(query: Query, catalog: str, schema: str) -> tuple[str | None, str | None]:
+    """The catalog's and its own."""
+    owner, schema_owners = _Views(query, catalog, [FullName(catalog, schema, "")]).owners()
+    return owner, schema_owners.get(schema)
+
+
 def count_parameters(query: Query, catalog: str, functions: Collection[FullName]) -> Counter[FullName]:
     """Leaves out functions that the caller cannot see, or that take none."""
     return Counter(name for name, _ in _Views(query, catalog, functions).rows(_PARAMETERS))
+
+
+def _new_table(kind: str | None, owner: str | None, comment: str | None, created: str | None) -> BulkTable:
+    table_type = _TABLE_TYPES.get(kind or "", TableType.TABLE)
+    return BulkTable(table_type, owner or "", _moment(created), comments={None: comment or ""})
+
+
+def _moment(text: str | None) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(text or "")
+    except ValueError:
+        return None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def _add_row(table: BulkTable, view: _View, row: Row) -> None:

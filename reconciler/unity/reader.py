@@ -3,16 +3,18 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 
-from reconciler.model.contract import Access, TableContract
+from reconciler.model.contract import Access, EvidenceSchema, TableContract
 from reconciler.model.names import FullName, fold
 from reconciler.model.privileges import EVER_NEEDED, MANAGE
 from reconciler.model.state import Absent, Binding, Grant, LiveState, LiveTable, Signature, TableType, same_binding
-from reconciler.unity import references
+from reconciler.unity import evidence, references
 from reconciler.unity.errors import DeniedError, NotFoundError, NoWarehouseError, UnityError
 from reconciler.unity.information_schema import BulkCatalog, BulkTable, Query, read_catalog
 from reconciler.unity.parallel import each
 from reconciler.unity.rest import Caller, Rest
+from reconciler.unity.rights import Rights
 from reconciler.unity.sight import Sight
 
 _Functions = Mapping[FullName, Signature | Absent]
@@ -50,6 +52,7 @@ class Reader:
             by_catalog[contract.name.catalog][contract.name] = contract
         sight = Sight(self._rest, self._query, self._caller)
         results: dict[FullName, LiveTable | UnityError | None] = {}
+        owners: dict[FullName, tuple[str | None, ...]] = {}
         for catalog, named in by_catalog.items():
             try:
                 bulk = read_catalog(self._query, catalog, named, with_access=with_access)
@@ -60,11 +63,21 @@ class Reader:
             else:
                 read = _CatalogRead(self._rest, self._caller, sight, bulk, named, functions, with_access)
                 results |= each(read.table, named)
+                owners |= {name: bulk.owners_of(name) for name in named}
         return LiveState(
             tables={name: table for name, table in results.items() if isinstance(table, LiveTable)},
             missing=frozenset(name for name, table in results.items() if table is None),
             unseen={name: _reason(fault) for name, fault in results.items() if isinstance(fault, UnityError)},
+            owners=owners,
         )
+
+    def rights(self) -> Rights:
+        return Rights(Sight(self._rest, self._query, self._caller), self._query, self._caller)
+
+    def evidence(
+        self, schema: EvidenceSchema, table: evidence.EvidenceTable, since: date | None, until: date | None
+    ) -> list[evidence.Cells] | None:
+        return evidence.select(self._query, schema, table, since, until)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +106,8 @@ class _CatalogRead:
             if not self.caller.is_directly(self.bulk.owner):
                 self._confirm_missing(name)
             return None
-        table = LiveTable(name, listed.type, listed.columns, listed.column_types, listed.comments, listed.tags)
+        described = (listed.columns, listed.column_types, listed.comments, listed.tags)
+        table = LiveTable(name, listed.type, *described, created=listed.created)
         if not self.with_access:
             return table
         owned = self.caller.is_directly(listed.owner)

@@ -38,13 +38,13 @@ class Sight:
         return any(
             self._by_ownership(name, bulk, is_caller)
             or self._by_grants(name, name in bulk.tables, is_caller)
-            or is_caller(self._if_allowed("metastore", self._rest.metastore_owner))
+            or is_caller(self.metastore_owner())
             for is_caller in (self._caller.is_directly, self.is_caller)
         )
 
-    def is_caller(self, principal: str | None) -> bool:
+    def is_caller(self, principal: str | None, *, nested: bool = True) -> bool:
         """Itself or any of its groups. `Me` lists only the direct ones, and the warehouse knows the nested."""
-        if self._caller.is_directly(principal) or not principal or not could_be_group(principal):
+        if not nested or self._caller.is_directly(principal) or not principal or not could_be_group(principal):
             return self._caller.is_directly(principal)
         rows = self._remembered(
             ("member", fold(principal)),
@@ -54,6 +54,18 @@ class Sight:
 
     def grants_on(self, name: FullName) -> list[Grant]:
         return self._remembered(("table", str(name)), lambda: self._rest.effective_grants("table", name))
+
+    def grants_at(self, level: str, path: tuple[str, ...]) -> list[Grant]:
+        """None at all where the caller may not ask."""
+        securable = ".".join(path)
+        return self._if_allowed((level, securable), partial(self._rest.effective_grants, level, securable)) or []
+
+    def metastore_owner(self) -> str | None:
+        return self._if_allowed("metastore", self._rest.metastore_owner)
+
+    def may_read_function(self, path: tuple[str, ...]) -> bool:
+        """That takes EXECUTE, or owning it or a parent."""
+        return self._if_allowed(("signature", path), partial(self._rest.signature, FullName(*path))) is not None
 
     def _by_ownership(self, name: FullName, bulk: BulkCatalog, is_caller: _IsCaller) -> bool:
         table = bulk.tables.get(name)
@@ -69,9 +81,7 @@ class Sight:
     def _by_grants(self, name: FullName, listed: bool, is_caller: _IsCaller) -> bool:
         held: set[str] = set()
         for depth, level in enumerate(("catalog", "schema", "table") if listed else ("catalog", "schema"), start=1):
-            securable = ".".join(name[:depth])
-            ask = partial(self._rest.effective_grants, level, securable)
-            for grant in self._if_allowed((level, securable), ask) or ():
+            for grant in self.grants_at(level, name[:depth]):
                 if grant.privilege in _RELEVANT and is_caller(grant.principal):
                     held.add(grant.privilege)
                     if grant.privilege == ALL_PRIVILEGES:

@@ -12,7 +12,14 @@ import requests
 import structlog
 
 from reconciler.unity.api import Api, Json, clean_message, retrying_read
-from reconciler.unity.errors import DeniedError, NotFoundError, NoWarehouseError, UnavailableError, UnityError
+from reconciler.unity.errors import (
+    DeniedError,
+    NotFoundError,
+    NoWarehouseError,
+    StatementError,
+    UnavailableError,
+    UnityError,
+)
 
 Row = list[str | None]
 
@@ -24,17 +31,8 @@ _LINK_ATTEMPTS = 3
 _CONFLICT_ATTEMPTS = 4
 _WAREHOUSE_STARTING = re.compile(r"could not be processed by the warehouse|Cannot create the resource", re.IGNORECASE)
 _CONFLICT = re.compile(r"DELTA_METADATA_CHANGED|MetadataChangedException|DELTA_CONCURRENT")
-_TOO_LARGE = re.compile(r"inline|too much data|byte limit|result size", re.IGNORECASE)
 
 log = structlog.get_logger()
-
-
-class StatementError(UnityError):
-    """The statement ran and failed."""
-
-    @property
-    def too_large(self) -> bool:
-        return _TOO_LARGE.search(str(self)) is not None
 
 
 class Warehouse:

@@ -38,10 +38,13 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
     access = subject.contract.access or Access(subject.contract.source)
     held = {grant.identity: grant for grant in subject.table.direct_grants()}
     wanted = {grant.identity: grant for grant in access.grants or () if not grant.expired(subject.today)}
+    removed = {grant.identity for grant in access.removed_grants}
 
     revoked: dict[_Identity, Change] = {}
     for identity, grant in held.items():
-        if identity in wanted or (grant.privilege in IMPLIED_BY_ALL and (identity[0], ALL_PRIVILEGES) in wanted):
+        implied = grant.privilege in IMPLIED_BY_ALL and (identity[0], ALL_PRIVILEGES) in wanted
+        # A deleted line goes even beside ALL PRIVILEGES, or it would outlive that too.
+        if identity in wanted or (implied and identity not in removed):
             continue
         revoke = _revoke(subject, access, grant)
         if revoke is None:
@@ -134,7 +137,8 @@ def _unmanaged(subject: Subject, access: Access, grant: Grant) -> Finding:
 
 def _misspelt_removals(subject: Subject, access: Access) -> Iterator[Finding]:
     """A deleted group is unknown too, so this speaks only when someone with a like name holds the privilege."""
-    for removal in access.removed_grants:
+    deleted = subject.contract.past.deleted if subject.contract.past else {}
+    for removal in (removal for removal in access.removed_grants if removal.identity not in deleted):
         holders = (grant.principal for grant in subject.table.direct_grants() if grant.privilege == removal.privilege)
         if fold(removal.principal) in subject.live.unknown_principals and (
             advice := suggest(removal.principal, holders)

@@ -1,0 +1,82 @@
+"""Decides whether what GitHub recorded approves a plan. Pure, and it fails closed."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+
+from reconciler.model.approval import ApprovalPolicy, Comment, EnvironmentReview, same_digest
+from reconciler.model.findings import Finding, Level, RefusedError, error
+
+NO_APPROVAL = "no-approval"
+
+# The whole first line, so that quoting someone's approval, or explaining how to give one, is none.
+_COMMAND = re.compile(r"\s*/approve[ \t]+(\S+)[ \t]*(?:[\r\n]|$)")
+
+
+def by_comments(
+    comments: Iterable[tuple[Comment, datetime | None]], digest: str, policy: ApprovalPolicy, authors: Collection[str]
+) -> list[str]:
+    """The approvers. Each comment comes with the time of an apply that has used up its pull request's approvals."""
+    if not policy.reviewers:
+        advice = "Merge `approval: {via: comment, reviewers: [...]}` first, in a change with nothing elevated."
+        raise RefusedError(error(NO_APPROVAL, "The base lists no reviewers, so no one can approve.", advice))
+    approvers: dict[str, str] = {}
+    passed_over = []
+    for comment, used_until in comments:
+        if command := _COMMAND.match(comment.body):
+            why = _fault_in(comment, command[1], digest, used_until) or _bar(comment.author, policy, authors)
+            if why:
+                passed_over.append(_not_counted(comment.author, why))
+            else:
+                approvers[comment.author.lower()] = comment.author
+    if len(approvers) < policy.quorum:
+        message = f"The plan has {len(approvers)} of the {policy.quorum} approval(s) that it needs."
+        eligible = ", ".join(sorted(policy.reviewers - {*authors, *approvers})) or "no one who is listed"
+        advice = f"Comment `/approve {digest}` on the merged pull request, and start a new run. It can be: {eligible}."
+        raise RefusedError(error(NO_APPROVAL, message, advice), *dict.fromkeys(passed_over))
+    return sorted(approvers.values())
+
+
+def by_environment(reviews: Sequence[EnvironmentReview], policy: ApprovalPolicy, authors: Collection[str]) -> list[str]:
+    """A review names no plan and no attempt. The caller binds it to both."""
+    if policy.environment is None:
+        advice = "Set approval: {via: environment, environment: NAME}."
+        raise RefusedError(error(NO_APPROVAL, "The environment file names no GitHub environment.", advice))
+    own = [review for review in reviews if policy.environment.lower() in review.environments]
+    if rejecting := [review.reviewer for review in own if review.state == "rejected"]:
+        raise RefusedError(error(NO_APPROVAL, f"{rejecting[0]} rejected this run.", "Start a new run."))
+    bars = {review.reviewer: _bar(review.reviewer, policy, authors) for review in own if review.state == "approved"}
+    approvers = {name.lower(): name for name, why in bars.items() if why is None}
+    if len(approvers) >= policy.quorum:
+        return sorted(approvers.values())
+    message = f"This run has {len(approvers)} of the {policy.quorum} approval(s) of '{policy.environment}' it needs."
+    advice = "Start a new run, and have another reviewer approve it."
+    if not bars:
+        advice = "Give that environment required reviewers, and do not bypass them. Without any, use via: comment."
+    raise RefusedError(error(NO_APPROVAL, message, advice), *(_not_counted(n, why) for n, why in bars.items() if why))
+
+
+def _fault_in(comment: Comment, given: str, digest: str, used_until: datetime | None) -> str | None:
+    if not same_digest(given, digest):
+        return "it is for another plan, or does not give the whole digest"
+    if comment.edited:
+        return "it was edited"
+    if comment.by_bot:
+        return "a bot wrote it"
+    if used_until is not None and comment.written_at <= used_until:
+        return "it is older than the last apply"
+    return None
+
+
+def _bar(login: str, policy: ApprovalPolicy, authors: Collection[str]) -> str | None:
+    if not login:
+        return "the account is gone"
+    if login.lower() in authors:
+        return "they authored a change merged since the base"
+    if policy.reviewers and login.lower() not in policy.reviewers:
+        return "they are not among the base's reviewers"
+    return None
+
+
+def _not_counted(login: str, why: str) -> Finding:
+    return Finding("approval-not-counted", Level.NOTE, f"An approval by '{login}' does not count: {why}.")

@@ -1,0 +1,137 @@
+"""`reconciler github report` and `reconciler github check-approval`, for steps of a workflow."""
+
+import os
+import sys
+from contextlib import closing
+from pathlib import Path, PurePosixPath
+from typing import Annotated
+
+import structlog
+import typer
+
+from reconciler.applying.approval import NO_APPROVAL
+from reconciler.cli.attempt import Attempt, Request
+from reconciler.cli.options import DEFAULT_PATHS, BaseRef, ContractsPath, Env, ExitCode, JournalFile, RequireApproval
+from reconciler.contracts.loader import absolute, project_root
+from reconciler.evidence.journal import Journal
+from reconciler.github.annotations import annotations
+from reconciler.github.job import Job, append_to
+from reconciler.model.approval import ApprovalKind
+from reconciler.model.changes import Lane
+from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, error
+from reconciler.planning import documents, plan_file
+from reconciler.planning.documents import Document
+from reconciler.reports import markdown, terminal
+from reconciler.reports.drawing import as_lines, as_markdown
+
+log = structlog.get_logger()
+
+
+def report(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The JSON output of any command, failed or not.")],
+    comment: Annotated[bool, typer.Option("--comment", help="Keep one comment on the pull request.")] = False,
+    issue: Annotated[bool, typer.Option("--issue", help="Open, update or close the drift issue.")] = False,
+    contracts: ContractsPath = DEFAULT_PATHS[0],
+    env: Annotated[str | None, typer.Option(metavar="NAME", help="Whose comment or issue it is.")] = None,
+) -> ExitCode:
+    """Draw saved output in the log and the step's summary, annotate its errors, and set the step's outputs."""
+    try:
+        document, code = plan_file.read_unedited(file), ExitCode.OK
+    except ReconcilerError as fault:  # the step before died, and an old plan or a closed issue must not stand for it
+        document, code = documents.new_document("error", fault.findings), ExitCode.FAILED
+    terminal.show(as_lines(document), sys.stdout)
+    root = os.path.relpath(project_root(contracts), os.environ.get("GITHUB_WORKSPACE") or Path.cwd())
+    for line in annotations(documents.decode_findings(document), PurePosixPath(Path(root).as_posix())):
+        print(line)
+    append_to("GITHUB_STEP_SUMMARY", as_markdown(document, markdown.SUMMARY_BYTES))
+    if document["type"] == "plan":
+        comparison = documents.decode_plan(document).comparison
+        outputs = {
+            "digest": document["digest"],
+            "changes": len(comparison.enforced),
+            "elevated": len(comparison.elevated),
+        }
+        append_to("GITHUB_OUTPUT", "".join(f"{name}={value}\n" for name, value in outputs.items()))
+    if (comment or issue) and env is None:
+        # An error names no environment, and must reach the same comment as the plan that it replaces.
+        raise ReconcilerError(error("usage", "--comment and --issue need --env.", "Name the environment."))
+    if comment:
+        _keep_comment(document, env, contracts)
+    if issue:
+        _keep_issue(document, env, contracts)
+    return code
+
+
+def check_approval(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A saved plan.")],
+    require_approval: RequireApproval = ApprovalKind.DIGEST,
+    base: BaseRef = None,
+    journal_file: JournalFile = None,
+    env: Env = None,
+) -> ExitCode:
+    """Check a plan's approvals, with no Databricks credentials. If they fall short, post it on the pull request."""
+    with closing(Journal(journal_file)) as journal:
+        attempt = Attempt(Request(None, Lane.ELEVATED, require_approval, base, None, env, None), journal)
+        try:
+            with attempt.recorded(store=False):
+                attempt.read(file)
+                attempt.authorise(before_the_gate=True)
+        except RefusedError as refusal:
+            append_to("GITHUB_STEP_SUMMARY", markdown.findings_page("Refused", refusal.findings))
+            raise RefusedError(*refusal.findings, *_ask_for_approval(attempt, refusal)) from None
+        journal.end("checked", ())
+    approved = f"Approved by {', '.join(attempt.approvers)}." if attempt.approvers else "No comment is needed."
+    terminal.show([[(f"{approved} Apply checks everything again.", "bold green")]], sys.stdout)
+    return ExitCode.OK
+
+
+def _ask_for_approval(attempt: Attempt, refusal: RefusedError) -> list[Finding]:
+    """In a comment of its own, once for each digest: an edit would notify no one, and hide what was reviewed."""
+    from reconciler.github.api import GitHub
+    from reconciler.github.comments import keep_comment, marker
+
+    if not attempt.awaits_comment or refusal.findings[0].code != NO_APPROVAL:
+        return []
+    try:
+        pull_request = attempt.approvals(attempt.contracts).latest
+        if pull_request is None:
+            return []
+        lead = "**This is the plan after the merge, and it is not approved.** Approve it here, then start a new run."
+        plan = as_markdown(attempt.document | {"approval": ApprovalKind.COMMENT})
+        mark = marker("approval", attempt.document["digest"], attempt.base)
+        keep_comment(GitHub(attempt.job), pull_request.number, mark, f"{lead}\n\n{plan}{_run_link()}", update=False)
+    except ReconcilerError as fault:
+        return list(fault.findings)
+    return [Finding("plan-posted", Level.NOTE, f"The plan is on pull request #{pull_request.number}.")]
+
+
+def _keep_comment(document: Document, env: str | None, contracts: str) -> None:
+    from reconciler.github.api import GitHub
+    from reconciler.github.comments import keep_comment, marker
+
+    github = GitHub(Job.current())
+    if (number := github.job.pull_request) is None:
+        raise ReconcilerError(error("usage", "This run is not for a pull request.", "Leave out --comment."))
+    keep_comment(github, number, marker("plan", env, contracts), as_markdown(document) + _run_link())
+
+
+def _keep_issue(document: Document, env: str | None, contracts: str) -> None:
+    from reconciler.github.api import GitHub
+    from reconciler.github.drift_issue import REPORT_BYTES, Check, keep_issue
+
+    if document["type"] not in ("drift", "error"):
+        raise ReconcilerError(error("usage", "--issue takes a drift report.", "Use `reconciler drift --format json`."))
+    github = GitHub(Job.current())
+    drift = documents.decode_plan(document) if document["type"] == "drift" else None
+    if drift is not None and drift.target.environment not in (env, None):
+        message = f"The report is for the environment '{drift.target.environment}'."
+        raise ReconcilerError(error("usage", message, "Give the same --env as to drift."))
+    whole = drift is not None and absolute(contracts) in map(absolute, drift.inputs.paths)
+    findings, page = documents.decode_findings(document), as_markdown(document, REPORT_BYTES) + _run_link()
+    check = Check(env, contracts, findings, drift.comparison if drift else None, whole, page, github.job.url)
+    log.info("drift issue", state=keep_issue(github, check))
+
+
+def _run_link() -> str:
+    job = Job.current()
+    return f"\n{markdown.link('The run, with its summary and files', job.url)}\n" if job and job.url else ""

@@ -1,0 +1,47 @@
+"""`reconciler mark-applied`."""
+
+import sys
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+
+from reconciler.cli.options import DEFAULT_PATHS, Env, ExitCode, SandboxFile
+from reconciler.cli.planning import make_plan
+from reconciler.contracts import load
+from reconciler.contracts.loader import absolute
+from reconciler.git.recall import repository_of
+from reconciler.git.repository import applied_tag
+from reconciler.model.findings import ReconcilerError, error
+from reconciler.model.plan import Base
+from reconciler.planning.documents import encode_plan
+from reconciler.reports import terminal, text
+from reconciler.reports.findings import count
+
+
+def mark_applied(
+    path: Annotated[str, typer.Argument(metavar="[PATH]", help="The whole project.")] = DEFAULT_PATHS[0],
+    env: Env = None,
+    sandbox: SandboxFile = None,
+) -> ExitCode:
+    """Plan again and, if nothing is pending, move the local tag reconciler/applied/ENV here. Else exit 2."""
+    contracts = load([path], env, allow_empty=True)
+    repository, tag = repository_of(contracts), applied_tag(contracts.environment.name)
+    if contracts.roots != (absolute(path),):
+        raise ReconcilerError(error("usage", f"'{path}' is a part of a project.", "The tag stands for the whole."))
+    head = repository.commit("HEAD")
+    if head is None or repository.has_uncommitted_contracts(contracts.roots):
+        raise ReconcilerError(error("git", "The contracts have changes that are not committed.", "Commit them."))
+    # From before the read: a table that is made later has not been seen, and its grants are no repairs.
+    started = datetime.now(UTC)
+    made = make_plan([path], env, sandbox, tag)
+    comparison = made.comparison
+    if comparison.pending or not comparison.complete:
+        why = f"{count(len(comparison.pending), 'change')} pending" if comparison.complete else "not all was checked"
+        lines = text.plan_lines(made, encode_plan(made, "plan")["digest"])
+        terminal.show([*lines, [(f"The tag {tag} stays where it is: {why}.", "bold yellow")]], sys.stdout)
+        return ExitCode.DIFFERENCES if comparison.complete else ExitCode.FAILED
+    repository.tag(tag, Base(head, started), f"Applied to {made.target}.")
+    where = f"{made.connection.kind} {made.connection.location}"
+    terminal.show([[(f"Nothing is pending in {where}. The tag {tag} is now at {head[:7]}.", "bold green")]], sys.stdout)
+    return ExitCode.OK

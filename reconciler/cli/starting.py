@@ -1,0 +1,103 @@
+"""`reconciler init`."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reconciler.cli.options import ExitCode
+from reconciler.github import starter
+from reconciler.model.approval import ApprovalKind
+from reconciler.model.findings import ReconcilerError, error
+from reconciler.reports import terminal
+
+# GitHub reads only the first that it finds, so a new one would switch an old one off.
+_CODEOWNERS = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")
+
+
+class Gate(StrEnum):
+    COMMENT = "comment"
+    ENVIRONMENT = "environment"
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The top of the repository.")] = Path(),
+    approval: Annotated[Gate, typer.Option(help="environment needs a public repository or Enterprise.")] = Gate.COMMENT,
+    reviewers: Annotated[
+        list[str] | None, typer.Option("--reviewer", metavar="LOGIN", help="May approve by comment. Repeat it.")
+    ] = None,
+    security_team: Annotated[str, typer.Option(metavar="@ORG/TEAM", help="For CODEOWNERS.")] = starter.SECURITY_TEAM,
+    branch: Annotated[str, typer.Option(metavar="NAME", help="The branch that is applied.")] = "main",
+    action: Annotated[
+        str | None, typer.Option(metavar="OWNER/REPO@REF", help="This project's action. Default: the installed commit.")
+    ] = None,
+) -> ExitCode:
+    """Write a starter project, the three workflows and CODEOWNERS. Overwrites nothing."""
+    choices = starter.Choices(
+        _checked("--action", action or starter.installed_action() or starter.ACTION, r"[\w.-]+/[\w./-]+@[\w./-]+"),
+        ApprovalKind(approval),
+        tuple(_checked("--reviewer", name.removeprefix("@"), r"[\w-]+") for name in reviewers or ()),
+        _checked("--security-team", security_team, r"@[\w-]+(/[\w.-]+)?"),
+        _checked("--branch", branch, r"\w[\w./-]*"),
+    )
+    files = starter.starter_files(choices)
+    kept = {name: found for name in files if (found := _in_the_way(folder, name))}
+    new = {name: text for name, text in files.items() if name not in kept}
+    _write_all(folder, new)
+    terminal.show(_lines(files, kept, new), sys.stdout)
+    return ExitCode.OK
+
+
+def _checked(option: str, value: str, pattern: str) -> str:
+    if not re.fullmatch(pattern, value, re.ASCII):
+        raise ReconcilerError(error("usage", f"{option} cannot be {value!r}.", "See `reconciler init --help`."))
+    return value
+
+
+def _in_the_way(folder: Path, name: str) -> str | None:
+    contracts = folder / "contracts"
+    if name.startswith("contracts/") and contracts.is_dir() and any(contracts.iterdir()):
+        return "contracts/"  # an example or a project file would change what is there
+    rivals = _CODEOWNERS if name in _CODEOWNERS else (name,)
+    return next((rival for rival in rivals if os.path.lexists(folder / rival)), None)
+
+
+def _write_all(folder: Path, files: Mapping[str, str]) -> None:
+    written: list[Path] = []
+    try:
+        for name, text in files.items():
+            path = folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("x", encoding="utf-8") as file:
+                written.append(path)
+                file.write(text)
+    except OSError:
+        for path in written:
+            with suppress(OSError):
+                path.unlink()
+        raise
+
+
+def _lines(files: Mapping[str, str], kept: Mapping[str, str], new: Mapping[str, str]) -> Iterator[terminal.Line]:
+    yield from ([("wrote ", "green"), name] for name in new)
+    for found, name in {found: name for name, found in kept.items()}.items():
+        yield [("kept  ", "yellow"), found]
+        if name in (".gitignore", *_CODEOWNERS):
+            rules = (line for line in files[name].splitlines() if not line.startswith("#"))
+            yield from ([f"        It needs: {rule}"] for rule in rules)
+    yield []
+    placeholders = {
+        starter.ACTION: "the repository and commit of this project's action",
+        starter.SECURITY_TEAM: "the team that reviews access",
+        starter.REVIEWER: "the logins of those who may approve",
+    }
+    for placeholder, meaning in placeholders.items():
+        if places := [name for name, text in new.items() if placeholder in text]:
+            yield [f"Replace {placeholder} with {meaning}, in {', '.join(places)}."]
+    yield ["Try `reconciler plan`. The project's docs/setup.md leads from here to the first approved apply."]

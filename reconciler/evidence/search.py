@@ -1,0 +1,54 @@
+"""Picks the runs and changes that a question about the history is about."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date
+
+from reconciler.evidence.records import Run
+from reconciler.model.findings import Finding, error
+from reconciler.model.names import fold
+from reconciler.planning.documents import Document
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    name: tuple[str, ...] = ()  # of a catalog, a schema or a table
+    since: date | None = None
+    until: date | None = None
+    principal: str | None = None
+
+
+def answer(runs: Iterable[Run], question: Question) -> list[Run]:
+    """Oldest first. A principal is found as a grantee, and as whoever authored, approved, started or applied a run."""
+    found = []
+    for run in sorted(runs, key=lambda run: (run.fields["started_at"], run.fields["run_id"])):
+        day = run.fields["started_at"][:10]
+        if (question.since and day < str(question.since)) or (question.until and day > str(question.until)):
+            continue
+        acted = question.principal is None or fold(question.principal) in _actors(run)
+        changes = [c for c in run.changes if _is_under(c, question.name) and (acted or _is_for(c, question.principal))]
+        if changes or (acted and not question.name):
+            found.append(Run({k: v for k, v in run.fields.items() if k != "change_count"}, changes))
+    return found
+
+
+def gaps(runs: Iterable[Run]) -> Iterator[Finding]:
+    for run in runs:
+        if (expected := run.fields.get("change_count", len(run.changes))) != len(run.changes):
+            message = f"The tables hold {len(run.changes)} of the {expected} changes of run {run.fields['run_id']}."
+            yield error("evidence-incomplete", message, "Read that run's journal with --journal.")
+
+
+def _actors(run: Run) -> set[str]:
+    fields = run.fields
+    return {
+        fold(n) for n in (*fields["authors"], *fields["approvers"], fields["applied_by"], fields["started_by"]) if n
+    }
+
+
+def _is_under(change: Document, name: tuple[str, ...]) -> bool:
+    return tuple(change["securable"].split("."))[: len(name)] == name
+
+
+def _is_for(change: Document, principal: str | None) -> bool:
+    return bool(change["kind"] == "grant" and fold(change["key"] or "") == fold(principal or ""))

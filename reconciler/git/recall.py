@@ -1,0 +1,148 @@
+"""Adds to today's contracts what the commits since the base have to say."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from reconciler.contracts import Contracts
+from reconciler.contracts.loader import absolute, no_contracts
+from reconciler.git.repository import Repository, applied_tag
+from reconciler.git.snapshots import Snapshots, snapshots_of, why_not
+from reconciler.model.contract import Environment, TableContract
+from reconciler.model.findings import GATE_CHANGED, Finding, Level, ReconcilerError, Source, error
+from reconciler.model.names import FullName
+from reconciler.model.plan import Base
+from reconciler.planning.deletions import EverDeclared, remember, with_deletions
+
+
+@dataclass(frozen=True, slots=True)
+class Recalled:
+    contracts: Contracts
+    base: Base | None = None
+    environment_at_base: Environment | None = None
+
+
+def repository_of(contracts: Contracts) -> Repository:
+    if repository := Repository.around(contracts.roots[0]):
+        return repository
+    message = f"History is needed, and git finds no repository that it may read at {contracts.roots[0]}."
+    raise ReconcilerError(error("git", message, "Run in a clone. `git status` there says what is wrong."))
+
+
+def recall(contracts: Contracts, paths: Sequence[str], base: Base | None) -> Recalled:
+    """`base` is None before the first apply."""
+    if base is None:
+        _refuse_mistyped(contracts, known=())
+        tag = applied_tag(contracts.environment.name)
+        message = f"There is no tag {tag} yet, so this removes nothing for deleted lines, and holds no repair."
+        return Recalled(replace(contracts, findings=(Finding("no-base", Level.NOTE, message), *contracts.findings)))
+
+    repository = repository_of(contracts)
+    seen: dict[FullName, EverDeclared] = {}
+    findings: list[Finding] = []
+    at_base = None
+    with snapshots_of(repository, contracts) as snapshots:
+        for commit in (base.commit, *repository.commits_since(base.commit)):
+            try:
+                then = snapshots.at(commit)
+            except ReconcilerError as fault:
+                findings.append(_skipped(commit, base, fault))
+                continue
+            remember(seen, commit, then.tables)
+            at_base = then if commit == base.commit else at_base
+        files = {name: snapshots.in_checkout(ever.source) for name, ever in seen.items()}
+        _refuse_mistyped(contracts, known=list(files.values()))
+        gone = _without_contract(contracts, paths, seen, files)
+        if gone and contracts.elsewhere is None:
+            message = f"{len(gone)} bundle(s) left these paths, and may be among the project's broken ones."
+            findings.append(Finding("commit-skipped", Level.WARNING, message, "Validate the whole project."))
+            gone = []
+        asked = {contract.name: contract for contract in at_base.tables} if at_base else {}
+        tables = with_deletions([*contracts.tables, *gone], _rehomed(seen, snapshots), asked, base.applied_at)
+
+    environment = contracts.environment
+    if at_base is not None:
+        findings = [*_changed_safeguards(at_base, contracts), *findings]
+        environment = _no_weaker(environment, at_base.environment)
+        if contracts.tables and not at_base.tables:
+            message = "The base has no contracts here, so every difference counts as newly asked for."
+            findings.append(Finding("no-base", Level.NOTE, message))
+    recalled = replace(contracts, tables=tuple(tables), environment=environment)
+    return Recalled(
+        replace(recalled, findings=(*findings, *contracts.findings)), base, at_base.environment if at_base else None
+    )
+
+
+def _skipped(commit: str, base: Base, fault: ReconcilerError) -> Finding:
+    message = f"The contracts of commit {commit[:7]} do not load, so it is skipped: {why_not(fault)}."
+    advice = "It is the base, so a grant that was revoked by hand looks new here. Check each grant in the plan."
+    return Finding("commit-skipped", Level.WARNING, message, advice if commit == base.commit else None)
+
+
+def _refuse_mistyped(contracts: Contracts, known: Sequence[Path]) -> None:
+    """A path may be empty because its bundles were deleted, but not because it never had any."""
+    for path in contracts.empty_paths:
+        if not any(_covers(absolute(path), file) for file in known):
+            raise ReconcilerError(no_contracts(path))
+
+
+def _without_contract(
+    contracts: Contracts, paths: Sequence[str], seen: dict[FullName, EverDeclared], files: dict[FullName, Path]
+) -> list[TableContract]:
+    """An empty contract for each table whose bundle was under the paths, and is now nowhere in the project."""
+    present = {contract.name for contract in contracts.tables} | (contracts.elsewhere or frozenset())
+    places = list(map(absolute, paths))
+    return [
+        TableContract(name, _shown(ever.source, files[name]))
+        for name, ever in seen.items()
+        if name not in present and any(_covers(place, files[name]) for place in places)
+    ]
+
+
+def _covers(path: Path, file: Path) -> bool:
+    prefix = file.name.rsplit(".", 2)[0]
+    return path in file.parents or (path.parent == file.parent and prefix in (path.name, path.name.rsplit(".", 2)[0]))
+
+
+def _rehomed(seen: dict[FullName, EverDeclared], snapshots: Snapshots) -> dict[FullName, EverDeclared]:
+    """Points each source at the checkout, where it pointed at the scratch copy."""
+    roots: dict[str, str] = {}
+
+    def moved(source: Source) -> Source:
+        if source.root not in roots:
+            roots[source.root] = _shown(source, snapshots.in_checkout(source)).root
+        return source._replace(root=roots[source.root])
+
+    return {
+        name: EverDeclared(
+            moved(ever.source),
+            {key: (replace(grant, source=moved(grant.source)), commit) for key, (grant, commit) in ever.grants.items()},
+            {key: (moved(source), commit) for key, (source, commit) in ever.tags.items()},
+        )
+        for name, ever in seen.items()
+    }
+
+
+def _shown(source: Source, file: Path) -> Source:
+    path = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+    return source._replace(root=path.as_posix().removesuffix(source.file).rstrip("/"))
+
+
+def _changed_safeguards(then: Contracts, now: Contracts) -> Iterator[Finding]:
+    for name in sorted({*then.safeguards, *now.safeguards}):
+        old, new = then.safeguards.get(name), now.safeguards.get(name)
+        before, after = (declared.value if declared else None for declared in (old, new))
+        if before != after:
+            message = f"Since the base, {name} went from {_quoted(before)} to {_quoted(after)}."
+            yield Finding(GATE_CHANGED, Level.WARNING, message, source=new.source if new else None)
+
+
+def _quoted(value: str | None) -> str:
+    return "unset" if value is None else repr(value)
+
+
+def _no_weaker(now: Environment, then: Environment) -> Environment:
+    """A change cannot move itself to the standard lane, or keep itself out of the evidence."""
+    return replace(
+        now, comments_elevated=now.comments_elevated or then.comments_elevated, evidence=now.evidence or then.evidence
+    )

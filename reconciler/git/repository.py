@@ -1,0 +1,121 @@
+"""The few questions that are put to git."""
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from reconciler.model.findings import ReconcilerError, error
+from reconciler.model.plan import Base
+
+NOT_BEHIND = "base-not-behind"
+
+_TIMEOUT_SECONDS = 300
+_DEEPEN = "Fetch all of it: `git fetch --unshallow --tags`, or `fetch-depth: 0` for actions/checkout."
+_CONTRACT_FILE = re.compile(rb"\.ya?ml$|\.\w+\.json$")
+_TAGGER = {"GIT_COMMITTER_NAME": "reconciler", "GIT_COMMITTER_EMAIL": "reconciler@invalid"}
+
+
+def applied_tag(environment: str | None) -> str:
+    return f"reconciler/applied/{environment or 'default'}"
+
+
+@dataclass(frozen=True, slots=True)
+class Repository:
+    top: Path
+
+    @classmethod
+    def around(cls, path: Path) -> "Repository | None":
+        folder = next(place for place in (path, *path.parents) if os.path.isdir(place))  # noqa: PTH112
+        try:
+            # Relative, so that a path which leads through a link keeps its spelling.
+            up = cls(folder).run("rev-parse", "--show-cdup").decode().strip()
+        except ReconcilerError:
+            return None
+        top = Path(os.path.normpath(folder / up))
+        return cls(top if top.resolve() == (folder / up).resolve() else (folder / up).resolve())
+
+    def run(self, *arguments: str, stdin: bytes = b"", variables: Mapping[str, str] | None = None) -> bytes:
+        command = ["git", "--no-replace-objects", "--literal-pathspecs", "-C", str(self.top), *arguments]
+        environment = {**os.environ, **(variables or {})}
+        try:
+            done = subprocess.run(command, input=stdin, capture_output=True, timeout=_TIMEOUT_SECONDS, env=environment)
+        except (OSError, ValueError, subprocess.SubprocessError) as fault:
+            raise ReconcilerError(error("git", f"git could not be run: {fault}.", "Install git.")) from None
+        if done.returncode:
+            why = " ".join(done.stderr.decode(errors="replace").split())
+            raise ReconcilerError(error("git", f"git {arguments[0]} failed: {why}"))
+        return done.stdout
+
+    def relative(self, path: Path) -> Path:
+        for place, top in ((path, self.top), (path.resolve(), self.top.resolve())):
+            if place.is_relative_to(top):
+                return place.relative_to(top)
+        raise ReconcilerError(error("git", f"{path} is outside the repository at {self.top}.", "Run them apart."))
+
+    def commit(self, ref: str) -> str | None:
+        return self._object(f"{ref}^{{commit}}")
+
+    def base(self, ref: str, environment: str | None) -> Base | None:
+        """None only for the environment's own tag, which does not exist before the first apply."""
+        own_tag = ref.removeprefix("refs/tags/") == applied_tag(environment)
+        name = f"refs/tags/{applied_tag(environment)}" if own_tag else ref  # a branch must not stand in for it
+        if commit := self.commit(name):
+            return Base(commit, self._time_of(name, commit))
+        if self._is_shallow():
+            raise ReconcilerError(error("shallow-clone", f"This shallow clone lacks the base {ref}.", _DEEPEN))
+        if own_tag:
+            return None
+        advice = f"Give a commit, a branch or a tag, such as {applied_tag(environment)}."
+        raise ReconcilerError(error("unknown-base", f"The base {ref!r} is not in this repository.", advice))
+
+    def commits_since(self, base: str | None, touching: Sequence[Path] = ()) -> list[str]:
+        """The first-parent commits after `base`, oldest first. With no base, from the start."""
+        span = "HEAD" if base is None else f"{base}..HEAD"
+        behind = base is None or self.is_behind(base, "HEAD")
+        if self._is_shallow() and not (behind and self._is_whole(span)):
+            raise ReconcilerError(error("shallow-clone", "This shallow clone lacks commits since the base.", _DEEPEN))
+        if not behind:
+            message = f"The base {str(base)[:7]} is not in the history of this commit, so later contracts were applied."
+            raise ReconcilerError(error(NOT_BEHIND, message, "Merge or check out the branch's tip, and plan again."))
+        paths = [str(self.relative(path)) for path in touching]
+        return self._lines("rev-list", "--first-parent", "--reverse", span, "--", *paths)
+
+    def is_behind(self, commit: str, other: str) -> bool:
+        """Or the same."""
+        return not self._lines("rev-list", "--max-count=1", commit, f"^{other}", "--")
+
+    def has_uncommitted_contracts(self, folders: Sequence[Path]) -> bool:
+        relative = [str(self.relative(folder)) for folder in folders]
+        entries = self.run("status", "--porcelain", "-z", "--untracked-files=all", "--", *relative).split(b"\0")
+        return any(_CONTRACT_FILE.search(entry) for entry in entries)
+
+    def tag(self, name: str, base: Base, message: str) -> None:
+        variables = {**_TAGGER, "GIT_COMMITTER_DATE": f"@{int(base.applied_at.timestamp())} +0000"}
+        self.run("tag", "--force", "--no-sign", "--annotate", "-m", message, name, base.commit, variables=variables)
+
+    def _is_whole(self, span: str) -> bool:
+        """The commit where a shallow clone is cut shows no parent."""
+        return not self._lines("rev-list", "--first-parent", "--max-parents=0", span, "--")
+
+    def _is_shallow(self) -> bool:
+        return self._lines("rev-parse", "--is-shallow-repository") == ["true"]
+
+    def _time_of(self, ref: str, commit: str) -> datetime:
+        """An annotated tag says when it was applied. A commit can only say that it was no earlier than itself."""
+        tag = self._object(f"{ref}^{{tag}}")
+        header = self.run("cat-file", "-p", tag or commit).partition(b"\n\n")[0].split(b"\n")
+        stamp = next((line.split()[-2] for line in header if line.startswith((b"tagger ", b"committer "))), None)
+        return self._time_of(commit, commit) if stamp is None else datetime.fromtimestamp(int(stamp), UTC)
+
+    def _object(self, name: str) -> str | None:
+        try:
+            return self.run("rev-parse", "--verify", "--quiet", "--end-of-options", name).decode().strip()
+        except ReconcilerError:
+            return None
+
+    def _lines(self, *arguments: str) -> list[str]:
+        return self.run(*arguments).decode().split()

@@ -1,0 +1,61 @@
+"""Refuses a plan for tables whose contracts the branch has since changed."""
+
+from collections.abc import Collection, Mapping
+
+from reconciler.contracts import Contracts
+from reconciler.git.repository import Repository
+from reconciler.git.snapshots import snapshots_of, why_not
+from reconciler.model.contract import Access, TableContract
+from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, error
+from reconciler.model.names import FullName
+
+SUPERSEDED = "superseded"
+
+_ADVICE = "Plan and apply the tip instead."
+
+
+def check_tip(
+    repository: Repository, ref: str, contracts: Contracts, tables: Collection[FullName], *, with_access: bool
+) -> None:
+    """`contracts` are the checkout's, with nothing recalled."""
+    if not tables:
+        return
+    tip = repository.commit(ref)
+    if tip is None:
+        message = f"The branch's tip, {ref}, is not in this clone, so newer contracts cannot be ruled out."
+        raise RefusedError(error(SUPERSEDED, message, f"{_ADVICE} actions/checkout needs `fetch-depth: 0`."))
+    if repository.is_behind(tip, "HEAD"):
+        return
+    try:
+        with snapshots_of(repository, contracts) as snapshots:
+            newer = {contract.name: contract for contract in snapshots.at(tip).tables}
+    except ReconcilerError as fault:
+        message = f"The branch has moved on to {tip[:7]}, whose contracts do not load: {why_not(fault)}."
+        raise RefusedError(error(SUPERSEDED, message, "Mend them, and apply that commit.")) from None
+    ours = {contract.name: contract for contract in contracts.tables}
+    refusals = [
+        Finding(SUPERSEDED, Level.ERROR, f"The tip, {tip[:7]}, has another contract for {name}.", _ADVICE, name)
+        for name in sorted(tables)
+        if _asked(ours, name, with_access) != _asked(newer, name, with_access)
+    ]
+    if refusals:
+        raise RefusedError(*refusals)
+
+
+def _asked(contracts: Mapping[FullName, TableContract], name: FullName, with_access: bool) -> object:
+    """Everything that decides what is written, and nothing about where it is said."""
+    contract = contracts.get(name)
+    if contract is None:
+        return None
+    annotations, access = contract.annotations, contract.access or Access(contract.source)
+    described = [{key: found.value for key, found in part.items()} for part in (annotations.comments, annotations.tags)]
+    if not with_access:
+        return described
+    return (
+        described,
+        contract.ignored,
+        {(grant.identity, grant.expires) for grant in access.grants or ()},
+        {grant.identity for grant in access.removed_grants},
+        {column: declared.value for column, declared in contract.protections()},
+        (access.revoke_unmanaged is None, access.enforced, access.reconciles),
+    )

@@ -1,0 +1,66 @@
+"""Reads the comments on a pull request or issue, and keeps our own up to date."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from datetime import datetime
+
+from reconciler.github.api import GitHub, GitHubError, Json, login
+from reconciler.model.approval import Comment
+
+
+def own_login() -> str:
+    """Whom the token posts as. Anyone can paste a marker, so ours are known by their author too."""
+    return os.environ.get("RECONCILER_GITHUB_LOGIN") or "github-actions[bot]"
+
+
+def marker(purpose: str, *about: object) -> str:
+    """Hashed, because a name could end the HTML comment."""
+    return f"<!-- reconciler:{purpose}:{fingerprint(*about)} -->"
+
+
+def fingerprint(*about: object) -> str:
+    return hashlib.sha256("\0".join(map(str, about)).encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+def comments_on(github: GitHub, number: int) -> list[Comment]:
+    return list(map(_comment, github.items(f"issues/{number}/comments")))
+
+
+def keep_comment(github: GitHub, number: int, mark: str, text: str, *, update: bool = True) -> None:
+    """Posts the comment that starts with `mark`, or brings it up to date."""
+    body = f"{mark}\n{text}"
+
+    def find() -> Comment | None:
+        return next(
+            (c for c in comments_on(github, number) if c.author == own_login() and c.body.startswith(mark)), None
+        )
+
+    if (ours := find()) is None:
+        post_once(github, f"issues/{number}/comments", {"body": body}, lambda: find() is not None)
+    elif update and ours.body.strip() != body.strip():
+        github.call("PATCH", f"issues/comments/{ours.id}", {"body": body})
+
+
+def post_once(github: GitHub, path: str, body: Json, is_there: Callable[[], bool]) -> None:
+    try:
+        github.call("POST", path, body)
+    except GitHubError as fault:
+        if not fault.in_doubt:
+            raise
+        if not is_there():
+            github.call("POST", path, body)
+
+
+def _comment(raw: Json) -> Comment:
+    try:
+        return Comment(
+            int(raw["id"]),
+            login(raw.get("user")),
+            str(raw.get("body") or ""),
+            datetime.fromisoformat(raw["created_at"]).astimezone(),
+            edited=raw.get("updated_at") != raw["created_at"],
+            by_bot=(raw.get("user") or {}).get("type") == "Bot",
+        )
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise GitHubError("GitHub listed a comment without its id or its time.") from None

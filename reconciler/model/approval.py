@@ -1,0 +1,58 @@
+"""How the elevated lane is approved, and by whom it was."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+
+class ApprovalKind(StrEnum):
+    DIGEST = "digest"
+    ENVIRONMENT = "environment"
+    COMMENT = "comment"
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalPolicy:
+    via: ApprovalKind = ApprovalKind.DIGEST
+    environment: str | None = None  # GitHub's, not ours
+    reviewers: frozenset[str] = frozenset()  # logins, in lower case
+    quorum: int = 1
+
+
+def same_digest(given: str, digest: str) -> bool:
+    return given.strip().lower().removeprefix("sha256:") == digest.removeprefix("sha256:")
+
+
+@dataclass(frozen=True, slots=True)
+class PullRequest:
+    number: int
+    author: str | None  # None: the account was deleted
+
+
+@dataclass(frozen=True, slots=True)
+class Merged:
+    """What reached the branch since the base."""
+
+    pull_requests: tuple[PullRequest, ...] = ()  # oldest first
+    pushers: frozenset[str] = frozenset()  # of commits with no pull request
+
+    @property
+    def authors(self) -> frozenset[str]:
+        return frozenset(name.lower() for name in (*(p.author for p in self.pull_requests), *self.pushers) if name)
+
+
+@dataclass(frozen=True, slots=True)
+class Comment:
+    id: int
+    author: str
+    body: str
+    written_at: datetime
+    edited: bool
+    by_bot: bool
+
+
+@dataclass(frozen=True, slots=True)
+class EnvironmentReview:
+    reviewer: str
+    state: str
+    environments: frozenset[str]  # in lower case

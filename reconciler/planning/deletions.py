@@ -1,0 +1,63 @@
+"""Turns what earlier commits declared, and the project no longer does, into removals."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from reconciler.model.contract import Access, Declared, DeclaredGrant, Recollection, TableContract
+from reconciler.model.findings import Source
+from reconciler.model.names import FullName
+from reconciler.model.state import TagId
+
+
+@dataclass(slots=True)
+class EverDeclared:
+    """One table's grants and tags over a run of commits, each with the last commit that had it."""
+
+    source: Source
+    grants: dict[tuple[str, str], tuple[DeclaredGrant, str]] = field(default_factory=dict)
+    tags: dict[TagId, tuple[Source, str]] = field(default_factory=dict)
+
+
+def remember(seen: dict[FullName, EverDeclared], commit: str, contracts: Iterable[TableContract]) -> None:
+    """Commits are given oldest first."""
+    for contract in contracts:
+        ever = seen.setdefault(contract.name, EverDeclared(contract.source))
+        ever.source = contract.source
+        # What `validate_only` lists was never ours to write.
+        if contract.access is not None and contract.access.enforced:
+            ever.grants |= {grant.identity: (grant, commit) for grant in contract.access.grants or ()}
+        tags = contract.annotations.tags
+        ever.tags |= {tag: (source, commit) for tag, (value, source) in tags.items() if value is not None}
+
+
+def with_deletions(
+    contracts: Iterable[TableContract],
+    seen: Mapping[FullName, EverDeclared],
+    at_base: Mapping[FullName, TableContract],
+    applied_at: datetime,
+) -> list[TableContract]:
+    return [
+        _recalled(contract, seen.get(contract.name), Recollection(applied_at, at_base.get(contract.name)))
+        for contract in contracts
+    ]
+
+
+def _recalled(contract: TableContract, ever: EverDeclared | None, past: Recollection) -> TableContract:
+    if ever is None:
+        return replace(contract, past=past)
+    annotations, access = contract.annotations, contract.access or Access(contract.source)
+    deleted: dict[TagId | tuple[str, str], str] = {}
+    recalled = contract
+    if "annotations" not in contract.ignored:
+        tags = {tag: last for tag, last in ever.tags.items() if tag not in annotations.tags}
+        deleted.update((tag, commit) for tag, (_, commit) in tags.items())
+        removals: dict[TagId, Declared[str]] = {tag: Declared(None, source) for tag, (source, _) in tags.items()}
+        recalled = replace(recalled, annotations=replace(annotations, tags={**annotations.tags, **removals}))
+    if "access" not in contract.ignored and access.enforced:
+        named = {grant.identity for grant in (*(access.grants or ()), *access.removed_grants)}
+        if grants := [last for identity, last in ever.grants.items() if identity not in named]:
+            deleted.update((grant.identity, commit) for grant, commit in grants)
+            removed = (*access.removed_grants, *(grant for grant, _ in grants))
+            recalled = replace(recalled, access=replace(access, removed_grants=removed))
+    return replace(recalled, past=replace(past, deleted=deleted, retired=not contract.declares_anything))

@@ -1,0 +1,111 @@
+"""Tells a change that the contracts ask for from a repair of drift, and holds the repairs that would open access."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from reconciler.model.changes import Change, Kind, Lane, Origin, Phase
+from reconciler.model.contract import Recollection, TableContract
+from reconciler.model.findings import Finding, Level, ReconcilerError, error
+from reconciler.model.names import FullName, fold, name_parts
+from reconciler.model.privileges import ALL_PRIVILEGES, IMPLIED_BY_ALL
+from reconciler.model.spelling import suggest
+from reconciler.model.state import Binding, LiveTable, TagId, same_binding
+from reconciler.planning.subject import Subject
+
+# Whether a repair that opens access was asked for by name.
+Restores = Callable[[Change], bool]
+
+HELD_REPAIR = "it would undo a change made by hand"
+
+
+def restores_nothing(_: Change) -> bool:
+    return False
+
+
+def restoring(names: Sequence[str], tables: Sequence[FullName]) -> Restores:
+    """Each name is a table's, a schema's or a catalog's."""
+    prefixes = {name_parts(name) for name in names}
+    for prefix in prefixes:
+        if not any(table[: len(prefix)] == prefix for table in tables):
+            name = ".".join(prefix)
+            advice = suggest(name, map(str, tables)) or "Name it as the plan does, after the environment's renames."
+            raise ReconcilerError(error("usage", f"--restore {name!r} matches no table with a contract.", advice))
+    return lambda change: any(change.securable[: len(prefix)] == prefix for prefix in prefixes)
+
+
+def with_origins(found: Iterable[Change | Finding], subject: Subject, restores: Restores) -> Iterator[Change | Finding]:
+    past = subject.contract.past
+    for item in found:
+        if past is None or isinstance(item, Finding):
+            yield item
+        elif item.grants_back:  # it is missing only if a run dies halfway, and that is no revoke to respect
+            yield replace(item, origin=Origin.DRIFT) if _asked_at_base(item, subject, past) else item
+        else:
+            yield from _judged(item, subject, past, restores)
+
+
+def _judged(change: Change, subject: Subject, past: Recollection, restores: Restores) -> Iterator[Change | Finding]:
+    access, table = subject.contract.access, subject.table
+    if commit := _deleted_after(change, past):
+        yield replace(change, reason=f"deleted from the contracts; last declared in {commit[:7]}")
+    elif not _asked_at_base(change, subject, past):
+        yield change
+    elif table.created is not None and table.created.replace(microsecond=0) > past.applied_at:  # git has whole seconds
+        yield replace(change, reason=change.reason or "the table is newer than the last apply")
+    elif change.enforced and _opens(change, table) and not (restores(change) or (access and access.reconciles)):
+        yield replace(change, origin=Origin.DRIFT, held=HELD_REPAIR)
+        message = f"The {change.subject} was changed outside the contracts, and repairing it would open access."
+        advice = f"If that is meant to stay, change the contract. If not, plan with --restore {table.name}."
+        yield subject.finding("repair-held", Level.NOTE, message, change.source, advice, change.column)
+    else:
+        yield replace(change, origin=Origin.DRIFT)
+
+
+def _deleted_after(change: Change, past: Recollection) -> str | None:
+    if change.after is not None or change.kind not in (Kind.GRANT, Kind.TAG):
+        return None
+    return past.deleted.get(_grant_of(change) if change.kind is Kind.GRANT else _tag_of(change))
+
+
+def _asked_at_base(change: Change, subject: Subject, past: Recollection) -> bool:
+    base = past.at_base
+    if base is None:
+        return False
+    column = change.column and fold(change.column)
+    if change.kind is Kind.COMMENT:
+        return column in base.annotations.comments and base.annotations.comments[column].value == change.after
+    if change.kind is Kind.TAG:
+        return _tag_of(change) in base.annotations.tags and base.annotations.tags[_tag_of(change)].value == change.after
+    if base.access is None or not base.access.enforced:
+        return False
+    if change.kind.protects:
+        declared = dict(base.protections()).get(column)
+        after = change.after if isinstance(change.after, Binding) else None
+        return declared is not None and same_binding(declared.value, after)
+    day = past.applied_at.date()
+    in_force = any(g.identity == _grant_of(change) and not g.expired(day) for g in base.access.grants or ())
+    if change.after is not None:
+        return in_force and not _lapsed_since(change, base, subject)
+    unwanted = {grant.identity for grant in (*base.access.removed_grants, *(base.access.grants or ()))}
+    return not in_force and (base.access.revoke_unmanaged is not None or _grant_of(change) in unwanted)
+
+
+def _lapsed_since(change: Change, base: TableContract, subject: Subject) -> bool:
+    """Then it is the contract that brings the grant back, with a later day."""
+    grants = (base.access and base.access.grants) or ()
+    return all(grant.expired(subject.today) for grant in grants if grant.identity == _grant_of(change))
+
+
+def _opens(change: Change, table: LiveTable) -> bool:
+    if change.phase is Phase.GRANT:
+        has_all = (fold(change.key or ""), ALL_PRIVILEGES) in {grant.identity for grant in table.direct_grants()}
+        return not (has_all and change.after in IMPLIED_BY_ALL)
+    return change.phase is Phase.UNPROTECT and change.lane is Lane.ELEVATED
+
+
+def _grant_of(change: Change) -> tuple[str, str]:
+    return fold(change.key or ""), str(change.after or change.before)
+
+
+def _tag_of(change: Change) -> TagId:
+    return TagId(change.column and fold(change.column), change.key or "")

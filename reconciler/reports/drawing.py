@@ -1,0 +1,37 @@
+"""Draws any JSON output again, for a terminal or as Markdown."""
+
+from collections.abc import Iterator
+
+from reconciler.model.findings import Level
+from reconciler.planning import documents
+from reconciler.planning.documents import Document
+from reconciler.reports import findings, markdown, text
+from reconciler.reports.terminal import Line
+
+
+def as_lines(document: Document) -> Iterator[Line]:
+    match document["type"]:
+        case "plan":
+            return text.plan_lines(documents.decode_plan(document), document["digest"])
+        case "drift":
+            return text.drift_lines(documents.decode_plan(document))
+        case "apply":
+            return text.result_lines(documents.decode_result(document))
+    return findings.standalone(documents.decode_findings(document))
+
+
+def as_markdown(document: Document, limit: int = markdown.COMMENT_BYTES) -> str:
+    match document["type"]:
+        case "plan":
+            return markdown.plan_page(documents.decode_plan(document), document["digest"], limit)
+        case "drift":
+            return markdown.drift_page(documents.decode_plan(document), limit)
+        case "apply":
+            return markdown.result_page(documents.decode_result(document), limit)
+    found = documents.decode_findings(document)
+    errors = findings.count(sum(finding.level is Level.ERROR for finding in found), "error")
+    if document["type"] == "error":
+        heading = "Refused: nothing was written" if document.get("refused") else f"Stopped by {errors}"
+    else:
+        heading = "The contracts are valid" if document["type"] == "validate" else f"{document['type']}: {errors}"
+    return markdown.findings_page(heading, found, limit)

@@ -1,0 +1,175 @@
+"""Plans, drift reports, results and errors as Markdown: the verdict first, and the details folded."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from urllib.parse import quote
+
+from reconciler.model.approval import ApprovalKind
+from reconciler.model.changes import Change, Kind, Lane
+from reconciler.model.findings import COULD_NOT_CHECK, GATE_CHANGED, Finding, Level
+from reconciler.model.plan import ApplyResult, Comparison, Connection, Outcome, Plan, Status, Target
+from reconciler.planning.drift import differences
+from reconciler.reports.changes import diff_line, grouped, line_of, shown
+from reconciler.reports.findings import count
+from reconciler.reports.page import Page, code, fenced, prose
+from reconciler.reports.terminal import Line
+from reconciler.reports.text import holders
+
+# GitHub takes 65,536 characters, and does not say how it counts them.
+COMMENT_BYTES = 59_000
+SUMMARY_BYTES = 1_000_000
+
+_WHOLE = "The saved JSON has all of it, and `reconciler show FILE` draws it."
+_HOW_TO_APPROVE = {
+    ApprovalKind.DIGEST: ("To approve exactly these elevated changes, apply with:", "--approve"),
+    ApprovalKind.COMMENT: ("To approve exactly these elevated changes, a listed reviewer comments:", "/approve"),
+    ApprovalKind.ENVIRONMENT: ("After the merge, approve the waiting job if its run shows this digest:", "Digest:"),
+}
+
+
+def plan_page(plan: Plan, digest: str, limit: int) -> str:
+    comparison, page = plan.comparison, Page(limit)
+    standard = [change for change in comparison.enforced if change.lane is Lane.STANDARD]
+    unwritten = [change for change in comparison.changes if not change.enforced]
+    _start(page, "Plan", _plan_verdict(comparison), plan.target, plan.connection)
+    page.paragraph(_made_from(plan))
+    rest = _urgent_findings(page, comparison.findings)
+    if comparison.elevated and not comparison.blockers:
+        sentence, command = _HOW_TO_APPROVE[plan.approval]
+        page.paragraph(f"{sentence}\n\n```text\n{command} {digest}\n```")
+    page.section(f"Elevated changes ({len(comparison.elevated):,})", _diff(comparison.elevated, comparison), fence=True)
+    page.section(f"Reported and not written ({len(unwritten):,})", _diff(unwritten), fence=True)
+    _findings(page, rest, Level.WARNING)
+    page.section(f"Standard changes ({len(standard):,})", _diff(standard), fence=True, folded=True)
+    _findings(page, rest, Level.NOTE)
+    return page.text(_WHOLE)
+
+
+def drift_page(report: Plan, limit: int) -> str:
+    comparison, page = report.comparison, Page(limit)
+    _start(page, "Drift check", _drift_verdict(comparison), report.target, report.connection)
+    page.paragraph(_made_from(report))
+    rest = _urgent_findings(page, comparison.findings)
+    _findings(page, rest, Level.WARNING)
+    page.section("What would mend it", _diff(comparison.changes), fence=True, folded=True)
+    _findings(page, rest, Level.NOTE)
+    return page.text(_WHOLE)
+
+
+def result_page(result: ApplyResult, limit: int) -> str:
+    page, statuses = Page(limit), Counter(outcome.status for outcome in result.outcomes)
+    totals = ", ".join(f"{statuses[status]:,} {status}" for status in Status if statuses[status]) or "nothing to do"
+    _start(page, "Apply", totals if result.succeeded else f"not finished, {totals}", result.target, result.connection)
+    approvers = f", approved by {', '.join(map(code, result.approvers))}" if result.approvers else ""
+    page.paragraph(f"Plan {code(result.digest)}{approvers}.")
+    rest = _urgent_findings(page, result.findings)
+    _findings(page, rest, Level.WARNING)
+    for status in Status:
+        own = [outcome for outcome in result.outcomes if outcome.status is status]
+        page.section(f"{status.capitalize()} ({len(own):,})", _outcomes(own), fence=True, folded=True)
+    return page.text(_WHOLE)
+
+
+def findings_page(heading: str, findings: Sequence[Finding], limit: int = COMMENT_BYTES) -> str:
+    """`heading` is our own text."""
+    page = Page(limit)
+    page.paragraph(f"## {heading}")
+    rest = _urgent_findings(page, findings)
+    _findings(page, rest, Level.WARNING)
+    _findings(page, rest, Level.NOTE)
+    return page.text(_WHOLE)
+
+
+def link(label: str, url: str) -> str:
+    return f"[{label}]({quote(url, safe=':/')})"
+
+
+def plain(text: str) -> str:
+    """For an issue's title, which has no way to quote."""
+    return re.sub(r"[^\w.-]+", " ", text, flags=re.ASCII)[:100]
+
+
+def _start(page: Page, title: str, verdict: str, target: Target, connection: Connection) -> None:
+    page.paragraph(f"## {title}{f' for {code(target.environment)}' if target.environment else ''}: {verdict}")
+    if connection.kind == "sandbox":
+        page.paragraph(f"> [!NOTE]\n> This ran against the sandbox {code(connection.location)}, not a workspace.")
+    else:
+        page.paragraph(f"Workspace {code(connection.location)}, as {code(connection.caller)}.")
+
+
+def _made_from(plan: Plan) -> str:
+    inputs = plan.inputs
+    commit = f" at commit {code(inputs.commit[:7])}" if inputs.commit else ""
+    base = f"The last apply was of {code(inputs.base.commit[:7])}." if inputs.base else ""
+    checked = f"{count(plan.comparison.checked, 'table')} checked{commit}."
+    return f"{checked} {base or 'With no base, it removes nothing for deleted lines.'}"
+
+
+def _plan_verdict(comparison: Comparison) -> str:
+    elevated, total = len(comparison.elevated), len(comparison.enforced)
+    if comparison.blockers:
+        verdict = "blocked, apply will refuse it"
+    elif elevated:
+        verdict = f"{count(elevated, 'elevated change')} to approve, and {total - elevated:,} standard"
+    else:
+        verdict = f"{count(total, 'standard change')}, no approval needed" if total else "no changes to write"
+    if any(finding.code == GATE_CHANGED for finding in comparison.findings):
+        verdict += "; the safeguards change"
+    return verdict if comparison.complete else f"incomplete; {verdict} where it could see"
+
+
+def _drift_verdict(comparison: Comparison) -> str:
+    levels = Counter(finding.level for finding in differences(comparison))
+    verdict = f"{count(levels[Level.ERROR], 'error')} and {count(levels[Level.WARNING], 'warning')}"
+    if not comparison.complete:
+        return f"incomplete; {verdict} where it could see"
+    return verdict if levels else "in sync" if comparison.checked else "nothing was checked"
+
+
+def _urgent_findings(page: Page, findings: Sequence[Finding]) -> list[Finding]:
+    """Returns the others."""
+    page.section("Changed safeguards", (_item(found) for found in findings if found.code == GATE_CHANGED))
+    page.section("Could not check", (_item(found) for found in findings if found.code == COULD_NOT_CHECK))
+    rest = [found for found in findings if found.code not in (GATE_CHANGED, COULD_NOT_CHECK)]
+    _findings(page, rest, Level.ERROR)
+    return rest
+
+
+def _findings(page: Page, findings: Sequence[Finding], level: Level) -> None:
+    own = [finding for finding in findings if finding.level is level]
+    page.section(f"{level.capitalize()}s ({len(own):,})", map(_item, own), folded=level is Level.NOTE)
+
+
+def _item(finding: Finding) -> str:
+    place = ", ".join(code(str(part)) for part in (finding.source, finding.code) if part)
+    subject = code(str(finding.securable)) if finding.securable else f"**{finding.level.capitalize()}**"
+    return f"- {subject}: {prose(finding.message)} {prose(finding.suggestion or '')}".rstrip() + f" ({place})"
+
+
+def _diff(changes: Iterable[Change], with_holders: Comparison | None = None) -> Iterator[str]:
+    for own in grouped(changes, lambda change: change.securable).values():
+        name = own[0].securable
+        yield fenced("@@", f"{name} @@")
+        # A tag's line can be long, and nothing that needs approval should be cut for sharing one.
+        for alike in grouped(own, lambda c: (line_of(c), c.key if c.kind is Kind.TAG and _is_long(c) else 0)).values():
+            yield _diff_line(diff_line(alike, with_lane=False))
+        if with_holders and name in with_holders.context:
+            yield from (fenced("#", _text(line).strip()) for line in holders(with_holders.context[name]))
+
+
+def _is_long(change: Change) -> bool:
+    return len(f"{change.key}{shown(change.before)}{shown(change.after)}") > 36
+
+
+def _outcomes(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    return _diff(outcome.change for outcome in outcomes)
+
+
+def _diff_line(line: Line) -> str:
+    mark, _, text = _text(line).strip().partition(" ")
+    return fenced("!" if mark == "~" else mark, text)
+
+
+def _text(line: Line) -> str:
+    return "".join(span if isinstance(span, str) else span[0] for span in line)

@@ -1,0 +1,154 @@
+"""Runs a workflow's jobs as GitHub would: every `run:` step for real, and a stand-in for each `uses:`."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import yaml
+
+from tests.support.git import Git
+from tests.support.github import REPOSITORY
+
+_TOKEN = re.compile(r"\s*('[^']*'|[A-Za-z_][\w.-]*(?:\(\))?|&&|\|\||[!=]=|!|[()])")
+_OPERATORS = {"&&": "and", "||": "or", "!": "not"}
+_STATUS_CALL = re.compile(r"\b(always|cancelled|failure|success)\(\)")
+
+
+def evaluate(expression, context):
+    """As much of the expression language as the workflows use."""
+    tokens = _TOKEN.findall(expression)
+    assert "".join(tokens).replace(" ", "") == "".join(expression.split()), expression
+    python = [repr(_look_up(t, context)) if t[0].isalpha() else _OPERATORS.get(t, t) for t in tokens]
+    return eval(" ".join(python), {})
+
+
+def _look_up(path, context):
+    for part in path.split("."):
+        context = context.get(part, "") if isinstance(context, dict) else ""
+    return context
+
+
+def _filled(value, context):
+    return re.sub(r"\$\{\{(.*?)\}\}", lambda match: str(evaluate(match[1], context)), str(value))
+
+
+def _is_due(holder, context, succeeded, failed):
+    condition = holder.get("if", "success()").strip().removeprefix("${{").removesuffix("}}")
+    statuses = {"always()": True, "cancelled()": False, "success()": succeeded, "failure()": failed}
+    return (succeeded or _STATUS_CALL.search(condition)) and evaluate(condition, context | statuses)
+
+
+@dataclass
+class Run:
+    id: int
+    results: dict = field(default_factory=dict)  # by job
+    summaries: dict = field(default_factory=dict)
+    artifacts: dict = field(default_factory=dict)  # by name: (file name, content)
+    log: str = ""
+
+
+class Actions:
+    def __init__(self, origin, github, federation, variables, scratch):
+        self.origin, self.github, self.federation = origin, github, federation
+        self.variables, self.scratch = variables, scratch
+        self.reviewers = {}  # of protected environments: who approves when a job waits
+        self.runs = []
+
+    def run(self, name, ref="refs/heads/main", event=None, inputs=None):
+        sha = self.origin("rev-parse", ref)
+        workflow = yaml.safe_load(self.origin("show", f"{sha}:.github/workflows/{name}.yml"))
+        self.runs.append(run := Run(len(self.runs) + 1))
+        github = {"ref": ref, "sha": sha, "repository": REPOSITORY, "run_attempt": "1", "event": event or {}}
+        needs = {}
+        for key, job in workflow["jobs"].items():
+            wanted = job.get("needs", [])
+            own = {each: needs[each] for each in ([wanted] if isinstance(wanted, str) else wanted)}
+            context = {"github": github, "vars": self.variables, "inputs": inputs or {}, "needs": own}
+            results = {each["result"] for each in own.values()}
+            due = _is_due(job, context, results <= {"success"}, "failure" in results)
+            needs[key] = _Job(self, run, key, workflow, context).run() if due else {"result": "skipped"}
+            run.results[key] = needs[key]["result"]
+        return run
+
+
+class _Job:
+    def __init__(self, actions, run, key, workflow, context):
+        self.actions, self.record, self.key, self.job = actions, run, key, workflow["jobs"][key]
+        home = Path(tempfile.mkdtemp(dir=actions.scratch))
+        self.workspace, self.temp, self.summary, self.output = (home / name for name in ("w", "t", "s", "o"))
+        self.workspace.mkdir()
+        self.temp.mkdir()
+        self.summary.touch()
+        permissions = self.job.get("permissions", workflow["permissions"])
+        github = context["github"] | {"token": actions.github.token(permissions)}
+        self.context = context | {"github": github, "steps": {}, "runner": {"temp": str(self.temp)}}
+        self.env = {
+            **os.environ,
+            **actions.github.variables(None, run.id, github["ref"]),
+            **(actions.federation.variables(self.job.get("environment")) if permissions.get("id-token") else {}),
+            **{name: _filled(value, self.context) for name, value in workflow.get("env", {}).items()},
+            "GITHUB_WORKSPACE": str(self.workspace),
+            "GITHUB_STEP_SUMMARY": str(self.summary),
+            "GITHUB_OUTPUT": str(self.output),
+            "RUNNER_TEMP": str(self.temp),
+        }
+
+    def run(self):
+        if reviewer := self.actions.reviewers.get(self.job.get("environment")):
+            self.actions.github.review(self.record.id, reviewer, self.job["environment"])
+        failed = False
+        for step in self.job["steps"]:
+            outcome = "skipped"
+            self.output.write_text("")
+            if _is_due(step, self.context, not failed, failed):
+                outcome = "success" if (self._script(step) if "run" in step else self._action(step)) else "failure"
+            outputs = dict(line.split("=", 1) for line in self.output.read_text().splitlines())
+            self.context["steps"][step.get("id")] = {"outcome": outcome, "outputs": outputs}
+            failed |= outcome == "failure"
+        self.record.summaries[self.key] = self.summary.read_text()
+        outputs = {name: _filled(value, self.context) for name, value in self.job.get("outputs", {}).items()}
+        return {"result": "failure" if failed else "success", "outputs": outputs}
+
+    def _script(self, step):
+        assert "${{" not in step["run"]
+        env = self.env | {name: _filled(value, self.context) for name, value in step.get("env", {}).items()}
+        output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.DEVNULL}
+        done = subprocess.run(["bash", "-e", "-c", step["run"]], cwd=self.workspace, env=env, text=True, **output)
+        self.record.log += f"[{self.key}: {step['name']}, exit {done.returncode}]\n{done.stdout}"
+        return done.returncode == 0
+
+    def _action(self, step):
+        given = {name: _filled(value, self.context) for name, value in step.get("with", {}).items()}
+        artifacts = self.record.artifacts
+        match step["uses"].partition("@")[0]:
+            case "actions/checkout":
+                self._check_out(everything=given.get("fetch-depth") == "0")
+            case "actions/upload-artifact":
+                path = Path(given["path"])
+                if given["name"] in artifacts or not path.is_file():
+                    return False
+                artifacts[given["name"]] = (path.name, path.read_text())
+                self.output.write_text(f"artifact-id={len(artifacts)}\n")
+            case "actions/download-artifact":
+                name, content = list(artifacts.values())[int(given["artifact-ids"]) - 1]
+                Path(given["path"], name).write_text(content)
+            case "./" | "example/reconciler":  # it only installs; .ci/check-install runs its script
+                self.env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{self.env['PATH']}"
+                assert shutil.which("reconciler", path=self.env["PATH"])
+            case other:
+                raise AssertionError(f"no stand-in for {other}")
+        return True
+
+    def _check_out(self, everything):
+        git, github = Git(self.workspace), self.context["github"]
+        git("init")
+        git("remote", "add", "origin", self.actions.origin.folder.as_uri())
+        git("fetch", *(["--tags", "origin"] if everything else ["--no-tags", "--depth=1", "origin", github["ref"]]))
+        if everything:
+            git("fetch", "origin", github["ref"])
+        git("checkout", "--detach", github["sha"])

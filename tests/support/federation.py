@@ -1,0 +1,66 @@
+"""One workspace host in front of a served sandbox for each identity, with GitHub's OIDC and the token exchange."""
+
+import json
+import secrets
+from urllib.parse import parse_qsl
+
+from tests.support.loopback import Loopback
+from tests.support.relay import Request
+
+
+def _web_token():
+    return f"eyJ{secrets.token_hex(8)}.{secrets.token_hex(8)}.{secrets.token_hex(8)}"
+
+
+class Federation(Loopback):
+    def __init__(self):
+        super().__init__()
+        self.lifetime = 3600
+        self.statements = []  # (client id, statement)
+        self.exchanges = []  # client ids
+        self._policies = {}
+        self._jobs, self._id_tokens, self._access_tokens = {}, {}, {}
+
+    @property
+    def secrets(self):
+        return [*self._jobs, *self._id_tokens, *self._access_tokens]
+
+    def trust(self, client_id, environment, host, token):
+        """Jobs in that GitHub environment may sign in as the client, whose sandbox is served at `host`."""
+        self._policies[client_id] = (environment, host, token)
+
+    def variables(self, environment):
+        """What a job with `id-token: write` is given."""
+        token = secrets.token_hex(16)
+        self._jobs[token] = environment
+        return {"ACTIONS_ID_TOKEN_REQUEST_URL": f"{self.host}/id-token?v=2", "ACTIONS_ID_TOKEN_REQUEST_TOKEN": token}
+
+    def revoke_jobs(self):
+        self._jobs.clear()
+
+    def answer(self, call):
+        if call.path == "/.well-known/databricks-config":
+            return 200, {"oidc_endpoint": f"{self.host}/oidc"}
+        if call.path == "/oidc/.well-known/oauth-authorization-server":
+            return 200, dict.fromkeys(("authorization_endpoint", "token_endpoint"), f"{self.host}/oidc/v1/token")
+        if call.path == "/id-token" and call.token in self._jobs:
+            self._id_tokens[token := _web_token()] = self._jobs[call.token]
+            return 200, {"value": token}
+        if call.path == "/oidc/v1/token":
+            return self._exchange(dict(parse_qsl(call.raw.decode())))
+        if call.token not in self._access_tokens:
+            return 401, {"error_code": "UNAUTHENTICATED", "message": "Invalid access token."}
+        client_id = self._access_tokens[call.token]
+        _, host, token = self._policies[client_id]
+        request = Request(call.method, call.target, call.json, {"Authorization": f"Bearer {token}"}, host)
+        if request.is_write:
+            self.statements.append((client_id, request.statement))
+        return request.forward()
+
+    def _exchange(self, form):
+        client_id, subject = form["client_id"], form["subject_token"]
+        if self._policies[client_id][0] != self._id_tokens.get(subject):
+            return 401, {"error": "invalid_grant", "error_description": f"No policy matches {json.dumps(form)}"}
+        self.exchanges.append(client_id)
+        self._access_tokens[token := _web_token()] = client_id
+        return 200, {"access_token": token, "token_type": "Bearer", "expires_in": self.lifetime}
