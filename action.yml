@@ -23,7 +23,7 @@ runs:
         PYTHON: ${{ steps.python.outputs.python-path }}
         CONSTRAINTS: ${{ inputs.constraints }}
       # -I keeps a pip.py or a venv.py in the checkout from running with this job's token.
-      run: |
+      run: | # zizmor: ignore[github-env] the folder is new, and holds one link
         home=$(mktemp -d "$RUNNER_TEMP/reconciler.XXXXXX")
         "$PYTHON" -I -m venv "$home/venv"
         "$home/venv/bin/python" -I -m pip install --quiet --disable-pip-version-check \

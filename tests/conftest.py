@@ -1,6 +1,7 @@
 import ipaddress
 import os
 import socket
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,6 +9,8 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.bench import Bench  # noqa: E402
+from tests.support.git import Git  # noqa: E402
+from tests.support.merging import Merging  # noqa: E402
 from tests.support.project import Project  # noqa: E402
 
 AMBIENT = (
@@ -66,3 +69,16 @@ def bench(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with Bench(tmp_path, monkeypatch) as opened:
         yield opened
+
+
+@pytest.fixture
+def git(bench):
+    """The bench's folder as a repository, with the environment `test`."""
+    bench.environment()
+    return Git.init(bench.folder)
+
+
+@pytest.fixture
+def merging(bench, monkeypatch):
+    with ExitStack() as stack:
+        yield Merging(bench, monkeypatch, stack)

@@ -116,7 +116,8 @@ def test_a_digest_does_not_stand_in_for_another_kind_of_approval(bench):
     bench.environment(approval={"via": "comment", "reviewers": ["security"]})
     bench.contract(access=GUARDED)
     bench.plan()
-    assert_refused(bench, bench.apply(), "no-approval")
+    run = bench.apply()
+    assert (run.code, run.codes, bench.writes) == (3, ["github", "no-approval"], [])
 
 
 @pytest.mark.parametrize("lane", ["standard", "elevated"])

@@ -267,7 +267,10 @@ def test_other_files_and_the_pipelines_own_keys_pass(project):
     [
         ({"t.quality.yaml": "constraints: true"}, "not-supported"),
         ({"project.yaml": "governance: {rules: {direct-user-grant: error}}"}, "not-supported"),
-        ({"t.environment.yaml": "parameters: {reconciler: {store_evidence: true}}"}, "not-supported"),
+        ({"t.environment.yaml": "parameters: {reconciler: {store_evidence: true}}"}, "bad-value"),
+        ({"t.environment.yaml": "parameters: {reconciler: {approval: {via: comment}}}"}, "bad-approval"),
+        ({"t.environment.yaml": "parameters: {reconciler: {approval: {via: environment}}}"}, "bad-approval"),
+        ({"t.environment.yaml": "parameters: {reconciler: {approval: {via: digest, reviewers: a}}}"}, "bad-approval"),
         ({"main.catalog.yaml": "grants: []"}, "not-supported"),
         ({"t.environment.yaml": "parameters: {reconciler: {sandbox: {path: x}}}"}, "not-supported"),
         ({"t.environment.yaml": "name: prod", "t.access.yaml": "only_in: prd"}, "unknown-environment"),

@@ -19,3 +19,22 @@ def test_a_version_1_plan_is_shown_applied_and_made_again_with_the_same_digest(b
     assert bench.json("plan").json["digest"] == DIGEST
     applied = bench.json("apply", "plan.json", "--approve", DIGEST)
     assert (applied.code, [change["status"] for change in applied.json["changes"]]) == (0, ["done"] * 9)
+
+
+def test_a_version_1_plan_with_a_base_is_shown(project):
+    page = project.run("show", STORED / "plan-with-base.json", "--format", "markdown").out
+    assert "- revoke SELECT from eng  (deleted from the contracts" in page
+
+
+def test_version_1_evidence_is_read_from_its_journal_and_its_tables_and_added_to(bench):
+    bench.sql((STORED / "evidence.sql").read_text())
+    bench.environment()
+    settings = {"reconciler": {"store_evidence": True}}
+    bench.write("test.environment.yaml", {"evidence": {"catalog": "ops", "schema": "gov"}, "parameters": settings})
+    for source in ([], ["--journal", STORED / "journal.jsonl"]):
+        (run,) = bench.json("history", *source).json["runs"]
+        assert (run["authors"], run["approvers"], run["outcome"]) == (["author"], ["ana"], "applied")
+        assert [change["statement"].split()[0] for change in run["changes"]] == ["REVOKE", "ALTER", "GRANT"]
+    bench.contract(annotations={"table": {"description": "New."}})
+    bench.converge()
+    assert len(bench.json("history").json["runs"]) == 2

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.actions import Actions
-from tests.support.federation import Federation
+from tests.support.federation import WAREHOUSE, Federation
 from tests.support.git import Git
 from tests.support.github import REPOSITORY, GitHub
 from tests.support.project import COMMAND
@@ -51,7 +51,9 @@ class Company:
 
     def set_up(self, *options):
         assert self.project.run("init", "--action", "example/reconciler@v1", *options).code == 0
-        self.sql((self.folder / "contracts/seed.sql").read_text() + "CREATE CATALOG ops; CREATE SCHEMA ops.governance")
+        self.sql((self.folder / "contracts/seed.sql").read_text())
+        self.sql("CREATE CATALOG ops; CREATE SCHEMA ops.governance")
+        self.sql("CREATE GROUP `security-reviewers` WITH USER `admin@example.com`")
         for role, client in CLIENTS.items():
             self.sql(
                 f"CREATE SERVICE PRINCIPAL `{client}`; CREATE GROUP `{GROUPS[role]}` WITH SERVICE PRINCIPAL `{client}`"
@@ -62,10 +64,10 @@ class Company:
             server = self.stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
             self.stack.callback(server.terminate)
             served = json.loads(server.stdout.readline())
-            self.federation.trust(client, f"governance-{role}", served["host"], served["token"])
+            self.federation.trust(client, f"governance-{role}", **served)
             self.actions.variables |= {f"{role.upper()}_CLIENT_ID": client}
         self.actions.variables |= {"DATABRICKS_HOST": self.federation.host}
-        self.actions.variables |= {"DATABRICKS_WAREHOUSE_ID": served["warehouse_id"]}
+        self.actions.variables |= {"DATABRICKS_WAREHOUSE_ID": WAREHOUSE}
         self.git.commit()
 
     def sql(self, text):
@@ -177,7 +179,7 @@ def test_from_a_pull_request_to_a_closed_drift_issue(company):
 
     # The repair is another plan, so it is posted for an approval of its own. The revoke is undone only on request.
     ended(actions.run("apply"), plan="success", standard="success", approval="failure")
-    assert "- grant" not in github.said_by_bot(number)[-1]
+    assert "1 elevated change to approve" in github.said_by_bot(number)[-1]
     assert "not written: it would undo a change made by hand" in github.said_by_bot(number)[-1]
     restore = {"restore": "main.sales.customers"}
     ended(actions.run("apply", inputs=restore), plan="success", standard="success", approval="failure")

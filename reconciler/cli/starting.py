@@ -85,7 +85,8 @@ def _write_all(folder: Path, files: Mapping[str, str]) -> None:
 
 
 def _lines(files: Mapping[str, str], kept: Mapping[str, str], new: Mapping[str, str]) -> Iterator[terminal.Line]:
-    yield from ([("wrote ", "green"), name] for name in new)
+    for name in new:
+        yield [("wrote ", "green"), name]
     for found, name in {found: name for name, found in kept.items()}.items():
         yield [("kept  ", "yellow"), found]
         if name in (".gitignore", *_CODEOWNERS):

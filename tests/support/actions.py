@@ -137,7 +137,7 @@ class _Job:
             case "actions/download-artifact":
                 name, content = list(artifacts.values())[int(given["artifact-ids"]) - 1]
                 Path(given["path"], name).write_text(content)
-            case "./" | "example/reconciler":  # it only installs; .ci/check-install runs its script
+            case "./" | "example/reconciler":  # it only installs, and .ci/check-install runs its script
                 self.env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{self.env['PATH']}"
                 assert shutil.which("reconciler", path=self.env["PATH"])
             case other:
@@ -151,4 +151,6 @@ class _Job:
         git("fetch", *(["--tags", "origin"] if everything else ["--no-tags", "--depth=1", "origin", github["ref"]]))
         if everything:
             git("fetch", "origin", github["ref"])
+        if github["ref"].startswith("refs/heads/"):  # a later push must not be visible in the clone alone
+            git("update-ref", github["ref"].replace("heads", "remotes/origin"), github["sha"])
         git("checkout", "--detach", github["sha"])

@@ -7,6 +7,8 @@ from urllib.parse import parse_qsl
 from tests.support.loopback import Loopback
 from tests.support.relay import Request
 
+WAREHOUSE = "0123456789abcdef"
+
 
 def _web_token():
     return f"eyJ{secrets.token_hex(8)}.{secrets.token_hex(8)}.{secrets.token_hex(8)}"
@@ -25,9 +27,9 @@ class Federation(Loopback):
     def secrets(self):
         return [*self._jobs, *self._id_tokens, *self._access_tokens]
 
-    def trust(self, client_id, environment, host, token):
+    def trust(self, client_id, environment, host, token, warehouse_id):
         """Jobs in that GitHub environment may sign in as the client, whose sandbox is served at `host`."""
-        self._policies[client_id] = (environment, host, token)
+        self._policies[client_id] = (environment, host, token, warehouse_id)
 
     def variables(self, environment):
         """What a job with `id-token: write` is given."""
@@ -51,8 +53,11 @@ class Federation(Loopback):
         if call.token not in self._access_tokens:
             return 401, {"error_code": "UNAUTHENTICATED", "message": "Invalid access token."}
         client_id = self._access_tokens[call.token]
-        _, host, token = self._policies[client_id]
-        request = Request(call.method, call.target, call.json, {"Authorization": f"Bearer {token}"}, host)
+        _, host, token, warehouse_id = self._policies[client_id]
+        body = call.json
+        if body and body.get("warehouse_id") == WAREHOUSE:  # each served sandbox has an id of its own
+            body["warehouse_id"] = warehouse_id
+        request = Request(call.method, call.target, body, {"Authorization": f"Bearer {token}"}, host)
         if request.is_write:
             self.statements.append((client_id, request.statement))
         return request.forward()

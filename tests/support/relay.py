@@ -25,7 +25,9 @@ class Request:
 
     @property
     def is_write(self):
-        return bool(self.statement) and not self.statement.startswith("SELECT")
+        """To a governed object. The evidence is kept in the catalog `ops`."""
+        evidence = ("INSERT INTO `ops`.", "CREATE TABLE IF NOT EXISTS `ops`.", "CREATE SCHEMA IF NOT EXISTS `ops`.")
+        return bool(self.statement) and not self.statement.startswith(("SELECT", *evidence))
 
     def mentions(self, text):
         return text in unquote(self.target) or text in self.statement
