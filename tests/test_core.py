@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from reconciler.applying.gate import admit
 from reconciler.model.changes import Lane
-from reconciler.model.contract import Access, DeclaredGrant, Environment, TableContract
+from reconciler.model.contract import Access, Contract, DeclaredGrant, Environment
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName
 from reconciler.model.plan import Connection, Inputs, Plan, Target
-from reconciler.model.state import Grant, LiveState, LiveTable
+from reconciler.model.state import Grant, LiveObject, LiveState
 from reconciler.planning.compare import compare
 from reconciler.planning.documents import decode_plan, encode_plan
 from reconciler.resources import satisfies
@@ -32,11 +32,11 @@ def contracts(draw):
     removals = draw(st.lists(st.builds(DeclaredGrant, principals, privileges, st.just(SOURCE), st.none()), max_size=3))
     removals = [removal for removal in removals if all(removal.principal != grant.principal for grant in grants)]
     access = Access(SOURCE, tuple(grants), tuple(removals), draw(st.sampled_from([None, SOURCE])))
-    return TableContract(NAME, SOURCE, access=access)
+    return Contract(NAME, SOURCE, access=access)
 
 
 def state(held):
-    return LiveState({NAME: LiveTable(NAME, grants=tuple(held))}, governed_tags={})
+    return LiveState({NAME: LiveObject(NAME, grants=tuple(held))}, governed_tags={})
 
 
 def planned(contract, held):

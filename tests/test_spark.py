@@ -9,7 +9,7 @@ import pytest
 from reconciler.model.changes import Change, Kind
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName, identifier_fault
-from reconciler.model.state import TableType
+from reconciler.model.state import ObjectType
 from reconciler.reports.script import script
 from reconciler.unity import ddl
 from reconciler.unity.sql import identifier, literal
@@ -76,11 +76,11 @@ def test_comment_statements(spark):
     changes = [Change(Kind.COMMENT, table, None, text, Source("t", 1), column) for column, text in comments.items()]
     spark.sql("CREATE TABLE t (a INT, `it's ``b``` INT) USING parquet")
     for change in changes:
-        spark.sql(ddl.statement([change], TableType.TABLE))
+        spark.sql(ddl.statement([change], ObjectType.TABLE))
     columns = {field.name: field.metadata["comment"] for field in spark.table("t").schema}
     assert {None: spark.catalog.getTable("t").description, **columns} == comments
 
     # Only Delta can run the form with several columns, so it is parsed.
     parser = spark._jsparkSession.sessionState().sqlParser()
-    specs = parser.parsePlan(ddl.statement(changes[1:], TableType.TABLE)).specs()
+    specs = parser.parsePlan(ddl.statement(changes[1:], ObjectType.TABLE)).specs()
     assert [specs.apply(index).newComment().get() for index in range(specs.size())] == list(comments.values())[1:]

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from reconciler.applying.privileges import MISSING_PRIVILEGE, how_to_mend, mending
 from reconciler.model.changes import Kind
-from reconciler.model.checkup import Checkup, TableRights
-from reconciler.model.contract import Environment, TableContract
+from reconciler.model.checkup import Checkup, ObjectRights
+from reconciler.model.contract import Contract, Environment
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
 from reconciler.model.names import EVERYONE, fold
-from reconciler.model.privileges import MODIFY, READ_METADATA, SELECT
+from reconciler.model.privileges import READ_METADATA, SELECT, TO_KEEP_EVIDENCE
 from reconciler.model.rights import OWNERSHIP, Holding, Need, Role, usage
-from reconciler.model.state import LiveState, TableType
+from reconciler.model.state import LiveState
 from reconciler.planning import needs
 from reconciler.unity import ddl
 from reconciler.unity.errors import UnityError
@@ -31,7 +31,7 @@ class _Examined:
 
 
 def examine(
-    contracts: Sequence[TableContract], environment: Environment, workspace: "Workspace", role: Role | None
+    contracts: Sequence[Contract], environment: Environment, workspace: "Workspace", role: Role | None
 ) -> Checkup:
     """With no role, given or found, the caller need only see, and nothing is too much."""
     rights = workspace.reader.rights()
@@ -39,15 +39,15 @@ def examine(
     roles = [each for each in Role if named.get(each)]
     role = role or next(iter(roles), None)
     own = [*(named.get(role, ()) if role else ()), workspace.caller]
-    live = workspace.reader.read(contracts, with_access=False)
+    live = workspace.reader.read(contracts, with_access=any(contract.policies for contract in contracts))
     by_name = {contract.name: contract for contract in contracts}
-    answers = each(lambda name: _examine_table(by_name[name], live, rights, role, environment), by_name)
+    answers = each(lambda name: _examine_object(by_name[name], live, rights, role, environment), by_name)
     examined = {name: answer for name, answer in answers.items() if isinstance(answer, _Examined)}
     unseen = {**live.unseen, **{name: f"{fault}." for name, fault in answers.items() if isinstance(fault, UnityError)}}
 
-    lacked = [need for table in examined.values() for need in table.missing]
+    lacked = [need for own in examined.values() for need in own.missing]
     missing = sorted({*map(needs.widened, lacked), *_for_evidence(rights, role, environment)}, key=_from_the_top)
-    excess = sorted({holding for table in examined.values() for holding in table.excess})
+    excess = sorted({holding for own in examined.values() for holding in own.excess})
     # Revoking from any other group would take it from that group's other members too.
     revocable = [h for h in excess if h.what.privilege != OWNERSHIP and fold(h.principal) in map(fold, own)]
     findings = (
@@ -57,26 +57,25 @@ def examine(
         *_about_roles(role, roles),
         *_about_governed_tags(contracts, live, role),
     )
-    tables = tuple(
-        TableRights(name, name not in unseen, name in live.missing, examined[name].can if name in examined else {})
+    objects = tuple(
+        ObjectRights(name, name not in unseen, name in live.missing, examined[name].can if name in examined else {})
         for name in by_name
     )
     statements = (*mending(missing, own[0]), *(ddl.revoke_holding(holding) for holding in revocable))
-    return Checkup(role, tuple(sorted(rights.groups)), tables, statements, findings)
+    return Checkup(role, tuple(sorted(rights.groups)), objects, statements, findings)
 
 
-def _examine_table(
-    contract: TableContract, live: LiveState, rights: "Rights", role: Role | None, environment: Environment
+def _examine_object(
+    contract: Contract, live: LiveState, rights: "Rights", role: Role | None, environment: Environment
 ) -> _Examined:
-    name, table, found = contract.name, live.tables.get(contract.name), _Examined()
-    table_type = table.type if table else TableType.TABLE
-    owners = live.owners.get(name, ())
+    name, owners, found = contract.name, live.owners, _Examined()
+    object_type = live.type_of(name)
     if name in live.unseen:
-        found.missing += rights.lacking(Need(READ_METADATA, "table", name), owners)
-    for kind, needed in needs.of_contract(contract, table_type).items():
+        found.missing += rights.lacking(Need(READ_METADATA, name), owners)
+    for kind, needed in needs.of_contract(contract, object_type).items():
         lacking = [lacked for need in needed for lacked in rights.lacking(need, owners)]
         found.can[kind] = not lacking
-        if role is not None and needs.is_for(role, kind, table_type, environment):
+        if role is not None and needs.is_for(role, kind, object_type, environment):
             found.missing += lacking
     for privilege in needs.too_much_for(role, environment) if role else ():
         holdings = rights.holdings(privilege, name, owners)
@@ -89,14 +88,14 @@ def _for_evidence(rights: "Rights", role: Role | None, environment: Environment)
     schema = environment.evidence
     if schema is None or role in (None, Role.READER):
         return
-    owners = rights.owners_of_schema(schema)
+    owners = rights.owners_of_schema(schema.name)
     # Each writer needs SELECT and MODIFY on the schema, since the other may be the one that made the tables.
-    for privilege in ("CREATE_TABLE", MODIFY, SELECT):
-        yield from rights.lacking(Need(privilege, "schema", schema), owners)
+    for privilege in sorted(TO_KEEP_EVIDENCE):
+        yield from rights.lacking(Need(privilege, schema.name), owners)
 
 
 def _from_the_top(need: Need) -> tuple[tuple[str, ...], bool, str]:
-    return need.path, need not in usage(need.path), need.privilege
+    return need.on.path, need not in usage(need.on), need.privilege
 
 
 def _too_much(holding: Holding, role: Role | None, revocable: bool) -> Finding:
@@ -114,7 +113,7 @@ def _about_roles(role: Role | None, roles: Sequence[Role]) -> Iterator[Finding]:
         yield Finding("excess-privilege", Level.WARNING, message, "Give each role a principal of its own.")
 
 
-def _about_governed_tags(contracts: Sequence[TableContract], live: LiveState, role: Role | None) -> Iterator[Finding]:
+def _about_governed_tags(contracts: Sequence[Contract], live: LiveState, role: Role | None) -> Iterator[Finding]:
     keys = {tag.key for contract in contracts for tag in contract.annotations.tags}
     if live.governed_tags is None:
         message = "It cannot list governed tags, so in its plans every tag is elevated."

@@ -1,17 +1,17 @@
 """Lets through only what was approved. Pure: it compares a saved plan with one made just now."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from reconciler.applying.holds import Holds
 from reconciler.model.approval import same_digest
-from reconciler.model.changes import Change, Lane, Origin, Phase
+from reconciler.model.changes import Action, Change, Kind, Lane, Origin, Phase
 from reconciler.model.findings import Finding, Level, RefusedError, error
 from reconciler.model.names import FullName, fold
 from reconciler.model.plan import WRONG_TARGET, Comparison, Outcome, Status, Target
-from reconciler.model.privileges import ALL_PRIVILEGES, EVER_NEEDED, SELECT
+from reconciler.model.privileges import ALL_PRIVILEGES, EVER_NEEDED, SELECT, TO_USE
 from reconciler.model.state import Binding, LiveState
+from reconciler.planning.holds import Holds
 from reconciler.planning.kinds import in_effect
 from reconciler.planning.origins import Restores
 
@@ -50,12 +50,12 @@ def check_target(planned: Target, actual: Target) -> None:
         raise RefusedError(error(WRONG_TARGET, message, "Aim apply as plan was aimed: --env, --sandbox, the host."))
 
 
-def check_contracts(saved: Comparison, governed: Collection[FullName]) -> None:
+def check_contracts(saved: Comparison, governed: Collection[FullName], unlisted: Sequence[Finding]) -> None:
     """The paths in a plan are outside its digest, and must not be a way to leave a part of it out."""
     orphans = {change.securable: change for change in saved.elevated if change.securable not in governed}
     if orphans:
         raise RefusedError(
-            *(_refusal(change, "is planned, but the table has no contract now") for change in orphans.values())
+            *(_refusal(change, "is planned, but it has no contract now") for change in orphans.values()), *unlisted
         )
 
 
@@ -84,8 +84,26 @@ def repairs_in(saved: Comparison) -> Restores:
     return lambda change: change.effect in approved
 
 
+def with_unfinished_replacements(saved: Comparison, fresh: Comparison, live: LiveState, caller: str) -> Comparison:
+    """What a run that died after replacing a function had yet to put back. Only the approved plan still knows it."""
+    unfinished = {
+        change.securable: actual
+        for change in saved.elevated
+        if change.kind is Kind.FUNCTION and change.before and (actual := live.objects.get(change.securable))
+        if in_effect(change, actual) and fold(actual.owner or "") == fold(caller)
+    }
+    known = {change.effect for change in fresh.changes}
+    lost = (
+        replace(change, puts_back=True)
+        for change in saved.elevated
+        if change.securable in unfinished and change.kind in (Kind.GRANT, Kind.OWNER) and change.action is Action.ADD
+        if change.effect not in known and not in_effect(change, unfinished[change.securable])
+    )
+    return replace(fresh, changes=(*fresh.changes, *lost))
+
+
 def admit(saved: Comparison, fresh: Comparison, live: LiveState, lane: Lane) -> Admitted:
-    """`fresh` covers the tables that the saved plan touches. Raises RefusedError if the plan no longer fits."""
+    """`fresh` covers the objects that the saved plan touches. Raises RefusedError if the plan no longer fits."""
     planned = {change.effect: change for change in saved.enforced}
     refusals = list(fresh.blockers)
     to_run = []
@@ -119,12 +137,12 @@ def _not_run(change: Change, fresh: Change | None, live: LiveState, lane: Lane) 
     if lane is Lane.STANDARD and (change.lane is Lane.ELEVATED or fresh is not None):
         return Outcome(change, Status.PENDING, "needs approval")
     if change.securable in live.unseen:
-        return Outcome(change, Status.HELD, "the table could not be checked")
+        return Outcome(change, Status.HELD, f"the {change.securable.type} could not be checked")
     if fresh is not None:
         return Outcome(change, Status.HELD, fresh.held)
-    table = live.tables.get(change.securable)
+    table = live.objects.get(change.securable)
     if table is None:
-        return Outcome(change, Status.SKIPPED, "the table is gone")
+        return Outcome(change, Status.SKIPPED, f"the {change.securable.type} is gone")
     if isinstance(change.after, Binding) and not all(map(table.has, (change.column, *change.after.columns))):
         return Outcome(change, Status.HELD, "a column that it needs is gone")
     return Outcome(change, Status.SKIPPED, "already so" if in_effect(change, table) else "no longer needed")
@@ -134,9 +152,15 @@ def _grown_context(saved: Comparison, fresh: Comparison) -> Iterator[Finding]:
     """Whoever approved lifting a mask did so for the readers of that day."""
     granted = {(c.securable, fold(c.key or ""), c.after) for c in saved.enforced if c.phase is Phase.GRANT}
     for name, grants in fresh.context.items():
-        known = {(grant.identity, grant.inherited_from) for grant in saved.context.get(name, ())}
+        if name not in saved.context:
+            message = f"The plan replaces or removes protection on {name}, and does not list that table."
+            advice = "The table is new to this, or whoever planned could not see it or its policies. Plan again."
+            yield Finding("stale-plan", Level.ERROR, message, advice, name, blocking=True)
+            continue
+        known = {(grant.identity, grant.inherited_from) for grant in saved.context[name]}
         for grant in grants:
-            by_the_plan = grant.inherited_from is None and (name, *grant.identity) in granted
+            place = next((parent for parent in name.parents if parent.type == grant.inherited_from), name)
+            by_the_plan = (place, *grant.identity) in granted
             if (grant.identity, grant.inherited_from) not in known and not by_the_plan:
                 message = (
                     f"The plan replaces or removes protection on {name}, "
@@ -150,12 +174,12 @@ def _openings_left_bare(saved: Comparison, to_run: list[Change], live: LiveState
     running = {change.effect for change in to_run}
     protections, everything = Holds(live), Holds(live)
     for change in saved.elevated:
-        table = live.tables.get(change.securable)
+        table = live.objects.get(change.securable)
         if change.effect in running or table is None or in_effect(change, table):
             continue
         if change.phase is not Phase.REVOKE:
             protections.add(change)
-        if change.phase is not Phase.REVOKE or change.before in (SELECT, ALL_PRIVILEGES):
+        if change.phase is not Phase.REVOKE or change.before in (SELECT, ALL_PRIVILEGES, *TO_USE):
             everything.add(change)
     for change in to_run:
         # A reader who stays is nothing to another's grant, but gains from a looser mask.

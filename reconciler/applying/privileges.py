@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from reconciler.model.changes import Change
+from reconciler.model.changes import Change, Kind
 from reconciler.model.findings import Finding, Level, RefusedError
 from reconciler.model.rights import OWNERSHIP, Need
 from reconciler.model.state import LiveState
@@ -20,10 +20,12 @@ MISSING_PRIVILEGE = "missing-privilege"
 def check(changes: Sequence[Change], live: LiveState, rights: "Rights", caller: str) -> None:
     """A look-up that fails refuses nothing: a write that is denied is safe too, only less tidy."""
     first_to_need: dict[Need, Change] = {}
+    created = {change.securable for change in changes if change.kind is Kind.FUNCTION and change.before is None}
     for change in changes:
-        for need in needs.of_change(change, live.tables[change.securable].type):
-            first_to_need.setdefault(need, change)
-    answers = each(lambda need: rights.lacking(need, live.owners[first_to_need[need].securable]), first_to_need)
+        for need in needs.of_change(change, live.type_of(change.securable)):
+            if need.on not in created:  # the caller will own it
+                first_to_need.setdefault(need, change)
+    answers = each(lambda need: rights.lacking(need, live.owners), first_to_need)
     missing: dict[Need, Change] = {}
     for need, lacking in answers.items():
         for lacked in lacking if isinstance(lacking, list) else ():

@@ -1,4 +1,4 @@
-"""Writes changes phase by phase, tables in parallel, and believes only what it reads back."""
+"""Writes changes phase by phase, objects in parallel, and believes only what it reads back."""
 
 import threading
 import time
@@ -7,11 +7,12 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from reconciler.applying.holds import Holds
 from reconciler.model.changes import Change, Kind, Lane, Phase
-from reconciler.model.names import FullName
+from reconciler.model.functions import Definition, callees, in_waves
+from reconciler.model.names import FullName, fold
 from reconciler.model.plan import Outcome, Status
 from reconciler.model.state import LiveState
+from reconciler.planning.holds import Holds
 from reconciler.planning.kinds import in_effect
 from reconciler.unity import ddl
 from reconciler.unity.errors import UnavailableError, UnityError
@@ -21,6 +22,7 @@ from reconciler.unity.sql import UnquotableError
 # A read can lag behind a write.
 _PAUSES_BETWEEN_READS = (0.3, 1.0, 3.0)
 _UNANSWERED_BEFORE_GIVING_UP = 2
+_WAIT_FOR_THEIR_OWN = (Phase.DEFINE, Phase.REDEFINE, Phase.OWN)
 
 
 class Progress(Protocol):
@@ -50,13 +52,13 @@ class Runner:
     progress: Progress
     witness: Witness
     stop: threading.Event
-    # Tables with a new tag that a policy may match, and how long such a tag takes to act.
-    settling: Collection[FullName]
+    # New policies and tags that one may match, and how long they take to act.
+    settling: Sequence[Change]
     settle_seconds: int
     _outcomes: dict[Change, Outcome] = field(default_factory=dict)
 
     def run(self, changes: Sequence[Change], unchecked: Iterable[Change]) -> list[Outcome]:
-        """`unchecked` are planned changes on tables that could not be read; they hold others as failures do."""
+        """`unchecked` are planned changes on objects that could not be read; they hold others as failures do."""
         holds = Holds(self.live)
         for change in unchecked:
             holds.add(change)
@@ -71,39 +73,51 @@ class Runner:
                     if self._outcomes[change].status is not Status.DONE:
                         holds.add(change)
                 unconfirmed = []
-            self._run_phase(due, holds)
+            if phase is Phase.OWN:
+                self._verify(list(self._outcomes))  # while the caller still may
+            for wave in _waves(due):
+                self._run_wave(wave, holds)
             unconfirmed += due if phase.holds_later_phases else []
-        self._verify(changes)
+        self._verify(change for change in changes if change.phase is Phase.OWN)
         return [self._outcomes[change] for change in changes]
 
-    def _run_phase(self, due: Sequence[Change], holds: Holds) -> None:
-        by_table: defaultdict[FullName, list[Change]] = defaultdict(list)
+    def _run_wave(self, due: Sequence[Change], holds: Holds) -> None:
+        by_object: defaultdict[FullName, list[Change]] = defaultdict(list)
+        unfinished = self._unfinished() if due[0].phase in _WAIT_FOR_THEIR_OWN else {}
         for change in due:
-            if earlier := holds.on(change):
+            if earlier := holds.on(change) or next(filter(None, map(unfinished.get, _relies_on(change))), None):
                 self._record([change], Status.HELD, f"waits for the {earlier.subject} on {earlier.securable}")
             else:
-                by_table[change.securable].append(change)
-        self._let_tags_settle(change for changes in by_table.values() for change in changes)
-        each(lambda name: self._write_table(name, by_table[name]), by_table)
+                by_object[change.securable].append(change)
+        self._let_settle([change for changes in by_object.values() for change in changes])
+        each(lambda name: self._write_object(name, by_object[name]), by_object)
         why = "the run was interrupted" if self.stop.is_set() else "the workspace stopped answering"
         self._record([change for change in due if change not in self._outcomes], Status.HELD, why)
 
-    def _let_tags_settle(self, due: Iterable[Change]) -> None:
-        if not self.settling or not self.settle_seconds:
+    def _unfinished(self) -> dict[FullName, Change]:
+        """A change that did not end well, for each object that has one or is above one."""
+        failed = (change for change, outcome in self._outcomes.items() if outcome.status is not Status.DONE)
+        return {name: change for change in failed for name in (*change.securable.parents, change.securable)}
+
+    def _let_settle(self, due: Sequence[Change]) -> None:
+        if not due or not self.settling or not self.settle_seconds:
             return
-        if any(_opens(c) and (c.securable in self.settling or self.live.may_be_view(c.securable)) for c in due):
+        relied_on = Holds(self.live)
+        for change in self.settling:
+            relied_on.add(change)
+        if any(_opens(change) and relied_on.on(change) for change in due):
             self.progress.waiting(self.settle_seconds)
             self.stop.wait(self.settle_seconds)
-            self.settling = ()
+            self.settling = [change for change in self.settling if change.phase >= due[0].phase]
 
-    def _write_table(self, name: FullName, changes: Sequence[Change]) -> None:
-        table_type = self.live.tables[name].type
+    def _write_object(self, name: FullName, changes: Sequence[Change]) -> None:
+        object_type = self.live.type_of(name)
         unanswered: list[UnavailableError] = []
-        for batch in ddl.batches(changes, table_type):
+        for batch in ddl.batches(changes, object_type):
             if self.stop.is_set() or len(unanswered) == _UNANSWERED_BEFORE_GIVING_UP:
                 break
             try:
-                statement = ddl.statement(batch, table_type)
+                statement = ddl.statement(batch, object_type)
             except UnquotableError as fault:
                 self._record(batch, Status.FAILED, str(fault))
                 continue
@@ -150,25 +164,44 @@ class Runner:
                 time.sleep(pause)
 
     def _read(self, changes: Iterable[Change]) -> LiveState:
-        kinds_by_table = {(change.securable, change.kind) for change in changes}
-        names = {name for name, _ in kinds_by_table}
+        kinds = {(change.securable, change.kind) for change in changes}
+        names = {name for name, _ in kinds}
         try:
-            return self.read_back(names, with_access=any(k not in (Kind.COMMENT, Kind.TAG) for _, k in kinds_by_table))
+            return self.read_back(names, with_access=any(k not in (Kind.COMMENT, Kind.TAG) for _, k in kinds))
         except UnityError as fault:
             return LiveState(unseen=dict.fromkeys(names, str(fault)))
 
 
 def _opens(change: Change) -> bool:
-    return change.phase.opens and change.lane is Lane.ELEVATED
+    return (change.phase.opens or change.loosens_protection) and change.lane is Lane.ELEVATED
+
+
+def _waves(due: Sequence[Change]) -> list[list[Change]]:
+    """One phase's changes, in turns: a function after those it calls, and an owner after the owners beneath it."""
+    functions = {change.securable: change for change in due if isinstance(change.after, Definition)}
+    if functions:
+        bodies = {c.securable: c.after.body for c in due if isinstance(c.after, Definition)}
+        return [[functions[name] for name in wave] for wave in in_waves(bodies)]
+    depths = {change: len(change.securable.path) if change.kind is Kind.OWNER else 0 for change in due}
+    return [[c for c in due if depths[c] == depth] for depth in sorted(set(depths.values()), reverse=True)]
+
+
+def _relies_on(change: Change) -> Collection[FullName]:
+    """An owner is changed only when the old one has nothing left to finish there."""
+    return callees(change.securable, change.after.body) if isinstance(change.after, Definition) else [change.securable]
 
 
 def _judged(outcome: Outcome, live: LiveState) -> Outcome:
     name = outcome.change.securable
-    table = live.tables.get(name)
-    if table is not None and in_effect(outcome.change, table):
+    actual = live.objects.get(name)
+    if actual is not None and in_effect(outcome.change, actual):
         return replace(outcome, status=Status.DONE, detail=None)
     if outcome.status is Status.FAILED:
         return outcome
+    if outcome.change.kind is Kind.OWNER and name in live.hidden:
+        shown = live.owners.get(name)  # an owner sees its object, so a caller that no longer does has handed it over
+        if fold(shown or "") == fold(str(outcome.change.after)) or (shown is None and outcome.status is Status.DONE):
+            return replace(outcome, status=Status.DONE, detail="the caller no longer sees all of it")
     if name in live.unseen:
         return replace(outcome, status=Status.UNKNOWN, detail=f"it could not be read back: {live.unseen[name]}")
     sent = outcome.detail or "the statement succeeded"

@@ -13,7 +13,7 @@ import structlog
 import typer
 
 from reconciler import __version__
-from reconciler.cli import applying, auditing, github, marking, offline, planning, sandbox, starting
+from reconciler.cli import applying, auditing, github, importing, marking, offline, planning, sandbox, starting, testing
 from reconciler.cli.demo import run_demo
 from reconciler.cli.options import ExitCode, Format, ReportFormat
 from reconciler.cli.output import configure_logs, emit
@@ -36,8 +36,10 @@ sandbox_app = typer.Typer(help="A local stand-in for a workspace, to rehearse on
 github_app = typer.Typer(help="Steps for GitHub Actions workflows.", rich_markup_mode=None)
 
 app.command()(starting.init)
+app.command("import")(importing.import_)
 app.command()(offline.validate)
 app.command()(offline.validate_bundle)
+app.command()(testing.test)
 app.command()(offline.render)
 app.command()(planning.plan)
 app.command()(offline.show)

@@ -150,7 +150,7 @@ class Attempt:
             options = Options(self.request.lane, today(), opened.settle_seconds, progress, self._journal, stop)
             with stopping_on_signals(stop):
                 saved = self.plan.comparison
-                done = apply_plan(saved, contracts.tables, contracts.environment, opened.workspace, options)
+                done = apply_plan(saved, contracts, contracts.environment, opened.workspace, options)
         result = ApplyResult(opened.target, opened.connection, self.document["digest"], *done)
         return replace(
             result, run_id=self._journal.run_id, journal=str(self._journal.path), approvers=tuple(self.approvers)
@@ -174,7 +174,7 @@ class Attempt:
             found = (replace(f, suggestion=advice) if f.code == "no-contracts" else f for f in fault.findings)
             raise ReconcilerError(*found) from None
         self._recalled = Recalled(contracts)
-        self._journal.contracts = {contract.name: contract for contract in contracts.tables}
+        self._journal.contracts = {contract.name: contract for contract in contracts.objects}
         repository = Repository.around(contracts.roots[0])
         self._journal.note(commit=repository and repository.commit("HEAD"))
         given = repository_of(contracts).base(request.base, contracts.environment.name) if request.base else None

@@ -1,6 +1,7 @@
 """`reconciler doctor` and `reconciler history`. Neither writes."""
 
 import sys
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Annotated
@@ -20,6 +21,7 @@ from reconciler.cli.options import (
     TableFormat,
 )
 from reconciler.cli.output import emit
+from reconciler.cli.planning import today
 from reconciler.cli.target import open_target
 from reconciler.contracts import load
 from reconciler.evidence import search, tables
@@ -33,6 +35,7 @@ from reconciler.planning.documents import new_document
 from reconciler.reports import findings, terminal
 from reconciler.reports.checkup import checkup_lines, encode_checkup
 from reconciler.reports.history import history_csv, history_lines
+from reconciler.survey import Survey
 from reconciler.unity.errors import NoWarehouseError, UnityError
 
 _Found = tuple[list[Run], str, list[Finding]]
@@ -47,9 +50,10 @@ def doctor(
 ) -> ExitCode:
     """Say who the caller is, what it can see and change, and which GRANT statements it lacks."""
     contracts = load(paths or DEFAULT_PATHS, env)
-    governed = [contract for contract in contracts.tables if contract.declares_anything]
     with open_target(contracts.environment, sandbox) as opened:
+        governed, of_globs = Survey(opened.workspace.reader, contracts, contracts.environment, today()).governed()
         checkup = examine(governed, contracts.environment, opened.workspace, role)
+    checkup = replace(checkup, findings=(*checkup.findings, *of_globs))
     place = (opened.target, opened.connection)
     emit(output, encode_checkup(checkup, *place), checkup_lines(checkup, *place))
     return ExitCode.OK if checkup.healthy else ExitCode.FAILED
@@ -63,7 +67,9 @@ def _day(text: str) -> date:
 
 
 def history(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A catalog, a schema or a table.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="A catalog, a schema or an object in one.")
+    ] = None,
     since: Annotated[date | None, typer.Option(parser=_day, metavar="DAY", help="The first day, in UTC.")] = None,
     until: Annotated[date | None, typer.Option(parser=_day, metavar="DAY", help="The last day.")] = None,
     principal: Annotated[

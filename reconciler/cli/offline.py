@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -21,9 +22,11 @@ from reconciler.cli.options import (
 from reconciler.cli.output import emit
 from reconciler.cli.planning import today
 from reconciler.contracts import Contracts, load
-from reconciler.model.state import TableType
+from reconciler.model.findings import Finding, Level
+from reconciler.model.state import Listing, ObjectType
 from reconciler.planning import documents, plan_file
-from reconciler.planning.declared import declared_changes
+from reconciler.planning.declared import declared_changes, in_script_order
+from reconciler.planning.sharing import spread
 from reconciler.reports import findings, terminal
 from reconciler.reports.changes import grouped
 from reconciler.reports.drawing import as_lines
@@ -39,11 +42,12 @@ def validate(
     bundles = [
         {
             "securable": str(each.name),
+            "securable_type": each.name.type,
             "source": str(each.source),
             "operations": each.operations,
             "metadata": each.metadata,
         }
-        for each in contracts.tables
+        for each in contracts.objects
     ]
     document = documents.new_document(
         "validate", contracts.findings, environment=contracts.environment.name, bundles=bundles
@@ -65,12 +69,18 @@ def validate_bundle(
 def render(paths: Paths = None, env: Env = None, output: Output = Format.TEXT, _: UnusedSandboxFile = None) -> ExitCode:
     """Print the SQL for everything declared, offline, in the forms that plain tables take."""
     contracts = load(paths or DEFAULT_PATHS, env)
-    changes = declared_changes(contracts.tables, contracts.environment, today())
+    changes = declared_changes(spread(contracts, Listing()), contracts.environment, today())
+    by_name = {own[0].securable: own for own in grouped(changes, lambda change: change.securable).values()}
     statements = [
-        (str(name), ddl.statement(batch, TableType.TABLE))
-        for name, own in grouped(changes, lambda change: change.securable).items()
-        for batch in ddl.batches(own, TableType.TABLE)
+        (str(name), ddl.statement(batch, ObjectType(name.type)))
+        for name in in_script_order(by_name)
+        for batch in ddl.batches(by_name[name], ObjectType(name.type))
     ]
+    globs = [source for share in contracts.shared if share.in_scope for source in share.globs.values()]
+    unmatched = (
+        Finding("not-rendered", Level.NOTE, "A glob is matched only against a catalog.", source=s) for s in globs
+    )
+    contracts = replace(contracts, findings=(*contracts.findings, *unmatched))
     environment = contracts.environment.name
     if output is Format.JSON:
         listed = [{"securable": name, "statement": statement} for name, statement in statements]
@@ -97,4 +107,5 @@ def show(
 def _validated(contracts: Contracts) -> Iterator[terminal.Line]:
     yield from findings.standalone(contracts.findings)
     environment = f" for environment {name}" if (name := contracts.environment.name) else ""
-    yield [(f"Valid: {findings.count(len(contracts.tables), 'bundle')}{environment}.", "bold green")]
+    bundles = len(contracts.objects) + sum(share.in_scope for share in contracts.shared)
+    yield [(f"Valid: {findings.count(bundles, 'bundle')}{environment}.", "bold green")]

@@ -20,11 +20,12 @@ from reconciler.git.repository import Repository
 from reconciler.model.findings import Level, ReconcilerError
 from reconciler.model.plan import Inputs, Plan
 from reconciler.planning import plan_file
-from reconciler.planning.compare import compare, has_bad_input
+from reconciler.planning.compare import has_bad_input
 from reconciler.planning.documents import encode_plan
 from reconciler.planning.drift import as_drift, differences
 from reconciler.planning.origins import restoring
 from reconciler.reports import terminal, text
+from reconciler.survey import Survey
 
 
 class Adapter(StrEnum):
@@ -105,12 +106,11 @@ def _compare_with_target(
     if ref is not None:
         base = repository_of(contracts).base(ref, contracts.environment.name)
         contracts = recall(contracts, paths, base).contracts
-    governed = [contract for contract in contracts.tables if contract.declares_anything]
-    restores = restoring(restore, [contract.name for contract in governed])
     with open_target(contracts.environment, sandbox) as opened:
-        live = opened.workspace.reader.read(governed)
-    comparison = compare(governed, live, contracts.environment, today(), restores=restores)
-    comparison = replace(comparison, findings=(*comparison.findings, *contracts.findings))
+        survey = Survey(opened.workspace.reader, contracts, contracts.environment, today())
+        governed, of_globs = survey.governed()
+        comparison, _ = survey.compare(governed, restores=restoring(restore, [contract.name for contract in governed]))
+    comparison = replace(comparison, findings=(*comparison.findings, *of_globs, *contracts.findings))
     repository = Repository.around(contracts.roots[0])
     inputs = Inputs(tuple(paths), repository.commit("HEAD") if repository else None, base)
     return Plan(opened.target, opened.connection, inputs, comparison, contracts.environment.approval.via)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from reconciler.contracts.document import Map
+from reconciler.contracts.document import Map, as_text
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.scope import Scope
 from reconciler.model import tags as tag_rules
@@ -42,6 +42,14 @@ def resolve_annotations(section: Map, scope: Scope, *, intact: bool) -> Annotati
     return Annotations(columns, comments, tags, level)
 
 
+def resolve_description(document: Map, problems: Problems) -> Annotations:
+    """Of a catalog, a schema or a volume, which has no columns."""
+    description = document.get("description")
+    comment = Declared((description or "").rstrip() or None, document.at("description"))
+    tags = {TagId(None, key): declared for key, declared in _tags_of(document, problems).items()}
+    return Annotations(comments={} if description is None else {None: comment}, tags=tags)
+
+
 def _tags_of(part: Map, problems: Problems) -> dict[str, Declared[str]]:
     written = part.section("tags")
     tags = {key: Declared(_tag_text(value), written.at(key)) for key, value in written.items()}
@@ -77,7 +85,7 @@ def _tags_of(part: Map, problems: Problems) -> dict[str, Declared[str]]:
 
 
 def _tag_text(value: Any) -> str:
-    return str(value).lower() if isinstance(value, bool) else value or ""
+    return as_text(value) or ""
 
 
 def _derived_tags(part: Map) -> Iterator[_Tag]:

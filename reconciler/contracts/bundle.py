@@ -14,9 +14,9 @@ from reconciler.contracts.problems import Problems
 from reconciler.contracts.project import Project
 from reconciler.contracts.scope import Scope
 from reconciler.contracts.structure import checked
-from reconciler.model.contract import Annotations, TableContract
+from reconciler.model.contract import Annotations, Contract
 from reconciler.model.findings import Source
-from reconciler.model.names import FullName
+from reconciler.model.names import FullName, SecurableType
 from reconciler.model.spelling import near_miss
 
 _INLINE_SECTIONS = ("annotations", "operations", "access")
@@ -30,7 +30,7 @@ class _Sections:
     intact: bool
 
 
-def resolve_bundle(files: BundleFiles, project: Project, scope: Scope) -> TableContract | None:
+def resolve_bundle(files: BundleFiles, project: Project, scope: Scope) -> Contract | None:
     """None if the bundle names no table, which is then an error, or has no part for this environment."""
     problems = scope.problems
     read = _read_sections(files, project, problems)
@@ -44,14 +44,20 @@ def resolve_bundle(files: BundleFiles, project: Project, scope: Scope) -> TableC
     merged = sections.get("annotations", empty).over(defaults.section("annotations"))
     ignored = {"annotations"} if merged.get("policy") == "ignore" else set()
     annotations = Annotations() if ignored else resolve_annotations(merged, scope, intact=read.intact)
-    access = resolve_access(sections["access"], scope, intact=read.intact) if "access" in sections else None
+    access = (
+        resolve_access(sections["access"], scope, SecurableType.TABLE, intact=read.intact)
+        if "access" in sections
+        else None
+    )
     if "access" in sections and access is None:
         ignored.add("access")
     operations = resolve_operations(sections.get("operations", empty), defaults.section("operations"), problems)
-    metadata = _metadata(sections, problems)
+    metadata = read_metadata(sections, problems)
     if (quality := sections.get("quality", empty)).flag("constraints"):
         problems.not_supported(quality.at("constraints"), "constraints")
-    return target and TableContract(*target, annotations, access, operations, metadata, frozenset(ignored))
+    return target and Contract(
+        *target, annotations, access, operations=operations, metadata=metadata, ignored=frozenset(ignored)
+    )
 
 
 def _read_sections(files: BundleFiles, project: Project, problems: Problems) -> _Sections:
@@ -88,7 +94,7 @@ def _target(sections: dict[str, Map], defaults: Map, scope: Scope, *, intact: bo
     naming = targets[:1] if root is not None else targets
     given = {part: (held[part], held.at(part)) for held in reversed(naming) for part in _TARGET_PARTS if part in held}
     layer = root.get("layer", "bronze") if root else "bronze"
-    parts = {**_default_parts(defaults, layer), **given}
+    parts = {**default_parts(defaults, layer), **given}
     layers = defaults.section("schemas")
     if root and "schema" not in given and layer not in layers and (meant := near_miss(layer, layers)):
         message = f"The project's defaults have no schema for the layer '{layer}'."
@@ -112,7 +118,7 @@ def _target(sections: dict[str, Map], defaults: Map, scope: Scope, *, intact: bo
     return FullName(scope.catalog(catalog, parts["catalog"][1]), schema, table), parts["table"][1]
 
 
-def _default_parts(defaults: Map, layer: str) -> dict[str, tuple[str, Source]]:
+def default_parts(defaults: Map, layer: str) -> dict[str, tuple[str, Source]]:
     schemas = defaults.section("schemas")
     candidates = {
         "catalog": [(defaults, "catalog")],
@@ -126,7 +132,7 @@ def _default_parts(defaults: Map, layer: str) -> dict[str, tuple[str, Source]]:
     }
 
 
-def _metadata(sections: dict[str, Map], problems: Problems) -> dict[str, Map]:
+def read_metadata(sections: dict[str, Map], problems: Problems) -> dict[str, Map]:
     metadata = {kind: section["_metadata"] for kind, section in sections.items() if section.get("_metadata")}
     versions = [
         (found["contract_version"], found.at("contract_version"))

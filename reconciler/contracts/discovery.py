@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,11 +15,15 @@ MAX_BUNDLES = 100_000
 PROJECT_FILES = ("project.yaml", "project.yml")
 COMPANIONS = ("annotations", "access", "operations", "quality")
 PROTECTION_KEYS = frozenset({"column_masks", "row_filters"})
+# Each of these files stands alone, whatever else has its prefix.
+STANDALONE = ("catalog", "schema", "volume", "function")
+SHARED = "grants"
 ACCESS_KEYS = PROTECTION_KEYS | {"grants", "access_policy", "revoke_unmanaged"}
 
 _KINDS = ("ingestion", *COMPANIONS, "environment")
 _EXTENSIONS = ("yaml", "yml", "json")
-_UNSUPPORTED_KINDS = frozenset({"catalog", "schema", "volume", "function", "grants"})
+_OTHER_KINDS = (*STANDALONE, SHARED)
+_BESIDE_A_TARGET = frozenset({"grants", "table", "columns", "policies", "body", *COMPANIONS})
 _NEVER_CONTRACTS = frozenset({"node_modules", "__pycache__"})
 _JOINED_BY_ANOTHER_MARK = re.compile(rf"(.+)[-_ ]({'|'.join(_KINDS)})")
 _TOP_LEVEL_KEY = re.compile(rb"^(?:\xef\xbb\xbf)?(\w+):", re.MULTILINE)
@@ -34,7 +39,7 @@ class BundleFiles:
     files: dict[str, Path] = field(default_factory=dict)  # by kind
 
     @property
-    def describes_a_table(self) -> bool:
+    def describes_anything(self) -> bool:
         """An environment file on its own belongs to the project."""
         return any(kind != "environment" for kind in self.files)
 
@@ -77,7 +82,7 @@ def _group(folder: Path, names: list[str], locate: Locate, problems: Problems) -
     others = []
     for name in sorted(name for name in names if name[0] != "."):
         parts = name.rsplit(".", 2)
-        if len(parts) < 3 or parts[1] not in _KINDS or parts[2] not in _EXTENSIONS:
+        if len(parts) < 3 or not _is_contract(folder / name, parts[1], parts[2]):
             others.append(name)
             continue
         prefix, kind, _ = parts
@@ -92,13 +97,28 @@ def _group(folder: Path, names: list[str], locate: Locate, problems: Problems) -
     return list(bundles.values())
 
 
+def _is_contract(path: Path, kind: str, extension: str) -> bool:
+    if kind in _OTHER_KINDS and extension == "json":  # JSON Schemas and other tools' catalogs are named so too
+        text = _glance_at(path)
+        return (
+            b'"$schema"' not in text
+            and re.search(rb'"target"\s*:\s*\{\s*"(catalog|schema|volume|function)"|"privileges"', text) is not None
+        )
+    return kind in (*_KINDS, *_OTHER_KINDS) and extension in _EXTENSIONS
+
+
+def _glance_at(path: Path) -> bytes:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(_BYTES_GLANCED_AT)
+    return b""
+
+
 def _check_stray(path: Path, bundles: dict[str, BundleFiles], locate: Locate, problems: Problems) -> None:
     parts = path.name.rsplit(".", 2)
     is_yaml = len(parts) == 3 and parts[2] in ("yaml", "yml")
-    if is_yaml and parts[1] in _UNSUPPORTED_KINDS:
-        message = f"This version governs tables only, and does not act on .{parts[1]} files."
-        problems.error("not-supported", locate(path), message, "Move the file out of the project.")
-    elif meant := _intended_name(path.name, bundles):
+    if meant := _intended_name(path.name, bundles):
         message = f"The name {path.name} is almost that of a contract file, so it would not be read."
         problems.error("misnamed-file", locate(path), message, f"Rename it to {meant}.")
     elif path.name not in PROJECT_FILES and near_miss(path.stem, ["project"]) and path.suffix in (".yaml", ".yml"):
@@ -106,7 +126,7 @@ def _check_stray(path: Path, bundles: dict[str, BundleFiles], locate: Locate, pr
         problems.error("misnamed-file", locate(path), message, "Rename it to project.yaml.")
     elif _reads_like_a_contract(path):
         message = f"{path.name} reads like a contract, but is not named like one, so it would not be read."
-        advice = f"Name it PREFIX.KIND.yaml, where KIND is one of: {', '.join(_KINDS)}."
+        advice = f"Name it PREFIX.KIND.yaml, where KIND is one of: {', '.join((*_KINDS, *_OTHER_KINDS))}."
         problems.error("misnamed-file", locate(path), message, advice)
     elif is_yaml and parts[0] in bundles:
         message = f"{path.name} has a bundle's prefix, but '{parts[1]}' is no kind of contract, so it is not read."
@@ -134,14 +154,12 @@ def _reads_like_a_contract(path: Path) -> bool:
     """A glance at its top-level keys. A repository can hold thousands of other tools' files, so none is parsed."""
     if path.name.lower().removesuffix(".txt").rpartition(".")[2] not in ("yaml", "yml", *_KINDS):
         return False
-    try:
-        if path.name in PROJECT_FILES or not path.is_file():
-            return False
-        with path.open("rb") as file:
-            keys = {key.decode() for key in _TOP_LEVEL_KEY.findall(file.read(_BYTES_GLANCED_AT))}
-    except OSError:
-        return False
-    return bool(keys & PROTECTION_KEYS or ("target" in keys and keys & {"grants", "table", "columns", *COMPANIONS}))
+    keys = set() if path.name in PROJECT_FILES else {key.decode() for key in _TOP_LEVEL_KEY.findall(_glance_at(path))}
+    if "target" in keys and near_miss(path.stem.rpartition(".")[2], _OTHER_KINDS):
+        return True
+    return bool(
+        keys & PROTECTION_KEYS or keys >= {"tables", "grants"} or ("target" in keys and keys & _BESIDE_A_TARGET)
+    )
 
 
 def _stem_of_near_miss(name: str) -> str:

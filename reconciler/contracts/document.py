@@ -6,6 +6,10 @@ from typing import Any
 from reconciler.model.findings import Source
 
 
+def as_text(scalar: str | bool | None) -> str | None:
+    return str(scalar).lower() if isinstance(scalar, bool) else scalar
+
+
 class Seq(list[Any]):
     __slots__ = ("source", "sources")
 
@@ -45,6 +49,9 @@ class Map(dict[str, Any]):
     def flag(self, key: str, default: bool = False) -> bool:
         value = self.get(key, default)
         return value.lower() == "yes" if isinstance(value, str) else bool(value)
+
+    def text(self, key: str) -> str | None:
+        return as_text(self.get(key))
 
     def names(self, key: str) -> Iterator[tuple[str, Source]]:
         """A list of names, or one name, each with its line."""

@@ -3,32 +3,33 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from reconciler.contracts.bundle import resolve_bundle
-from reconciler.contracts.discovery import PROJECT_FILES, BundleFiles, find_one, find_under
+from reconciler.contracts.discovery import PROJECT_FILES, SHARED, STANDALONE, BundleFiles, find_one, find_under
 from reconciler.contracts.environment import OTHER_PLATFORMS, EnvironmentFile, read_environment
+from reconciler.contracts.grants import check_removals, resolve_shared
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.project import Project, Projects
 from reconciler.contracts.safeguards import Safeguards
 from reconciler.contracts.scope import Scope
-from reconciler.model.contract import Environment, TableContract
-from reconciler.model.findings import Finding, ReconcilerError, Source, error
-from reconciler.model.names import FullName
+from reconciler.contracts.standalone import resolve_standalone
+from reconciler.contracts.structure import read_checked
+from reconciler.model.contract import Contract, Desired, Environment, SharedGrants
+from reconciler.model.findings import Finding, Level, ReconcilerError, Source, error
+from reconciler.model.names import FullName, SecurableType
 from reconciler.model.spelling import suggest
 
 
-@dataclass(frozen=True, slots=True)
-class Contracts:
-    tables: tuple[TableContract, ...]
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Contracts(Desired):
     environment: Environment
     findings: tuple[Finding, ...]  # warnings and notes
     safeguards: Safeguards
     roots: tuple[Path, ...]  # the projects that the paths are in
-    # The tables of those projects' other bundles. None if one of them is broken, and so may name any.
-    elsewhere: frozenset[FullName] | None
+    elsewhere_broken: bool  # a bundle outside the paths does not load, and so may name anything
     empty_paths: tuple[str, ...]
 
 
@@ -65,11 +66,13 @@ class _Loader:
         self._problems = Problems()
         self._projects = Projects(self._problems, ceiling)
         self._chosen: list[tuple[Environment, Source | None]] = []
-        self._tables: dict[FullName, TableContract] = {}
+        self._objects: dict[FullName, Contract] = {}
+        self._shared: list[SharedGrants] = []
+        self._ignore: dict[str, None] = {}
         self._seen: set[tuple[Path, str]] = set()
         self._skipped: Counter[str] = Counter()
         self._safeguards: Safeguards = {}
-        self._elsewhere: set[FullName] = set()
+        self._elsewhere: dict[FullName, Contract] = {}
         self._unheard = Problems()  # of the bundles outside the paths
         self._empty: list[str] = []
 
@@ -86,18 +89,32 @@ class _Loader:
             self._consult_rest_of(project)
         for platform, count in self._skipped.items():
             self._problems.note("other-platform", None, f"Skipped {count} bundle(s) under contracts/{platform}.")
+        self._check_across_files()
         if self._problems.error_count:
             raise ReconcilerError(*self._problems.findings())
-        tables = tuple(self._tables[name] for name in sorted(self._tables))
+        environment = self._chosen[0][0]
         return Contracts(
-            tables,
-            self._chosen[0][0],
-            self._problems.findings(),
-            self._safeguards,
-            tuple(roots),
-            None if self._unheard.error_count else frozenset(self._elsewhere),
-            tuple(self._empty),
+            objects=tuple(self._objects[name] for name in sorted(self._objects)),
+            elsewhere=self._elsewhere,
+            shared=tuple(self._shared),
+            ignore=tuple(_renamed(glob, environment) for glob in self._ignore),
+            environment=environment,
+            findings=self._problems.findings(),
+            safeguards=self._safeguards,
+            roots=tuple(roots),
+            elsewhere_broken=bool(self._unheard.error_count),
+            empty_paths=tuple(self._empty),
         )
+
+    def _check_across_files(self) -> None:
+        for share in self._shared:
+            for own in filter(None, map(self._objects.get, share.tables)):
+                check_removals(share.grants, own.access.removed_grants if own.access else (), self._problems)
+        # These open tables whose own bundles, and the masks in them, may be among the broken.
+        if any(share.in_scope for share in self._shared) or any(name.is_container for name in self._objects):
+            for finding in self._unheard.findings():
+                if finding.level is Level.ERROR:
+                    self._problems.add(finding)
 
     def _load_path(self, path: Path, text: str) -> Project:
         is_folder = os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
@@ -106,7 +123,7 @@ class _Loader:
         errors_before = self._problems.error_count
         locate = partial(self._locate, outer)
         if is_folder:
-            bundles = [found for found in find_under(path, locate, self._problems) if found.describes_a_table]
+            bundles = [found for found in find_under(path, locate, self._problems) if found.describes_anything]
         else:
             bundles = list(filter(None, [find_one(path, locate, self._problems)]))
         if not bundles and self._problems.error_count == errors_before:
@@ -131,18 +148,29 @@ class _Loader:
         self._settle_on(chosen, project)
         if platform:
             self._skipped[platform] += 1
-        elif contract := resolve_bundle(files, project, _scope(project, chosen, self._problems)):
+            return
+        scope = _scope(project, chosen, self._problems)
+        self._load_shared(files, project, scope, in_scope=True)
+        for contract in _resolve(files, project, scope):
             self._refuse_duplicate(contract)
-            self._tables.setdefault(contract.name, contract)
+            self._objects.setdefault(contract.name, contract)
+
+    def _load_shared(self, files: BundleFiles, project: Project, scope: Scope, *, in_scope: bool) -> None:
+        path = files.files.get(SHARED)
+        document = path and read_checked(path, project.locate(path), SHARED, scope.problems)
+        if document and scope.includes(document):
+            self._shared.append(replace(resolve_shared(document, scope), in_scope=in_scope))
 
     def _consult_rest_of(self, project: Project) -> None:
-        """A bundle outside the paths is not changed or judged, but must not claim the same table."""
+        """A bundle outside the paths is not changed or judged, but must not claim the same object."""
         unheard = self._unheard
         for files in self._other_bundles(project, unheard):
             scope = _scope(project, self._environment_of(files, project, unheard), unheard)
-            if contract := resolve_bundle(files, project, scope):
+            # Always judged: were it left out, its grants would pass for unmanaged and might be revoked.
+            self._load_shared(files, project, replace(scope, problems=self._problems), in_scope=False)
+            for contract in _resolve(files, project, scope):
                 self._refuse_duplicate(contract)
-                self._elsewhere.add(contract.name)
+                self._elsewhere[contract.name] = contract
 
     def _other_bundles(self, project: Project, unheard: Problems) -> Iterator[BundleFiles]:
         owners = Projects(unheard)
@@ -152,10 +180,12 @@ class _Loader:
             if (owner := owners.above(files.folder)) and owner.root == project.root:
                 yield files
 
-    def _refuse_duplicate(self, contract: TableContract) -> None:
-        if other := self._tables.get(contract.name):
-            message = f"{contract.name} has two bundles: here and at {other.source.path}."
-            self._problems.error("duplicate-table", contract.source, message, "Keep one bundle for each table.")
+    def _refuse_duplicate(self, contract: Contract) -> None:
+        if other := self._objects.get(contract.name):
+            message = f"{contract.name.label} has two bundles: here and at {other.source.path}."
+            self._problems.error(
+                "duplicate-table", contract.source, message, f"Keep one bundle for each {contract.name.type}."
+            )
 
     def _environment_of(self, files: BundleFiles, project: Project, problems: Problems) -> EnvironmentFile | None:
         own = None
@@ -177,6 +207,7 @@ class _Loader:
 
     def _settle_on(self, chosen: EnvironmentFile | None, project: Project) -> None:
         self._safeguards |= project.safeguards
+        self._ignore |= dict.fromkeys(project.ignore)
         settings, source = (chosen.settings, chosen.source) if chosen else (Environment(), None)
         if any(settings == earlier for earlier, _ in self._chosen):
             return
@@ -191,6 +222,17 @@ class _Loader:
             message = f"A run has one environment, but the bundles resolve to different ones: {' and '.join(places)}."
             advice = "Choose one with --env, or run them apart."
             self._problems.error("mixed-environments", source or self._chosen[0][1], message, advice)
+
+
+def _resolve(files: BundleFiles, project: Project, scope: Scope) -> list[Contract]:
+    others = [(files.files[kind], SecurableType(kind)) for kind in STANDALONE if kind in files.files]
+    found = [resolve_bundle(files, project, scope), *(resolve_standalone(*each, project, scope) for each in others)]
+    return [contract for contract in found if contract]
+
+
+def _renamed(glob: str, environment: Environment) -> str:
+    catalog, dot, rest = glob.lower().partition(".")
+    return (environment.catalogs or {}).get(catalog, catalog) + dot + rest
 
 
 def _scope(project: Project, chosen: EnvironmentFile | None, problems: Problems) -> Scope:

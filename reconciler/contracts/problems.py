@@ -22,6 +22,12 @@ class Problems:
     def note(self, code: str, source: Source | None, message: str) -> None:
         self._found[Finding(code, Level.NOTE, message, source=source)] = None
 
+    def declared_and_removed(self, what: str, removed: Source, declared: Source) -> None:
+        place = f"on line {declared.line}" if declared.file == removed.file else f"at {declared.path}"
+        self.error(
+            "declared-and-removed", removed, f"{what} is both removed here and declared {place}.", "Keep one of them."
+        )
+
     def not_supported(self, source: Source, what: str) -> None:
         """For a setting that is valid but does nothing, which must not pass for enforced."""
         self.warning("not-supported", source, f"This version does not act on {what}.", "Do not rely on it.")

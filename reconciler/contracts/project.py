@@ -28,6 +28,7 @@ class Project:
     default_environment: str | None = None
     environments: dict[str, EnvironmentFile] = field(default_factory=dict)
     safeguards: Safeguards = field(default_factory=dict)
+    ignore: tuple[str, ...] = ()
     damaged: bool = False
     _defaults: dict[bool, Map] = field(default_factory=dict)  # by whether the bundle is under contracts/databricks
     _shown_root: str = field(init=False)
@@ -67,6 +68,7 @@ class Project:
             self._read_defaults(document.section("defaults"), problems)
             self._read_environments(document, problems)
             self.safeguards = safeguards.of_project(document.section("governance"))
+            self.ignore = tuple(glob for glob, _ in document.section("governance").names("ignore"))
             for key in ("rules", "waivers"):
                 if document.section("governance").get(key):
                     problems.not_supported(document["governance"].at(key), f"governance.{key}")

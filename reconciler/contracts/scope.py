@@ -55,12 +55,12 @@ class Scope:
             self.problems.error("bad-name", source, f"The function {text!r} is written as a call.", advice)
             return None
         try:
-            name = FullName.parse(text)
+            name = FullName.of_function(text)
         except ValueError:
             message = f"The function {text!r} is not named in three parts."
             self.problems.error("bad-name", source, message, "Write it as catalog.schema.function.")
             return None
-        if not all([self.check_object_name(part, source) for part in name]):  # noqa: C419 (report each part)
+        if not all([self.check_object_name(part, source) for part in name.path]):  # noqa: C419 (report each part)
             return None
         return name._replace(catalog=self.catalog(name.catalog, source))
 

@@ -20,8 +20,7 @@ _Path = tuple[str | int, ...]
 _MAX_ERRORS_A_FILE = 200
 _TYPE_WORDS = {"object": "a mapping", "array": "a list", "string": "text", "boolean": "true or false"}
 _TABLE_KEYS = frozenset({"target", "access", "annotations", "operations", "grants", "quality_rules", "source", "mode"})
-_SECTIONS = ("annotations", "access", "operations", "quality")
-_NOT_SUPPORTED = frozenset({"owner", "policies"})
+_SECTIONS = ("annotations", "access", "operations", "quality", "catalog", "schema", "volume", "function")
 
 
 def read_checked(path: Path, start: Source, kind: str, problems: Problems) -> Map | None:
@@ -107,7 +106,7 @@ def _explain(fault: "ValidationError", document: Map, kind: str, problems: Probl
             choices = f"Use one of: {', '.join(schema['enum'])}."
             close = suggest(value, schema["enum"]) if isinstance(value, str) else None
             problems.error("bad-value", source, f"{place} cannot be {_shown(value)}.", close or choices)
-        case "minLength" | "minItems":
+        case "minLength" | "minItems" | "minProperties":
             problems.error("bad-value", source, f"{place} is empty.", "Give it a value.")
         case _:
             wanted = schema.get("patternErrorMessage") or _wanted_types(schema["type"])
@@ -133,8 +132,6 @@ def _unknown_key(key: str, path: _Path, kind: str, known: Collection[str]) -> tu
         return f"The file is wrapped in '{key}:'.", "Remove that line, and move its fields to the top of the file."
     if kind == "environment" and key in _TABLE_KEYS:
         return f"'{key}' describes a table, not an environment.", "Move it to the table's bundle."
-    if key in _NOT_SUPPORTED and "access" in (kind, *path):
-        return f"This version does not manage '{key}'.", "Remove it."
     message = f"Unknown key '{key}'" + (f" in {_place(path)}." if path else ".")
     if kind in _SECTIONS and path and key in schema_keys(kind):
         return message, f"'{key}' belongs at the top of the file; check its indentation."

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from reconciler.evidence.records import FORMAT_VERSION, Run, change_record, runs_in
 from reconciler.model.changes import Change
-from reconciler.model.contract import TableContract
+from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level, ReconcilerError, Source, error
 from reconciler.model.names import FullName
 from reconciler.model.plan import Status
@@ -29,7 +29,7 @@ class Journal:
         self.run_id = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
         folder = DEFAULT_FOLDER if path is None else path if os.path.isdir(path) else None  # noqa: PTH112
         self.path = folder / f"{self.run_id}.jsonl" if folder else Path(path or "")
-        self.contracts: Mapping[FullName, TableContract] = {}
+        self.contracts: Mapping[FullName, Contract] = {}
         self.failure: Finding | None = None
         self._lines: list[Document] = []
         self._lock = threading.Lock()

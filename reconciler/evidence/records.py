@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from reconciler.model.changes import Change
-from reconciler.model.contract import TableContract
+from reconciler.model.contract import Contract
 from reconciler.planning.documents import Document, encode_change
 
 FORMAT_VERSION = 1
@@ -34,7 +34,7 @@ RUN_FIELDS = (
 LIST_FIELDS = frozenset({"pull_requests", "authors", "approval", "approvers", "findings"})
 
 _OWNER_KEYS = ("business_owner", "technical_owner", "steward", "owners", "support_group")
-_IDENTIFYING = ("kind", "securable", "column", "key", "before", "after")
+_IDENTIFYING = ("kind", "securable_type", "securable", "column", "key", "before", "after")
 
 
 @dataclass(slots=True)
@@ -43,7 +43,7 @@ class Run:
     changes: list[Document] = field(default_factory=list)
 
 
-def change_record(change: Change, contract: TableContract | None) -> Document:
+def change_record(change: Change, contract: Contract | None) -> Document:
     operations, metadata = (contract.operations, contract.metadata) if contract else ({}, {})
     owner: Any = next(filter(None, map(operations.get, _OWNER_KEYS)), None)
     versions = {kind: found.get("contract_version") for kind, found in metadata.items()}

@@ -51,4 +51,9 @@ def _is_under(change: Document, name: tuple[str, ...]) -> bool:
 
 
 def _is_for(change: Document, principal: str | None) -> bool:
-    return bool(change["kind"] == "grant" and fold(change["key"] or "") == fold(principal or ""))
+    """As a grantee, an owner, or someone whom a policy names."""
+    values = [value for value in (change["before"], change["after"]) if value]
+    named = {"grant": [change["key"]], "owner": values}.get(change["kind"], [])
+    if change["kind"] == "policy":
+        named = [name for policy in values for name in (*policy["to"], *policy["except"])]
+    return fold(principal or "") in (fold(name or "") for name in named)

@@ -8,7 +8,7 @@ from reconciler.contracts import Contracts
 from reconciler.contracts.loader import absolute, no_contracts
 from reconciler.git.repository import Repository, applied_tag
 from reconciler.git.snapshots import Snapshots, snapshots_of, why_not
-from reconciler.model.contract import Environment, TableContract
+from reconciler.model.contract import Contract, Environment, SharedGrants, SharedPast
 from reconciler.model.findings import GATE_CHANGED, Finding, Level, ReconcilerError, Source, error
 from reconciler.model.names import FullName
 from reconciler.model.plan import Base
@@ -41,6 +41,7 @@ def recall(contracts: Contracts, paths: Sequence[str], base: Base | None) -> Rec
     seen: dict[FullName, EverDeclared] = {}
     findings: list[Finding] = []
     at_base = None
+    shares: dict[str, tuple[SharedGrants, str]] = {}
     with snapshots_of(repository, contracts) as snapshots:
         for commit in (base.commit, *repository.commits_since(base.commit)):
             try:
@@ -48,26 +49,31 @@ def recall(contracts: Contracts, paths: Sequence[str], base: Base | None) -> Rec
             except ReconcilerError as fault:
                 findings.append(_skipped(commit, base, fault))
                 continue
-            remember(seen, commit, then.tables)
+            remember(seen, commit, then.objects)
+            for share in then.shared:
+                shares.pop(repr(share), None)  # so that it moves to the end
+                shares[repr(share)] = (share, commit)
             at_base = then if commit == base.commit else at_base
         files = {name: snapshots.in_checkout(ever.source) for name, ever in seen.items()}
-        _refuse_mistyped(contracts, known=list(files.values()))
+        _refuse_mistyped(contracts, [*files.values(), *(snapshots.in_checkout(s.source) for s, _ in shares.values())])
+        ever = tuple((_share_in_checkout(share, paths, snapshots), commit) for share, commit in shares.values())
         gone = _without_contract(contracts, paths, seen, files)
-        if gone and contracts.elsewhere is None:
+        if gone and contracts.elsewhere_broken:
             message = f"{len(gone)} bundle(s) left these paths, and may be among the project's broken ones."
             findings.append(Finding("commit-skipped", Level.WARNING, message, "Validate the whole project."))
             gone = []
-        asked = {contract.name: contract for contract in at_base.tables} if at_base else {}
-        tables = with_deletions([*contracts.tables, *gone], _rehomed(seen, snapshots), asked, base.applied_at)
+        asked = {contract.name: contract for contract in at_base.objects} if at_base else {}
+        objects = with_deletions([*contracts.objects, *gone], _rehomed(seen, snapshots), asked, base.applied_at)
 
     environment = contracts.environment
     if at_base is not None:
         findings = [*_changed_safeguards(at_base, contracts), *findings]
         environment = _no_weaker(environment, at_base.environment)
-        if contracts.tables and not at_base.tables:
+        if contracts.objects and not at_base.objects:
             message = "The base has no contracts here, so every difference counts as newly asked for."
             findings.append(Finding("no-base", Level.NOTE, message))
-    recalled = replace(contracts, tables=tuple(tables), environment=environment)
+    past = SharedPast(base.applied_at, at_base, ever)
+    recalled = replace(contracts, objects=tuple(objects), shared_past=past, environment=environment)
     return Recalled(
         replace(recalled, findings=(*findings, *contracts.findings)), base, at_base.environment if at_base else None
     )
@@ -88,12 +94,12 @@ def _refuse_mistyped(contracts: Contracts, known: Sequence[Path]) -> None:
 
 def _without_contract(
     contracts: Contracts, paths: Sequence[str], seen: dict[FullName, EverDeclared], files: dict[FullName, Path]
-) -> list[TableContract]:
-    """An empty contract for each table whose bundle was under the paths, and is now nowhere in the project."""
-    present = {contract.name for contract in contracts.tables} | (contracts.elsewhere or frozenset())
+) -> list[Contract]:
+    """An empty contract for each object whose bundle was under the paths, and is now nowhere in the project."""
+    present = {contract.name for contract in contracts.objects} | contracts.elsewhere.keys()
     places = list(map(absolute, paths))
     return [
-        TableContract(name, _shown(ever.source, files[name]))
+        Contract(name, _shown(ever.source, files[name]))
         for name, ever in seen.items()
         if name not in present and any(_covers(place, files[name]) for place in places)
     ]
@@ -121,6 +127,18 @@ def _rehomed(seen: dict[FullName, EverDeclared], snapshots: Snapshots) -> dict[F
         )
         for name, ever in seen.items()
     }
+
+
+def _share_in_checkout(share: SharedGrants, paths: Sequence[str], snapshots: Snapshots) -> SharedGrants:
+    file = snapshots.in_checkout(share.source)
+    root = _shown(share.source, file).root
+    return SharedGrants(
+        share.source._replace(root=root),
+        {name: source._replace(root=root) for name, source in share.tables.items()},
+        {glob: source._replace(root=root) for glob, source in share.globs.items()},
+        tuple(replace(grant, source=grant.source._replace(root=root)) for grant in share.grants),
+        in_scope=any(_covers(absolute(path), file) for path in paths),
+    )
 
 
 def _shown(source: Source, file: Path) -> Source:

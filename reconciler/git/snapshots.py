@@ -49,7 +49,7 @@ class Snapshots:
             if any(finding.code != "unknown-environment" for finding in fault.findings):
                 raise
             before_environments = load(self._roots, None, allow_empty=True, ceiling=self._scratch)
-            if before_environments.tables:  # they were for some other place, and say nothing about this one
+            if before_environments.objects:  # they were for some other place, and say nothing about this one
                 raise
             return before_environments
 

@@ -1,11 +1,11 @@
-"""Refuses a plan for tables whose contracts the branch has since changed."""
+"""Refuses a plan for objects whose contracts the branch has since changed."""
 
 from collections.abc import Collection, Mapping
 
 from reconciler.contracts import Contracts
 from reconciler.git.repository import Repository
 from reconciler.git.snapshots import snapshots_of, why_not
-from reconciler.model.contract import Access, TableContract
+from reconciler.model.contract import Access, Contract
 from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, error
 from reconciler.model.names import FullName
 
@@ -15,10 +15,10 @@ _ADVICE = "Plan and apply the tip instead."
 
 
 def check_tip(
-    repository: Repository, ref: str, contracts: Contracts, tables: Collection[FullName], *, with_access: bool
+    repository: Repository, ref: str, contracts: Contracts, names: Collection[FullName], *, with_access: bool
 ) -> None:
     """`contracts` are the checkout's, with nothing recalled."""
-    if not tables:
+    if not names:
         return
     tip = repository.commit(ref)
     if tip is None:
@@ -28,21 +28,27 @@ def check_tip(
         return
     try:
         with snapshots_of(repository, contracts) as snapshots:
-            newer = {contract.name: contract for contract in snapshots.at(tip).tables}
+            newer = snapshots.at(tip)
     except ReconcilerError as fault:
         message = f"The branch has moved on to {tip[:7]}, whose contracts do not load: {why_not(fault)}."
         raise RefusedError(error(SUPERSEDED, message, "Mend them, and apply that commit.")) from None
-    ours = {contract.name: contract for contract in contracts.tables}
+    old, new = ({**each.elsewhere, **{c.name: c for c in each.objects}} for each in (contracts, newer))
     refusals = [
         Finding(SUPERSEDED, Level.ERROR, f"The tip, {tip[:7]}, has another contract for {name}.", _ADVICE, name)
-        for name in sorted(tables)
-        if _asked(ours, name, with_access) != _asked(newer, name, with_access)
+        for name in sorted(names)
+        if _asked(old, name, with_access) != _asked(new, name, with_access)
+        or (with_access and _shared(contracts, name) != _shared(newer, name))
     ]
     if refusals:
         raise RefusedError(*refusals)
 
 
-def _asked(contracts: Mapping[FullName, TableContract], name: FullName, with_access: bool) -> object:
+def _shared(contracts: Contracts, name: FullName) -> object:
+    shares = (share for share in contracts.shared if share.reaches(name, contracts.ignore))
+    return {(grant.identity, grant.expires) for share in shares for grant in share.grants}
+
+
+def _asked(contracts: Mapping[FullName, Contract], name: FullName, with_access: bool) -> object:
     """Everything that decides what is written, and nothing about where it is said."""
     contract = contracts.get(name)
     if contract is None:
@@ -57,5 +63,7 @@ def _asked(contracts: Mapping[FullName, TableContract], name: FullName, with_acc
         {(grant.identity, grant.expires) for grant in access.grants or ()},
         {grant.identity for grant in access.removed_grants},
         {column: declared.value for column, declared in contract.protections()},
+        {name: declared.value for name, declared in access.policies.items()},
+        [declared and declared.value for declared in (access.owner, contract.function)],
         (access.revoke_unmanaged is None, access.enforced, access.reconciles),
     )

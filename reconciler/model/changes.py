@@ -1,16 +1,19 @@
 """One difference between the contracts and the catalog, and its place in the order of writes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 
 from reconciler.model.findings import Level, Source
-from reconciler.model.names import FullName
+from reconciler.model.functions import Definition
+from reconciler.model.names import FullName, SecurableType
+from reconciler.model.policies import Policy
 from reconciler.model.state import Binding
 from reconciler.model.tags import is_pii_key
 
-Value = str | Binding | None
+Value = str | Binding | Definition | Policy | None
 
 WAITS_FOR_COLUMN = "a mask or row filter waits for its column"
+WAITS_FOR_SIGHT = "protection that it relies on could not be checked"
 
 
 class Kind(StrEnum):
@@ -19,10 +22,18 @@ class Kind(StrEnum):
     GRANT = "grant"
     MASK = "mask"
     ROW_FILTER = "row_filter"
+    OWNER = "owner"
+    FUNCTION = "function"
+    POLICY = "policy"
+
+    @property
+    def plural(self) -> str:
+        return "policies" if self is Kind.POLICY else f"{self}s"
 
     @property
     def protects(self) -> bool:
-        return self in (Kind.MASK, Kind.ROW_FILTER)
+        """These are also the kinds whose values are not text."""
+        return self in (Kind.MASK, Kind.ROW_FILTER, Kind.FUNCTION, Kind.POLICY)
 
 
 class Action(StrEnum):
@@ -45,12 +56,15 @@ class Phase(IntEnum):
     """Close, then open: in between, no one can read what they could in neither the old nor the new state."""
 
     REVOKE = 1
+    DEFINE = 2  # functions that nothing uses yet
     PROTECT = 3
-    REPLACE = 4
-    GRANT = 5
-    UNPROTECT = 6
+    REDEFINE = 4  # before a swap, so that a column never gets a function's old body
+    REPLACE = 5
+    GRANT = 6
+    UNPROTECT = 7
     # Comments change no one's access, so they wait for nothing and hold nothing back.
     DESCRIBE = 8
+    OWN = 9  # the old owner may lose the right to finish
 
     @property
     def holds_later_phases(self) -> bool:
@@ -58,7 +72,7 @@ class Phase(IntEnum):
 
     @property
     def opens(self) -> bool:
-        return self in (Phase.GRANT, Phase.UNPROTECT)
+        return self in (Phase.GRANT, Phase.UNPROTECT, Phase.OWN)
 
 
 _PHASE_BY_ACTION = {Action.ADD: Phase.PROTECT, Action.UPDATE: Phase.REPLACE, Action.REMOVE: Phase.UNPROTECT}
@@ -72,14 +86,18 @@ class Change:
     after: Value
     source: Source
     column: str | None = None
-    key: str | None = None  # a tag's key or a grant's principal
+    key: str | None = None  # a tag's key, a grant's principal or a policy's name
     lane: Lane = Lane.ELEVATED
     level: Level = Level.WARNING  # how bad this is as drift
     reason: str | None = None  # why it is needed, where the values do not say
     held: str | None = None  # why it is reported and not written
-    # Puts back what revoking ALL PRIVILEGES took with it. That is there today, so it is no drift and opens nothing.
-    grants_back: bool = False
+    # What revoking ALL PRIVILEGES or replacing a function takes. It is there today: no drift, and it opens nothing.
+    puts_back: bool = False
     origin: Origin = Origin.CONTRACT
+    # The tables whose masks or filters it is part of, before or after, and the policies and functions that use it.
+    affects: tuple[FullName, ...] = field(default=(), compare=False)
+    used_by: tuple[str, ...] = field(default=(), compare=False)
+    in_use: bool = True  # False for a function that no mask or filter runs today
 
     @property
     def enforced(self) -> bool:
@@ -97,20 +115,22 @@ class Change:
             return Phase.DESCRIBE
         if self.kind is Kind.GRANT:
             return Phase.GRANT if self.action is Action.ADD else Phase.REVOKE
-        return _PHASE_BY_ACTION[self.action]
+        if self.kind is Kind.FUNCTION:
+            return Phase.REDEFINE if self.before and self.in_use else Phase.DEFINE
+        return Phase.OWN if self.kind is Kind.OWNER else _PHASE_BY_ACTION[self.action]
 
     @property
     def always_elevated(self) -> bool:
         """True when no environment and no catalog could put this change in the standard lane."""
         if self.kind is Kind.TAG:
             return is_pii_key(self.key or "")
-        return self.kind is not Kind.COMMENT
+        return self.kind is not Kind.COMMENT or not self.securable.is_table
 
     @property
     def loosens_protection(self) -> bool:
         """Tags drive attribute-based masks, so an elevated one counts as protection."""
         guards = self.kind.protects or (self.kind is Kind.TAG and self.lane is Lane.ELEVATED)
-        return guards and self.action is not Action.ADD
+        return guards and self.action is not Action.ADD and self.in_use
 
     @property
     def subject(self) -> str:
@@ -123,7 +143,9 @@ class Change:
     @property
     def effect(self) -> tuple[Kind, FullName, str | None, str | None, Value, Value]:
         """Equal for two changes that do the same to the same thing."""
-        return (self.kind, self.securable, self.column, self.key, self.before, self.after)
+        # Whoever replaces a function owns it, so a run that resumes finds another owner than was planned on.
+        passing = self.kind is Kind.OWNER and self.securable.type is SecurableType.FUNCTION
+        return (self.kind, self.securable, self.column, self.key, None if passing else self.before, self.after)
 
     @property
     def order(self) -> tuple[FullName, Phase, Kind, str, str, str]:

@@ -10,7 +10,7 @@ from reconciler.model.rights import Role
 
 
 @dataclass(frozen=True, slots=True)
-class TableRights:
+class ObjectRights:
     name: FullName
     visible: bool
     missing: bool
@@ -21,7 +21,7 @@ class TableRights:
 class Checkup:
     role: Role | None
     groups: tuple[str, ...]
-    tables: tuple[TableRights, ...]
+    objects: tuple[ObjectRights, ...]
     statements: tuple[str, ...]  # what an admin would run to mend it
     findings: tuple[Finding, ...]
 

@@ -8,7 +8,9 @@ from typing import Generic, NamedTuple, TypeVar
 
 from reconciler.model.approval import ApprovalPolicy
 from reconciler.model.findings import Level, Source
-from reconciler.model.names import FullName, fold
+from reconciler.model.functions import Definition, Trial
+from reconciler.model.names import FullName, fold, is_internal, matches_any
+from reconciler.model.policies import Policy
 from reconciler.model.state import Binding, TagId
 
 T = TypeVar("T")
@@ -21,7 +23,7 @@ class Declared(NamedTuple, Generic[T]):
 
 @dataclass(frozen=True, slots=True)
 class Annotations:
-    """Columns are keyed by their folded name; None is the table itself."""
+    """Columns are keyed by their folded name; None is the object itself."""
 
     columns: Mapping[str, Declared[str]] = field(default_factory=dict)  # each one's name as written
     comments: Mapping[str | None, Declared[str]] = field(default_factory=dict)
@@ -35,6 +37,7 @@ class DeclaredGrant:
     privilege: str
     source: Source
     expires: date | None = None
+    by_glob: bool = False  # then it is left out for a type of table that does not take it
 
     @property
     def identity(self) -> tuple[str, str]:
@@ -52,6 +55,10 @@ class Access:
     revoke_unmanaged: Source | None = None
     masks: Mapping[str, Declared[Binding]] = field(default_factory=dict)  # by folded column
     row_filter: Declared[Binding] | None = None
+    owner: Declared[str] | None = None
+    policies: Mapping[str, Declared[Policy]] = field(default_factory=dict)  # by name as written
+    # By files outside the paths. Such a grant is neither made nor revoked.
+    declared_elsewhere: frozenset[tuple[str, str]] = frozenset()
     enforced: bool = True
     level: Level = Level.WARNING
     reconciles: bool = False  # whether a plan may undo what was closed by hand
@@ -67,21 +74,24 @@ class Access:
 
 @dataclass(frozen=True, slots=True)
 class Recollection:
-    """What git adds to one table's contract."""
+    """What git adds to one object's contract."""
 
     applied_at: datetime
-    at_base: "TableContract | None" = None
+    at_base: "Contract | None" = None
     # The removals that stand for a deleted line, each with the last commit that had it.
     deleted: Mapping[TagId | tuple[str, str], str] = field(default_factory=dict)
-    retired: bool = False  # nothing is declared any more, so the table may well be gone
+    retired: bool = False  # nothing is declared any more, so the object may well be gone
 
 
 @dataclass(frozen=True, slots=True)
-class TableContract:
+class Contract:
     name: FullName
     source: Source
     annotations: Annotations = Annotations()
     access: Access | None = None
+    function: Declared[Definition] | None = None
+    trials: tuple[tuple[Trial, Source], ...] = ()
+    grants_only: bool = False  # a grants file is under the paths, and the table's own bundle is not
     # Neither is ever written to the table or diffed.
     operations: Mapping[str, object] = field(default_factory=dict)
     metadata: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
@@ -96,13 +106,59 @@ class TableContract:
             yield from self.access.masks.items()
 
     @property
+    def policies(self) -> Mapping[str, Declared[Policy]]:
+        return self.access.policies if self.access else {}
+
+    def functions(self) -> set[FullName]:
+        """Those that its masks, filter and policies name."""
+        bound = {binding.function for _, (binding, _) in self.protections() if binding}
+        return bound | {policy.function for policy, _ in self.policies.values() if policy and policy.function}
+
+    @property
     def declares_anything(self) -> bool:
         access = self.access
         return bool(
             self.annotations.comments
             or self.annotations.tags
+            or self.function
             or (access and (access.manages_grants or access.masks or access.row_filter))
+            or (access and (access.owner or access.policies))
         )
+
+
+@dataclass(frozen=True, slots=True)
+class SharedGrants:
+    """A grants file."""
+
+    source: Source
+    tables: Mapping[FullName, Source]
+    globs: Mapping[str, Source]
+    grants: tuple[DeclaredGrant, ...]
+    in_scope: bool = True  # whether it is under the paths
+
+    def reaches(self, name: FullName, ignore: tuple[str, ...]) -> bool:
+        if name in self.tables:
+            return True
+        matches = name.is_table and matches_any(tuple(self.globs), name)
+        return matches and not is_internal(name) and not matches_any(ignore, name)
+
+
+@dataclass(frozen=True, slots=True)
+class SharedPast:
+    """What git adds to the grants files. Their globs are matched only once the catalog has been listed."""
+
+    applied_at: datetime
+    at_base: "Desired | None"
+    ever: tuple[tuple[SharedGrants, str], ...]  # each with the last commit that had it, oldest first
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Desired:
+    objects: tuple[Contract, ...] = ()  # under the paths
+    elsewhere: Mapping[FullName, Contract] = field(default_factory=dict)  # the rest of their projects
+    shared: tuple[SharedGrants, ...] = ()
+    ignore: tuple[str, ...] = ()  # globs for the tables that other globs leave out
+    shared_past: SharedPast | None = None
 
 
 class EvidenceSchema(NamedTuple):
@@ -111,6 +167,10 @@ class EvidenceSchema(NamedTuple):
 
     def __str__(self) -> str:
         return ".".join(self)
+
+    @property
+    def name(self) -> FullName:
+        return FullName.of(self)
 
 
 @dataclass(frozen=True, slots=True)

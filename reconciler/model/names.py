@@ -1,9 +1,14 @@
 """Names of Unity Catalog objects, and how they compare."""
 
+import fnmatch
 import re
+from collections.abc import Sequence
+from enum import StrEnum
+from functools import cache
 from typing import NamedTuple
 
 EVERYONE = "account users"
+APPLICATION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 # Control characters, and the invisible ones that reorder or hide what a reviewer reads.
 UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff]")
@@ -12,22 +17,96 @@ _BARRED_IN_OBJECT_NAMES = re.compile(r"[./ ]")
 _MAX_NAME_LENGTH = 255
 
 
+class SecurableType(StrEnum):
+    METASTORE = "metastore"
+    CATALOG = "catalog"
+    SCHEMA = "schema"
+    TABLE = "table"  # views too
+    VOLUME = "volume"
+    FUNCTION = "function"
+
+
 class FullName(NamedTuple):
-    """A table's or function's three-part name, in lower case as Unity Catalog stores it."""
+    """In lower case, as Unity Catalog stores it. A table, a volume and a function can have the same three parts."""
 
     catalog: str
     schema: str
     name: str
+    type: SecurableType = SecurableType.TABLE
 
     def __str__(self) -> str:
-        return ".".join(self)
+        return ".".join(self.path)
 
     @classmethod
-    def parse(cls, text: str) -> "FullName":
+    def of(cls, path: Sequence[str], leaf: SecurableType = SecurableType.TABLE) -> "FullName":
+        """`leaf` counts only for three parts."""
+        catalog, schema, name = (*path, "", "", "")[:3]
+        return cls(catalog, schema, name, (*_CONTAINERS, leaf)[len(path)])
+
+    @classmethod
+    def of_function(cls, text: str) -> "FullName":
         parts = name_parts(text)
         if len(parts) != 3 or not all(parts):
             raise ValueError(f"{text!r} is not of the form catalog.schema.name")
-        return cls(*parts)
+        return cls.of(parts, SecurableType.FUNCTION)
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        return self[:3] if self.name else tuple(filter(None, self[:2]))
+
+    @property
+    def parents(self) -> tuple["FullName", ...]:
+        """Its catalog, then its schema."""
+        return _parents(self.path[:-1])
+
+    @property
+    def is_table(self) -> bool:
+        return self.type is SecurableType.TABLE
+
+    @property
+    def is_container(self) -> bool:
+        return not self.name
+
+    @property
+    def label(self) -> str:
+        """With its type, unless it is a table."""
+        return str(self) if self.is_table else f"{self.type} {self}".rstrip()
+
+    def covers(self, other: "FullName") -> bool:
+        """Whether it is the other, or above it."""
+        return self == other or (self.is_container and other.path[: len(self.path)] == self.path)
+
+
+_CONTAINERS = (SecurableType.METASTORE, SecurableType.CATALOG, SecurableType.SCHEMA)
+METASTORE = FullName.of(())
+
+
+@cache
+def _parents(path: tuple[str, ...]) -> tuple[FullName, ...]:
+    return tuple(FullName.of(path[:depth]) for depth in range(1, len(path) + 1))
+
+
+def is_glob(text: str) -> bool:
+    return "*" in text or "?" in text
+
+
+def matches_any(globs: tuple[str, ...], name: FullName) -> bool:
+    """Only `*` and `?` are special, since a name can hold brackets. `*` also passes dots."""
+    return bool(globs) and _compiled(globs).fullmatch(str(name)) is not None
+
+
+@cache
+def _compiled(globs: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(fnmatch.translate(glob.lower().replace("[", "[[]")) for glob in globs))
+
+
+def is_internal(name: FullName) -> bool:
+    """Databricks' own: the information schema, and what backs a materialized view or a streaming table."""
+    return name.schema == "information_schema" or (name.is_table and name.name.startswith("__materialization_"))
+
+
+def could_be_group(principal: str) -> bool:
+    return "@" not in principal and not APPLICATION_ID.fullmatch(principal)
 
 
 def name_parts(text: str) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from reconciler.model.approval import ApprovalKind
-from reconciler.model.changes import WAITS_FOR_COLUMN, Change, Lane
+from reconciler.model.changes import WAITS_FOR_COLUMN, WAITS_FOR_SIGHT, Change, Lane
 from reconciler.model.findings import Finding, is_complete
 from reconciler.model.names import FullName
 from reconciler.model.state import Grant
@@ -55,7 +55,8 @@ class Comparison:
     findings: tuple[Finding, ...] = ()
     # Who holds what on each table whose protection is replaced or removed.
     context: Mapping[FullName, tuple[Grant, ...]] = field(default_factory=dict)
-    checked: int = 0
+    checked: int = 0  # tables
+    others_checked: int = 0
 
     @property
     def complete(self) -> bool:
@@ -72,7 +73,7 @@ class Comparison:
     @property
     def pending(self) -> tuple[Change, ...]:
         """What a later apply must still write. Were the base moved past it, it would pass for drift."""
-        return tuple(change for change in self.changes if change.held in (None, WAITS_FOR_COLUMN))
+        return tuple(change for change in self.changes if change.held in (None, WAITS_FOR_COLUMN, WAITS_FOR_SIGHT))
 
     @property
     def blockers(self) -> tuple[Finding, ...]:

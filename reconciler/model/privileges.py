@@ -1,52 +1,55 @@
 """Which privileges exist, where, and what ALL PRIVILEGES stands for."""
 
-from reconciler.model.state import TableType
+from reconciler.model.names import SecurableType
+from reconciler.model.state import ObjectType
 
 ALL_PRIVILEGES = "ALL_PRIVILEGES"
 APPLY_TAG = "APPLY_TAG"
+CREATE_FUNCTION = "CREATE_FUNCTION"
+EXECUTE = "EXECUTE"
 MANAGE = "MANAGE"
 MODIFY = "MODIFY"
 READ_METADATA = "READ_METADATA"
 REFRESH = "REFRESH"
 SELECT = "SELECT"
+USE_CATALOG = "USE_CATALOG"
+USE_SCHEMA = "USE_SCHEMA"
 
 # Neither implied by ALL PRIVILEGES nor taken away when it is revoked.
 OUTSIDE_ALL = frozenset({MANAGE, READ_METADATA, "EXTERNAL_USE_SCHEMA", "EXTERNAL_USE_LOCATION"})
 
-_ON_ANY_TABLE = frozenset({ALL_PRIVILEGES, APPLY_TAG, MANAGE, READ_METADATA, SELECT})
-BY_TABLE_TYPE = {
-    TableType.TABLE: _ON_ANY_TABLE | {MODIFY},
-    TableType.FOREIGN: _ON_ANY_TABLE,
-    TableType.VIEW: _ON_ANY_TABLE,
-    TableType.MATERIALIZED_VIEW: _ON_ANY_TABLE | {REFRESH},
+_ON_ANYTHING = frozenset({ALL_PRIVILEGES, APPLY_TAG, MANAGE, READ_METADATA})
+_ON_ANY_TABLE = _ON_ANYTHING | {SELECT}
+_ON_VOLUMES = _ON_ANYTHING | {"READ_VOLUME", "WRITE_VOLUME"}
+_TO_CREATE = {CREATE_FUNCTION, "CREATE_MATERIALIZED_VIEW", "CREATE_MODEL", "CREATE_TABLE", "CREATE_VOLUME"}
+_ON_SCHEMAS = _ON_ANY_TABLE | _ON_VOLUMES | _TO_CREATE | {MODIFY, REFRESH, EXECUTE, USE_SCHEMA, "EXTERNAL_USE_SCHEMA"}
+
+BY_TYPE = {
+    ObjectType.TABLE: _ON_ANY_TABLE | {MODIFY},
+    ObjectType.FOREIGN: _ON_ANY_TABLE,
+    ObjectType.VIEW: _ON_ANY_TABLE,
+    ObjectType.MATERIALIZED_VIEW: _ON_ANY_TABLE | {REFRESH},
     # The list for streaming tables is unverified, so the server decides.
-    TableType.STREAMING_TABLE: _ON_ANY_TABLE | {MODIFY, REFRESH},
+    ObjectType.STREAMING_TABLE: _ON_ANY_TABLE | {MODIFY, REFRESH},
+    ObjectType.VOLUME: _ON_VOLUMES,
+    ObjectType.FUNCTION: _ON_ANYTHING | {EXECUTE},
+    ObjectType.SCHEMA: _ON_SCHEMAS,
+    ObjectType.CATALOG: _ON_SCHEMAS | {USE_CATALOG, "CREATE_SCHEMA", "BROWSE"},
 }
-ON_TABLES: frozenset[str] = frozenset().union(*BY_TABLE_TYPE.values())
-ON_OTHER_OBJECTS = frozenset(
-    {
-        "BROWSE",
-        "CREATE_FUNCTION",
-        "CREATE_MATERIALIZED_VIEW",
-        "CREATE_MODEL",
-        "CREATE_SCHEMA",
-        "CREATE_TABLE",
-        "CREATE_VOLUME",
-        "EXECUTE",
-        "EXTERNAL_USE_SCHEMA",
-        "READ_VOLUME",
-        "USE_CATALOG",
-        "USE_SCHEMA",
-        "WRITE_VOLUME",
-    }
-)
+KNOWN = BY_TYPE[ObjectType.CATALOG]
+IMPLIED_BY_ALL = KNOWN - OUTSIDE_ALL - {ALL_PRIVILEGES}
 
-# What the reconciler itself can need on a table.
-TO_SEE = frozenset({READ_METADATA, MANAGE})
+# What the reconciler itself can need.
+TO_USE = frozenset({USE_CATALOG, USE_SCHEMA})
+TO_SEE = TO_USE | {READ_METADATA, MANAGE}
 TO_WRITE = frozenset({APPLY_TAG, MODIFY, ALL_PRIVILEGES})
-EVER_NEEDED = TO_SEE | TO_WRITE
+TO_KEEP_EVIDENCE = frozenset({"CREATE_TABLE", MODIFY, SELECT})
+EVER_NEEDED = TO_SEE | TO_WRITE | {EXECUTE, CREATE_FUNCTION}
 
-IMPLIED_BY_ALL = ON_TABLES - OUTSIDE_ALL - {ALL_PRIVILEGES}
+
+def grantable_on(securable: SecurableType) -> frozenset[str]:
+    """Which type of table it is shows only in the catalog."""
+    return BY_TYPE[ObjectType.STREAMING_TABLE if securable is SecurableType.TABLE else ObjectType(securable)]
 
 
 def normalise(privilege: str) -> str:

@@ -3,11 +3,11 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from reconciler.model.privileges import spoken
+from reconciler.model.names import FullName
+from reconciler.model.privileges import USE_CATALOG, USE_SCHEMA, spoken
 
 # Not a privilege: it cannot be granted.
 OWNERSHIP = "OWNERSHIP"
-LEVELS = ("catalog", "schema", "table")
 
 
 class Role(StrEnum):
@@ -18,15 +18,14 @@ class Role(StrEnum):
 
 class Need(NamedTuple):
     privilege: str
-    kind: str  # catalog, schema, table or function
-    path: tuple[str, ...]
+    on: FullName
 
     def __str__(self) -> str:
         what = "ownership of" if self.privilege == OWNERSHIP else f"{spoken(self.privilege)} on"
-        return f"{what} the {self.kind} {'.'.join(self.path)}"
+        return f"{what} the {self.on.type} {self.on}".rstrip()
 
     def on_parent(self, depth: int) -> "Need":
-        return Need(self.privilege, LEVELS[depth - 1], self.path[:depth]) if depth < len(self.path) else self
+        return Need(self.privilege, self.on.parents[depth - 1]) if depth < len(self.on.path) else self
 
 
 class Holding(NamedTuple):
@@ -36,5 +35,5 @@ class Holding(NamedTuple):
     principal: str
 
 
-def usage(path: tuple[str, ...]) -> tuple[Need, Need]:
-    return Need("USE_CATALOG", "catalog", path[:1]), Need("USE_SCHEMA", "schema", path[:2])
+def usage(name: FullName) -> list[Need]:
+    return list(map(Need, (USE_CATALOG, USE_SCHEMA), (*name.parents, name)))

@@ -6,15 +6,21 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
+from reconciler.model.functions import Definition
 from reconciler.model.names import FullName, fold
+from reconciler.model.policies import Attached
 
 
-class TableType(StrEnum):
+class ObjectType(StrEnum):
     TABLE = "table"
     FOREIGN = "foreign table"
     VIEW = "view"
     MATERIALIZED_VIEW = "materialized view"
     STREAMING_TABLE = "streaming table"
+    CATALOG = "catalog"
+    SCHEMA = "schema"
+    VOLUME = "volume"
+    FUNCTION = "function"
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,16 +55,16 @@ class Grant(NamedTuple):
 
 
 class TagId(NamedTuple):
-    column: str | None  # None is the table itself
+    column: str | None  # None is the object itself
     key: str
 
 
 @dataclass(frozen=True, slots=True)
-class LiveTable:
+class LiveObject:
     """Columns are keyed by their folded name everywhere; `columns` gives the spelling."""
 
     name: FullName
-    type: TableType = TableType.TABLE
+    type: ObjectType = ObjectType.TABLE
     columns: Mapping[str, str] = field(default_factory=dict)
     column_types: Mapping[str, str] = field(default_factory=dict)
     comments: Mapping[str | None, str] = field(default_factory=dict)
@@ -71,6 +77,11 @@ class LiveTable:
     # The folded names whose grants the caller relies on here: its own and its groups'. An owner relies on none.
     caller_principals: frozenset[str] = frozenset()
     created: datetime | None = None  # None: not known
+    owner: str | None = None
+    definition: Definition | None = None  # of a function
+    is_sql: bool = True  # False for a function in another language
+    # Its own and those above it. Those on a table itself are read only where they matter. None: not known.
+    policies: tuple[Attached, ...] | None = ()
 
     def has(self, column: str | None) -> bool:
         return column is None or fold(column) in self.columns
@@ -78,6 +89,10 @@ class LiveTable:
     def protection(self, column: str | None) -> Binding | None:
         """A column's mask, or the row filter for None."""
         return self.row_filter if column is None else self.masks.get(fold(column))
+
+    def own_policies(self) -> dict[str, Attached]:
+        """By folded name."""
+        return {fold(attached.name): attached for attached in self.policies or () if attached.on == self.name}
 
     def direct_grants(self) -> list[Grant]:
         return [grant for grant in self.grants or () if grant.inherited_from is None]
@@ -92,6 +107,16 @@ class Signature:
     accepted: int
     returns: str | None  # None: not known
     parameter_types: tuple[str, ...] = ()  # empty if not known
+    declared: bool = False  # it is a contract's, and not the catalog's
+
+    @classmethod
+    def of(cls, definition: Definition) -> "Signature":
+        count = len(definition.parameters)
+        return cls(count, count, definition.returns, definition.types[:-1], declared=True)
+
+    @property
+    def has_defaults(self) -> bool:
+        return self.returns is not None and self.required < self.accepted
 
 
 class Absent(StrEnum):
@@ -103,22 +128,37 @@ class Absent(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class LiveState:
-    """Every table asked for is in exactly one of `tables`, `missing` and `unseen`."""
+    """Every object asked for is in exactly one of `objects`, `missing` and `unseen`."""
 
-    tables: Mapping[FullName, LiveTable] = field(default_factory=dict)
+    objects: Mapping[FullName, LiveObject] = field(default_factory=dict)
     missing: frozenset[FullName] = frozenset()
     unseen: Mapping[FullName, str] = field(default_factory=dict)  # with the reason
     governed_tags: Mapping[str, frozenset[str]] | None = None  # None: could not be listed
-    # The owners of each table's catalog, its schema and itself, as far as they are there and shown.
-    owners: Mapping[FullName, tuple[str | None, ...]] = field(default_factory=dict)
+    hidden: frozenset[FullName] = frozenset()  # of the unseen, those for which every call worked
+    owners: Mapping[FullName, str] = field(default_factory=dict)  # also of the parents, as far as they are shown
+    caller: frozenset[str] = frozenset()  # folded: itself and its groups, as far as they are known
+    caller_is_admin: bool = False  # asked only where a contract names an owner
     functions: Mapping[FullName, Signature | Absent] = field(default_factory=dict)
     # Folded names that are no principal, with the application id if it is a service principal's display name.
     unknown_principals: Mapping[str, str | None] = field(default_factory=dict)
 
+    def type_of(self, name: FullName) -> ObjectType:
+        return self.objects[name].type if name in self.objects else ObjectType(name.type)
+
     def may_be_view(self, name: FullName) -> bool:
-        """Whether its rows may come from other tables. One that was not read may be anything."""
-        table = self.tables.get(name)
-        return table is None or table.type in (TableType.VIEW, TableType.MATERIALIZED_VIEW)
+        """Whether its rows may come from other tables. A table that was not read may be anything."""
+        if name not in self.objects:
+            return name.is_table
+        return self.objects[name].type in (ObjectType.VIEW, ObjectType.MATERIALIZED_VIEW)
 
     def may_govern(self, tag_key: str) -> bool:
         return self.governed_tags is None or tag_key in self.governed_tags
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """What is in some catalogs or schemas."""
+
+    names: tuple[FullName, ...] = ()
+    missing: frozenset[FullName] = frozenset()
+    unseen: Mapping[FullName, str] = field(default_factory=dict)  # those that may hold more, with the reason

@@ -1,75 +1,74 @@
-"""Compares every contract with the live state."""
+"""Compares each contract with its own object. What one object's changes do to others is left to `effects`."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from datetime import date
 
-from reconciler.model.changes import WAITS_FOR_COLUMN, Change, Kind, Lane, Phase
-from reconciler.model.contract import Environment, TableContract
+from reconciler.model.changes import Change, Kind
+from reconciler.model.contract import Contract, Environment
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
 from reconciler.model.names import FullName
 from reconciler.model.plan import Comparison
 from reconciler.model.spelling import suggest
-from reconciler.model.state import Grant, LiveState
+from reconciler.model.state import LiveObject, LiveState, ObjectType, Signature
 from reconciler.planning import kinds
-from reconciler.planning.kinds.protection import cannot_be_bound
 from reconciler.planning.origins import Restores, restores_nothing, with_origins
 from reconciler.planning.subject import Subject
 
+KeptGrants = Mapping[FullName, frozenset[tuple[str, str]]]
+
 # What only the catalog can show to be wrong with a contract. These fail a plan as broken YAML does.
-_BAD_INPUT_CODES = frozenset({"bad-privilege", "bad-signature", "bad-tag", "protection-on-view", "unknown-function"})
+_BAD_INPUT_CODES = frozenset(
+    {"bad-owner", "bad-policy", "bad-privilege", "bad-signature", "bad-tag", "protection-on-view", "unknown-function"}
+)
 
 
 def compare(
-    contracts: Iterable[TableContract],
+    contracts: Iterable[Contract],
     live: LiveState,
     environment: Environment,
     today: date,
-    kept_grants: Mapping[FullName, frozenset[tuple[str, str]]] | None = None,
+    kept_grants: KeptGrants | None = None,
     restores: Restores = restores_nothing,
 ) -> Comparison:
+    ordered = sorted(contracts, key=lambda contract: contract.name)
+    actuals = {contract.name: actual for contract in ordered if (actual := _actual(contract, live))}
+    declared = {
+        contract.name: Signature.of(contract.function.value)
+        for contract in ordered
+        if contract.function and contract.function.value and contract.access and contract.access.enforced
+        if contract.name in actuals
+    }
     changes: list[Change] = []
     findings: list[Finding] = []
-    context: dict[FullName, tuple[Grant, ...]] = {}
-    for contract in sorted(contracts, key=lambda contract: contract.name):
-        table = live.tables.get(contract.name)
-        if table is None:
+    for contract in ordered:
+        if contract.name not in actuals:
             findings += _not_read(contract, live)
             continue
         kept = (kept_grants or {}).get(contract.name, frozenset())
-        own_changes, own_findings = _compare_table(Subject(contract, table, live, environment, today, kept), restores)
-        changes += own_changes
-        findings += own_findings
-        if any(change.enforced and change.loosens_protection for change in own_changes):
-            context[table.name] = tuple(sorted(table.grants or (), key=lambda g: (*g.identity, g.inherited_from or "")))
-    if live.governed_tags is None and any(change.kind is Kind.TAG for change in changes):
+        subject = Subject(contract, actuals[contract.name], live, environment, today, kept, declared)
+        found = [*_missing_columns(subject), *with_origins(kinds.diff(subject), subject, restores)]
+        findings += (item for item in found if isinstance(item, Finding))
+        changes += sorted((item for item in found if isinstance(item, Change)), key=lambda change: change.order)
+    if live.governed_tags is None and any(change.kind in (Kind.TAG, Kind.POLICY) for change in changes):
         message = "Governed tags could not be listed, so every tag is in the elevated lane and no value was checked."
         findings.append(Finding("governed-tags-unknown", Level.NOTE, message))
-    return Comparison(tuple(changes), tuple(dict.fromkeys(findings)), context, len(live.tables))
+    return Comparison(tuple(changes), tuple(dict.fromkeys(findings)))
 
 
 def has_bad_input(comparison: Comparison) -> bool:
     return any(finding.code in _BAD_INPUT_CODES for finding in comparison.blockers)
 
 
-def _compare_table(subject: Subject, restores: Restores) -> tuple[list[Change], list[Finding]]:
-    found = [*_missing_columns(subject), *with_origins(kinds.diff(subject), subject, restores)]
-    findings = [item for item in found if isinstance(item, Finding)]
-    changes = sorted((item for item in found if isinstance(item, Change)), key=lambda change: change.order)
-    if cannot_be_bound(subject):
-        changes = [_held_for_missing_column(change) for change in changes]
-    return changes, findings
-
-
-def _held_for_missing_column(change: Change) -> Change:
-    opens = change.lane is Lane.ELEVATED and Phase.PROTECT < change.phase < Phase.DESCRIBE and not change.grants_back
-    if opens and change.enforced:
-        return replace(change, held=WAITS_FOR_COLUMN)
-    return change
+def _actual(contract: Contract, live: LiveState) -> LiveObject | None:
+    """A function is the one thing that is created, if its schema is there."""
+    name = contract.name
+    if contract.function and name in live.missing and name.parents[-1] in live.owners:
+        return LiveObject(name, ObjectType.FUNCTION, grants=())
+    return live.objects.get(name)
 
 
 def _missing_columns(subject: Subject) -> Iterator[Finding]:
-    annotations, table = subject.contract.annotations, subject.table
+    annotations, table = subject.contract.annotations, subject.actual
     for column, (name, source) in annotations.columns.items():
         if not table.has(column):
             advice = suggest(column, table.columns.values()) or "Run the pipeline that adds it, or correct the name."
@@ -77,7 +76,7 @@ def _missing_columns(subject: Subject) -> Iterator[Finding]:
             yield subject.finding("missing-column", annotations.level, message, source, advice, name)
 
 
-def _not_read(contract: TableContract, live: LiveState) -> Iterator[Finding]:
+def _not_read(contract: Contract, live: LiveState) -> Iterator[Finding]:
     name, retired = contract.name, contract.past is not None and contract.past.retired
     if name not in live.missing:
         advice = "Its contract was deleted since the base. If its catalog is gone, move the base past that commit."
@@ -86,8 +85,14 @@ def _not_read(contract: TableContract, live: LiveState) -> Iterator[Finding]:
         )
     elif not retired:
         level = max(contract.annotations.level, contract.access.level if contract.access else Level.WARNING, key=_rank)
-        advice = "Run the pipeline that creates it, or correct the target."
-        yield Finding("missing-table", level, f"{name} does not exist.", advice, name, source=contract.source)
+        if name.is_table:
+            advice = "Run the pipeline that creates it, or correct the target."
+            yield Finding("missing-table", level, f"{name} does not exist.", advice, name, source=contract.source)
+        else:
+            message = f"The {(name.parents[-1] if contract.function else name).label} does not exist."
+            yield Finding(
+                "missing-object", level, message, "Create it, or correct the target.", name, source=contract.source
+            )
 
 
 def _rank(level: Level) -> int:

@@ -1,35 +1,54 @@
 """Everything that contracts declare, as changes, with no catalog to compare against."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import date
 
-from reconciler.model.changes import Change
-from reconciler.model.contract import Access, Environment, TableContract
+from reconciler.model.changes import Change, Kind
+from reconciler.model.contract import Access, Contract, Environment
+from reconciler.model.functions import Definition, in_waves
 from reconciler.model.names import FullName, fold
-from reconciler.model.state import Binding, Grant, LiveState, LiveTable
+from reconciler.model.policies import COLUMN_MASK, Attached, Policy
+from reconciler.model.state import Binding, Grant, LiveObject, LiveState, ObjectType
 from reconciler.planning.compare import compare
 
 _ANY_BINDING = Binding(FullName("", "", ""))
+_ANY_POLICY = Policy(COLUMN_MASK, None, ())
 
 
-def declared_changes(contracts: Sequence[TableContract], environment: Environment, today: date) -> tuple[Change, ...]:
+def declared_changes(contracts: Sequence[Contract], environment: Environment, today: date) -> tuple[Change, ...]:
     live = LiveState({contract.name: _opposite_of(contract, today) for contract in contracts})
-    return compare(contracts, live, environment, today).enforced
+    borrowed = {contract.name for contract in contracts if contract.grants_only}
+    compared = compare(contracts, live, environment, today)
+    changes = (change for change in compared.enforced if change.kind is Kind.GRANT or change.securable not in borrowed)
+    # A function may be there already, so it is written as a replacement.
+    return tuple(replace(change, before=change.after) if change.kind is Kind.FUNCTION else change for change in changes)
 
 
-def _opposite_of(contract: TableContract, today: date) -> LiveTable:
-    """A table that has all the columns, nothing that is declared, and everything that is to be removed."""
+def in_script_order(changes: Mapping[FullName, Sequence[Change]]) -> list[FullName]:
+    """Functions before what runs them, and a parent's grants after the masks beneath it."""
+    bodies = {name: c.after.body for name, own in changes.items() for c in own if isinstance(c.after, Definition)}
+    others = sorted(changes.keys() - bodies.keys(), key=lambda name: (-len(name.path), name))
+    return [*(name for wave in in_waves(bodies) for name in wave), *others]
+
+
+def _opposite_of(contract: Contract, today: date) -> LiveObject:
+    """An object that has all the columns, nothing that is declared, and everything that is to be removed."""
     annotations, access = contract.annotations, contract.access or Access(contract.source)
     bound = [name for _, (binding, _) in contract.protections() if binding for name in binding.columns]
     described = [declared.value or column for column, declared in annotations.columns.items()]
     unwanted = [*access.removed_grants, *(grant for grant in access.grants or () if grant.expired(today))]
     wanted = {grant.identity for grant in access.grants or () if not grant.expired(today)}
-    return LiveTable(
+    return LiveObject(
         contract.name,
+        ObjectType(contract.name.type),
         columns={fold(name): name for name in (*access.masks, *bound, *described)},
         comments={column: "any" for column, declared in annotations.comments.items() if declared.value is None},
         tags={tag: "" for tag, declared in annotations.tags.items() if declared.value is None},
         masks={column: _ANY_BINDING for column, declared in access.masks.items() if declared.value is None},
         row_filter=_ANY_BINDING if access.row_filter and access.row_filter.value is None else None,
+        policies=tuple(
+            Attached(contract.name, n, _ANY_POLICY) for n, found in access.policies.items() if not found.value
+        ),
         grants=tuple(Grant(grant.principal, grant.privilege) for grant in unwanted if grant.identity not in wanted),
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from reconciler.model.contract import Access, Declared, DeclaredGrant, Recollection, TableContract
+from reconciler.model.contract import Access, Contract, Declared, DeclaredGrant, Recollection
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName
 from reconciler.model.state import TagId
@@ -12,14 +12,14 @@ from reconciler.model.state import TagId
 
 @dataclass(slots=True)
 class EverDeclared:
-    """One table's grants and tags over a run of commits, each with the last commit that had it."""
+    """One object's grants and tags over a run of commits, each with the last commit that had it."""
 
     source: Source
     grants: dict[tuple[str, str], tuple[DeclaredGrant, str]] = field(default_factory=dict)
     tags: dict[TagId, tuple[Source, str]] = field(default_factory=dict)
 
 
-def remember(seen: dict[FullName, EverDeclared], commit: str, contracts: Iterable[TableContract]) -> None:
+def remember(seen: dict[FullName, EverDeclared], commit: str, contracts: Iterable[Contract]) -> None:
     """Commits are given oldest first."""
     for contract in contracts:
         ever = seen.setdefault(contract.name, EverDeclared(contract.source))
@@ -32,18 +32,18 @@ def remember(seen: dict[FullName, EverDeclared], commit: str, contracts: Iterabl
 
 
 def with_deletions(
-    contracts: Iterable[TableContract],
+    contracts: Iterable[Contract],
     seen: Mapping[FullName, EverDeclared],
-    at_base: Mapping[FullName, TableContract],
+    at_base: Mapping[FullName, Contract],
     applied_at: datetime,
-) -> list[TableContract]:
+) -> list[Contract]:
     return [
         _recalled(contract, seen.get(contract.name), Recollection(applied_at, at_base.get(contract.name)))
         for contract in contracts
     ]
 
 
-def _recalled(contract: TableContract, ever: EverDeclared | None, past: Recollection) -> TableContract:
+def _recalled(contract: Contract, ever: EverDeclared | None, past: Recollection) -> Contract:
     if ever is None:
         return replace(contract, past=past)
     annotations, access = contract.annotations, contract.access or Access(contract.source)

@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from reconciler.model.approval import ApprovalKind
-from reconciler.model.changes import Change, Kind, Lane, Origin, Value
+from reconciler.model.changes import Change, Kind, Lane, Origin
 from reconciler.model.findings import Finding, Level, Source
-from reconciler.model.names import FullName
 from reconciler.model.plan import ApplyResult, Base, Comparison, Connection, Inputs, Outcome, Plan, Status, Target
-from reconciler.model.state import Binding, Grant
+from reconciler.model.state import Grant
+from reconciler.planning.values import decode_name, decode_value, encode_value
 
 FORMAT_VERSION = 1
 
@@ -33,7 +33,6 @@ _DIGESTED_FIELDS = (
     "enforced",
 )
 _FAR_FUTURE = 2**33
-_COLUMNS_FIELD = {Kind.MASK: "using_columns", Kind.ROW_FILTER: "columns"}
 
 
 def digest_of(document: Document) -> str:
@@ -65,6 +64,7 @@ def encode_plan(plan: Plan, kind: str) -> Document:
         inputs=_encode_inputs(plan.inputs),
         approval=plan.approval,
         tables_checked=comparison.checked,
+        others_checked=comparison.others_checked,
         changes=list(map(encode_change, comparison.changes)),
         context={str(name): [grant._asdict() for grant in grants] for name, grants in comparison.context.items()},
     )
@@ -74,11 +74,15 @@ def encode_plan(plan: Plan, kind: str) -> Document:
 
 def decode_plan(document: Document) -> Plan:
     context = {
-        FullName.parse(name): tuple(Grant(g["principal"], g["privilege"], g["inherited_from"]) for g in grants)
+        decode_name(name): tuple(Grant(g["principal"], g["privilege"], g["inherited_from"]) for g in grants)
         for name, grants in document["context"].items()
     }
     comparison = Comparison(
-        tuple(map(decode_change, document["changes"])), decode_findings(document), context, document["tables_checked"]
+        tuple(map(decode_change, document["changes"])),
+        decode_findings(document),
+        context,
+        document["tables_checked"],
+        document.get("others_checked", 0),
     )
     approval = ApprovalKind(document.get("approval", ApprovalKind.DIGEST))
     return Plan(*_decode_place(document), _decode_inputs(document["inputs"]), comparison, approval)
@@ -125,7 +129,7 @@ def decode_findings(document: Document) -> tuple[Finding, ...]:
             Level(found["level"]),
             found["message"],
             found.get("suggestion"),
-            found["securable"] and FullName.parse(found["securable"]),
+            found["securable"] and decode_name(found["securable"], found.get("securable_type")),
             found.get("column"),
             found["source"] and _decode_source(found["source"]),
             found.get("blocking", False),
@@ -134,23 +138,11 @@ def decode_findings(document: Document) -> tuple[Finding, ...]:
     )
 
 
-def encode_value(kind: Kind, value: Value) -> object:
-    if isinstance(value, Binding):
-        return {"function": str(value.function), _COLUMNS_FIELD[kind]: list(value.columns)}
-    return value
-
-
-def _decode_value(kind: Kind, value: Any) -> Value:
-    if isinstance(value, dict):
-        return Binding(FullName.parse(value["function"]), tuple(value[_COLUMNS_FIELD[kind]]))
-    return None if value is None else str(value)
-
-
 def encode_change(change: Change) -> Document:
     return {
         "kind": change.kind,
         "action": change.action,
-        "securable_type": "table",
+        "securable_type": change.securable.type,
         "securable": str(change.securable),
         "column": change.column,
         "key": change.key,
@@ -163,6 +155,8 @@ def encode_change(change: Change) -> Document:
         "level": change.level,
         "reason": change.reason,
         "held": change.held,
+        **({"affects": list(map(str, change.affects))} if change.affects else {}),
+        **({"used_by": list(change.used_by)} if change.used_by else {}),
     }
 
 
@@ -170,9 +164,9 @@ def decode_change(change: Document) -> Change:
     kind = Kind(change["kind"])
     return Change(
         kind,
-        FullName.parse(change["securable"]),
-        _decode_value(kind, change["before"]),
-        _decode_value(kind, change["after"]),
+        decode_name(change["securable"], change["securable_type"]),
+        decode_value(kind, change["before"]),
+        decode_value(kind, change["after"]),
         _decode_source(change["source"]),
         change["column"],
         change["key"],
@@ -181,6 +175,8 @@ def decode_change(change: Document) -> Change:
         change.get("reason"),
         None if change["enforced"] else change.get("held") or "not enforced",
         origin=Origin(change["origin"]),
+        affects=tuple(map(decode_name, change.get("affects", ()))),
+        used_by=tuple(change.get("used_by", ())),
     )
 
 
@@ -191,6 +187,7 @@ def encode_finding(finding: Finding) -> Document:
         "message": finding.message,
         "suggestion": finding.suggestion,
         "securable": finding.securable and str(finding.securable),
+        "securable_type": finding.securable and finding.securable.type,
         "column": finding.column,
         "source": finding.source and str(finding.source),
         "blocking": finding.blocking,

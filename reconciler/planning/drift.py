@@ -5,16 +5,20 @@ from dataclasses import replace
 from reconciler.model.changes import Action, Change
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
 from reconciler.model.plan import Comparison
+from reconciler.planning.hazards import POLICY_LIFTED
+from reconciler.planning.kinds.owner import LOST_CONTROL
 
 DRIFT = "drift"
+_ABOUT_THE_REPAIR = (LOST_CONTROL, POLICY_LIFTED)
 
 _STATE = {Action.ADD: "is missing", Action.UPDATE: "differs from the contract", Action.REMOVE: "should not be there"}
 
 
 def as_drift(comparison: Comparison) -> Comparison:
     """Worst first. Nothing is applied from a drift report, so nothing in it blocks."""
-    changes = tuple(change for change in comparison.changes if not change.grants_back)
-    findings = [*map(_finding, changes), *(replace(found, blocking=False) for found in comparison.findings)]
+    changes = tuple(change for change in comparison.changes if not change.puts_back)
+    today = (found for found in comparison.findings if found.code not in _ABOUT_THE_REPAIR)
+    findings = [*map(_finding, changes), *(replace(found, blocking=False) for found in today)]
     return replace(comparison, changes=changes, findings=tuple(sorted(findings, key=lambda found: -found.level.rank)))
 
 

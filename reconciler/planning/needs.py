@@ -3,28 +3,41 @@
 from collections.abc import Iterable, Iterator
 
 from reconciler.model.changes import Change, Kind
-from reconciler.model.contract import Environment, TableContract
-from reconciler.model.names import FullName
-from reconciler.model.privileges import ALL_PRIVILEGES, APPLY_TAG, MANAGE, MODIFY, SELECT
+from reconciler.model.contract import Contract, Environment
+from reconciler.model.names import FullName, SecurableType
+from reconciler.model.policies import Policy
+from reconciler.model.privileges import (
+    ALL_PRIVILEGES,
+    APPLY_TAG,
+    CREATE_FUNCTION,
+    EXECUTE,
+    MANAGE,
+    MODIFY,
+    SELECT,
+    USE_SCHEMA,
+)
 from reconciler.model.rights import OWNERSHIP, Need, Role
-from reconciler.model.state import Binding, TableType
+from reconciler.model.state import Binding, ObjectType
+
+# Writing data, and making and running functions, are kept as narrow as outlasting an object allows.
+_GRANTED_ON_SCHEMAS = (MODIFY, SELECT, EXECUTE, CREATE_FUNCTION, "CREATE_TABLE", USE_SCHEMA)
 
 
-def of_change(change: Change, table_type: TableType) -> tuple[Need, ...]:
-    functions = [change.after.function] if isinstance(change.after, Binding) else []
-    return _to_write(change.kind, change.securable, table_type, functions)
+def of_change(change: Change, object_type: ObjectType) -> tuple[Need, ...]:
+    function = change.after.function if isinstance(change.after, Binding | Policy) else None
+    return _to_write(change.kind, change.securable, object_type, [function] if function else [])
 
 
-def of_contract(contract: TableContract, table_type: TableType) -> dict[Kind, tuple[Need, ...]]:
+def of_contract(contract: Contract, object_type: ObjectType) -> dict[Kind, tuple[Need, ...]]:
     """What it takes to write each kind that the contract declares."""
     return {
-        kind: _to_write(kind, contract.name, table_type, functions) for kind, functions in _declared(contract).items()
+        kind: _to_write(kind, contract.name, object_type, functions) for kind, functions in _declared(contract).items()
     }
 
 
-def is_for(role: Role, kind: Kind, table_type: TableType, environment: Environment) -> bool:
+def is_for(role: Role, kind: Kind, object_type: ObjectType, environment: Environment) -> bool:
     if role is Role.STANDARD and kind is Kind.COMMENT:
-        return table_type is TableType.TABLE and not environment.comments_elevated
+        return object_type is ObjectType.TABLE and not environment.comments_elevated
     return role is Role.ELEVATED or (role is Role.STANDARD and kind is Kind.TAG)
 
 
@@ -41,30 +54,31 @@ def too_much_for(role: Role, environment: Environment) -> Iterator[str]:
 
 def widened(need: Need) -> Need:
     """Where to grant it, so that it outlasts a table or function that is made again."""
-    if need.privilege == OWNERSHIP:
-        return need
-    # Writing data and running functions are kept as narrow as that allows.
-    return need.on_parent(2 if need.privilege in (MODIFY, SELECT, "EXECUTE", "CREATE_TABLE", "USE_SCHEMA") else 1)
+    return need if need.privilege == OWNERSHIP else need.on_parent(2 if need.privilege in _GRANTED_ON_SCHEMAS else 1)
 
 
-def _to_write(kind: Kind, name: FullName, table_type: TableType, functions: Iterable[FullName]) -> tuple[Need, ...]:
+def _to_write(kind: Kind, name: FullName, object_type: ObjectType, functions: Iterable[FullName]) -> tuple[Need, ...]:
     privilege = APPLY_TAG if kind is Kind.TAG else MANAGE
-    if kind is Kind.COMMENT:
-        privilege = MODIFY if table_type is TableType.TABLE else OWNERSHIP
-    return Need(privilege, "table", name), *(Need("EXECUTE", "function", function) for function in functions)
+    if kind is Kind.COMMENT and name.type is SecurableType.TABLE:
+        privilege = MODIFY if object_type is ObjectType.TABLE else OWNERSHIP
+    to_create = [Need(CREATE_FUNCTION, name.parents[-1])] if kind is Kind.FUNCTION else []
+    return Need(privilege, name), *to_create, *(Need(EXECUTE, function) for function in functions)
 
 
-def _declared(contract: TableContract) -> dict[Kind, list[FullName]]:
+def _declared(contract: Contract) -> dict[Kind, list[FullName]]:
     """Each kind that may be written, with the functions that it binds."""
     annotations, access = contract.annotations, contract.access
-    writes_access = access is not None and access.enforced
-    present = {
-        Kind.COMMENT: bool(annotations.comments),
-        Kind.TAG: bool(annotations.tags),
-        Kind.GRANT: writes_access and access is not None and access.manages_grants,
-    }
+    present = {Kind.COMMENT: bool(annotations.comments), Kind.TAG: bool(annotations.tags)}
+    bound: list[tuple[Kind, Binding | Policy | None]] = []
+    if access is not None and access.enforced:
+        present |= {
+            Kind.GRANT: access.manages_grants,
+            Kind.OWNER: bool(access.owner),
+            Kind.FUNCTION: bool(contract.function),
+        }
+        bound += [(Kind.MASK if column else Kind.ROW_FILTER, found.value) for column, found in contract.protections()]
+        bound += [(Kind.POLICY, found.value) for found in access.policies.values()]
     declared: dict[Kind, list[FullName]] = {kind: [] for kind, is_there in present.items() if is_there}
-    for column, (binding, _) in contract.protections() if writes_access else ():
-        functions = declared.setdefault(Kind.ROW_FILTER if column is None else Kind.MASK, [])
-        functions += [binding.function] if binding else []
+    for kind, value in bound:
+        declared.setdefault(kind, []).extend([value.function] if value and value.function else [])
     return declared

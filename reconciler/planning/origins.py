@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from reconciler.model.changes import Change, Kind, Lane, Origin, Phase
-from reconciler.model.contract import Recollection, TableContract
+from reconciler.model.contract import Contract, Declared, Recollection
 from reconciler.model.findings import Finding, Level, ReconcilerError, error
 from reconciler.model.names import FullName, fold, name_parts
 from reconciler.model.privileges import ALL_PRIVILEGES, IMPLIED_BY_ALL
 from reconciler.model.spelling import suggest
-from reconciler.model.state import Binding, LiveTable, TagId, same_binding
+from reconciler.model.state import Binding, LiveObject, TagId, same_binding
 from reconciler.planning.subject import Subject
 
 # Whether a repair that opens access was asked for by name.
@@ -22,15 +23,15 @@ def restores_nothing(_: Change) -> bool:
     return False
 
 
-def restoring(names: Sequence[str], tables: Sequence[FullName]) -> Restores:
-    """Each name is a table's, a schema's or a catalog's."""
+def restoring(names: Sequence[str], governed: Sequence[FullName]) -> Restores:
+    """Each name is a catalog's, a schema's or an object's in one."""
     prefixes = {name_parts(name) for name in names}
     for prefix in prefixes:
-        if not any(table[: len(prefix)] == prefix for table in tables):
+        if not any(each.path[: len(prefix)] == prefix for each in governed):
             name = ".".join(prefix)
-            advice = suggest(name, map(str, tables)) or "Name it as the plan does, after the environment's renames."
-            raise ReconcilerError(error("usage", f"--restore {name!r} matches no table with a contract.", advice))
-    return lambda change: any(change.securable[: len(prefix)] == prefix for prefix in prefixes)
+            advice = suggest(name, map(str, governed)) or "Name it as the plan does, after the environment's renames."
+            raise ReconcilerError(error("usage", f"--restore {name!r} matches nothing with a contract.", advice))
+    return lambda change: any(change.securable.path[: len(prefix)] == prefix for prefix in prefixes)
 
 
 def with_origins(found: Iterable[Change | Finding], subject: Subject, restores: Restores) -> Iterator[Change | Finding]:
@@ -38,24 +39,26 @@ def with_origins(found: Iterable[Change | Finding], subject: Subject, restores: 
     for item in found:
         if past is None or isinstance(item, Finding):
             yield item
-        elif item.grants_back:  # it is missing only if a run dies halfway, and that is no revoke to respect
+        elif item.puts_back:  # it is missing only if a run dies halfway, and that is no revoke to respect
             yield replace(item, origin=Origin.DRIFT) if _asked_at_base(item, subject, past) else item
         else:
             yield from _judged(item, subject, past, restores)
 
 
 def _judged(change: Change, subject: Subject, past: Recollection, restores: Restores) -> Iterator[Change | Finding]:
-    access, table = subject.contract.access, subject.table
+    access, actual = subject.contract.access, subject.actual
     if commit := _deleted_after(change, past):
         yield replace(change, reason=f"deleted from the contracts; last declared in {commit[:7]}")
     elif not _asked_at_base(change, subject, past):
         yield change
-    elif table.created is not None and table.created.replace(microsecond=0) > past.applied_at:  # git has whole seconds
-        yield replace(change, reason=change.reason or "the table is newer than the last apply")
-    elif change.enforced and _opens(change, table) and not (restores(change) or (access and access.reconciles)):
+    elif (
+        actual.created is not None and actual.created.replace(microsecond=0) > past.applied_at
+    ):  # git has whole seconds
+        yield replace(change, reason=change.reason or f"the {actual.name.type} is newer than the last apply")
+    elif change.enforced and _opens(change, actual) and not (restores(change) or (access and access.reconciles)):
         yield replace(change, origin=Origin.DRIFT, held=HELD_REPAIR)
         message = f"The {change.subject} was changed outside the contracts, and repairing it would open access."
-        advice = f"If that is meant to stay, change the contract. If not, plan with --restore {table.name}."
+        advice = f"If that is meant to stay, change the contract. If not, plan with --restore {actual.name}."
         yield subject.finding("repair-held", Level.NOTE, message, change.source, advice, change.column)
     else:
         yield replace(change, origin=Origin.DRIFT)
@@ -78,6 +81,8 @@ def _asked_at_base(change: Change, subject: Subject, past: Recollection) -> bool
         return _tag_of(change) in base.annotations.tags and base.annotations.tags[_tag_of(change)].value == change.after
     if base.access is None or not base.access.enforced:
         return False
+    if change.kind in (Kind.OWNER, Kind.FUNCTION, Kind.POLICY):
+        return _declared_alike(change, base, subject.contract)
     if change.kind.protects:
         declared = dict(base.protections()).get(column)
         after = change.after if isinstance(change.after, Binding) else None
@@ -90,17 +95,29 @@ def _asked_at_base(change: Change, subject: Subject, past: Recollection) -> bool
     return not in_force and (base.access.revoke_unmanaged is not None or _grant_of(change) in unwanted)
 
 
-def _lapsed_since(change: Change, base: TableContract, subject: Subject) -> bool:
+def _declared_alike(change: Change, base: Contract, now: Contract) -> bool:
+    def declared(contract: Contract) -> Declared[Any] | None:
+        if change.kind is Kind.POLICY:
+            return {fold(name): policy for name, policy in contract.policies.items()}.get(fold(change.key or ""))
+        if change.kind is Kind.FUNCTION:
+            return contract.function
+        return contract.access.owner if contract.access else None
+
+    old, new = declared(base), declared(now)
+    return old is not None and new is not None and old.value == new.value
+
+
+def _lapsed_since(change: Change, base: Contract, subject: Subject) -> bool:
     """Then it is the contract that brings the grant back, with a later day."""
     grants = (base.access and base.access.grants) or ()
     return all(grant.expired(subject.today) for grant in grants if grant.identity == _grant_of(change))
 
 
-def _opens(change: Change, table: LiveTable) -> bool:
+def _opens(change: Change, actual: LiveObject) -> bool:
     if change.phase is Phase.GRANT:
-        has_all = (fold(change.key or ""), ALL_PRIVILEGES) in {grant.identity for grant in table.direct_grants()}
+        has_all = (fold(change.key or ""), ALL_PRIVILEGES) in {grant.identity for grant in actual.direct_grants()}
         return not (has_all and change.after in IMPLIED_BY_ALL)
-    return change.phase is Phase.UNPROTECT and change.lane is Lane.ELEVATED
+    return change.phase.opens and change.lane is Lane.ELEVATED
 
 
 def _grant_of(change: Change) -> tuple[str, str]:

@@ -6,9 +6,10 @@ from dataclasses import asdict, replace
 from reconciler.model.changes import Kind
 from reconciler.model.checkup import Checkup
 from reconciler.model.findings import is_complete
+from reconciler.model.names import FullName
 from reconciler.model.plan import Connection, Target
 from reconciler.planning.documents import Document, new_document
-from reconciler.reports.findings import about_the_run, count, heading
+from reconciler.reports.findings import about_the_run, heading, objects
 from reconciler.reports.terminal import Line
 
 _MAX_TABLES_NAMED = 3
@@ -16,8 +17,14 @@ _MAX_TABLES_NAMED = 3
 
 def encode_checkup(checkup: Checkup, target: Target, connection: Connection) -> Document:
     tables = [
-        {"securable": str(each.name), "visible": each.visible, "missing": each.missing, "can_write": each.can_write}
-        for each in checkup.tables
+        {
+            "securable": str(each.name),
+            "securable_type": each.name.type,
+            "visible": each.visible,
+            "missing": each.missing,
+            "can_write": each.can_write,
+        }
+        for each in checkup.objects
     ]
     return new_document(
         "doctor",
@@ -36,11 +43,11 @@ def checkup_lines(checkup: Checkup, target: Target, connection: Connection) -> I
     yield heading("Privileges in", target, connection)
     yield [f"Role: {checkup.role or 'none'}. Directly in: {', '.join(checkup.groups)}."]
     yield []
-    yield _ability("see", {str(table.name): table.visible for table in checkup.tables})
+    yield _ability("see", {each.name: each.visible for each in checkup.objects})
     for kind in Kind:
-        able = {str(table.name): table.can_write[kind] for table in checkup.tables if kind in table.can_write}
+        able = {each.name: each.can_write[kind] for each in checkup.objects if kind in each.can_write}
         if able:
-            yield _ability(f"write {kind.replace('_', ' ')}s", able)
+            yield _ability(f"write {kind.plural.replace('_', ' ')}", able)
     # The statements follow together, ready to be pasted.
     mended = [found for found in checkup.findings if (found.suggestion or "").endswith(checkup.statements)]
     yield from about_the_run([replace(f, suggestion=None) if f in mended else f for f in checkup.findings])
@@ -57,8 +64,8 @@ def checkup_lines(checkup: Checkup, target: Target, connection: Connection) -> I
         yield [("It has what its role needs, and no more." if checkup.role else "It can plan.", "bold green")]
 
 
-def _ability(what: str, able: dict[str, bool]) -> Line:
-    unable = [name for name, can in able.items() if not can]
+def _ability(what: str, able: dict[FullName, bool]) -> Line:
+    unable = [name.label for name, can in able.items() if not can]
     named = f"  not {', '.join(unable[:_MAX_TABLES_NAMED])}{', ...' * (len(unable) > _MAX_TABLES_NAMED)}"
     partly = 0 < len(unable) < len(able)
-    return [f"  Can {what:<18}{len(able) - len(unable):,} of {count(len(able), 'table')}", (named * partly, "dim")]
+    return [f"  Can {what:<18}{len(able) - len(unable):,} of {objects(able)}", (named * partly, "dim")]

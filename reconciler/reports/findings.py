@@ -1,11 +1,11 @@
 """Findings, and the parts that every report shares, as lines."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
 from reconciler.model.names import FullName
-from reconciler.model.plan import Connection, Target
+from reconciler.model.plan import Comparison, Connection, Target
 from reconciler.reports.terminal import Line, Span
 
 LEVEL_STYLE = {Level.NOTE: "dim", Level.WARNING: "yellow", Level.ERROR: "bold red"}
@@ -16,6 +16,21 @@ _MAX_TABLES_NAMED = 10
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def objects(names: Collection[FullName]) -> str:
+    tables = sum(name.is_table for name in names)
+    return _tables_and_others(tables, len(names) - tables)
+
+
+def checked(comparison: Comparison) -> str:
+    return f"{_tables_and_others(comparison.checked, comparison.others_checked)} checked"
+
+
+def _tables_and_others(tables: int, others: int) -> str:
+    if tables and others:
+        return f"{count(tables, 'table')} and {count(others, 'other object')}"
+    return count(others, "object") if others else count(tables, "table")
 
 
 def heading(title: str, target: Target, connection: Connection) -> Line:
@@ -33,7 +48,7 @@ def standalone(findings: Iterable[Finding]) -> Iterator[Line]:
             yield [f"  {finding.suggestion}"]
 
 
-def by_table(findings: Iterable[Finding]) -> dict[FullName, list[Finding]]:
+def by_object(findings: Iterable[Finding]) -> dict[FullName, list[Finding]]:
     grouped = defaultdict(list)
     for finding in findings:
         if finding.securable is not None and finding.code != COULD_NOT_CHECK:
@@ -41,7 +56,7 @@ def by_table(findings: Iterable[Finding]) -> dict[FullName, list[Finding]]:
     return grouped
 
 
-def under_table(findings: Sequence[Finding]) -> Iterator[Line]:
+def under_object(findings: Sequence[Finding]) -> Iterator[Line]:
     quiet = [found for found in findings if found.code == "unmanaged" and found.level is Level.NOTE]
     folded = set(quiet[_MAX_UNMANAGED_NOTES_A_TABLE:])
     for finding in sorted((found for found in findings if found not in folded), key=lambda found: -found.level.rank):
@@ -58,14 +73,16 @@ def level_label(level: Level) -> Span:
 
 
 def about_the_run(findings: Sequence[Finding]) -> Iterator[Line]:
-    """What belongs to no table, then the tables that could not be checked, by cause."""
+    """What belongs to no object, then the objects that could not be checked, by cause."""
     if general := [finding for finding in findings if finding.securable is None]:
         yield []
         yield from standalone(general)
     unchecked = defaultdict(list)
     for finding in findings:
         if finding.code == COULD_NOT_CHECK:
-            unchecked[finding.message, finding.suggestion].append(str(finding.securable))
+            unchecked[finding.message, finding.suggestion].append(
+                finding.securable.label if finding.securable else "the rest"
+            )
     for (message, suggestion), names in unchecked.items():
         more = f" and {len(names) - _MAX_TABLES_NAMED:,} more" if len(names) > _MAX_TABLES_NAMED else ""
         yield []
@@ -74,5 +91,5 @@ def about_the_run(findings: Sequence[Finding]) -> Iterator[Line]:
 
 
 def incomplete(findings: Iterable[Finding]) -> Iterator[Line]:
-    if names := {finding.securable for finding in findings if finding.code == COULD_NOT_CHECK}:
-        yield [(f"Incomplete: could not check {count(len(names), 'table')}.", "bold red")]
+    if names := {finding.securable for finding in findings if finding.code == COULD_NOT_CHECK and finding.securable}:
+        yield [(f"Incomplete: could not check {objects(names)}.", "bold red")]

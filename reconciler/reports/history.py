@@ -14,6 +14,7 @@ from reconciler.reports.terminal import Line, escape
 
 _RUN_COLUMNS = tuple(name for name in RUN_FIELDS if name != "findings")
 _CHANGE_COLUMNS = (
+    "securable_type",
     "securable",
     "kind",
     "action",

@@ -10,8 +10,9 @@ from reconciler.model.changes import Change, Kind, Lane
 from reconciler.model.findings import COULD_NOT_CHECK, GATE_CHANGED, Finding, Level
 from reconciler.model.plan import ApplyResult, Comparison, Connection, Outcome, Plan, Status, Target
 from reconciler.planning.drift import differences
-from reconciler.reports.changes import diff_line, grouped, line_of, shown
-from reconciler.reports.findings import count
+from reconciler.reports.blocks import blocks
+from reconciler.reports.changes import details, diff_line, grouped, line_of, shown
+from reconciler.reports.findings import checked, count
 from reconciler.reports.page import Page, code, fenced, prose
 from reconciler.reports.terminal import Line
 from reconciler.reports.text import holders
@@ -102,8 +103,7 @@ def _made_from(plan: Plan) -> str:
     inputs = plan.inputs
     commit = f" at commit {code(inputs.commit[:7])}" if inputs.commit else ""
     base = f"The last apply was of {code(inputs.base.commit[:7])}." if inputs.base else ""
-    checked = f"{count(plan.comparison.checked, 'table')} checked{commit}."
-    return f"{checked} {base or 'With no base, it removes nothing for deleted lines.'}"
+    return f"{checked(plan.comparison)}{commit}. {base or 'With no base, it removes nothing for deleted lines.'}"
 
 
 def _plan_verdict(comparison: Comparison) -> str:
@@ -124,7 +124,9 @@ def _drift_verdict(comparison: Comparison) -> str:
     verdict = f"{count(levels[Level.ERROR], 'error')} and {count(levels[Level.WARNING], 'warning')}"
     if not comparison.complete:
         return f"incomplete; {verdict} where it could see"
-    return verdict if levels else "in sync" if comparison.checked else "nothing was checked"
+    return (
+        verdict if levels else "in sync" if comparison.checked or comparison.others_checked else "nothing was checked"
+    )
 
 
 def _urgent_findings(page: Page, findings: Sequence[Finding]) -> list[Finding]:
@@ -143,19 +145,29 @@ def _findings(page: Page, findings: Sequence[Finding], level: Level) -> None:
 
 def _item(finding: Finding) -> str:
     place = ", ".join(code(str(part)) for part in (finding.source, finding.code) if part)
-    subject = code(str(finding.securable)) if finding.securable else f"**{finding.level.capitalize()}**"
+    subject = code(finding.securable.label) if finding.securable else f"**{finding.level.capitalize()}**"
     return f"- {subject}: {prose(finding.message)} {prose(finding.suggestion or '')}".rstrip() + f" ({place})"
 
 
 def _diff(changes: Iterable[Change], with_holders: Comparison | None = None) -> Iterator[str]:
-    for own in grouped(changes, lambda change: change.securable).values():
-        name = own[0].securable
-        yield fenced("@@", f"{name} @@")
+    context = dict(with_holders.context) if with_holders else {}
+    for block in blocks(changes, apart=context):
+        yield fenced("@@", f"{block.title} @@")
         # A tag's line can be long, and nothing that needs approval should be cut for sharing one.
-        for alike in grouped(own, lambda c: (line_of(c), c.key if c.kind is Kind.TAG and _is_long(c) else 0)).values():
+        lines = grouped(block.changes, lambda c: (line_of(c), c.key if c.kind is Kind.TAG and _is_long(c) else 0))
+        for alike in lines.values():
             yield _diff_line(diff_line(alike, with_lane=False))
-        if with_holders and name in with_holders.context:
-            yield from (fenced("#", _text(line).strip()) for line in holders(with_holders.context[name]))
+            yield from map(_detail, details(alike))
+        yield from map(_detail, block.members())
+        if len(block.names) == 1 and block.names[0] in context:
+            yield from map(_detail, holders(context.pop(block.names[0])))
+    for name, grants in context.items():  # reached through a function, a policy or a parent's tag
+        yield fenced("@@", f"{name} @@")
+        yield from map(_detail, holders(grants))
+
+
+def _detail(line: Line) -> str:
+    return _diff_line(line) if _text(line).lstrip().startswith(("+ |", "- |")) else fenced("#", _text(line).strip())
 
 
 def _is_long(change: Change) -> bool:

@@ -25,10 +25,11 @@ def _comment(text: str) -> str:
 
 
 def _printable(statement: str) -> str:
-    """Names cannot hold these characters, so they are in literals, where the escape reads back the same."""
-    printable = UNPRINTABLE.sub(lambda match: f"\\u{ord(match.group()):04x}", statement)
-    return _NAME_OR_LITERAL.sub(_without_workflow_command, printable)
+    """In a literal, an escape reads back the same. Outside one, only a function's body has line breaks."""
+    return re.sub(r"\n(\s*)::", r"\n\1/**/::", _NAME_OR_LITERAL.sub(_escaped, statement))
 
 
-def _without_workflow_command(match: re.Match[str]) -> str:
-    return match.group().replace("##[", "##\\u005b") if match.group().startswith("'") else match.group()
+def _escaped(match: re.Match[str]) -> str:
+    if not match.group().startswith("'"):
+        return match.group()
+    return UNPRINTABLE.sub(lambda found: f"\\u{ord(found.group()):04x}", match.group()).replace("##[", "##\\u005b")

@@ -1,4 +1,4 @@
-"""A plan, a drift report and an apply's result, as lines grouped by table."""
+"""A plan, a drift report and an apply's result, as lines grouped by object."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,16 +9,19 @@ from reconciler.model.plan import ApplyResult, Comparison, Plan, Status
 from reconciler.model.privileges import spoken
 from reconciler.model.state import Grant
 from reconciler.planning.drift import DRIFT, describe, differences
-from reconciler.reports.changes import diff_line, grouped, line_of, shown
+from reconciler.reports.blocks import blocks
+from reconciler.reports.changes import diff_line, grouped, line_of, listed, shown
 from reconciler.reports.findings import (
     about_the_run,
-    by_table,
+    by_object,
+    checked,
     count,
     heading,
     incomplete,
     level_label,
+    objects,
     standalone,
-    under_table,
+    under_object,
 )
 from reconciler.reports.terminal import Line
 
@@ -34,16 +37,23 @@ _STATUS_STYLE = {
 
 def plan_lines(plan: Plan, digest: str) -> Iterator[Line]:
     comparison = plan.comparison
-    changes, findings = grouped(comparison.changes, lambda change: change.securable), by_table(comparison.findings)
+    findings = by_object(comparison.findings)
+    arranged = blocks(comparison.changes, apart=comparison.context)
+    alone = {block.names[0]: block for block in arranged if len(block.names) == 1}
     yield heading("Plan for", plan.target, plan.connection)
     yield from standalone(found for found in comparison.findings if found.code == GATE_CHANGED)
-    for name in sorted({*(change.securable for change in comparison.changes), *findings}):
+    for name in sorted({*alone, *findings, *comparison.context}):
         yield []
-        yield [(str(name), "bold")]
-        yield from map(diff_line, grouped(changes.get(name, ()), line_of).values())
+        yield [(name.label, "bold")]
+        yield from alone[name].lines() if name in alone else ()
         if name in comparison.context:
             yield from holders(comparison.context[name])
-        yield from under_table(findings.get(name, ()))
+        yield from under_object(findings.get(name, ()))
+    for block in (block for block in arranged if len(block.names) > 1):
+        yield []
+        yield [(block.title, "bold")]
+        yield from block.lines()
+        yield from block.members()
     yield from about_the_run([found for found in comparison.findings if found.code != GATE_CHANGED])
     yield []
     yield from _plan_summary(comparison, digest)
@@ -53,23 +63,23 @@ def drift_lines(report: Plan) -> Iterator[Line]:
     comparison = report.comparison
     changes = grouped(comparison.changes, lambda change: change.securable)
     yield heading("Drift in", report.target, report.connection)
-    for name, findings in by_table(comparison.findings).items():
+    for name, findings in by_object(comparison.findings).items():
         yield []
-        yield [(str(name), "bold")]
+        yield [(name.label, "bold")]
         for change in sorted(changes.get(name, ()), key=lambda change: -change.level.rank):
             yield from _drifted(change)
-        yield from under_table([finding for finding in findings if finding.code != DRIFT])
+        yield from under_object([finding for finding in findings if finding.code != DRIFT])
     yield from about_the_run(comparison.findings)
     yield []
     if found := differences(comparison):
         levels = Counter(finding.level for finding in found)
-        tables = count(len({finding.securable for finding in found}), "table")
+        tables = objects({finding.securable for finding in found if finding.securable})
         totals = f"{count(levels[Level.ERROR], 'error')} and {count(levels[Level.WARNING], 'warning')}"
         yield [(f"Drift: {totals} on {tables}.", "bold red" if levels[Level.ERROR] else "bold yellow")]
-    elif comparison.complete and not comparison.checked:
+    elif comparison.complete and not (comparison.checked or comparison.others_checked):
         yield [("Nothing was checked: the contracts declare nothing to compare.", "bold yellow")]
     elif comparison.complete:
-        yield [(f"In sync: {count(comparison.checked, 'table')} checked.", "bold green")]
+        yield [(f"In sync: {checked(comparison)}.", "bold green")]
     yield from incomplete(comparison.findings)
 
 
@@ -80,18 +90,18 @@ def result_lines(result: ApplyResult) -> Iterator[Line]:
         for finding in result.findings
         if (finding.level is not Level.NOTE or finding.securable is None) and not finding.code.startswith("write-")
     ]
-    outcomes, findings_by_table = grouped(result.outcomes, lambda each: each.change.securable), by_table(findings)
+    outcomes, findings_by_table = grouped(result.outcomes, lambda each: each.change.securable), by_object(findings)
     yield heading("Apply to", result.target, result.connection)
     for name in sorted({*(outcome.change.securable for outcome in result.outcomes), *findings_by_table}):
         own = outcomes.get(name, [])
         done = sum(outcome.status is Status.DONE for outcome in own)
-        yield [(str(name), "bold"), (f"  {done} done" if done else "", "green")]
+        yield [(name.label, "bold"), (f"  {done} done" if done else "", "green")]
         rest = (outcome for outcome in own if outcome.status is not Status.DONE)
         for alike in grouped(rest, lambda each: (each.status, each.detail, line_of(each.change))).values():
             status, detail = alike[0].status, alike[0].detail
             what = diff_line([outcome.change for outcome in alike])[0]
             yield [(f"  {status:<7}", _STATUS_STYLE[status]), what, (f"  ({detail})", "dim")]
-        yield from under_table(findings_by_table.get(name, ()))
+        yield from under_object(findings_by_table.get(name, ()))
     yield from about_the_run(findings)
     yield []
     if result.journal:
@@ -113,14 +123,14 @@ def _plan_summary(comparison: Comparison, digest: str) -> Iterator[Line]:
     enforced, elevated = comparison.enforced, len(comparison.elevated)
     if enforced:
         actions = Counter(change.action for change in enforced)
-        tables = count(len({change.securable for change in enforced}), "table")
+        tables = objects({change.securable for change in enforced})
         totals = ", ".join(f"{actions[action]:,} to {action}" for action in Action)
         yield [
             (f"Plan: {totals}, on {tables}.", "bold"),
             f" {len(enforced) - elevated:,} standard, {elevated:,} elevated.",
         ]
     else:
-        yield [(f"No changes to write. {count(comparison.checked, 'table')} checked.", "bold")]
+        yield [(f"No changes to write. {checked(comparison)}.", "bold")]
     if unwritten := len(comparison.changes) - len(enforced):
         yield [(f"{count(unwritten, 'difference')} reported and not written.", "yellow")]
     if comparison.blockers:
@@ -147,3 +157,4 @@ def _drifted(change: Change) -> Iterator[Line]:
         for label, value in (("contract", change.after), ("catalog", change.before)):
             if value is not None:
                 yield [(f"          {label + ':':<10}", "dim"), shown(value)]
+    yield from listed("          affects ", [str(name) for name in change.affects])

@@ -1,33 +1,38 @@
-"""Turns changes into statements, in the form that each type of table takes. Every statement is safe to repeat."""
+"""Turns changes into statements, in the form that each type of object takes. Every statement is safe to repeat."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from reconciler.model.changes import Change, Kind
+from reconciler.model.functions import Definition
+from reconciler.model.names import FullName
+from reconciler.model.policies import COLUMN_MASK, Condition, Policy
 from reconciler.model.privileges import ALL_PRIVILEGES
 from reconciler.model.rights import Holding, Need
-from reconciler.model.state import Binding, TableType
-from reconciler.unity.sql import full_name, identifier, literal, privilege
+from reconciler.model.state import Binding, ObjectType
+from reconciler.unity.sql import full_name, identifier, literal, privilege, securable
 
-_KEYWORD = {
-    TableType.TABLE: "TABLE",
-    TableType.FOREIGN: "TABLE",
-    TableType.VIEW: "VIEW",
-    TableType.MATERIALIZED_VIEW: "MATERIALIZED VIEW",
-    TableType.STREAMING_TABLE: "STREAMING TABLE",
-}
+_PIPELINE_TYPES = (ObjectType.MATERIALIZED_VIEW, ObjectType.STREAMING_TABLE)
 
 
-def batches(changes: Iterable[Change], table_type: TableType) -> list[tuple[Change, ...]]:
-    """One table's changes in the order to write them, grouped as they can share a statement."""
+def batches(changes: Iterable[Change], object_type: ObjectType) -> list[tuple[Change, ...]]:
+    """One object's changes in the order to write them, grouped as they can share a statement."""
     grouped: dict[Hashable, list[Change]] = {}
     for change in sorted(changes, key=lambda change: change.order):
-        grouped.setdefault((change.phase, change.kind, _shared_by(change, table_type)), []).append(change)
+        grouped.setdefault((change.phase, change.kind, _shared_by(change, object_type)), []).append(change)
     return [tuple(batch) for batch in grouped.values()]
 
 
-def statement(batch: Sequence[Change], table_type: TableType) -> str:
+def statement(batch: Sequence[Change], object_type: ObjectType) -> str:
     """Raises UnquotableError for a name that cannot be written."""
-    return _WRITERS[batch[0].kind](batch, table_type)
+    return _WRITERS[batch[0].kind](batch, object_type)
+
+
+def create_function(name: FullName, definition: Definition, *, replace: bool) -> str:
+    """The types and the body are SQL as the contract has it, checked there to be no more than that."""
+    parameters = ", ".join(f"{identifier(each.name)} {each.type}" for each in definition.parameters)
+    create = "CREATE OR REPLACE FUNCTION" if replace else "CREATE FUNCTION IF NOT EXISTS"
+    comment = f" COMMENT {literal(definition.comment)}" if definition.comment else ""
+    return f"{create} {full_name(name)}({parameters}) RETURNS {definition.returns}{comment} RETURN {definition.body}"
 
 
 def grant_need(need: Need, principal: str) -> str:
@@ -40,66 +45,109 @@ def revoke_holding(holding: Holding) -> str:
 
 
 def _privilege_on(need: Need) -> str:
-    return f"{privilege(need.privilege)} ON {need.kind.upper()} {'.'.join(map(identifier, need.path))}"
+    return f"{privilege(need.privilege)} ON {securable(need.on)}"
 
 
-def _shared_by(change: Change, table_type: TableType) -> Hashable:
+def _shared_by(change: Change, object_type: ObjectType) -> Hashable:
     if change.kind is Kind.GRANT:
         # ALL PRIVILEGES stands alone in the grammar.
         return change.key, ALL_PRIVILEGES in (change.before, change.after)
-    if change.kind is Kind.COMMENT and table_type is TableType.TABLE:
+    if change.kind is Kind.COMMENT and object_type is ObjectType.TABLE:
         # Each statement is a Delta commit, which can fail other people's running writes.
         return change.column is None
-    return change.column
+    return change.key if change.kind is Kind.POLICY else change.column
 
 
-def _comment(batch: Sequence[Change], table_type: TableType) -> str:
+def _comment(batch: Sequence[Change], object_type: ObjectType) -> str:
     first = batch[0]
     name = full_name(first.securable)
-    if first.column is not None and table_type is TableType.TABLE:
+    if first.column is not None and object_type is ObjectType.TABLE:
         parts = (f"{identifier(change.column or '')} COMMENT {literal(str(change.after or ''))}" for change in batch)
         return f"ALTER TABLE {name} ALTER COLUMN {', '.join(parts)}"
-    subject = f"TABLE {name}" if first.column is None else f"COLUMN {name}.{identifier(first.column)}"
+    subject = securable(first.securable) if first.column is None else f"COLUMN {name}.{identifier(first.column)}"
     return f"COMMENT ON {subject} IS {'NULL' if first.after is None else literal(str(first.after))}"
 
 
-def _tags(batch: Sequence[Change], table_type: TableType) -> str:
-    alter = _alter(batch[0], table_type)
+def _tags(batch: Sequence[Change], object_type: ObjectType) -> str:
+    alter = _alter(batch[0], object_type)
     if batch[0].after is None:
         return f"{alter} UNSET TAGS ({', '.join(literal(change.key or '') for change in batch)})"
     pairs = (f"{literal(change.key or '')} = {literal(str(change.after))}" for change in batch)
     return f"{alter} SET TAGS ({', '.join(pairs)})"
 
 
-def _grant(batch: Sequence[Change], _: TableType) -> str:
+def _grant(batch: Sequence[Change], _: ObjectType) -> str:
     first = batch[0]
     privileges = ", ".join(privilege(str(change.after or change.before)) for change in batch)
     verb, preposition = ("REVOKE", "FROM") if first.after is None else ("GRANT", "TO")
-    return f"{verb} {privileges} ON TABLE {full_name(first.securable)} {preposition} {identifier(first.key or '')}"
+    return f"{verb} {privileges} ON {securable(first.securable)} {preposition} {identifier(first.key or '')}"
 
 
-def _mask(batch: Sequence[Change], table_type: TableType) -> str:
+def _mask(batch: Sequence[Change], object_type: ObjectType) -> str:
     (change,) = batch
     if not isinstance(change.after, Binding):
-        return f"{_alter(change, table_type)} DROP MASK"
+        return f"{_alter(change, object_type)} DROP MASK"
     using = f" USING COLUMNS {_column_list(change.after)}" if change.after.columns else ""
-    return f"{_alter(change, table_type)} SET MASK {full_name(change.after.function)}{using}"
+    return f"{_alter(change, object_type)} SET MASK {full_name(change.after.function)}{using}"
 
 
-def _row_filter(batch: Sequence[Change], table_type: TableType) -> str:
+def _row_filter(batch: Sequence[Change], object_type: ObjectType) -> str:
     (change,) = batch
     if not isinstance(change.after, Binding):
-        return f"{_alter(change, table_type)} DROP ROW FILTER"
+        return f"{_alter(change, object_type)} DROP ROW FILTER"
     function = full_name(change.after.function)
-    return f"{_alter(change, table_type)} SET ROW FILTER {function} ON {_column_list(change.after)}"
+    return f"{_alter(change, object_type)} SET ROW FILTER {function} ON {_column_list(change.after)}"
 
 
-def _alter(change: Change, table_type: TableType) -> str:
+def _owner(batch: Sequence[Change], object_type: ObjectType) -> str:
+    (change,) = batch
+    verb = "SET OWNER" if object_type in _PIPELINE_TYPES else "OWNER"
+    return f"{_alter(change, object_type)} {verb} TO {identifier(str(change.after))}"
+
+
+def _function(batch: Sequence[Change], _: ObjectType) -> str:
+    (change,) = batch
+    assert isinstance(change.after, Definition)
+    return create_function(change.securable, change.after, replace=change.before is not None)
+
+
+def _policy(batch: Sequence[Change], _: ObjectType) -> str:
+    (change,) = batch
+    policy, subject = change.after, f"POLICY {identifier(change.key or '')} ON {securable(change.securable)}"
+    if not isinstance(policy, Policy) or policy.function is None:
+        return f"DROP {subject}"
+    is_mask = policy.type == COLUMN_MASK
+    columns = {f"column_{n}": term for n, term in enumerate(policy.arguments, start=1) if isinstance(term, Condition)}
+    using = list(columns)[is_mask:]
+    clauses = (
+        f"CREATE OR REPLACE {subject}",
+        policy.comment and f"COMMENT {literal(policy.comment)}",
+        f"{'COLUMN MASK' if is_mask else 'ROW FILTER'} {full_name(policy.function)}",
+        f"TO {', '.join(map(identifier, policy.to))}",
+        policy.exempt and f"EXCEPT {', '.join(map(identifier, policy.exempt))}",
+        "FOR TABLES",
+        policy.when.tags and f"WHEN {_condition(policy.when)}",
+        columns and f"MATCH COLUMNS {', '.join(f'{_condition(term)} AS {alias}' for alias, term in columns.items())}",
+        is_mask and "ON COLUMN column_1",
+        using and f"USING COLUMNS ({', '.join(using)})",
+    )
+    return " ".join(str(clause) for clause in clauses if clause)
+
+
+def _condition(condition: Condition) -> str:
+    return " AND ".join(
+        f"has_tag({literal(key)})" if value is None else f"has_tag_value({literal(key)}, {literal(value)})"
+        for key, value in condition.tags
+    )
+
+
+def _alter(change: Change, object_type: ObjectType) -> str:
     name = full_name(change.securable)
+    keyword = "TABLE" if object_type is ObjectType.FOREIGN else object_type.upper()
     if change.column is None:
-        return f"ALTER {_KEYWORD[table_type]} {name}"
+        return f"ALTER {keyword} {name}"
     # A view's columns are altered with ALTER TABLE; only the newest runtimes take ALTER VIEW there.
-    keyword = "TABLE" if table_type is TableType.VIEW else _KEYWORD[table_type]
+    keyword = "TABLE" if object_type is ObjectType.VIEW else keyword
     return f"ALTER {keyword} {name} ALTER COLUMN {identifier(change.column)}"
 
 
@@ -107,10 +155,13 @@ def _column_list(binding: Binding) -> str:
     return f"({', '.join(map(identifier, binding.columns))})"
 
 
-_WRITERS: dict[Kind, Callable[[Sequence[Change], TableType], str]] = {
+_WRITERS: dict[Kind, Callable[[Sequence[Change], ObjectType], str]] = {
     Kind.COMMENT: _comment,
     Kind.TAG: _tags,
     Kind.GRANT: _grant,
     Kind.MASK: _mask,
     Kind.ROW_FILTER: _row_filter,
+    Kind.OWNER: _owner,
+    Kind.FUNCTION: _function,
+    Kind.POLICY: _policy,
 }

@@ -1,14 +1,15 @@
-"""Reads the tables of one catalog in bulk: the same few statements for one table as for ten thousand."""
+"""Reads the objects of one catalog in bulk: the same few statements for one as for ten thousand."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from reconciler.model.names import FullName, fold
+from reconciler.model.functions import Parameter, normal_type
+from reconciler.model.names import FullName, SecurableType, fold
 from reconciler.model.privileges import normalise
-from reconciler.model.state import Binding, Grant, TableType, TagId
+from reconciler.model.state import Binding, Grant, ObjectType, TagId
 from reconciler.unity.errors import StatementError
 from reconciler.unity.parallel import each
 from reconciler.unity.sql import identifier
@@ -18,38 +19,64 @@ Query = Callable[[str, Mapping[str, str]], list[Row]]
 
 # Past this many names, a statement reads without that filter and the rest is dropped here.
 _MAX_NAMES_IN_FILTER = 100
+_NO_CATALOG = ("TABLE_OR_VIEW_NOT_FOUND", "NO_SUCH_CATALOG", "CATALOG_NOT_FOUND")
 _TABLE_TYPES = {
-    "VIEW": TableType.VIEW,
-    "METRIC_VIEW": TableType.VIEW,
-    "MATERIALIZED_VIEW": TableType.MATERIALIZED_VIEW,
-    "STREAMING_TABLE": TableType.STREAMING_TABLE,
-    "FOREIGN": TableType.FOREIGN,
+    "VIEW": ObjectType.VIEW,
+    "METRIC_VIEW": ObjectType.VIEW,
+    "MATERIALIZED_VIEW": ObjectType.MATERIALIZED_VIEW,
+    "STREAMING_TABLE": ObjectType.STREAMING_TABLE,
+    "FOREIGN": ObjectType.FOREIGN,
 }
 
 
 class _View(NamedTuple):
     name: str
-    schema_column: str
-    columns: str  # after the schema and the object's name
-    name_column: str = "table_name"
+    of: SecurableType
+    naming: str  # the columns that name an object within the catalog
+    columns: str
 
 
-_TABLES = _View("tables", "table_schema", "table_type, table_owner, comment, created")
-_COLUMNS = _View("columns", "table_schema", "column_name, comment, full_data_type")
-_TABLE_TAGS = _View("table_tags", "schema_name", "tag_name, tag_value")
-_COLUMN_TAGS = _View("column_tags", "schema_name", "column_name, tag_name, tag_value")
+_CATALOG, _SCHEMA, _TABLE = SecurableType.CATALOG, SecurableType.SCHEMA, SecurableType.TABLE
+_VOLUME, _FUNCTION = SecurableType.VOLUME, SecurableType.FUNCTION
+_OF_TABLES, _TAG = "table_schema, table_name", "tag_name, tag_value"
+
+_OBJECTS = {
+    view.of: view
+    for view in (
+        _View("catalogs", _CATALOG, "catalog_name", "catalog_owner, comment, created"),
+        _View("schemata", _SCHEMA, "schema_name", "schema_owner, comment, created"),
+        _View("tables", _TABLE, _OF_TABLES, "table_owner, comment, created, table_type"),
+        _View("volumes", _VOLUME, "volume_schema, volume_name", "volume_owner, comment, created"),
+        _View(
+            "routines",
+            _FUNCTION,
+            "routine_schema, routine_name",
+            "routine_owner, comment, created, routine_body, full_data_type, routine_definition",
+        ),
+    )
+}
+_TAGS = (
+    _View("catalog_tags", _CATALOG, "catalog_name", _TAG),
+    _View("schema_tags", _SCHEMA, "schema_name", _TAG),
+    _View("table_tags", _TABLE, "schema_name, table_name", _TAG),
+    _View("volume_tags", _VOLUME, "schema_name, volume_name", _TAG),
+)
+_COLUMNS = _View("columns", _TABLE, _OF_TABLES, "column_name, comment, full_data_type, ordinal_position")
+_COLUMN_TAGS = _View("column_tags", _TABLE, "schema_name, table_name", f"column_name, {_TAG}")
+_PARAMETERS = _View(
+    "parameters", _FUNCTION, "specific_schema, specific_name", "parameter_name, full_data_type, ordinal_position"
+)
 # The names that live warehouses were seen to have, which are not the documented ones.
-_MASKS = _View("column_masks", "table_schema", "column_name, mask_name, using_columns")
-_FILTERS = _View("row_filters", "table_schema", "filter_name, target_columns")
-_PARAMETERS = _View("parameters", "specific_schema", "parameter_name", "specific_name")
-_PRIVILEGES = _View("table_privileges", "table_schema", "grantee, privilege_type, inherited_from")
+_MASKS = _View("column_masks", _TABLE, _OF_TABLES, "column_name, mask_name, using_columns")
+_FILTERS = _View("row_filters", _TABLE, _OF_TABLES, "filter_name, target_columns")
+_PRIVILEGES = _View("table_privileges", _TABLE, _OF_TABLES, "grantee, privilege_type, inherited_from")
 
 
 @dataclass(slots=True)
-class BulkTable:
+class BulkObject:
     """Rows as the views gave them, silently filtered by what the caller may see."""
 
-    type: TableType
+    type: ObjectType
     owner: str
     created: datetime | None
     columns: dict[str, str] = field(default_factory=dict)
@@ -59,46 +86,38 @@ class BulkTable:
     protections: dict[str | None, Binding] = field(default_factory=dict)  # the row filter is under None
     protections_listed: bool = True  # False if the views' rows could not be understood
     grants: list[Grant] = field(default_factory=list)
+    parameters: list[Parameter] = field(default_factory=list)
+    language: str = "SQL"
+    returns: str = ""
+    body: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class BulkCatalog:
-    tables: Mapping[FullName, BulkTable] = field(default_factory=dict)
-    owner: str | None = None
-    schema_owners: Mapping[str, str] = field(default_factory=dict)
-
-    def owners_of(self, name: FullName) -> tuple[str | None, ...]:
-        table = self.tables.get(name)
-        return self.owner, self.schema_owners.get(name.schema), table.owner if table else None
+Bulk = Mapping[FullName, BulkObject]
 
 
-def read_catalog(query: Query, catalog: str, names: Collection[FullName], *, with_access: bool) -> BulkCatalog:
-    """A catalog that is missing or invisible reads as empty."""
-    views = _Views(query, catalog, names)
-    try:
-        tables = {name: _new_table(*row) for name, row in views.rows(_TABLES)}
-    except StatementError as fault:
-        if any(sign in str(fault) for sign in ("TABLE_OR_VIEW_NOT_FOUND", "NO_SUCH_CATALOG", "CATALOG_NOT_FOUND")):
-            return BulkCatalog()
-        raise
-    wanted = [_COLUMNS, _TABLE_TAGS, _COLUMN_TAGS, *([_MASKS, _FILTERS, _PRIVILEGES] if with_access else [])]
-    for view, rows in each(views.rows, wanted if tables else []).items():
+def read_catalog(query: Query, catalog: str, names: Collection[FullName], *, with_access: bool) -> Bulk:
+    """Those objects, and the owners of their parents. A catalog that is missing or invisible reads as empty."""
+    named = _Views(query, catalog, names)
+    bulk = _objects(_Views(query, catalog, {*names, *(parent for name in names for parent in name.parents)}))
+    present = {name.type for name in names if name in bulk}
+    wanted = [_COLUMNS, *_TAGS, _COLUMN_TAGS, _PARAMETERS, *([_MASKS, _FILTERS, _PRIVILEGES] if with_access else [])]
+    for view, rows in each(named.rows, [view for view in wanted if view.of in present]).items():
         if isinstance(rows, list):
-            for name, row in rows:
-                if table := tables.get(name):
-                    _add_row(table, view, row)
+            for name, row in sorted(rows, key=_position) if view in (_COLUMNS, _PARAMETERS) else rows:
+                if name in bulk:
+                    _add_row(bulk[name], view, row)
         elif view in (_MASKS, _FILTERS) and "UNRESOLVED_COLUMN" in str(rows):
-            for table in tables.values():
+            for table in bulk.values():
                 table.protections_listed = False
         else:
             raise rows
-    return BulkCatalog(tables, *views.owners())
+    return bulk
 
 
-def owners_of_schema(query: Query, catalog: str, schema: str) -> tuple[str | None, str | None]:
-    """The catalog's and its own."""
-    owner, schema_owners = _Views(query, catalog, [FullName(catalog, schema, "")]).owners()
-    return owner, schema_owners.get(schema)
+def list_catalog(query: Query, catalog: str, places: Collection[FullName], types: Collection[SecurableType]) -> Bulk:
+    """Every object of those types in the catalog or in those schemas, with no details. The places are there too."""
+    schemas = None if any(place.type is _CATALOG for place in places) else sorted({place.schema for place in places})
+    return _objects(_Views(query, catalog, (), (schemas, {_CATALOG, _SCHEMA, *types})))
 
 
 def count_parameters(query: Query, catalog: str, functions: Collection[FullName]) -> Counter[FullName]:
@@ -106,9 +125,38 @@ def count_parameters(query: Query, catalog: str, functions: Collection[FullName]
     return Counter(name for name, _ in _Views(query, catalog, functions).rows(_PARAMETERS))
 
 
-def _new_table(kind: str | None, owner: str | None, comment: str | None, created: str | None) -> BulkTable:
-    table_type = _TABLE_TYPES.get(kind or "", TableType.TABLE)
-    return BulkTable(table_type, owner or "", _moment(created), comments={None: comment or ""})
+def tables_bound_to(query: Query, functions: Collection[FullName]) -> Iterator[FullName]:
+    """In every catalog, as far as the caller may see."""
+    for view, column in ((_MASKS, "mask_name"), (_FILTERS, "filter_name")):
+        filters = {column: sorted(map(str, functions))}
+        rows = _select(query, f"system.information_schema.{view.name}", f"table_catalog, {view.naming}", filters)
+        yield from (FullName.of([cell or "" for cell in row]) for row in rows)
+
+
+def _objects(views: "_Views") -> dict[FullName, BulkObject]:
+    first, *rest = (view for view in _OBJECTS.values() if view.of in views.types)
+    try:
+        listed = views.rows(first)
+    except StatementError as fault:
+        if any(sign in str(fault) for sign in _NO_CATALOG):
+            return {}
+        raise
+    listed += (found for view in rest for found in views.rows(view))
+    return {name: _new_object(name, *row) for name, row in listed}
+
+
+def _new_object(
+    name: FullName, owner: str | None, comment: str | None, created: str | None, *rest: str | None
+) -> BulkObject:
+    object_type = _TABLE_TYPES.get(rest[0] or "", ObjectType.TABLE) if name.is_table else ObjectType(name.type)
+    found = BulkObject(object_type, owner or "", _moment(created), comments={None: comment or ""})
+    if name.type is _FUNCTION:
+        found.language, found.returns, found.body = rest[0] or "SQL", normal_type(rest[1] or ""), rest[2]
+    return found
+
+
+def _position(found: tuple[FullName, Row]) -> int:
+    return int(found[1][-1] or 0)
 
 
 def _moment(text: str | None) -> datetime | None:
@@ -119,64 +167,76 @@ def _moment(text: str | None) -> datetime | None:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def _add_row(table: BulkTable, view: _View, row: Row) -> None:
+def _add_row(found: BulkObject, view: _View, row: Row) -> None:
     # NULL and empty text mean the same in all of these.
     cells = [cell or "" for cell in row]
     if view is _COLUMNS:
-        table.columns[fold(cells[0])] = cells[0]
-        table.comments[fold(cells[0])] = cells[1]
-        table.column_types[fold(cells[0])] = cells[2].lower()
+        found.columns[fold(cells[0])] = cells[0]
+        found.comments[fold(cells[0])] = cells[1]
+        found.column_types[fold(cells[0])] = cells[2].lower()
     elif view is _COLUMN_TAGS:
-        table.tags[TagId(fold(cells[0]), cells[1])] = cells[2]
-    elif view is _TABLE_TAGS:
-        table.tags[TagId(None, cells[0])] = cells[1]
+        found.tags[TagId(fold(cells[0]), cells[1])] = cells[2]
+    elif view is _PARAMETERS:
+        found.parameters.append(Parameter(cells[0], normal_type(cells[1])))
+    elif view in _TAGS:
+        found.tags[TagId(None, cells[0])] = cells[1]
     elif view is _PRIVILEGES:
-        table.grants.append(
+        found.grants.append(
             Grant(cells[0], normalise(cells[1]), None if cells[2] in ("NONE", "") else cells[2].lower())
         )
     else:
         *column, function, arguments = cells
         try:
-            binding = Binding(FullName.parse(function), tuple(arguments.split(", ")) if arguments else ())
-            table.protections[fold(column[0]) if column else None] = binding
+            binding = Binding(FullName.of_function(function), tuple(arguments.split(", ")) if arguments else ())
+            found.protections[fold(column[0]) if column else None] = binding
         except ValueError:
-            table.protections_listed = False
+            found.protections_listed = False
 
 
 class _Views:
-    def __init__(self, query: Query, catalog: str, names: Collection[FullName]) -> None:
+    def __init__(
+        self,
+        query: Query,
+        catalog: str,
+        names: Collection[FullName],
+        everything: tuple[Sequence[str] | None, set[SecurableType]] | None = None,
+    ) -> None:
+        """In place of names, `everything` asks for all objects in some schemas, or in all, that have some types."""
         self._query = query
         self._catalog = catalog
-        self._prefix = f"{identifier(catalog)}.information_schema"
-        self._names = {(name.schema, name.name): name for name in names}
-        self._schemas = sorted({name.schema for name in names})
-        self._objects = sorted({name.name for name in names})
+        self._names = frozenset(names)
+        self._everything = everything
+        self.types = everything[1] if everything else {name.type for name in names}
 
     def rows(self, view: _View) -> list[tuple[FullName, Row]]:
+        own = [name for name in self._names if name.type is view.of]
+        schemas = self._everything[0] if self._everything else sorted({name.schema for name in own})
+        objects = None if self._everything else sorted({name.name for name in own})
         try:
-            rows = self._select(view, self._schemas)
+            rows = self._select(view, schemas, objects)
         except StatementError as fault:
-            if not fault.too_large or len(self._schemas) == 1:
+            if not fault.too_large or schemas is None or len(schemas) == 1:
                 raise
-            rows = [row for schema in self._schemas for row in self._select(view, [schema])]
-        return [(name, row[2:]) for row in rows if (name := self._names.get((row[0] or "", row[1] or "")))]
+            rows = [row for schema in schemas for row in self._select(view, [schema], objects)]
+        width = view.naming.count(",") + 1
+        above = () if view.of is _CATALOG else (self._catalog,)
+        named = ((FullName.of((*above, *(cell or "" for cell in row[:width])), view.of), row[width:]) for row in rows)
+        return [(name, row) for name, row in named if self._everything or name in self._names]
 
-    def owners(self) -> tuple[str | None, dict[str, str]]:
-        catalogs = self._where("catalogs", "catalog_owner", {"catalog_name": [self._catalog]})
-        schemas = self._where("schemata", "schema_name, schema_owner", {"schema_name": self._schemas})
-        return next((owner for (owner,) in catalogs), None), {name or "": owner or "" for name, owner in schemas}
+    def _select(self, view: _View, schemas: Sequence[str] | None, objects: Sequence[str] | None) -> list[Row]:
+        values = [[self._catalog]] if view.of is _CATALOG else [schemas, objects]
+        filters = {column: names for column, names in zip(view.naming.split(", "), values, strict=False) if names}
+        source = f"{identifier(self._catalog)}.information_schema.{view.name}"
+        return _select(self._query, source, f"{view.naming}, {view.columns}", filters)
 
-    def _select(self, view: _View, schemas: Sequence[str]) -> list[Row]:
-        columns = f"{view.schema_column}, {view.name_column}, {view.columns}"
-        return self._where(view.name, columns, {view.schema_column: schemas, view.name_column: self._objects})
 
-    def _where(self, view: str, columns: str, filters: Mapping[str, Sequence[str]]) -> list[Row]:
-        conditions = []
-        parameters: dict[str, str] = {}
-        for column, values in filters.items():
-            if len(values) <= _MAX_NAMES_IN_FILTER:
-                bound = {f"{column}_{index}": value for index, value in enumerate(values)}
-                conditions.append(f"{column} IN ({', '.join(f':{marker}' for marker in bound)})")
-                parameters |= bound
-        where = f" WHERE {' AND '.join(conditions)}" if conditions else ""
-        return self._query(f"SELECT {columns} FROM {self._prefix}.{view}{where}", parameters)
+def _select(query: Query, source: str, columns: str, filters: Mapping[str, Sequence[str]]) -> list[Row]:
+    conditions = []
+    parameters: dict[str, str] = {}
+    for column, values in filters.items():
+        if len(values) <= _MAX_NAMES_IN_FILTER:
+            bound = {f"{column}_{index}": value for index, value in enumerate(values)}
+            conditions.append(f"{column} IN ({', '.join(f':{marker}' for marker in bound)})")
+            parameters |= bound
+    where = f" WHERE {' AND '.join(conditions)}" if conditions else ""
+    return query(f"SELECT {columns} FROM {source}{where}", parameters)

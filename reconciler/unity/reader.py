@@ -1,27 +1,25 @@
-"""Reads the live state of the tables that contracts name, and says which it could not see."""
+"""Reads the live state of the objects that contracts name, and says which it could not see."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 
-from reconciler.model.contract import Access, EvidenceSchema, TableContract
-from reconciler.model.names import FullName, fold
-from reconciler.model.privileges import EVER_NEEDED, MANAGE
-from reconciler.model.state import Absent, Binding, Grant, LiveState, LiveTable, Signature, TableType, same_binding
-from reconciler.unity import evidence, references
-from reconciler.unity.errors import DeniedError, NotFoundError, NoWarehouseError, UnityError
-from reconciler.unity.information_schema import BulkCatalog, BulkTable, Query, read_catalog
+from reconciler.model.contract import Contract, EvidenceSchema
+from reconciler.model.findings import Source
+from reconciler.model.names import METASTORE, FullName, SecurableType, fold, is_internal
+from reconciler.model.state import Listing, LiveObject, LiveState, ObjectType
+from reconciler.unity import evidence, information_schema, references
+from reconciler.unity.errors import NoWarehouseError, UnityError
+from reconciler.unity.information_schema import Query
+from reconciler.unity.objects import CatalogRead, Depth, Functions, UnseenError, no_oversight, own_grants, why_unseen
 from reconciler.unity.parallel import each
 from reconciler.unity.rest import Caller, Rest
 from reconciler.unity.rights import Rights
 from reconciler.unity.sight import Sight
 
-_Functions = Mapping[FullName, Signature | Absent]
-
-
-class _UnseenError(UnityError):
-    """The calls worked, but what they gave cannot be trusted to be all."""
+Unseen = dict[FullName, str]  # with the reason
 
 
 class Reader:
@@ -32,158 +30,138 @@ class Reader:
         self._query = query
         self._caller = caller
 
-    def read(self, contracts: Sequence[TableContract], *, with_access: bool = True) -> LiveState:
-        """The tables, and what their contracts refer to. Without access, grants, masks and filters are left unread."""
+    def read(self, contracts: Sequence[Contract], *, with_access: bool = True) -> LiveState:
+        """The objects, and what their contracts refer to. Without access, only comments and tags are read."""
         functions = references.functions(self._rest, self._query, contracts)
-        live = self.read_tables(contracts, functions, with_access=with_access)
-        present = [contract for contract in contracts if contract.name in live.tables]
-        has_tags = any(contract.annotations.tags for contract in present)
+        live = self._read(contracts, functions, Depth.GOVERNED if with_access else Depth.DESCRIPTIONS)
+        present = [contract for contract in contracts if contract.name in live.objects or contract.function]
+        has_tags = any(contract.annotations.tags or contract.policies for contract in present)
+        if with_access and any(contract.access and contract.access.owner for contract in present):
+            live = self._with_standing(live, present)
         return replace(
             live,
             governed_tags=references.governed_tags(self._rest) if has_tags else {},
             functions=functions,
-            unknown_principals=references.unknown_principals(self._rest, present, live.tables.values()),
+            unknown_principals=references.unknown_principals(self._rest, present, live.objects.values()),
         )
 
-    def read_tables(self, contracts: Sequence[TableContract], functions: _Functions, *, with_access: bool) -> LiveState:
-        """Only the tables, for reading back what was written."""
-        by_catalog: defaultdict[str, dict[FullName, TableContract]] = defaultdict(dict)
-        for contract in contracts:
-            by_catalog[contract.name.catalog][contract.name] = contract
-        sight = Sight(self._rest, self._query, self._caller)
-        results: dict[FullName, LiveTable | UnityError | None] = {}
-        owners: dict[FullName, tuple[str | None, ...]] = {}
-        for catalog, named in by_catalog.items():
+    def read_back(self, contracts: Sequence[Contract], functions: Functions, *, with_access: bool) -> LiveState:
+        return self._read(contracts, functions, Depth.WRITTEN if with_access else Depth.DESCRIPTIONS)
+
+    def read_whole(self, names: Iterable[FullName]) -> LiveState:
+        """Objects that have no contract, with all that one could declare."""
+        live = self._read(_blank(names), {}, Depth.WHOLE)
+        sql_functions = [name for name, actual in live.objects.items() if actual.definition and actual.is_sql]
+        return replace(live, functions=references.signatures(self._rest, sql_functions))
+
+    def listing(self, places: Collection[FullName], types: Collection[SecurableType]) -> Listing:
+        """What is in those catalogs and schemas."""
+        names: set[FullName] = set()
+        missing: set[FullName] = set()
+        unseen: Unseen = {}
+        sight = self._sight()
+        for catalog in sorted({place.catalog for place in places}):
+            own = [place for place in places if place.catalog == catalog]
             try:
-                bulk = read_catalog(self._query, catalog, named, with_access=with_access)
+                bulk = information_schema.list_catalog(self._query, catalog, own, types)
+                blind = [place for place in own if not sight.oversees(place, bulk, contents=True)]
             except NoWarehouseError:
                 raise
             except UnityError as fault:
-                results |= dict.fromkeys(named, fault)
-            else:
-                read = _CatalogRead(self._rest, self._caller, sight, bulk, named, functions, with_access)
-                results |= each(read.table, named)
-                owners |= {name: bulk.owners_of(name) for name in named}
-        return LiveState(
-            tables={name: table for name, table in results.items() if isinstance(table, LiveTable)},
-            missing=frozenset(name for name, table in results.items() if table is None),
-            unseen={name: _reason(fault) for name, fault in results.items() if isinstance(fault, UnityError)},
-            owners=owners,
-        )
+                unseen |= {place: why_unseen(place, fault) for place in own}
+                continue
+            unseen |= {
+                place: why_unseen(place, no_oversight(self._caller, place, listed=place in bulk)) for place in blind
+            }
+            missing |= {place for place in own if place not in bulk and place not in blind}
+            names |= {name for name in bulk if name.type in types and not is_internal(name)}
+        inside = (name for name in names if any(place in places for place in (*name.parents, name)))
+        return Listing(tuple(sorted(inside)), frozenset(missing), unseen)
+
+    def with_objects(self, live: LiveState, names: Iterable[FullName]) -> tuple[LiveState, Unseen]:
+        """Adds those that are not there yet, without the grants that would cost a call."""
+        new = [name for name in names if name not in live.objects and name not in live.missing]
+        more = self._read(_blank(new), {}, Depth.REACHED)
+        return replace(live, objects={**live.objects, **more.objects}), dict(more.unseen)
+
+    def with_policies(self, live: LiveState, tables: Iterable[FullName]) -> LiveState:
+        """Adds the policies on each table itself. Where those above it were denied, these are not tried."""
+        asked = (n for n in tables if live.objects[n].policies is not None and live.type_of(n) is not ObjectType.VIEW)
+        found = {
+            name: replace(live.objects[name], policies=None if isinstance(answer, UnityError) else answer)
+            for name, answer in each(self._rest.policies, asked).items()
+        }
+        return replace(live, objects={**live.objects, **found})
+
+    def with_grants(self, live: LiveState, names: Iterable[FullName]) -> tuple[LiveState, Unseen]:
+        answers = each(self._rest.effective_grants, (name for name in names if live.objects[name].grants is None))
+        found = {n: replace(live.objects[n], grants=own_grants(a)) for n, a in answers.items() if isinstance(a, list)}
+        unseen = {name: why_unseen(name, fault) for name, fault in answers.items() if isinstance(fault, UnityError)}
+        return replace(live, objects={**live.objects, **found}), unseen
+
+    def tables_bound_to(self, functions: Collection[FullName]) -> tuple[set[FullName], Unseen]:
+        try:
+            return set(information_schema.tables_bound_to(self._query, functions)), {}
+        except UnityError as fault:
+            return set(), {METASTORE: f"The masks and filters of other catalogs could not be listed: {fault}."}
 
     def rights(self) -> Rights:
-        return Rights(Sight(self._rest, self._query, self._caller), self._query, self._caller)
+        return Rights(self._sight(), self._query, self._caller)
 
     def evidence(
         self, schema: EvidenceSchema, table: evidence.EvidenceTable, since: date | None, until: date | None
     ) -> list[evidence.Cells] | None:
         return evidence.select(self._query, schema, table, since, until)
 
+    def _sight(self) -> Sight:
+        return Sight(self._rest, self._query, self._caller)
 
-@dataclass(frozen=True, slots=True)
-class _CatalogRead:
-    """Turns one catalog's bulk rows into tables, asking REST for what they cannot be trusted with."""
-
-    rest: Rest
-    caller: Caller
-    sight: Sight
-    bulk: BulkCatalog
-    contracts: Mapping[FullName, TableContract]
-    functions: _Functions
-    with_access: bool
-
-    def table(self, name: FullName) -> LiveTable | None:
-        listed = self.bulk.tables.get(name)
-        if not self.sight.oversees(name, self.bulk):
-            what = (
-                "may be shown only a part of this table" if listed else "cannot tell if this table is missing or hidden"
-            )
-            raise _UnseenError(
-                f"{self.caller.name} {what}: it is no owner, and has neither READ METADATA nor a usable MANAGE. "
-                f"Grant it USE CATALOG, USE SCHEMA and READ METADATA on the catalog {name.catalog}"
-            )
-        if listed is None:
-            if not self.caller.is_directly(self.bulk.owner):
-                self._confirm_missing(name)
-            return None
-        described = (listed.columns, listed.column_types, listed.comments, listed.tags)
-        table = LiveTable(name, listed.type, *described, created=listed.created)
-        if not self.with_access:
-            return table
-        owned = self.caller.is_directly(listed.owner)
-        protections, confirmed = self._protections(self.contracts[name], listed, owned)
-        # Bulk rows hold every grant only for an owner. Metastore-wide ones are not inherited in the usual sense.
-        grants = [
-            g for g in (listed.grants if owned else self.sight.grants_on(name)) if g.inherited_from != "metastore"
-        ]
-        return replace(
-            table,
-            row_filter=protections.get(None),
-            masks={column: binding for column, binding in protections.items() if column is not None},
-            protection_confirmed=confirmed,
-            grants=tuple(dict.fromkeys(grants)),
-            caller_principals=frozenset() if owned else self._relied_on(self.contracts[name], grants),
+    def _read(self, contracts: Sequence[Contract], functions: Functions, depth: Depth) -> LiveState:
+        by_catalog: defaultdict[str, dict[FullName, Contract]] = defaultdict(dict)
+        for contract in contracts:
+            by_catalog[contract.name.catalog][contract.name] = contract
+        sight = self._sight()
+        results: dict[FullName, LiveObject | UnityError | None] = {}
+        owners: dict[FullName, str] = {}
+        for catalog, named in by_catalog.items():
+            try:
+                bulk = information_schema.read_catalog(
+                    self._query, catalog, named, with_access=depth is not Depth.DESCRIPTIONS
+                )
+            except NoWarehouseError:
+                raise
+            except UnityError as fault:
+                results |= dict.fromkeys(named, fault)
+            else:
+                results |= CatalogRead(self._rest, self._caller, sight, bulk, functions, depth).objects(named)
+                owners |= {name: found.owner for name, found in bulk.items()}
+        return LiveState(
+            objects={name: actual for name, actual in results.items() if isinstance(actual, LiveObject)},
+            missing=frozenset(name for name, actual in results.items() if actual is None),
+            unseen={name: why_unseen(name, fault) for name, fault in results.items() if isinstance(fault, UnityError)},
+            hidden=frozenset(name for name, fault in results.items() if isinstance(fault, UnseenError)),
+            owners=owners,
+            caller=self._caller.principals,
         )
 
-    def _confirm_missing(self, name: FullName) -> None:
-        try:
-            self.sight.grants_on(name)
-        except NotFoundError:
-            return
-        raise _UnseenError(
-            f"The table exists, but information_schema does not list it for {self.caller.name}. "
-            f"Grant it USE CATALOG on {name.catalog} and USE SCHEMA on {name.catalog}.{name.schema}"
-        )
-
-    def _protections(
-        self, contract: TableContract, listed: BulkTable, owned: bool
-    ) -> tuple[Mapping[str | None, Binding], bool]:
-        """The masks and filter, and whether an absence among them is certain."""
-        declared = {
-            column: wanted
-            for column, (wanted, _) in contract.protections()
-            if listed.type is not TableType.VIEW and (column is None or column in listed.columns)
-        }
-        matching = [
-            column for column, wanted in declared.items() if same_binding(listed.protections.get(column), wanted)
+    def _with_standing(self, live: LiveState, contracts: Sequence[Contract]) -> LiveState:
+        """Which of the owners, present and declared, are the caller. That decides only a warning."""
+        sight = self._sight()
+        moving = [
+            (live.owners.get(contract.name, ""), contract.access.owner.value or "")
+            for contract in contracts
+            if contract.access and contract.access.owner
         ]
-        incomplete = bool(declared) and not listed.protections_listed
-        incomplete |= any(self._may_hide_a_constant(column, declared[column]) for column in matching)
-        # What is absent from an owner's rows is absent. What differs is always confirmed before it is written.
-        if not incomplete and len(matching) == len(declared) and (owned or all(declared.values())):
-            return listed.protections, owned
-        try:
-            return self.rest.protections(contract.name), True
-        except DeniedError:
-            if incomplete:
-                raise _UnseenError(
-                    "information_schema does not show all that this table's masks and filter are given, "
-                    f"and {self.caller.name} may not read the table's details. Run as its owner, or with SELECT on it"
-                ) from None
-            return listed.protections, owned
-
-    def _may_hide_a_constant(self, column: str | None, binding: Binding | None) -> bool:
-        """The bulk rows may leave constants out, and one given to an optional parameter can switch a mask off."""
-        if binding is None:
-            return False
-        signature = self.functions.get(binding.function)
-        return isinstance(signature, Signature) and signature.accepted > len(binding.columns) + (column is not None)
-
-    def _relied_on(self, contract: TableContract, grants: list[Grant]) -> frozenset[str]:
-        """Nested groups cost a statement each, so they are looked up only where a revoke could lock the caller out."""
-        access = contract.access or Access(contract.source)
-        declared = {grant.identity: grant for grant in access.grants or ()}
-        leaving = {grant.identity for grant in (*access.removed_grants, *(g for g in declared.values() if g.expires))}
-        at_risk = [
-            grant
-            for grant in grants
-            if grant.inherited_from is None
-            and grant.privilege in EVER_NEEDED
-            and (grant.identity in leaving or (access.revoke_unmanaged and grant.identity not in declared))
-        ]
-        in_question = [*at_risk, *(grant for grant in grants if at_risk and grant.privilege == MANAGE)]
-        return self.caller.principals | {fold(g.principal) for g in in_question if self.sight.is_caller(g.principal)}
+        names = {name for old, new in moving if fold(old) != fold(new) for name in (old, new)}
+        with suppress(UnityError):
+            ours = {fold(name) for name in names if sight.is_caller(name)}
+            return replace(
+                live,
+                caller=live.caller | ours,
+                caller_is_admin=bool(names) and sight.is_caller(sight.metastore_owner()),
+            )
+        return live
 
 
-def _reason(fault: UnityError) -> str:
-    return f"{fault}." if isinstance(fault, _UnseenError) else f"The table could not be read: {fault}."
+def _blank(names: Iterable[FullName]) -> list[Contract]:
+    return [Contract(name, Source("", 0)) for name in names]

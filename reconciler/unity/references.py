@@ -1,29 +1,35 @@
 """Looks up what contracts refer to: functions, principals and governed tags. A look-up that fails proves nothing."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from reconciler.model.contract import TableContract
+from reconciler.model.contract import Contract
 from reconciler.model.names import EVERYONE, FullName, fold
-from reconciler.model.state import Absent, LiveTable, Signature
+from reconciler.model.state import Absent, LiveObject, Signature
 from reconciler.unity.errors import NotFoundError, UnityError
 from reconciler.unity.information_schema import Query, count_parameters
 from reconciler.unity.parallel import each
 from reconciler.unity.rest import Rest
 
 
-def functions(rest: Rest, query: Query, contracts: Sequence[TableContract]) -> dict[FullName, Signature | Absent]:
-    names = {binding.function for contract in contracts for _, (binding, _) in contract.protections() if binding}
-    found: dict[FullName, Signature | Absent] = {}
-    for name, answer in each(rest.signature, sorted(names)).items():
-        absence = Absent.MISSING if isinstance(answer, NotFoundError) else Absent.HIDDEN
-        found[name] = answer if isinstance(answer, Signature) else absence
+def functions(rest: Rest, query: Query, contracts: Sequence[Contract]) -> dict[FullName, Signature | Absent]:
+    names = {name for contract in contracts for name in contract.functions()}
+    names |= {contract.name for contract in contracts if contract.function}
+    found = signatures(rest, names)
     # REST takes EXECUTE, which a caller that only reads does not have.
     hidden = [name for name, answer in found.items() if answer is Absent.HIDDEN]
     for catalog in sorted({name.catalog for name in hidden}):
         with suppress(UnityError):
             counts = count_parameters(query, catalog, [name for name in hidden if name.catalog == catalog])
             found |= {name: Signature(required=0, accepted=count, returns=None) for name, count in counts.items()}
+    return found
+
+
+def signatures(rest: Rest, names: Iterable[FullName]) -> dict[FullName, Signature | Absent]:
+    found: dict[FullName, Signature | Absent] = {}
+    for name, answer in each(rest.signature, sorted(names)).items():
+        absence = Absent.MISSING if isinstance(answer, NotFoundError) else Absent.HIDDEN
+        found[name] = answer if isinstance(answer, Signature) else absence
     return found
 
 
@@ -35,19 +41,22 @@ def governed_tags(rest: Rest) -> Mapping[str, frozenset[str]] | None:
 
 
 def unknown_principals(
-    rest: Rest, contracts: Sequence[TableContract], tables: Iterable[LiveTable]
+    rest: Rest, contracts: Sequence[Contract], objects: Iterable[LiveObject]
 ) -> dict[str, str | None]:
-    """Whoever already holds a grant exists, so only the others are looked up."""
-    known = {fold(grant.principal) for table in tables for grant in table.grants or ()} | {EVERYONE}
-    declared = {
-        grant.principal
-        for contract in contracts
-        if contract.access
-        for grant in (*(contract.access.grants or ()), *contract.access.removed_grants)
-        if fold(grant.principal) not in known
-    }
+    """Whoever already holds a grant or owns something exists, so only the others are looked up."""
+    known = {EVERYONE}
+    for actual in objects:
+        known |= {fold(actual.owner or EVERYONE), *(fold(grant.principal) for grant in actual.grants or ())}
+    declared = {name for contract in contracts for name in _principals(contract) if fold(name) not in known}
     unknown = [name for name, found in each(rest.knows_principal, sorted(declared)).items() if found is False]
     return {
         fold(name): found if isinstance(found, str) else None
         for name, found in each(rest.application_id, unknown).items()
     }
+
+
+def _principals(contract: Contract) -> Iterator[str]:
+    if access := contract.access:
+        yield from (grant.principal for grant in (*(access.grants or ()), *access.removed_grants))
+        yield from filter(None, [access.owner and access.owner.value])
+        yield from (name for policy, _ in access.policies.values() if policy for name in (*policy.to, *policy.exempt))

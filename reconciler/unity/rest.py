@@ -1,17 +1,17 @@
 """Reads over REST what information_schema does not have, or cannot be trusted for."""
 
 import json
-import re
 from dataclasses import dataclass
 
-from reconciler.model.names import EVERYONE, FullName, fold
+from reconciler.model.names import APPLICATION_ID, EVERYONE, FullName, fold
+from reconciler.model.policies import Attached
 from reconciler.model.privileges import normalise
 from reconciler.model.state import Binding, Grant, Signature
 from reconciler.unity.api import Api, Json, catalog_path
 from reconciler.unity.errors import UnityError
+from reconciler.unity.policies import attached
 
 _SCIM = "/api/2.0/preview/scim/v2"
-_APPLICATION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +21,6 @@ class Caller:
 
     def is_directly(self, principal: str | None) -> bool:
         return principal is not None and fold(principal) in self.principals
-
-
-def could_be_group(principal: str) -> bool:
-    return "@" not in principal and not _APPLICATION_ID.fullmatch(principal)
 
 
 class Rest:
@@ -46,14 +42,14 @@ class Rest:
     def metastore_owner(self) -> str | None:
         return self._get("/api/2.1/unity-catalog/metastore_summary").get("owner")
 
-    def effective_grants(self, securable_type: str, name: object) -> list[Grant]:
+    def effective_grants(self, name: FullName) -> list[Grant]:
         """Direct and inherited. Without MANAGE, READ METADATA or ownership, silently only the caller's own."""
-        path = catalog_path(f"effective-permissions/{securable_type}", name)
+        path = catalog_path(f"effective-permissions/{name.type}", name)
         return [
             Grant(
                 _required(assignment, "principal"),
                 normalise(_required(held, "privilege")),
-                _inherited_from(held, securable_type),
+                _inherited_from(held, name.type),
             )
             for assignment in self._items(path, "privilege_assignments", {"max_results": 0})
             for held in assignment.get("privileges") or ()
@@ -79,6 +75,14 @@ class Rest:
         returns = info.get("full_data_type") or info.get("data_type")
         return Signature(required, len(parameters), returns and returns.lower(), types)
 
+    def body(self, function: FullName) -> str:
+        return _required(self._get(catalog_path("functions", function)), "routine_definition")
+
+    def policies(self, name: FullName) -> tuple[Attached, ...]:
+        """Its own and those above it."""
+        listed = self._items(catalog_path(f"policies/{name.type}", name), "policies", {"include_inherited": "true"})
+        return tuple(sorted(map(attached, listed), key=str))
+
     def governed_tags(self) -> dict[str, frozenset[str]]:
         return {
             policy["tag_key"]: frozenset(value["name"] for value in policy.get("values") or ())
@@ -89,7 +93,7 @@ class Rest:
         searches = [("Groups", "displayName", name)]
         if "@" in name:
             searches.insert(0, ("Users", "userName", name.lower()))
-        elif _APPLICATION_ID.fullmatch(name):
+        elif APPLICATION_ID.fullmatch(name):
             searches.insert(0, ("ServicePrincipals", "applicationId", name.lower()))
         return any(self._search(*search) for search in searches)
 
@@ -119,7 +123,7 @@ def _binding(info: Json, names_field: str, arguments_field: str) -> Binding:
     arguments = info.get(arguments_field) or ()
     columns = [argument["column"] for argument in arguments if argument.get("column")]
     try:
-        function = FullName.parse(_required(info, "function_name"))
+        function = FullName.of_function(_required(info, "function_name"))
     except ValueError as fault:
         raise UnityError(f"a mask or filter cannot be understood: {fault}") from None
     if arguments:

@@ -26,7 +26,7 @@ def identifier(name: str) -> str:
 
 
 def full_name(name: FullName) -> str:
-    return ".".join(map(identifier, name))
+    return ".".join(map(identifier, name.path))
 
 
 def privilege(name: str) -> str:
@@ -34,3 +34,7 @@ def privilege(name: str) -> str:
     if not _PRIVILEGE.fullmatch(name):
         raise UnquotableError(f"the privilege {name!r} cannot be written in SQL")
     return name.replace("_", " ")
+
+
+def securable(name: FullName) -> str:
+    return f"{name.type.upper()} {full_name(name)}"

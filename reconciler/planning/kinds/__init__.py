@@ -5,15 +5,15 @@ from typing import Protocol
 
 from reconciler.model.changes import Change, Kind
 from reconciler.model.findings import Finding
-from reconciler.model.state import LiveTable
-from reconciler.planning.kinds import comment, grant, protection, tag
+from reconciler.model.state import LiveObject
+from reconciler.planning.kinds import comment, function, grant, owner, policy, protection, tag
 from reconciler.planning.subject import Subject
 
 
 class _KindModule(Protocol):
     def diff(self, subject: Subject) -> Iterator[Change | Finding]: ...
 
-    def in_effect(self, change: Change, table: LiveTable) -> bool: ...
+    def in_effect(self, change: Change, actual: LiveObject) -> bool: ...
 
 
 _MODULES: dict[Kind, _KindModule] = {
@@ -22,6 +22,9 @@ _MODULES: dict[Kind, _KindModule] = {
     Kind.GRANT: grant,
     Kind.MASK: protection,
     Kind.ROW_FILTER: protection,
+    Kind.FUNCTION: function,
+    Kind.POLICY: policy,
+    Kind.OWNER: owner,
 }
 
 
@@ -30,5 +33,5 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
         yield from module.diff(subject)
 
 
-def in_effect(change: Change, table: LiveTable) -> bool:
-    return table.has(change.column) and _MODULES[change.kind].in_effect(change, table)
+def in_effect(change: Change, actual: LiveObject) -> bool:
+    return actual.has(change.column) and _MODULES[change.kind].in_effect(change, actual)

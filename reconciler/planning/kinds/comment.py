@@ -4,32 +4,32 @@ from collections.abc import Iterator
 
 from reconciler.model.changes import Change, Kind, Lane
 from reconciler.model.names import fold
-from reconciler.model.state import LiveTable, TableType
+from reconciler.model.state import LiveObject, ObjectType
 from reconciler.planning.subject import Subject
 
 
 def diff(subject: Subject) -> Iterator[Change]:
-    table, annotations = subject.table, subject.contract.annotations
+    actual, annotations = subject.actual, subject.contract.annotations
     # Anything but a plain table has no MODIFY to give the standard writer, and takes ownership to comment on.
-    standard = table.type is TableType.TABLE and not subject.environment.comments_elevated
+    standard = actual.type is ObjectType.TABLE and not subject.environment.comments_elevated
     for column, (wanted, source) in annotations.comments.items():
-        if table.has(column) and (current := _current(table, column)) != wanted:
+        if actual.has(column) and (current := _current(actual, column)) != wanted:
             yield Change(
                 Kind.COMMENT,
-                table.name,
+                actual.name,
                 before=current,
                 after=wanted,
                 source=source,
-                column=table.spelling(column),
+                column=actual.spelling(column),
                 lane=Lane.STANDARD if standard else Lane.ELEVATED,
                 level=annotations.level,
             )
 
 
-def in_effect(change: Change, table: LiveTable) -> bool:
-    return _current(table, change.column and fold(change.column)) == change.after
+def in_effect(change: Change, actual: LiveObject) -> bool:
+    return _current(actual, change.column and fold(change.column)) == change.after
 
 
-def _current(table: LiveTable, column: str | None) -> str | None:
+def _current(actual: LiveObject, column: str | None) -> str | None:
     """NULL, empty text and trailing white space are no difference."""
-    return table.comments.get(column, "").rstrip() or None
+    return actual.comments.get(column, "").rstrip() or None

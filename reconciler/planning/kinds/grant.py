@@ -1,50 +1,52 @@
-"""A table's own grants. Inherited ones neither satisfy a contract nor are revoked."""
+"""An object's own grants. Inherited ones neither satisfy a contract nor are revoked."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from reconciler.model.changes import Change, Kind
 from reconciler.model.contract import Access, DeclaredGrant
-from reconciler.model.findings import Finding, Level
+from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.names import EVERYONE, fold
 from reconciler.model.privileges import (
     ALL_PRIVILEGES,
-    BY_TABLE_TYPE,
+    BY_TYPE,
     EVER_NEEDED,
     IMPLIED_BY_ALL,
     MANAGE,
     OUTSIDE_ALL,
     READ_METADATA,
+    TO_KEEP_EVIDENCE,
     TO_SEE,
+    TO_USE,
     TO_WRITE,
     spoken,
 )
 from reconciler.model.spelling import suggest
-from reconciler.model.state import Grant, LiveTable
+from reconciler.model.state import Grant, LiveObject
 from reconciler.planning.subject import Subject
 
 _Identity = tuple[str, str]
 
 _NEEDS_BY_ROLE = {
-    "reader": frozenset({READ_METADATA}),
-    "standard": TO_WRITE | {READ_METADATA},
-    "elevated": TO_WRITE | TO_SEE,
+    "reader": TO_USE | {READ_METADATA},
+    "standard": TO_USE | TO_WRITE | {READ_METADATA},
+    "elevated": EVER_NEEDED,
 }
 
 
 def diff(subject: Subject) -> Iterator[Change | Finding]:
-    if subject.table.grants is None:
+    if subject.actual.grants is None:
         return
-    access = subject.contract.access or Access(subject.contract.source)
-    held = {grant.identity: grant for grant in subject.table.direct_grants()}
-    wanted = {grant.identity: grant for grant in access.grants or () if not grant.expired(subject.today)}
+    access = subject.access
+    held = {grant.identity: grant for grant in subject.actual.direct_grants()}
+    wanted = {grant.identity: grant for grant in access.grants or () if _is_due(grant, subject)}
     removed = {grant.identity for grant in access.removed_grants}
 
     revoked: dict[_Identity, Change] = {}
     for identity, grant in held.items():
         implied = grant.privilege in IMPLIED_BY_ALL and (identity[0], ALL_PRIVILEGES) in wanted
         # A deleted line goes even beside ALL PRIVILEGES, or it would outlive that too.
-        if identity in wanted or (implied and identity not in removed):
+        if identity in wanted or identity in access.declared_elsewhere or (implied and identity not in removed):
             continue
         revoke = _revoke(subject, access, grant)
         if revoke is None:
@@ -64,32 +66,35 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
             yield _grant(subject, access, declared)
             yield from _obstacles(subject, access, declared)
     for identity, grant in held.items():
-        # REVOKE ALL PRIVILEGES also takes the privileges listed beside it.
-        all_revoked = revoked.get((identity[0], ALL_PRIVILEGES))
-        if all_revoked and identity not in revoked and grant.privilege not in OUTSIDE_ALL:
-            kept = wanted.get(identity)
-            yield replace(
-                all_revoked,
-                key=kept.principal if kept else grant.principal,
-                before=None,
-                after=grant.privilege,
-                source=kept.source if kept else all_revoked.source,
-                reason="granted back: revoking ALL PRIVILEGES takes it too",
-                grants_back=True,
-            )
+        if identity not in revoked and (taken := _taken_along(subject, grant, revoked)):
+            source, reason = taken
+            kept = wanted.get(identity, DeclaredGrant(grant.principal, grant.privilege, source))
+            yield replace(_grant(subject, access, kept), reason=f"granted back: {reason}", puts_back=True)
 
 
-def in_effect(change: Change, table: LiveTable) -> bool:
+def _is_due(grant: DeclaredGrant, subject: Subject) -> bool:
+    return not grant.expired(subject.today) and (not grant.by_glob or grant.privilege in BY_TYPE[subject.actual.type])
+
+
+def _taken_along(subject: Subject, grant: Grant, revoked: dict[_Identity, Change]) -> tuple[Source, str] | None:
+    """The line whose change takes this grant away as a side effect, and how."""
+    all_revoked = revoked.get((grant.identity[0], ALL_PRIVILEGES))
+    if all_revoked and grant.privilege not in OUTSIDE_ALL:
+        return all_revoked.source, "revoking ALL PRIVILEGES takes it too"
+    return (subject.access.source, "replacing a function takes its grants") if subject.is_replaced else None
+
+
+def in_effect(change: Change, actual: LiveObject) -> bool:
     identity = (fold(change.key or ""), change.after or change.before)
-    held = any(grant.identity == identity for grant in table.direct_grants())
-    return table.grants is not None and held == (change.after is not None)
+    held = any(grant.identity == identity for grant in actual.direct_grants())
+    return actual.grants is not None and held == (change.after is not None)
 
 
 def _revoke(subject: Subject, access: Access, grant: Grant) -> Change | None:
     """The change that takes away a grant which is not wanted, if the contract gives a reason to."""
     revoke = Change(
         Kind.GRANT,
-        subject.table.name,
+        subject.actual.name,
         before=grant.privilege,
         after=None,
         source=access.source,
@@ -98,7 +103,7 @@ def _revoke(subject: Subject, access: Access, grant: Grant) -> Change | None:
         held=access.held,
     )
     for expired in access.grants or ():
-        if expired.identity == grant.identity:
+        if expired.identity == grant.identity and expired.expired(subject.today):
             return replace(revoke, source=expired.source, level=Level.ERROR, reason=f"expired on {expired.expires}")
     for removal in access.removed_grants:
         if removal.identity == grant.identity:
@@ -111,7 +116,7 @@ def _revoke(subject: Subject, access: Access, grant: Grant) -> Change | None:
 def _grant(subject: Subject, access: Access, declared: DeclaredGrant) -> Change:
     return Change(
         Kind.GRANT,
-        subject.table.name,
+        subject.actual.name,
         before=None,
         after=declared.privilege,
         source=declared.source,
@@ -139,7 +144,7 @@ def _misspelt_removals(subject: Subject, access: Access) -> Iterator[Finding]:
     """A deleted group is unknown too, so this speaks only when someone with a like name holds the privilege."""
     deleted = subject.contract.past.deleted if subject.contract.past else {}
     for removal in (removal for removal in access.removed_grants if removal.identity not in deleted):
-        holders = (grant.principal for grant in subject.table.direct_grants() if grant.privilege == removal.privilege)
+        holders = (grant.principal for grant in subject.actual.direct_grants() if grant.privilege == removal.privilege)
         if fold(removal.principal) in subject.live.unknown_principals and (
             advice := suggest(removal.principal, holders)
         ):
@@ -149,30 +154,40 @@ def _misspelt_removals(subject: Subject, access: Access) -> Iterator[Finding]:
 
 def _needed_by(subject: Subject, grant: Grant) -> str | None:
     principal = fold(grant.principal)
-    if principal == EVERYONE:  # every caller is in it, and that is no reason to leave a table open to all
-        return None
+    if principal == EVERYONE:
+        return _relying_on_everyone(subject, grant)
+    evidence = subject.environment.evidence
+    for_evidence = TO_KEEP_EVIDENCE if evidence and subject.actual.name == evidence.name else frozenset()
     for role, names in subject.environment.identities.items():
-        if principal in map(fold, names) and grant.privilege in _NEEDS_BY_ROLE[role]:
+        needed = _NEEDS_BY_ROLE[role] | (frozenset() if role == "reader" else for_evidence)
+        if principal in map(fold, names) and grant.privilege in needed:
             return f"the {role} identity"
-    ours = subject.table.caller_principals
-    manages = any(other.identity == (name, MANAGE) for other in subject.table.grants or () for name in ours)
+    ours = subject.actual.caller_principals
+    manages = any(other.identity == (name, MANAGE) for other in subject.actual.grants or () for name in ours)
     if principal in ours and grant.privilege in (EVER_NEEDED if manages else TO_SEE):
         return "the caller"
     return "whoever made the plan" if grant.identity in subject.kept_grants else None
 
 
+def _relying_on_everyone(subject: Subject, grant: Grant) -> str | None:
+    """Every caller is in that group, so its grant is kept only where it is someone's one way in."""
+    if grant.privilege not in TO_USE:
+        return None
+    giving = (grant.privilege, ALL_PRIVILEGES)
+    holders = {fold(other.principal) for other in subject.actual.grants or () if other.privilege in giving}
+    holders = (holders | {fold(subject.actual.owner or "")}) - {EVERYONE}
+    users = {f"the {role} identity": set(map(fold, names)) for role, names in subject.environment.identities.items()}
+    for who, names in (users | {"the caller": set(subject.actual.caller_principals)}).items():
+        if names and holders.isdisjoint(names):
+            return who
+    return "whoever made the plan" if grant.identity in subject.kept_grants else None
+
+
 def _obstacles(subject: Subject, access: Access, declared: DeclaredGrant) -> Iterator[Finding]:
-    table, principal = subject.table, declared.principal
-    allowed = BY_TABLE_TYPE[table.type]
+    actual, principal = subject.actual, declared.principal
+    allowed = BY_TYPE[actual.type]
     if declared.privilege not in allowed:
-        message = f"{table.name} is a {table.type}, and {spoken(declared.privilege)} cannot be granted on one."
-        advice = f"A {table.type} takes: {', '.join(sorted(map(spoken, allowed)))}."
+        message = f"{actual.name} is a {actual.type}, and {spoken(declared.privilege)} cannot be granted on one."
+        advice = f"A {actual.type} takes: {', '.join(sorted(map(spoken, allowed)))}."
         yield subject.obstacle("bad-privilege", message, declared.source, advice, blocking=access.enforced)
-    if application_id := subject.live.unknown_principals.get(fold(principal)):
-        message = f"'{principal}' is the display name of the service principal {application_id}."
-        advice = f"Grants take its application id: write {application_id}."
-        yield subject.obstacle("service-principal-name", message, declared.source, advice, blocking=access.enforced)
-    elif fold(principal) in subject.live.unknown_principals:
-        message = f"The workspace lists no user, group or service principal '{principal}', so the grant may fail."
-        advice = "Check the spelling. An account group that is not assigned to this workspace can still be valid."
-        yield subject.finding("unknown-principal", Level.WARNING, message, declared.source, advice)
+    yield from subject.principal_findings(principal, declared.source, "grant")

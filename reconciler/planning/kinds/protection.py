@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 
 from reconciler.model.changes import Action, Change, Kind
+from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.names import fold
 from reconciler.model.spelling import near_miss, suggest
-from reconciler.model.state import Binding, LiveTable, TableType, same_binding
+from reconciler.model.state import Binding, LiveObject, ObjectType, same_binding
 from reconciler.planning.signatures import function_findings
 from reconciler.planning.subject import Subject
 
 
 def diff(subject: Subject) -> Iterator[Change | Finding]:
-    table, access = subject.table, subject.contract.access
+    table, access = subject.actual, subject.contract.access
     declared = dict(subject.contract.protections())
     held = access.held if access else None
     found = [
@@ -28,27 +29,23 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
             yield subject.unmanaged(f"The {_describe(name)}, {binding},", name)
 
 
-def in_effect(change: Change, table: LiveTable) -> bool:
+def in_effect(change: Change, table: LiveObject) -> bool:
     if isinstance(change.after, Binding):
         return same_binding(table.protection(change.column), change.after)
     return table.protection(change.column) is None
 
 
-def cannot_be_bound(subject: Subject) -> bool:
+def cannot_be_bound(contract: Contract, table: LiveObject) -> bool:
     """Whether a mask or filter that is to be written waits for a column."""
-    access = subject.contract.access
-    if access is None or not access.enforced:
+    if contract.access is None or not contract.access.enforced:
         return False
-    return any(
-        wanted and _missing_columns(subject.table, column, wanted)
-        for column, (wanted, _) in subject.contract.protections()
-    )
+    return any(wanted and _missing_columns(table, column, wanted) for column, (wanted, _) in contract.protections())
 
 
 def _diff_one(
     subject: Subject, column: str | None, wanted: Binding | None, source: Source, held: str | None
 ) -> Iterator[Change | Finding]:
-    table, enforced = subject.table, held is None
+    table, enforced = subject.actual, held is None
     if wanted is not None:
         if obstacles := list(_obstacles_to_binding(subject, column, wanted, source, enforced)):
             yield from obstacles
@@ -59,13 +56,13 @@ def _diff_one(
             message = f"{table.name} has no column '{column}' to take a mask off."
             yield subject.finding("missing-column", Level.WARNING, message, source, f"Did you mean '{meant}'?", column)
         return
-    elif table.type is TableType.VIEW:
+    elif table.type is ObjectType.VIEW:
         return
 
     name, current = table.spelling(column), table.protection(column)
     differs = not same_binding(current, wanted)
     if wanted is not None:
-        yield from function_findings(subject, name, wanted, source, differs=differs, enforced=enforced)
+        yield from function_findings(subject, name, wanted, source, differs=differs)
     if current is None and not table.protection_confirmed:
         message = f"No {_describe(name)} is listed, but the caller may not read the table's details to confirm that."
         yield subject.finding("unconfirmed", Level.NOTE, message, source, None, name)
@@ -78,8 +75,8 @@ def _diff_one(
 def _obstacles_to_binding(
     subject: Subject, column: str | None, wanted: Binding, source: Source, enforced: bool
 ) -> Iterator[Finding]:
-    table = subject.table
-    if table.type is TableType.VIEW:
+    table = subject.actual
+    if table.type is ObjectType.VIEW:
         message = f"{table.name} is a view, and Unity Catalog allows no {_describe(column)} of a view."
         advice = "Protect the table beneath it, or put the logic in the view's query."
         yield subject.obstacle("protection-on-view", message, source, advice, column, blocking=enforced)
@@ -90,7 +87,7 @@ def _obstacles_to_binding(
         yield subject.finding("missing-column", Level.ERROR, message, source, advice, name)
 
 
-def _missing_columns(table: LiveTable, column: str | None, wanted: Binding) -> list[str]:
+def _missing_columns(table: LiveObject, column: str | None, wanted: Binding) -> list[str]:
     return [name for name in (column, *wanted.columns) if name is not None and not table.has(name)]
 
 

@@ -8,40 +8,40 @@ from reconciler.model.changes import Action, Change, Kind, Lane
 from reconciler.model.findings import Finding
 from reconciler.model.names import fold
 from reconciler.model.spelling import suggest
-from reconciler.model.state import LiveTable, TagId
+from reconciler.model.state import LiveObject, TagId
 from reconciler.planning.subject import Subject
 
 _MAX_VALUES_NAMED = 20
 
 
 def diff(subject: Subject) -> Iterator[Change | Finding]:
-    table, annotations = subject.table, subject.contract.annotations
+    actual, annotations = subject.actual, subject.contract.annotations
     changes = [
         Change(
             Kind.TAG,
-            table.name,
-            before=table.tags.get(tag),
+            actual.name,
+            before=actual.tags.get(tag),
             after=wanted,
             source=source,
-            column=table.spelling(tag.column),
+            column=actual.spelling(tag.column),
             key=tag.key,
             lane=Lane.ELEVATED if tag_rules.is_pii_key(tag.key) or subject.live.may_govern(tag.key) else Lane.STANDARD,
             level=annotations.level,
         )
         for tag, (wanted, source) in annotations.tags.items()
-        if table.tags.get(tag) != wanted and table.has(tag.column)
+        if actual.tags.get(tag) != wanted and actual.has(tag.column)
     ]
     yield from changes
     yield from _refused_values(subject, changes)
     yield from _exceeded_limits(subject, [change for change in changes if change.action is Action.ADD])
-    for tag in table.tags:
-        if tag not in annotations.tags and table.has(tag.column):
-            column = table.spelling(tag.column)
+    for tag in actual.tags:
+        if tag not in annotations.tags and actual.has(tag.column):
+            column = actual.spelling(tag.column)
             yield subject.unmanaged(f"The tag '{tag.key}'" + (f" on column '{column}'" if column else ""), column)
 
 
-def in_effect(change: Change, table: LiveTable) -> bool:
-    return table.tags.get(TagId(change.column and fold(change.column), change.key or "")) == change.after
+def in_effect(change: Change, actual: LiveObject) -> bool:
+    return actual.tags.get(TagId(change.column and fold(change.column), change.key or "")) == change.after
 
 
 def _refused_values(subject: Subject, changes: list[Change]) -> Iterator[Finding]:
@@ -63,7 +63,7 @@ def _exceeded_limits(subject: Subject, added: list[Change]) -> Iterator[Finding]
     """Tags are added before any is removed, so both count at once."""
     if not added:
         return
-    counts = Counter(tag.column for tag in subject.table.tags)
+    counts = Counter(tag.column for tag in subject.actual.tags)
     on_columns = counts.total() - counts[None]
     for change in added:
         column = change.column and fold(change.column)

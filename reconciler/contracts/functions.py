@@ -1,0 +1,65 @@
+"""Reads a function's definition and its tests."""
+
+import re
+from collections.abc import Iterator
+
+from reconciler.contracts.document import Map, as_text
+from reconciler.contracts.scope import Scope
+from reconciler.model.contract import Declared
+from reconciler.model.findings import Source
+from reconciler.model.functions import PLACEHOLDER, Definition, Parameter, Trial, body_fault, normal_type, type_fault
+from reconciler.model.names import fold
+
+
+def read_definition(document: Map, scope: Scope) -> Declared[Definition]:
+    source = document.at("body")
+    parameters: list[Parameter] = []
+    for entry in document.entries("parameters"):
+        scope.check_identifier("parameter", entry["name"], entry.at("name"))
+        if any(fold(other.name) == fold(entry["name"]) for other in parameters):
+            message = f"Two parameters are named '{entry['name']}'."
+            scope.problems.error("duplicate-key", entry.at("name"), message, "Rename one.")
+        parameters.append(Parameter(entry["name"], _type(entry, "type", scope)))
+    body = PLACEHOLDER.sub(lambda match: _renamed(match, source, scope), document.text("body") or "").strip()
+    if fault := body_fault(body):
+        scope.problems.error("bad-function", source, f"The body {fault[0]}.", fault[1])
+    description = document.get("description")
+    definition = Definition(
+        tuple(parameters), _type(document, "returns", scope), body, description and description.rstrip()
+    )
+    return Declared(definition, source)
+
+
+def read_trials(document: Map, scope: Scope, *, intact: bool) -> Iterator[tuple[Trial, Source]]:
+    taken = len(document.entries("parameters"))
+    for entry in document.entries("tests"):
+        arguments = tuple(map(as_text, entry.get("arguments") or ()))
+        if intact and len(arguments) != taken:
+            message = f"The function takes {taken} argument(s), but the test gives {len(arguments)}."
+            scope.problems.error("bad-signature", entry.at("arguments"), message, "Give one each; null is NULL.")
+        groups = tuple(scope.principal(*each) for each in entry.names("groups"))
+        user = scope.principal(entry["user"], entry.at("user")) if "user" in entry else None
+        yield Trial(user, groups, arguments, entry.text("expect")), entry.source
+
+
+def _type(holder: Map, key: str, scope: Scope) -> str:
+    text = normal_type(holder[key])
+    if fault := type_fault(text):
+        advice = 'Write one type, such as string, boolean or "decimal(12,2)".'
+        scope.problems.error("bad-function", holder.at(key), f"{holder[key]!r} {fault}.", advice)
+    return text
+
+
+def _renamed(match: re.Match[str], source: Source, scope: Scope) -> str:
+    """It lands in the author's own quotes, whichever those are, so it may hold nothing that ends them."""
+    kind, name = match.groups()
+    if kind not in ("principal", "catalog") or not name:
+        advice = "Write {{ principal:NAME }} or {{ catalog:NAME }}."
+        scope.problems.error("bad-function", source, f"The body has the unknown placeholder {match[0]}.", advice)
+        return "x"
+    renamed = scope.principal(name, source) if kind == "principal" else scope.catalog(name.lower(), source)
+    if re.search(r"""['"`\\]""", renamed):
+        message = f"{match[0]} stands for {renamed!r}, which holds a quote or a backslash."
+        scope.problems.error("bad-function", source, message, "Write that name out, quoted as SQL.")
+        return "x"
+    return renamed

@@ -1,0 +1,95 @@
+"""Reads lists of grants, and the files that give one list to many tables."""
+
+from collections.abc import Iterator
+from datetime import date
+
+from reconciler.contracts.document import Map
+from reconciler.contracts.problems import Problems
+from reconciler.contracts.scope import Scope
+from reconciler.model import privileges
+from reconciler.model.contract import DeclaredGrant, SharedGrants
+from reconciler.model.findings import Source
+from reconciler.model.names import FullName, SecurableType, fold, is_glob, name_parts
+from reconciler.model.spelling import suggest
+
+_LEGACY_PRIVILEGES = {
+    "USAGE": "It was replaced by USE CATALOG on a catalog and USE SCHEMA on a schema (USE_CATALOG, USE_SCHEMA).",
+    "CREATE": "It was replaced by CREATE SCHEMA on a catalog and CREATE TABLE on a schema.",
+}
+
+
+def read_grants(holder: Map, scope: Scope, of: SecurableType) -> tuple[DeclaredGrant, ...]:
+    grants = tuple(_grants(holder, scope, of))
+    _check_expiries(grants, scope.problems)
+    return grants
+
+
+def resolve_shared(document: Map, scope: Scope) -> SharedGrants:
+    tables, globs = {}, {}
+    for text, source in document.names("tables"):
+        parts = name_parts(text)
+        if len(parts) != 3 or is_glob(parts[0]):
+            advice = "Write catalog.schema.table. The last two may hold * and ?, as in main.gold.*"
+            scope.problems.error("bad-name", source, f"{text!r} does not name tables in one catalog.", advice)
+        elif all([scope.check_object_name(part, source) for part in parts]):  # noqa: C419 (report each part)
+            name = FullName.of((scope.catalog(parts[0], source), *parts[1:]))
+            if is_glob(text):
+                globs[str(name)] = source
+            else:
+                tables[name] = source
+    return SharedGrants(document.at("tables"), tables, globs, read_grants(document, scope, SecurableType.TABLE))
+
+
+def _grants(holder: Map, scope: Scope, of: SecurableType) -> Iterator[DeclaredGrant]:
+    for entry in holder.entries("grants"):
+        principal = scope.principal(entry["principal"], entry.at("principal"))
+        expires = _expiry(entry, scope.problems)
+        named = [_privilege(text, source, of, scope.problems) for text, source in entry.names("privileges")]
+        if scope.includes(entry):
+            yield from (DeclaredGrant(principal, privilege, entry.source, expires) for privilege in named)
+
+
+def _expiry(entry: Map, problems: Problems) -> date | None:
+    try:
+        return date.fromisoformat(entry["expires"]) if "expires" in entry else None
+    except ValueError:
+        message = f"{entry['expires']!r} is not a day in the calendar."
+        problems.error("bad-value", entry.at("expires"), message, "Write year-month-day, such as 2027-03-31.")
+        return None
+
+
+def _privilege(text: str, source: Source, of: SecurableType, problems: Problems) -> str:
+    privilege = privileges.normalise(text)
+    if privilege in privileges.grantable_on(of):
+        return privilege
+    choices = sorted(map(privileges.spoken, privileges.grantable_on(of)))
+    advice = f"A {of} takes: {', '.join(choices)}."
+    if privilege in _LEGACY_PRIVILEGES:
+        message, advice = f"{privilege} is a legacy privilege.", _LEGACY_PRIVILEGES[privilege]
+    elif privilege in privileges.KNOWN:
+        message = f"{privileges.spoken(privilege)} cannot be granted on a {of}."
+    elif "," in text:
+        message, advice = f"{text!r} is read as one privilege.", f"Write a list: [{text}]."
+    else:
+        message, advice = f"Unknown privilege {text!r}.", suggest(text, choices) or advice
+    problems.error("bad-privilege", source, message, advice)
+    return privilege
+
+
+def _check_expiries(grants: tuple[DeclaredGrant, ...], problems: Problems) -> None:
+    lasting = {grant.identity: grant for grant in grants if grant.expires is None}
+    for grant in grants:
+        if grant.expires and (other := lasting.get(grant.identity)):
+            message = f"This expiry does nothing: line {other.source.line} grants the same with none."
+            problems.warning("duplicate-grant", grant.source, message, "Keep one of them.")
+
+
+def check_removals(grants: tuple[DeclaredGrant, ...], removed: tuple[DeclaredGrant, ...], problems: Problems) -> None:
+    declared = {grant.identity: grant for grant in grants}
+    for removal in removed:
+        other = declared.get(removal.identity)
+        if other is None and removal.privilege in privileges.IMPLIED_BY_ALL:
+            other = declared.get((fold(removal.principal), privileges.ALL_PRIVILEGES))
+        if other is not None:
+            what = f"{privileges.spoken(removal.privilege)} for '{removal.principal}'"
+            problems.declared_and_removed(what, removal.source, other.source)

@@ -1,0 +1,62 @@
+"""Reads the attribute-based policies of a catalog, schema or access file."""
+
+from reconciler.contracts.document import Map
+from reconciler.contracts.scope import Scope
+from reconciler.model import tags as tag_rules
+from reconciler.model.contract import Declared
+from reconciler.model.names import fold
+from reconciler.model.policies import COLUMN_MASK, Condition, Policy
+
+_MAX_PRINCIPALS = 20
+_MAX_COLUMNS = 3
+
+
+def read_policies(section: Map, scope: Scope) -> dict[str, Declared[Policy]]:
+    """By name. One that is to be removed has no value."""
+    declared = [(entry["name"], _policy(entry, scope), entry.source) for entry in section.entries("policies")]
+    removed = [(name, None, source) for name, source in section.section("remove").names("policies")]
+    policies: dict[str, tuple[str, Declared[Policy]]] = {}
+    for name, policy, source in (*declared, *removed):
+        scope.check_identifier("policy", name, source)
+        _, earlier = policies.setdefault(fold(name), (name, own := Declared(policy, source)))
+        if earlier is not own and policy is not None:
+            message = f"The policy '{name}' is already declared on line {earlier.source.line}."
+            scope.problems.error("duplicate-key", source, message, "Give each a name of its own.")
+        elif earlier is not own and earlier.value is not None:
+            scope.problems.declared_and_removed(f"The policy '{name}'", source, earlier.source)
+    return dict(policies.values())
+
+
+def _policy(entry: Map, scope: Scope) -> Policy:
+    problems = scope.problems
+    to, exempt = (sorted({scope.principal(*each) for each in entry.names(key)}) for key in ("to", "except"))
+    matches = [entry["match"], *entry.entries("using")] if "match" in entry else entry.entries("using")
+    if entry["type"] == COLUMN_MASK and "match" not in entry:
+        advice = "Add the tags of the columns to mask, as in `match: {pii_type: email}`."
+        problems.error("missing-key", entry.source, "A column mask has no 'match'.", advice)
+    if len(matches) > _MAX_COLUMNS:
+        message = f"A policy can match {_MAX_COLUMNS} columns, and this one has {len(matches)}."
+        problems.error("bad-policy", entry.at("using"), message, "Pass fewer.")
+    if len(to) + len(exempt) > _MAX_PRINCIPALS:
+        message = f"A policy can name {_MAX_PRINCIPALS} principals, and this one has {len(to) + len(exempt)}."
+        problems.error("bad-policy", entry.at("to"), message, "Put them in a group.")
+    if set(map(fold, to)) <= set(map(fold, exempt)):
+        problems.warning("bad-policy", entry.at("except"), "The policy applies to no one.", "Correct 'to' or 'except'.")
+    description = entry.get("description")
+    return Policy(
+        entry["type"],
+        scope.function(entry["function"], entry.at("function")),
+        tuple(to),
+        tuple(exempt),
+        _condition(entry.section("when"), scope),
+        tuple(_condition(tags, scope) for tags in matches),
+        comment=description,
+    )
+
+
+def _condition(tags: Map, scope: Scope) -> Condition:
+    for key in tags:
+        if not key.startswith(tag_rules.SYSTEM_PREFIXES) and (fault := tag_rules.key_fault(key)):
+            message = f"No tag can have the key {key!r}: it {fault}."
+            scope.problems.error("bad-tag", tags.at(key), message, "Write `key: value`, or `key:` for any value.")
+    return Condition.of({key: tags.text(key) for key in tags})

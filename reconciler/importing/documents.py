@@ -1,0 +1,203 @@
+"""Turns one live object into the documents of its contract, and says what a contract has no way to hold."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from reconciler.importing import tags as tag_folding
+from reconciler.importing.yaml_text import Inline
+from reconciler.model import tags as tag_rules
+from reconciler.model.changes import Kind
+from reconciler.model.contract import Environment
+from reconciler.model.findings import Finding, Level
+from reconciler.model.functions import PLACEHOLDER, body_fault, type_fault
+from reconciler.model.names import FullName, SecurableType, fold, identifier_fault, object_name_fault
+from reconciler.model.policies import COLUMN_MASK, ROW_FILTER, Attached, Condition
+from reconciler.model.privileges import grantable_on, spoken
+from reconciler.model.state import Absent, Binding, LiveObject, Signature
+
+Document = dict[str, Any]
+NOT_IMPORTED = "not-imported"
+
+
+class _InexpressibleError(Exception):
+    """Its text finishes the sentence "It is left out: ..."."""
+
+
+@dataclass(slots=True)
+class Importer:
+    kinds: Collection[Kind]
+    environment: Environment
+    findings: list[Finding] = field(default_factory=list)
+
+    def documents(self, actual: LiveObject, signature: Signature | Absent | None) -> dict[str, Document]:
+        """By the kind of file. One that has only its target is there too, for a file that has to be emptied."""
+        name = actual.name
+        try:
+            keys = ("catalog", "schema", name.type.value)[: len(name.path)]
+            target = {"target": Inline(zip(keys, self._written(name), strict=True))}
+            if name.type is SecurableType.FUNCTION:
+                return {"function": target | self._definition(actual, signature) | self._access(actual)}
+        except _InexpressibleError as fault:
+            self._leave_out(actual, f"The {name.type}", fault)
+            return {}
+        if not name.is_table:
+            return {name.type.value: target | self._described(actual, None, self._tags(actual)) | self._access(actual)}
+        return {"annotations": target | self._annotations(actual), "access": target | self._access(actual)}
+
+    def _leave_out(self, actual: LiveObject, what: str, why: object) -> None:
+        self.findings.append(Finding(NOT_IMPORTED, Level.WARNING, f"{what} is left out: {why}.", None, actual.name))
+
+    def _annotations(self, table: LiveObject) -> Document:
+        tags, columns = self._tags(table), {}
+        for column, spelling in table.columns.items():
+            if part := self._described(table, column, tags):
+                try:
+                    columns[_identifier(spelling)] = part
+                except _InexpressibleError as fault:
+                    self._leave_out(table, f"The column {spelling!r}", fault)
+                    del tags[column]
+        if tags[None].get("contains_pii") == "true" and not any(tags[fold(c)].get("pii") == "true" for c in columns):
+            self._leave_out(table, "The tag 'contains_pii'", "a contract with it must mark a column as PII")
+            del tags[None]["contains_pii"]
+        return _present(table=self._described(table, None, tags), columns=columns)
+
+    def _tags(self, actual: LiveObject) -> defaultdict[str | None, dict[str, str]]:
+        by_column: defaultdict[str | None, dict[str, str]] = defaultdict(dict)
+        for (column, key), value in actual.tags.items() if Kind.TAG in self.kinds else ():
+            if key.startswith(tag_rules.SYSTEM_PREFIXES):
+                continue
+            if fault := tag_rules.key_fault(key) or tag_rules.value_fault(value):
+                self._leave_out(actual, f"The tag {key!r}", f"its key or value {fault}")
+            else:
+                by_column[column][key] = value
+        return by_column
+
+    def _described(self, actual: LiveObject, column: str | None, tags: Mapping[str | None, dict[str, str]]) -> Document:
+        description = _present(description=Kind.COMMENT in self.kinds and actual.comments.get(column, "").rstrip())
+        if actual.name.is_table:
+            return description | tag_folding.folded(tags[column], on_column=column is not None)
+        return description | tag_folding.plain(tags[column])
+
+    def _definition(self, actual: LiveObject, signature: Signature | Absent | None) -> Document:
+        definition = actual.definition
+        if definition is None or not actual.is_sql or any(map(type_fault, definition.types)):
+            raise _InexpressibleError("contracts hold only scalar SQL functions")
+        if isinstance(signature, Signature) and signature.has_defaults:
+            raise _InexpressibleError("a parameter has a default")
+        if fault := body_fault(definition.body):
+            raise _InexpressibleError(f"its body {fault[0]}")
+        if PLACEHOLDER.search(definition.body):
+            raise _InexpressibleError("its body holds text that a contract would read as a placeholder")
+        return _present(
+            description=Kind.COMMENT in self.kinds and definition.comment,
+            parameters=[Inline(name=_identifier(name), type=data_type) for name, data_type in definition.parameters],
+            returns=definition.returns,
+            body=definition.body,
+        )
+
+    def _access(self, actual: LiveObject) -> Document:
+        access: Document = {"grants": []} if Kind.GRANT in self.kinds else {}
+        owner = {}
+        for kind, what, key, value in _items(actual):
+            try:
+                if kind is Kind.OWNER and kind in self.kinds:
+                    owner = {key: self._principal(value)}
+                elif kind in self.kinds:
+                    entry = self._entry(actual, kind, value)
+                    access.setdefault(key, []).extend([entry] if entry else [])
+            except _InexpressibleError as fault:
+                self._leave_out(actual, what, fault)
+        return owner | access
+
+    def _entry(self, actual: LiveObject, kind: Kind, value: Any) -> Document | None:
+        if kind is Kind.POLICY:
+            return self._policy(value)
+        if kind is not Kind.GRANT:
+            return self._binding(*value)
+        principal, held = value
+        for unknown in sorted(held - grantable_on(actual.name.type)):
+            self._leave_out(actual, f"The grant of {unknown} to '{principal}'", "contracts do not know that privilege")
+        known = sorted(map(spoken, held & grantable_on(actual.name.type)))
+        return Inline(principal=self._principal(principal), privileges=known) if known else None
+
+    def _binding(self, column: str | None, binding: Binding) -> Document:
+        if binding.has_constant:
+            raise _InexpressibleError("it is passed a constant")
+        function, columns = self._function(binding.function), list(map(_identifier, binding.columns))
+        if column is None:
+            return Inline(_present(function=function, columns=columns))
+        return Inline(_present(column=_identifier(column), function=function, using_columns=columns))
+
+    def _policy(self, attached: Attached) -> Document:
+        policy = attached.policy
+        if policy.type not in (COLUMN_MASK, ROW_FILTER) or policy.function is None:
+            raise _InexpressibleError("contracts hold only masks and row filters")
+        terms = [term for term in policy.arguments if isinstance(term, Condition)]
+        if policy.also_matches or len(terms) < len(policy.arguments):
+            raise _InexpressibleError("it passes a constant, or matches a column that it does not pass")
+        if any(condition.text is not None for condition in policy.conditions()):
+            raise _InexpressibleError("a condition is more than tags joined by AND")
+        matches = [Inline(term.tags) for term in terms]
+        start = {"name": _identifier(attached.name), "type": policy.type, "function": self._function(policy.function)}
+        return start | _present(
+            description=Kind.COMMENT in self.kinds and policy.comment,
+            to=list(map(self._principal, policy.to)),
+            **{"except": list(map(self._principal, policy.exempt))},
+            match=matches and matches[0],
+            using=matches[1:],
+            when=Inline(policy.when.tags),
+        )
+
+    def _written(self, name: FullName) -> tuple[str, ...]:
+        """As a contract names it, before the environment's renames."""
+        if fault := next(filter(None, map(object_name_fault, name.path)), None):
+            raise _InexpressibleError(f"the name {str(name)!r} {fault}")
+        renames = self.environment.catalogs
+        written = [name.catalog] if renames is None else [old for old, new in renames.items() if new == name.catalog]
+        if not written:
+            raise _InexpressibleError(f"the environment does not list the catalog {name.catalog}")
+        return written[0], *name.path[1:]
+
+    def _function(self, name: FullName) -> str:
+        quoted = (
+            f"`{part.replace('`', '``')}`" if "`" in part or ")" in part else part for part in self._written(name)
+        )
+        return ".".join(quoted)
+
+    def _principal(self, name: str) -> str:
+        renames = self.environment.principals
+        written = next((old for old, new in renames.items() if fold(new) == fold(name)), None)
+        if written is None and fold(name) in renames:
+            raise _InexpressibleError(f"the environment would rename '{name}'")
+        return _identifier(written or name)
+
+
+def _items(actual: LiveObject) -> Iterator[tuple[Kind, str, str, Any]]:
+    """Each part of its access: the kind, the part in words, the contract's key, and the value."""
+    if actual.owner:
+        yield Kind.OWNER, "The owner", "owner", actual.owner
+    held = defaultdict(set)
+    for grant in actual.direct_grants():
+        held[grant.principal].add(grant.privilege)
+    for principal in sorted(held, key=fold):
+        yield Kind.GRANT, f"The grant to {principal!r}", "grants", (principal, held[principal])
+    if actual.row_filter:
+        yield Kind.ROW_FILTER, "The row filter", "row_filters", (None, actual.row_filter)
+    for column, spelling in actual.columns.items():
+        if column in actual.masks:
+            yield Kind.MASK, f"The mask on column {spelling!r}", "column_masks", (spelling, actual.masks[column])
+    for _, attached in sorted(actual.own_policies().items()):
+        yield Kind.POLICY, f"The policy {attached.name!r}", "policies", attached
+
+
+def _identifier(name: str) -> str:
+    fault = "is in backticks" if len(name) > 2 and name[0] == name[-1] == "`" else identifier_fault(name)
+    if fault:
+        raise _InexpressibleError(f"the name {name!r} {fault}")
+    return name
+
+
+def _present(**fields: object) -> Document:
+    return {key: value for key, value in fields.items() if value}

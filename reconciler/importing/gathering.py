@@ -1,0 +1,70 @@
+"""Reads what is to be imported, a schema at a time, and says what it could not see."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+import structlog
+
+from reconciler.model.changes import Kind
+from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level, ReconcilerError, error
+from reconciler.model.names import FullName, SecurableType, matches_any
+from reconciler.model.spelling import suggest
+from reconciler.model.state import Absent, LiveObject, Signature
+
+if TYPE_CHECKING:
+    from reconciler.unity.reader import Reader
+
+Gathered = tuple[LiveObject, Signature | Absent | None]
+
+_LEAVES = (SecurableType.TABLE, SecurableType.VOLUME, SecurableType.FUNCTION)
+
+log = structlog.get_logger()
+
+
+def gather(
+    reader: "Reader", asked: Sequence[tuple[str, ...]], kinds: Collection[Kind], exclude: tuple[str, ...]
+) -> tuple[list[Gathered], list[Finding]]:
+    """`asked` are paths of one to three parts."""
+    names, findings = _named(reader, asked)
+    names = [name for name in names if name.type is not SecurableType.FUNCTION or Kind.FUNCTION in kinds]
+    names = [name for name in names if not any(matches_any(exclude, place) for place in (*name.parents, name))]
+    found: list[Gathered] = []
+    for place, own in groupby(names, key=lambda name: name.path[:2]):
+        log.info("reading", place=".".join(place), done=len(found), objects=len(names))
+        live = reader.read_whole(own)
+        found += ((actual, live.functions.get(name)) for name, actual in live.objects.items())
+        findings += (_unseen(name, why) for name, why in live.unseen.items())
+    if Kind.POLICY in kinds:
+        findings += _unread_policies([actual.name for actual, _ in found if actual.policies is None])
+    return found, findings
+
+
+def _named(reader: "Reader", asked: Sequence[tuple[str, ...]]) -> tuple[list[FullName], list[Finding]]:
+    types = (SecurableType.CATALOG, SecurableType.SCHEMA, *_LEAVES)
+    listing = reader.listing({FullName.of(path[:2]) for path in asked}, types)
+    names: set[FullName] = set()
+    findings = []
+    for path in asked:
+        own = [name for name in listing.names if name.path[: len(path)] == path]
+        why = listing.unseen.get(FullName.of(path[:2]))
+        if why and (len(path) < 3 or not own):
+            findings.append(_unseen(FullName.of(path), why))
+        elif not own:
+            advice = suggest(".".join(path), map(str, listing.names)) or "Name it as Unity Catalog does."
+            raise ReconcilerError(
+                error("missing-object", f"There is nothing named {'.'.join(path)} to import.", advice)
+            )
+        names.update(own)
+    return sorted(names), findings
+
+
+def _unseen(name: FullName, why: str) -> Finding:
+    return Finding(COULD_NOT_CHECK, Level.ERROR, why, securable=name)
+
+
+def _unread_policies(names: Sequence[FullName]) -> Iterator[Finding]:
+    if names:
+        more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
+        message = f"The policies on {names[0].label}{more} could not be read, so any that are there are not imported."
+        yield Finding("policies-unknown", Level.WARNING, message, "Import as an owner, or with MANAGE.")

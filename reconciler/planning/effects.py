@@ -1,0 +1,101 @@
+"""What changes do beyond their own object: which tables each function, policy and tag reaches, and how."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from reconciler.model.changes import Change, Kind
+from reconciler.model.functions import with_callers
+from reconciler.model.names import FullName, fold
+from reconciler.model.policies import Attached
+from reconciler.model.state import LiveObject, LiveState
+from reconciler.planning.outlook import after
+from reconciler.planning.shields import Shield, shields
+
+
+@dataclass(frozen=True, slots=True)
+class TableEffect:
+    table: LiveObject
+    before: Sequence[Shield]
+    after: Sequence[Shield]
+    causes: Mapping[Change, Sequence[Shield]]  # each change with the shields, of either state, that it bears on
+
+
+class Effects:
+    """`live` holds every table that the changes may reach, with its parents."""
+
+    def __init__(self, changes: Sequence[Change], live: LiveState) -> None:
+        self.live = live
+        self._changes = changes
+        self._by_object: defaultdict[FullName, list[Change]] = defaultdict(list)
+        for change in changes:
+            if change.enforced and (change.kind.protects or change.kind is Kind.TAG):
+                self._by_object[change.securable].append(change)
+        definitions = {name: actual.definition for name, actual in live.objects.items() if actual.definition}
+        self.dependants = {c: with_callers(c.securable, definitions) for c in changes if c.kind is Kind.FUNCTION}
+        self.policies = sorted({each for actual in live.objects.values() for each in actual.policies or ()}, key=str)
+
+    @cached_property
+    def tables(self) -> list[TableEffect]:
+        if not (self.policies or self.dependants or any(change.kind is Kind.POLICY for change in self._changes)):
+            return []
+        future = after(self.live, (change for own in self._by_object.values() for change in own))
+        effects = []
+        for name in sorted(self.live.objects):
+            old, new = shields(self.live.objects[name], self.live), shields(future.objects[name], future)
+            if old or new:
+                effects.append(TableEffect(self.live.objects[name], old, new, dict(self._causes(name, old, new))))
+        return effects
+
+    def changes(self) -> tuple[Change, ...]:
+        """With what each affects."""
+        affected = defaultdict(list)
+        running = set()
+        for effect in self.tables:
+            for change, touched in effect.causes.items():
+                if change.securable != effect.table.name or change.kind is Kind.POLICY:
+                    affected[change].append(effect.table.name)
+                if any(shield in effect.before for shield in touched):
+                    running.add(change)
+        return tuple(self._with_reach(change, affected.get(change, ()), change in running) for change in self._changes)
+
+    def policies_using(self, change: Change) -> list[Attached]:
+        return [attached for attached in self.policies if attached.policy.function in self.dependants[change]]
+
+    def _with_reach(self, change: Change, tables: Iterable[FullName], running: bool) -> Change:
+        if change.kind is not Kind.FUNCTION:
+            return replace(change, affects=tuple(tables)) if tables else change
+        callers = sorted(self.dependants[change] - {change.securable})
+        used_by = (*map(str, self.policies_using(change)), *(name.label for name in callers))
+        # What the caller cannot see may use it too, so only a new signature, which no binding could take, goes early.
+        early = not (running or used_by) and getattr(change.before, "types", None) != getattr(change.after, "types", ())
+        return replace(change, affects=tuple(tables), used_by=used_by, in_use=not early)
+
+    def _causes(
+        self, name: FullName, old: Sequence[Shield], new: Sequence[Shield]
+    ) -> Iterator[tuple[Change, list[Shield]]]:
+        both = list(dict.fromkeys((*old, *new)))
+        moved = [shield for shield in both if (shield in old) != (shield in new)]
+        for change, functions in self.dependants.items():
+            if touched := [shield for shield in both if shield.binding.function in functions]:
+                yield change, touched
+        for change in (change for place in (*name.parents, name) for change in self._by_object.get(place, ())):
+            if touched := [shield for shield in moved if _bears_on(change, shield)]:
+                yield change, touched
+
+
+def _bears_on(change: Change, shield: Shield) -> bool:
+    column = change.column and fold(change.column)
+    if shield.via is None:
+        return change.kind in (Kind.MASK, Kind.ROW_FILTER) and column == shield.column
+    if change.kind is Kind.POLICY:
+        return shield.via.identity == (change.securable, fold(change.key or ""))
+    if change.kind is not Kind.TAG:
+        return False
+    when, *on_columns = shield.via.policy.conditions()
+    if column is None:
+        return when.may_read(change.key or "")
+    # A tag on another column bears on a mask only through the conditions after the first.
+    relevant = on_columns[1:] if shield.column not in (None, column) else on_columns
+    return any(condition.may_read(change.key or "") for condition in relevant)

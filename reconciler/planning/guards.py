@@ -1,0 +1,90 @@
+"""Protection that an opening relies on, and that another object's contract declares."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from reconciler.model.changes import WAITS_FOR_COLUMN, WAITS_FOR_SIGHT, Change, Kind, Lane
+from reconciler.model.contract import Contract
+from reconciler.model.findings import Finding, Level
+from reconciler.model.functions import callees
+from reconciler.model.names import FullName, SecurableType
+from reconciler.model.state import LiveState
+from reconciler.planning.holds import Holds
+from reconciler.planning.kinds.protection import cannot_be_bound
+
+
+def guards_of(subjects: Sequence[Contract], others: Iterable[Contract]) -> list[Contract]:
+    """Those of the other contracts that protect what the subjects may open: above it, beneath it, or run on it."""
+    opening = {contract.name for contract in subjects if contract.access is not None}
+    above = {parent for name in opening for parent in name.parents}
+    by_name = {contract.name: contract for contract in others}
+    found = {
+        name: contract
+        for name, contract in by_name.items()
+        if (name in above or not opening.isdisjoint(name.parents))
+        and (_protects(contract) or contract.annotations.tags)
+        and contract.function is None
+    }
+    pending = [*subjects, *found.values()]
+    while pending:
+        for name in _runs(pending.pop()) & by_name.keys() - found.keys():
+            found[name] = by_name[name]
+            pending.append(by_name[name])
+    return list(found.values())
+
+
+def held_for_gaps(changes: Iterable[Change], contracts: Sequence[Contract], live: LiveState) -> tuple[Change, ...]:
+    """Holds what would open a table whose protection waits for a column, or could not be checked."""
+    holds = Holds(live, through_views=False)
+    for contract in contracts:
+        gap = Change(Kind.MASK, contract.name, None, "", contract.source, held=WAITS_FOR_COLUMN)
+        if contract.name in live.unseen and _protects(contract):
+            holds.add(replace(gap, held=WAITS_FOR_SIGHT, affects=_users(contract.name, contracts)))
+        elif contract.name in live.objects and cannot_be_bound(contract, live.objects[contract.name]):
+            holds.add(gap)
+    waits = ((c, holds.on(c) if c.enforced and c.lane is Lane.ELEVATED else None) for c in changes)
+    return tuple(replace(change, held=gap.held) if gap else change for change, gap in waits)
+
+
+def left_bare(
+    changes: Iterable[Change], left_out: Collection[Change], contracts: Sequence[Contract], live: LiveState
+) -> Iterator[Finding]:
+    """`left_out` are the guards' own changes, which this run will not write."""
+    holds = Holds(live, through_views=False)
+    policies = any(actual.policies != () for actual in live.objects.values()) or any(c.policies for c in contracts)
+    for change in left_out:
+        matched = change.kind is Kind.TAG and policies and live.may_govern(change.key or "")
+        if change.enforced and change.after is not None and (change.kind.protects or matched):
+            # As if new: a replacement that is missing holds as much as an addition does.
+            holds.add(replace(change, before=None, affects=_users(change.securable, contracts)))
+    for change in changes if left_out else ():
+        if change.enforced and change.lane is Lane.ELEVATED and (guard := holds.on(change)):
+            message = (
+                f"The {change.subject} ({change.action}) relies on the {guard.subject} of {guard.securable}, "
+                f"which is not as {guard.source} declares, and is not in this plan."
+            )
+            advice = "Plan both together."
+            yield Finding(
+                "protection-missing", Level.ERROR, message, advice, change.securable, None, change.source, True
+            )
+
+
+def _protects(contract: Contract) -> bool:
+    enforced = contract.access is not None and contract.access.enforced
+    return enforced and bool(contract.function or contract.functions())
+
+
+def _runs(contract: Contract) -> set[FullName]:
+    definition = contract.function.value if contract.function else None
+    return callees(contract.name, definition.body) if definition else contract.functions()
+
+
+def _users(function: FullName, contracts: Sequence[Contract]) -> tuple[FullName, ...]:
+    """The objects whose contracts run it, also through other functions. None, if it is no function."""
+    if function.type is not SecurableType.FUNCTION:
+        return ()
+    found = {function}
+    while more := {c.name for c in contracts if c.name not in found and not found.isdisjoint(_runs(c))}:
+        found |= more
+    containers = [name for name in found if name.is_container]
+    return tuple(found | {c.name for c in contracts if any(name.covers(c.name) for name in containers)})

@@ -1,0 +1,56 @@
+"""An object's owner."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from reconciler.model.changes import Change, Kind
+from reconciler.model.findings import Finding, Level
+from reconciler.model.names import could_be_group, fold
+from reconciler.model.privileges import MANAGE
+from reconciler.model.state import LiveObject, ObjectType
+from reconciler.planning.subject import Subject
+
+LOST_CONTROL = "lost-control"
+_NEVER_TO_A_GROUP = (ObjectType.MATERIALIZED_VIEW, ObjectType.STREAMING_TABLE)
+
+
+def diff(subject: Subject) -> Iterator[Change | Finding]:
+    access, actual = subject.access, subject.actual
+    wanted, source = access.owner or (None, access.source)
+    change = Change(Kind.OWNER, actual.name, actual.owner, wanted, source, level=access.level, held=access.held)
+    if wanted is not None and not in_effect(change, actual):
+        yield change
+        yield from subject.principal_findings(wanted, source, "transfer")
+        yield from _obstacles(subject, change, wanted)
+    elif subject.is_replaced and actual.owner:
+        reason = "put back: whoever replaces a function owns it"
+        yield replace(change, before=None, after=wanted or actual.owner, reason=reason, puts_back=True)
+
+
+def in_effect(change: Change, actual: LiveObject) -> bool:
+    return fold(actual.owner or "") == fold(str(change.after))
+
+
+def _obstacles(subject: Subject, change: Change, wanted: str) -> Iterator[Finding]:
+    actual = subject.actual
+    if actual.type in _NEVER_TO_A_GROUP and could_be_group(wanted):
+        message = f"{actual.name} is a {actual.type}, which cannot be handed to a group."
+        advice = "Name a user or a service principal."
+        yield subject.obstacle("bad-owner", message, change.source, advice, blocking=change.enforced)
+    elif change.enforced and _loses_control(subject, wanted):
+        message = f"'{actual.owner}' manages it only as its owner, and can change nothing here once '{wanted}' owns it."
+        advice = "If contracts are to keep governing it, grant the applier MANAGE and the USE privileges first."
+        yield subject.finding(LOST_CONTROL, Level.WARNING, message, change.source, advice)
+
+
+def _loses_control(subject: Subject, wanted: str) -> bool:
+    """A reader plans what the elevated identity applies, so both count as the applier."""
+    live, actual = subject.live, subject.actual
+    ours = live.caller | set(map(fold, subject.environment.identities.get("elevated", ())))
+    if live.caller_is_admin or fold(actual.owner or "") not in ours:
+        return False
+    grants = {grant.identity for grant in actual.grants or ()} | {
+        grant.identity for grant in subject.access.grants or ()
+    }
+    managers = {principal for principal, privilege in grants if privilege == MANAGE}
+    return ours.isdisjoint({fold(wanted), *managers, *(fold(live.owners.get(p, "")) for p in actual.name.parents)})

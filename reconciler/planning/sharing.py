@@ -1,0 +1,118 @@
+"""Lays the grants files over the contracts of the tables that they name or match."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from reconciler.model.contract import Access, Contract, DeclaredGrant, Desired, Recollection, SharedGrants
+from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level, Source
+from reconciler.model.names import FullName, is_glob
+from reconciler.model.state import Listing
+
+
+def places_to_list(desired: Desired) -> set[FullName]:
+    return {_place_of(glob) for share in _in_scope(desired) for glob in share.globs}
+
+
+def spread(desired: Desired, listing: Listing) -> list[Contract]:
+    """Every contract under the paths that has something to compare. `listing` is of `places_to_list`."""
+    contracts = {contract.name: contract for contract in desired.objects}
+    past = desired.shared_past
+    if desired.shared or (past and past.ever):
+        for share in _in_scope(desired):
+            for name in (*share.tables, *listing.names):
+                if name not in contracts and share.reaches(name, desired.ignore):
+                    contracts[name] = _borrowed(name, share.tables.get(name, share.source), desired)
+        at_base = {c.name: c for c in past.at_base.objects} if past and past.at_base else {}
+        contracts = {name: _with_shares(each, desired, at_base.get(name)) for name, each in contracts.items()}
+    return [contracts[name] for name in sorted(contracts) if contracts[name].declares_anything]
+
+
+def glob_findings(desired: Desired, listing: Listing) -> Iterator[Finding]:
+    for share in _in_scope(desired):
+        for glob, source in share.globs.items():
+            place, alone = _place_of(glob), replace(share, tables={}, globs={glob: source})
+            if place in listing.unseen:
+                yield Finding(COULD_NOT_CHECK, Level.ERROR, listing.unseen[place], None, place, source=source)
+            elif share in desired.shared and not any(alone.reaches(name, desired.ignore) for name in listing.names):
+                advice = "Run the pipeline that creates them, or correct the pattern."
+                yield Finding("missing-table", Level.WARNING, f"No table matches {glob}.", advice, place, source=source)
+
+
+def _in_scope(desired: Desired) -> list[SharedGrants]:
+    earlier = (share for share, _ in desired.shared_past.ever) if desired.shared_past else ()
+    return [share for share in (*desired.shared, *earlier) if share.in_scope]
+
+
+def _place_of(glob: str) -> FullName:
+    catalog, schema, _ = glob.split(".")
+    return FullName.of((catalog,) if is_glob(schema) else (catalog, schema))
+
+
+def _borrowed(name: FullName, source: Source, desired: Desired) -> Contract:
+    """A bundle outside the paths still says how the table's access is managed, and what must protect it."""
+    own = desired.elsewhere.get(name)
+    if own is None:
+        return Contract(name, source)
+    access = own.access and replace(
+        own.access,
+        grants=None,
+        removed_grants=(),
+        revoke_unmanaged=None,
+        declared_elsewhere=frozenset(g.identity for g in (*(own.access.grants or ()), *own.access.removed_grants)),
+    )
+    return replace(own, access=access, grants_only=True)
+
+
+def _grants_for(name: FullName, shares: Iterable[SharedGrants], ignore: tuple[str, ...]) -> list[DeclaredGrant]:
+    return [
+        grant if name in share.tables else replace(grant, by_glob=True)
+        for share in shares
+        if share.reaches(name, ignore)
+        for grant in share.grants
+    ]
+
+
+def _with_shares(contract: Contract, desired: Desired, at_base: Contract | None) -> Contract:
+    if not contract.name.is_table or "access" in contract.ignored:
+        return contract
+    name, shared_past = contract.name, desired.shared_past
+    ours = _grants_for(name, (share for share in desired.shared if share.in_scope), desired.ignore)
+    theirs = {g.identity for g in _grants_for(name, (s for s in desired.shared if not s.in_scope), desired.ignore)}
+    access = contract.access or Access(ours[0].source if ours else contract.source)
+    past = contract.past or (Recollection(shared_past.applied_at, at_base, retired=True) if shared_past else None)
+    deleted = dict(past.deleted) if past else {}
+
+    # A line that moved to a grants file was not deleted. A table's own `remove` is an exception to a glob.
+    shared = theirs | {grant.identity for grant in ours}
+    removed = [grant for grant in access.removed_grants if not (grant.identity in deleted and grant.identity in shared)]
+    excepted = {grant.identity for grant in removed} | access.declared_elsewhere
+    ours = [grant for grant in ours if grant.identity not in excepted]
+    deleted = {key: commit for key, commit in deleted.items() if key not in shared}
+    named = shared | excepted | {grant.identity for grant in access.grants or ()}
+    for share, commit in reversed(shared_past.ever) if shared_past and access.enforced else ():
+        for grant in _grants_for(name, [share] if share.in_scope else [], desired.ignore):
+            if grant.identity not in named:
+                named.add(grant.identity)
+                removed.append(grant)
+                deleted[grant.identity] = commit
+
+    access = replace(
+        access,
+        grants=(*(access.grants or ()), *ours) if ours else access.grants,
+        removed_grants=tuple(removed),
+        declared_elsewhere=access.declared_elsewhere | (theirs - {grant.identity for grant in removed}),
+    )
+    if past and shared_past:
+        asked = _with_base_shares(past.at_base or Contract(name, contract.source), shared_past.at_base)
+        past = replace(past, at_base=asked, deleted=deleted, retired=past.retired and not ours)
+    return replace(contract, access=access if contract.access or access != Access(access.source) else None, past=past)
+
+
+def _with_base_shares(contract: Contract, base: Desired | None) -> Contract:
+    grants: Sequence[DeclaredGrant] = _grants_for(contract.name, base.shared, base.ignore) if base else ()
+    if not grants or "access" in contract.ignored:
+        return contract
+    access = contract.access or Access(contract.source)
+    excepted = {grant.identity for grant in access.removed_grants}
+    added = (grant for grant in grants if grant.identity not in excepted)
+    return replace(contract, access=replace(access, grants=(*(access.grants or ()), *added)))

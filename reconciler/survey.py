@@ -1,0 +1,115 @@
+"""Reads and compares in rounds, since what a change may reach is known only once the change is."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import TYPE_CHECKING
+
+from reconciler.model.changes import Action, Change, Kind
+from reconciler.model.contract import Contract, Desired, Environment
+from reconciler.model.findings import Finding, Level
+from reconciler.model.names import FullName, SecurableType
+from reconciler.model.plan import Comparison
+from reconciler.model.state import Grant, LiveState
+from reconciler.planning import guards, sharing
+from reconciler.planning.compare import KeptGrants, compare
+from reconciler.planning.effects import Effects
+from reconciler.planning.hazards import POLICY_LIFTED, hazards
+from reconciler.planning.origins import Restores, restores_nothing
+
+if TYPE_CHECKING:
+    from reconciler.unity.reader import Reader
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    reader: "Reader"
+    desired: Desired
+    environment: Environment
+    today: date
+
+    def governed(self) -> tuple[list[Contract], list[Finding]]:
+        """The contracts under the paths, with the globs of grants files matched against the catalog."""
+        listing = self.reader.listing(sharing.places_to_list(self.desired), [SecurableType.TABLE])
+        return sharing.spread(self.desired, listing), list(sharing.glob_findings(self.desired, listing))
+
+    def compare(
+        self,
+        subjects: Sequence[Contract],
+        *,
+        kept: KeptGrants | None = None,
+        restores: Restores = restores_nothing,
+        with_access: bool = True,
+    ) -> tuple[Comparison, LiveState]:
+        names = frozenset(contract.name for contract in subjects)
+        project = [*self.desired.objects, *self.desired.elsewhere.values()]
+        contracts = [*subjects, *guards.guards_of(subjects, (each for each in project if each.name not in names))]
+        live = self.reader.read(contracts, with_access=with_access)
+        compared = compare(contracts, live, self.environment, self.today, kept, restores)
+
+        grants_only = {contract.name for contract in subjects if contract.grants_only}
+        changes: list[Change] = []
+        left_out: list[Change] = []
+        for change in compared.changes:
+            is_ours = change.securable in names and (change.kind is Kind.GRANT or change.securable not in grants_only)
+            (changes if is_ours else left_out).append(change)
+        findings = [found for found in compared.findings if found.securable in names or found.securable is None]
+        tables = sum(name.is_table for name in names & live.objects.keys())
+        others = len(names & live.objects.keys()) - tables
+        if not with_access:
+            return Comparison(tuple(changes), tuple(findings), {}, tables, others), live
+
+        live, unseen = self._widened(live, changes, {each.name.catalog for each in (*project, *subjects)})
+        held = guards.held_for_gaps(Effects(changes, live).changes(), contracts, live)
+        effects = Effects(held, live)
+        findings += hazards(effects, frozenset(contract.name for contract in contracts), held)
+        findings += guards.left_bare(held, left_out, contracts, live)
+        loosened = {name for c in held if c.enforced and c.loosens_protection for name in (c.securable, *c.affects)}
+        loosened |= {found.securable for found in findings if found.code == POLICY_LIFTED and found.securable}
+        live, unlisted = self.reader.with_grants(live, [name for name in loosened if name.is_table])
+        findings += _out_of_sight(unseen | unlisted)
+        context = {name: _in_order(live.objects[name].grants or ()) for name in sorted(loosened) if name.is_table}
+        return Comparison(held, tuple(dict.fromkeys(findings)), context, tables, others), live
+
+    def _widened(
+        self, live: LiveState, changes: Sequence[Change], catalogs: Iterable[str]
+    ) -> tuple[LiveState, dict[FullName, str]]:
+        """With the tables that the changes may reach and the policies on them, and what could not be seen of those."""
+        retagged = {c.securable for c in changes if c.kind is Kind.TAG and live.may_govern(c.key or "")}
+        places = {c.securable for c in changes if c.kind is Kind.POLICY} | retagged
+        thorough = retagged | {c.securable for c in changes if c.kind in (Kind.MASK, Kind.ROW_FILTER)}
+        kinds = [SecurableType.TABLE]
+        replaced = [c for c in changes if c.kind is Kind.FUNCTION and c.action is Action.UPDATE]
+        if replaced:
+            places |= (everywhere := {FullName.of([catalog]) for catalog in catalogs})
+            thorough |= everywhere
+            kinds += [SecurableType.SCHEMA, SecurableType.FUNCTION]
+        listing = self.reader.listing({place for place in places if place.is_container}, kinds)
+        live, unseen = self.reader.with_objects(live, listing.names)
+        if replaced:
+            functions = {name for names in Effects(replaced, live).dependants.values() for name in names}
+            users, unasked = self.reader.tables_bound_to(functions)
+            live, more = self.reader.with_objects(live, users)
+            unseen |= more | unasked
+
+        tables = [name for name in live.objects if name.is_table]
+        reached = {name for change in Effects(changes, live).changes() for name in change.affects}
+        asked = [name for name in tables if name in reached or not thorough.isdisjoint((*name.parents, name))]
+        live = self.reader.with_policies(live, asked)
+        if any(change.kind is Kind.POLICY for change in changes) or any(
+            each.policies for each in live.objects.values()
+        ):
+            live, _ = self.reader.with_objects(live, {parent for name in tables for parent in name.parents})
+        return live, {**listing.unseen, **unseen}
+
+
+def _in_order(grants: Iterable[Grant]) -> tuple[Grant, ...]:
+    return tuple(sorted(grants, key=lambda grant: (*grant.identity, grant.inherited_from or "")))
+
+
+def _out_of_sight(unseen: dict[FullName, str]) -> Iterator[Finding]:
+    if unseen:
+        first = min(unseen)
+        more = f" and {len(unseen) - 1:,} more" if len(unseen) > 1 else ""
+        message = f"The plan may reach more than it lists: {first.label}{more} could not be read. {unseen[first]}"
+        yield Finding("reach-unknown", Level.WARNING, message)
