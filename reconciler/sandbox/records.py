@@ -188,10 +188,60 @@ class Function(Securable):
         return sum(parameter.default is None for parameter in self.parameters) <= argument_count <= len(self.parameters)
 
 
-SECURABLE_TYPES: dict[str, type[Securable]] = {each.kind: each for each in (Catalog, Schema, Table, Function)}
+@dataclass(frozen=True, kw_only=True)
+class Volume(Securable):
+    kind = "volume"
+    depth = 3
+    location: str | None = None  # of an external volume
+
+
+@dataclass(frozen=True)
+class ColumnMatch:
+    condition: str
+    alias: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy(Record):
+    """Keyed by `policy_key`. Conditions are kept as written, and the binding's columns are aliases."""
+
+    kind = "policy"
+    name: str
+    on_kind: str
+    on_name: str
+    created_by: str
+    created_at: int = field(default_factory=now_in_milliseconds)
+    id: str = field(default_factory=new_id)
+    comment: str | None
+    binding: Binding
+    to: Sequence[str]
+    excepted: Sequence[str]
+    when: str | None
+    matches: tuple[ColumnMatch, ...]
+    on_column: str | None  # None for a row filter
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Self:
+        matches = tuple(ColumnMatch(**each) for each in document["matches"])
+        return cls(**{**document, "binding": _binding(document["binding"]), "matches": matches})
+
+    @property
+    def policy_type(self) -> str:
+        return "COLUMN_MASK" if self.on_column else "ROW_FILTER"
+
+    @property
+    def label(self) -> str:
+        return f"Policy '{self.name}' on {self.on_kind} '{self.on_name}'"
+
+
+def policy_key(securable: Securable, name: str) -> str:
+    return f"{securable.kind}/{securable.key}/{name.lower()}"
+
+
+SECURABLE_TYPES: dict[str, type[Securable]] = {each.kind: each for each in (Catalog, Schema, Table, Function, Volume)}
 RECORD_TYPES: dict[str, type[Record]] = {
     **SECURABLE_TYPES,
-    **{each.kind: each for each in (Principal, GovernedTag, TableRows)},
+    **{each.kind: each for each in (Principal, GovernedTag, TableRows, Policy)},
 }
 
 

@@ -17,6 +17,7 @@ _NOT_FOUND = {
     "schema": "SCHEMA_NOT_FOUND",
     "table": "TABLE_OR_VIEW_NOT_FOUND",
     "function": "ROUTINE_NOT_FOUND",
+    "volume": "VOLUME_NOT_FOUND",
 }
 
 

@@ -14,7 +14,8 @@ from reconciler.sandbox.file_access import connect, shared_file
 from reconciler.sandbox.metastore import Metastore
 from reconciler.sandbox.records import RECORD_TYPES, new_id
 
-FORMAT_VERSION = 1
+# Format 2 only adds record kinds, volumes and policies, so a file of format 1 is migrated by its next write.
+FORMAT_VERSION = 2
 
 _LAYOUT = """
 CREATE TABLE sandbox_header (format_version INTEGER NOT NULL, metastore_id VARCHAR NOT NULL, revision VARCHAR NOT NULL);
@@ -130,7 +131,7 @@ def _save(connection: duckdb.DuckDBPyConnection, metastore: Metastore) -> str:
     connection.execute(
         f"INSERT INTO sandbox_records SELECT change[1], change[2], change[3] FROM {_CHANGES}", [json.dumps(documents)]
     )
-    connection.execute("UPDATE sandbox_header SET revision = ?", [revision])
+    connection.execute("UPDATE sandbox_header SET format_version = ?, revision = ?", [FORMAT_VERSION, revision])
     connection.commit()
     metastore.commit()
     return revision

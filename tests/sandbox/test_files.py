@@ -104,11 +104,32 @@ while True:
 
 
 def test_a_file_of_format_1_still_opens(tmp_path):
-    with duckdb.connect(tmp_path / "old.duckdb") as connection:
-        connection.execute(Path(__file__).with_name("format_1.sql").read_text(encoding="utf-8"))
-    with Sandbox.open(tmp_path / "old.duckdb") as sandbox:
+    with Sandbox.open(restored("format_1.sql", tmp_path / "old.duckdb")) as sandbox:
         rows = sandbox.run_script("SELECT * FROM main.sales.listed", caller="analyst@example.com").rows
         assert rows == [("a***eu", "1.50", ["x, y"], "2026-01-02")]
         sandbox.run_script("ALTER TABLE main.sales.orders ALTER COLUMN amount SET TAGS ('tier' = 'gold')")
         tags = sandbox.run_script("SELECT tag_name FROM main.information_schema.column_tags ORDER BY 1").rows
         assert tags == [("class.email_address",), ("tier",)]
+
+
+def restored(dump, path):
+    with duckdb.connect(path) as connection:
+        connection.execute(Path(__file__).with_name(dump).read_text(encoding="utf-8"))
+    return path
+
+
+def test_a_file_of_format_1_becomes_format_2_when_it_is_first_written(tmp_path):
+    path = restored("format_1.sql", tmp_path / "old.duckdb")
+    for statement, version in ((CATALOGS, 1), ("CREATE VOLUME main.sales.files", 2)):
+        with Sandbox.open(path) as sandbox:
+            sandbox.run_script(statement)
+            assert len(sandbox.run_script("SELECT * FROM main.sales.listed", caller="analysts").rows) == 1
+        with duckdb.connect(path) as connection:
+            assert connection.execute("SELECT format_version FROM sandbox_header").fetchall() == [(version,)]
+
+
+def test_a_file_of_format_2_still_opens(tmp_path):
+    with Sandbox.open(restored("format_2.sql", tmp_path / "old.duckdb")) as sandbox:
+        assert sandbox.run_script("SELECT * FROM main.s.t", caller="analysts").rows == [("eu!", "eu")]
+        volumes = sandbox.run_script("SELECT volume_name, storage_location FROM main.information_schema.volumes")
+        assert volumes.rows == [("files", "s3://bucket/path")]

@@ -72,7 +72,7 @@ def test_a_caller_must_be_a_known_principal(sandbox, caller):
         "CREATE TABLE t (a TEXT)",
         "CREATE TABLE t (a INT, A INT)",
         "CREATE TABLE t (a INT PRIMARY KEY)",
-        "CREATE VOLUME v",
+        "CREATE EXTERNAL VOLUME v",
         "CREATE POLICY p ON SCHEMA main.sales ROW FILTER in_eu TO analysts FOR TABLES",
         "ALTER TABLE customers ADD CONSTRAINT positive CHECK (id > 0)",
         "DROP TABLE `a\nb\x1b`",

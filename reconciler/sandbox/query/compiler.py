@@ -9,6 +9,7 @@ from sqlglot import ErrorLevel, exp
 
 from reconciler.sandbox.access import Access
 from reconciler.sandbox.errors import SqlError, cannot_run_locally
+from reconciler.sandbox.policies import applying_policies, with_policies
 from reconciler.sandbox.query import information_schema
 from reconciler.sandbox.query.annotation import annotate, type_of
 from reconciler.sandbox.query.expressions import adapt, cast, column_reference, failure, obstacle
@@ -64,6 +65,7 @@ class _Compiler:
     shape_only: bool  # the SQL is good for its columns, and for nothing else
     opens_views: bool = False  # with shape_only, a view's types come from its query and not from its record
     untyped: list[str] = field(default_factory=list)  # what could not run and has no known type, at any depth
+    refreshing: Table | None = None  # the materialized view or streaming table whose query this is
     entered: tuple[Securable, ...] = ()
     named_queries: Mapping[str, str] = field(default_factory=dict)
     arguments: Mapping[str, exp.Expr] = field(default_factory=dict)
@@ -190,9 +192,11 @@ class _Compiler:
         if any(each.id == definition.id for each in self.entered):
             raise SqlError("RECURSIVE_DEFINITION", f"{definition.label} refers to itself.")
         scope = replace(self.scope, access=Access(self.scope.metastore, definition.owner), namespace=namespace)
-        return _Compiler(
-            scope, self.caller, self.shape_only, self.opens_views, self.untyped, (*self.entered, definition)
-        )
+        inside = replace(self, scope=scope, entered=(*self.entered, definition), named_queries={}, arguments={})
+        if isinstance(definition, Table) and definition.keyword != "VIEW":
+            # Its rows are those that its owner's refresh would have stored, whoever reads them.
+            return replace(inside, caller=scope.access, refreshing=definition)
+        return inside
 
     def _relation(self, node: exp.Table) -> exp.Expr:
         extras = {key for key, value in node.args.items() if value} - {"this", "db", "catalog", "alias", "joins"}
@@ -211,7 +215,12 @@ class _Compiler:
             return exp.table_(information_schema.load(replace(self.scope, access=self.caller), catalog, last))
         table = self.scope.resolve(Table, name)
         self.scope.access.require("SELECT", table)
-        return exp.Subquery(this=self._protected(table))
+        if self.shape_only:
+            return exp.Subquery(this=self._protected(table))
+        if self.refreshing and (applying := applying_policies(self.scope.metastore, table, self.caller)):
+            message = f"{self.refreshing.label} cannot be refreshed: {applying[0][0].label} applies to its owner."
+            raise SqlError("UC_ABAC_REFRESH_NOT_EXEMPT", message)
+        return exp.Subquery(this=self._protected(with_policies(self.scope.metastore, table, self.caller)))
 
     def _protected(self, table: Table) -> exp.Select:
         projections: list[exp.Expr] = []
@@ -223,6 +232,8 @@ class _Compiler:
         select = _select(projections, self._unprotected(table))
         if table.row_filter and not self.shape_only:
             select.set("where", exp.Where(this=self._bound(table, table.row_filter)))
+            # Keeps DuckDB from trying the reader's own conditions, which can fail, on hidden rows.
+            select.set("offset", exp.Offset(expression=exp.Literal.number(0)))
         return select
 
     def _bound(self, table: Table, binding: Binding, *leading: exp.Expr) -> exp.Expr:

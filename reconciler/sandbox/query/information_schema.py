@@ -7,7 +7,7 @@ from typing import Any, Generic
 
 from reconciler.sandbox.access import Access
 from reconciler.sandbox.privileges import effective_grants
-from reconciler.sandbox.records import Catalog, Column, Function, Schema, Securable, Table
+from reconciler.sandbox.records import Catalog, Column, Function, Schema, Securable, Table, Volume
 from reconciler.sandbox.scope import S, Scope, not_found
 from reconciler.sandbox.sql.types import data_type
 
@@ -41,15 +41,24 @@ def load(scope: Scope, catalog: str, view_name: str) -> str:
     return scope.engine.table(scope.metastore.version, (catalog, view_name, scope.access.principal), columns, rows)
 
 
+def _creation(securable: Securable) -> tuple[str, str]:
+    created = datetime.datetime.fromtimestamp(securable.created_at / 1000, datetime.UTC)
+    return created.replace(tzinfo=None).isoformat(), securable.created_by
+
+
 def _containers(scope: Scope, securable: Securable) -> _Rows:
-    yield *securable.parts, securable.owner, securable.comment
+    yield *securable.parts, securable.owner, securable.comment, *_creation(securable)
+
+
+def _volumes(scope: Scope, volume: Volume) -> _Rows:
+    volume_type = "MANAGED" if volume.location is None else "EXTERNAL"
+    yield *volume.parts, volume_type, volume.owner, volume.comment, volume.location, *_creation(volume)
 
 
 def _tables(scope: Scope, table: Table) -> _Rows:
-    created = datetime.datetime.fromtimestamp(table.created_at / 1000, datetime.UTC).replace(tzinfo=None).isoformat()
     data_source_format = "UNKNOWN_DATA_SOURCE_FORMAT" if table.table_type == "VIEW" else "DELTA"
     # Nothing promises that last_altered moves, so here it never does.
-    history = (created, table.created_by) * 2
+    history = _creation(table) * 2
     insertable = _yes_or_no(table.query is None)
     yield *table.parts, table.table_type, table.owner, table.comment, data_source_format, *history, insertable
 
@@ -90,8 +99,9 @@ def _privileges(scope: Scope, securable: Securable) -> _Rows:
 def _routines(scope: Scope, function: Function) -> _Rows:
     body = function.body if scope.access.sees_details(function) else None
     returns = (function.returns, data_type(function.returns).api_name)
-    language = "SQL" if function.language == "SQL" else "EXTERNAL"
-    yield *function.parts, *function.parts, body, *returns, function.comment, function.owner, language
+    language = ("SQL", None) if function.language == "SQL" else ("EXTERNAL", function.language.capitalize())
+    details = (function.comment, function.owner, *language, _yes_or_no(function.deterministic))
+    yield *function.parts, *function.parts, body, *returns, *details, *_creation(function)
 
 
 def _parameters(scope: Scope, function: Function) -> _Rows:
@@ -120,11 +130,12 @@ def _privileges_view(lists: type[Securable], name_columns: str) -> _View[Securab
 
 
 _TABLE = "table_catalog table_schema table_name"
+_VOLUME = "volume_catalog volume_schema volume_name"
 _ROUTINE = "routine_catalog routine_schema routine_name"
 _SPECIFIC = "specific_catalog specific_schema specific_name"
 _VIEWS: dict[str, _View[Any]] = {
-    "catalogs": _View(Catalog, "catalog_name catalog_owner comment", _containers),
-    "schemata": _View(Schema, "catalog_name schema_name schema_owner comment", _containers),
+    "catalogs": _View(Catalog, "catalog_name catalog_owner comment created created_by", _containers),
+    "schemata": _View(Schema, "catalog_name schema_name schema_owner comment created created_by", _containers),
     "tables": _View(
         Table,
         f"{_TABLE} table_type table_owner comment data_source_format "
@@ -137,6 +148,11 @@ _VIEWS: dict[str, _View[Any]] = {
         _columns,
     ),
     "views": _View(Table, f"{_TABLE} view_definition", _views),
+    "volumes": _View(
+        Volume, f"{_VOLUME} volume_type volume_owner comment storage_location created created_by", _volumes
+    ),
+    "volume_tags": _View(Volume, "catalog_name schema_name volume_name tag_name tag_value", _tags),
+    "volume_privileges": _privileges_view(Volume, _VOLUME),
     "catalog_tags": _View(Catalog, "catalog_name tag_name tag_value", _tags),
     "schema_tags": _View(Schema, "catalog_name schema_name tag_name tag_value", _tags),
     "table_tags": _View(Table, "catalog_name schema_name table_name tag_name tag_value", _tags),
@@ -147,7 +163,8 @@ _VIEWS: dict[str, _View[Any]] = {
     "routine_privileges": _privileges_view(Function, _ROUTINE),
     "routines": _View(
         Function,
-        f"{_SPECIFIC} {_ROUTINE} routine_definition full_data_type data_type comment routine_owner routine_body",
+        f"{_SPECIFIC} {_ROUTINE} routine_definition full_data_type data_type comment routine_owner routine_body "
+        "external_language is_deterministic created created_by",
         _routines,
     ),
     "parameters": _View(

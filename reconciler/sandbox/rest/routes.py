@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from reconciler.sandbox.rest import scim, unity_catalog
+from reconciler.sandbox.rest import policies, scim, unity_catalog
 from reconciler.sandbox.rest.limits import Limits
 from reconciler.sandbox.rest.messages import ApiError, Json, Request
 from reconciler.sandbox.rest.warehouse import Warehouse
@@ -22,6 +22,8 @@ _METASTORE_READS: dict[str, Callable[..., Json]] = {
     f"{_CATALOG}/effective-permissions/{_NAME}/{_NAME}": unity_catalog.effective_permissions,
     f"{_CATALOG}/tables/{_NAME}": unity_catalog.get_table,
     f"{_CATALOG}/functions/{_NAME}": unity_catalog.get_function,
+    f"{_CATALOG}/policies/{_NAME}/{_NAME}": policies.list_policies,
+    f"{_CATALOG}/policies/{_NAME}/{_NAME}/{_NAME}": policies.get_policy,
     f"{_CATALOG}/current-metastore-assignment": unity_catalog.metastore_assignment,
     f"{_CATALOG}/metastore_summary": unity_catalog.metastore_summary,
     "/api/2.1/tag-policies": unity_catalog.tag_policies,

@@ -41,7 +41,7 @@ def effective_permissions(scope: Scope, request: Request, limits: Limits, secura
 
 
 def get_table(scope: Scope, request: Request, limits: Limits, name: str) -> Json:
-    table = _find(scope, Table, name)
+    table = find_securable(scope, Table, name)
     browse_only = _is_browse_only(scope, request, table, "SELECT")
     info = _securable_info(scope, table) | without_nulls(
         table_id=table.id,
@@ -60,7 +60,7 @@ def get_table(scope: Scope, request: Request, limits: Limits, name: str) -> Json
 
 
 def get_function(scope: Scope, request: Request, limits: Limits, name: str) -> Json:
-    function = _find(scope, Function, name)
+    function = find_securable(scope, Function, name)
     browse_only = _is_browse_only(scope, request, function, "EXECUTE")
     info = _securable_info(scope, function) | {"function_id": function.id, "browse_only": browse_only}
     if browse_only:
@@ -75,6 +75,7 @@ def get_function(scope: Scope, request: Request, limits: Limits, name: str) -> J
         data_type=data_type(function.returns).api_name,
         full_data_type=function.returns,
         routine_body="SQL" if function.language == "SQL" else "EXTERNAL",
+        external_language=None if function.language == "SQL" else function.language.capitalize(),
         routine_definition=function.body,
         is_deterministic=function.deterministic,
         specific_name=function.parts[-1],
@@ -92,7 +93,7 @@ def tag_policies(scope: Scope, request: Request, limits: Limits) -> Json:
     return page(request, "tag_policies", policies, min(size, limits.page_size))
 
 
-def _find(scope: Scope, securable_type: type[S], name: str) -> S:
+def find_securable(scope: Scope, securable_type: type[S], name: str) -> S:
     parts = name.lower().split(".")
     if len(parts) != securable_type.depth or not all(parts):
         raise bad_request(f"'{name}' is not the full name of a {securable_type.kind}.")
@@ -107,7 +108,7 @@ def _find(scope: Scope, securable_type: type[S], name: str) -> S:
 def _visible_grants(scope: Scope, request: Request, securable_type: str, name: str) -> tuple[Securable, list[Grant]]:
     if securable_type.lower() not in SECURABLE_TYPES:
         raise bad_request(f"'{securable_type}' is not a securable type that the sandbox has.")
-    securable = _find(scope, SECURABLE_TYPES[securable_type.lower()], name)
+    securable = find_securable(scope, SECURABLE_TYPES[securable_type.lower()], name)
     if not scope.access.sees(securable):
         raise denied(f"User does not have any privileges on {securable.label}.")
     grants = list(effective_grants(scope.metastore, securable))

@@ -19,8 +19,9 @@ class BoundValue(NamedTuple):
 class Cursor:
     """A phrase is keywords or symbols with spaces between them, such as `IF NOT EXISTS` or `TAGS (`."""
 
-    def __init__(self, source: str, tokens: list[Token], parameters: Mapping[str, BoundValue]) -> None:
+    def __init__(self, source: str, tokens: list[Token], parameters: Mapping[str, BoundValue], end: int) -> None:
         self.source = source
+        self._end = end
         self._tokens = tokens
         self._parameters = parameters
         self._position = 0
@@ -28,7 +29,7 @@ class Cursor:
     @classmethod
     def over(cls, text: str) -> Self:
         """For text that was stored, and so has had its variables substituted already."""
-        return cls(text, tokenize(text), {})
+        return cls(text, tokenize(text), {}, len(text))
 
     @property
     def line(self) -> int:
@@ -139,6 +140,12 @@ class Cursor:
             raise self.error("an expression")
         return self.source[self._tokens[first].start : self._tokens[self._position - 1].end]
 
+    def rest_with_comments(self) -> str:
+        """The rest of the statement as written, with any comments before and after its tokens."""
+        start = self.peek(-1).end
+        self.text_until()
+        return self.source[start : self._end].strip()
+
     def _is(self, ahead: int, word: str) -> bool:
         token = self.peek(ahead)
         return token.kind in ("word", "symbol") and token.value.upper() == word
@@ -147,12 +154,15 @@ class Cursor:
 def split_statements(text: str, parameters: Mapping[str, BoundValue]) -> list[Cursor]:
     source = substitute_variables(text)
     statements: list[list[Token]] = [[]]
+    ends = []
     for token in tokenize(source):
         if token.kind == "symbol" and token.value == ";":
             statements.append([])
+            ends.append(token.start)
         else:
             statements[-1].append(token)
-    return [Cursor(source, tokens, parameters) for tokens in statements if tokens]
+    ends.append(len(source))
+    return [Cursor(source, tokens, parameters, end) for tokens, end in zip(statements, ends, strict=True) if tokens]
 
 
 def _alternatives(phrases: Iterable[str]) -> str:

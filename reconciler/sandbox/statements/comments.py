@@ -10,8 +10,8 @@ from reconciler.sandbox.statements.objects import read_object, read_table_column
 
 
 def comment_on(scope: Scope, cursor: Cursor) -> None:
-    unimplemented.refuse(cursor, ("VOLUME", "CONNECTION", "SHARE", "RECIPIENT", "PROVIDER"), "COMMENT ON")
-    keyword = cursor.expect("CATALOG", "SCHEMA", "DATABASE", "TABLE", "COLUMN")
+    unimplemented.refuse(cursor, ("CONNECTION", "SHARE", "RECIPIENT", "PROVIDER"), "COMMENT ON")
+    keyword = cursor.expect("CATALOG", "SCHEMA", "DATABASE", "TABLE", "COLUMN", "VOLUME")
     changed: Securable
     if keyword == "COLUMN":
         table, column = read_table_column(scope, cursor)

@@ -18,10 +18,12 @@ from reconciler.sandbox.statements import (
     functions,
     governed_tags,
     grants,
+    policies,
     principals,
     tables,
     tags,
     unimplemented,
+    volumes,
 )
 from reconciler.sandbox.statements.objects import OBJECT_KEYWORDS, TABLE_KEYWORDS
 
@@ -55,6 +57,15 @@ _STATEMENTS: dict[str, _Statement] = {
     "CREATE DATABASE": containers.create_schema,
     "CREATE FUNCTION": partial(functions.create, or_replace=False),
     "CREATE OR REPLACE FUNCTION": partial(functions.create, or_replace=True),
+    "CREATE VOLUME": partial(volumes.create, volume_type="MANAGED"),
+    "CREATE EXTERNAL VOLUME": partial(volumes.create, volume_type="EXTERNAL"),
+    "CREATE POLICY": partial(policies.create, or_replace=False),
+    "CREATE OR REPLACE POLICY": partial(policies.create, or_replace=True),
+    "DROP POLICY": policies.drop,
+    "SHOW POLICIES": partial(policies.show, inherited=False),
+    "SHOW EFFECTIVE POLICIES": partial(policies.show, inherited=True),
+    "DESCRIBE POLICY": policies.describe,
+    "DESC POLICY": policies.describe,
     "CREATE USER": principals.create_user,
     "CREATE GROUP": principals.create_group,
     "CREATE SERVICE PRINCIPAL": principals.create_service_principal,

@@ -1,6 +1,7 @@
 """DROP of any securable. Masks, filters and views that use it are left behind, broken, as on Databricks."""
 
 from reconciler.sandbox.errors import SqlError
+from reconciler.sandbox.policies import policies_on
 from reconciler.sandbox.records import SECURABLE_TYPES, Catalog, Schema, Securable, Table
 from reconciler.sandbox.scope import Scope, require_keyword
 from reconciler.sandbox.sql.cursor import Cursor
@@ -23,7 +24,8 @@ def drop(scope: Scope, cursor: Cursor, *, keyword: str) -> None:
     if dependents and not cascade and not isinstance(securable, Table):
         raise SqlError(f"{securable.kind.upper()}_NOT_EMPTY", f"{securable.label} is not empty. Use CASCADE.")
     for each in (securable, *dependents):
-        scope.metastore.remove(each)
+        for record in (each, *policies_on(scope.metastore, each)):
+            scope.metastore.remove(record)
         if isinstance(each, Table):
             scope.metastore.set_rows(each, ())
 

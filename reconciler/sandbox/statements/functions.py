@@ -103,7 +103,7 @@ def _read_parameter(cursor: Cursor) -> Parameter:
 def _read_body(cursor: Cursor, language: str) -> str:
     if language == "SQL":
         cursor.expect("RETURN")
-        return cursor.text_until()
+        return cursor.rest_with_comments()
     cursor.expect("AS")
     if cursor.peek().kind != "dollar_quoted":
         raise cursor.error("a body between $$ and $$")

@@ -17,9 +17,8 @@ from reconciler.sandbox.sql.cursor import Cursor
 from reconciler.sandbox.statements import unimplemented
 from reconciler.sandbox.statements.objects import read_object
 
-_SECURABLE_KEYWORDS = ("CATALOG", "SCHEMA", "DATABASE", "TABLE", "VIEW", "MATERIALIZED VIEW", "FUNCTION")
+_SECURABLE_KEYWORDS = ("CATALOG", "SCHEMA", "DATABASE", "TABLE", "VIEW", "MATERIALIZED VIEW", "FUNCTION", "VOLUME")
 _OTHER_SECURABLES = (
-    "VOLUME",
     "METASTORE",
     "EXTERNAL LOCATION",
     "STORAGE CREDENTIAL",
@@ -89,7 +88,8 @@ def _read_securable(scope: Scope, cursor: Cursor) -> Securable:
         raise cursor.error("TABLE, which also stands for a streaming table")
     if not cursor.at(*(f"{keyword} ." for keyword in _OTHER_SECURABLES)):
         unimplemented.refuse(cursor, _OTHER_SECURABLES, "grants ON")
-    return read_object(scope, cursor, cursor.accept(*_SECURABLE_KEYWORDS) or "TABLE")
+    keyword = None if cursor.peek(1)[:2] == ("symbol", ".") else cursor.accept(*_SECURABLE_KEYWORDS)
+    return read_object(scope, cursor, keyword or "TABLE")
 
 
 def _store(scope: Scope, securable: Securable, principal: str, privileges: Mapping[str, str]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from reconciler.sandbox.errors import SqlError, invalid
 from reconciler.sandbox.query import information_schema
-from reconciler.sandbox.records import Catalog, Column, Function, Schema, Securable, Table
+from reconciler.sandbox.records import Catalog, Column, Function, Schema, Securable, Table, Volume
 from reconciler.sandbox.scope import Scope, resolve_column
 from reconciler.sandbox.sql.cursor import Cursor
 
@@ -15,6 +15,7 @@ OBJECT_KEYWORDS: dict[str, type[Securable]] = {
     "SCHEMA": Schema,
     "DATABASE": Schema,
     "FUNCTION": Function,
+    "VOLUME": Volume,
     **dict.fromkeys(TABLE_KEYWORDS, Table),
 }
 
@@ -61,11 +62,7 @@ def read_properties(cursor: Cursor) -> dict[str, str]:
 def claim_name(scope: Scope, securable_type: type[Securable], name: Sequence[str], privilege: str) -> str:
     """The full name of a new object, once the caller has shown the right to create it."""
     parts = scope.qualify(securable_type, name)
-    if not _VALID_NAME.fullmatch(parts[-1]):
-        raise invalid(
-            f"'{parts[-1]}' is not a valid name: it takes at most 255 characters, "
-            "and no period, space, slash or control character."
-        )
+    check_name(parts[-1])
     if parts[-1] in _RESERVED_NAMES.get(securable_type.kind, ()):
         raise invalid(f"The {securable_type.kind} name '{parts[-1]}' is reserved.")
     if securable_type is Catalog:
@@ -74,6 +71,14 @@ def claim_name(scope: Scope, securable_type: type[Securable], name: Sequence[str
         parent_type: type[Securable] = Catalog if securable_type is Schema else Schema
         scope.access.require(privilege, scope.resolve(parent_type, parts[:-1]))
     return ".".join(parts)
+
+
+def check_name(name: str) -> None:
+    if not _VALID_NAME.fullmatch(name):
+        raise invalid(
+            f"'{name}' is not a valid name: it takes at most 255 characters, "
+            "and no period, space, slash or control character."
+        )
 
 
 def already_exists(securable: Securable) -> SqlError:

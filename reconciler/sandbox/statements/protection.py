@@ -13,8 +13,11 @@ from reconciler.sandbox.statements.functions import tables_read_by
 
 def read_mask(scope: Scope, cursor: Cursor) -> Binding:
     function = scope.resolve(Function, cursor.name())
-    arguments = cursor.parenthesized(lambda: _read_argument(cursor)) if cursor.accept("USING COLUMNS") else []
-    return Binding(function.key, tuple(arguments))
+    return Binding(function.key, tuple(read_using_columns(cursor)))
+
+
+def read_using_columns(cursor: Cursor) -> list[Argument]:
+    return cursor.parenthesized(lambda: _read_argument(cursor)) if cursor.accept("USING COLUMNS") else []
 
 
 def read_row_filter(scope: Scope, cursor: Cursor) -> Binding:
@@ -24,7 +27,7 @@ def read_row_filter(scope: Scope, cursor: Cursor) -> Binding:
 
 
 def with_mask(scope: Scope, table: Table, column: Column, mask: Binding) -> Table:
-    function = _usable_function(scope, table, mask, len(mask.arguments) + 1)
+    function = usable_function(scope, table.key, mask, len(mask.arguments) + 1)
     column_type = data_type(column.type)
     if not column_type.casts_to(data_type(function.parameters[0].type)):
         raise invalid(f"{function.label} cannot take the column `{column.name}`, which is {column.type}.")
@@ -34,10 +37,13 @@ def with_mask(scope: Scope, table: Table, column: Column, mask: Binding) -> Tabl
 
 
 def with_row_filter(scope: Scope, table: Table, row_filter: Binding) -> Table:
-    function = _usable_function(scope, table, row_filter, len(row_filter.arguments))
+    require_boolean(usable_function(scope, table.key, row_filter, len(row_filter.arguments)))
+    return replace(table, row_filter=_with_column_names_of(table, row_filter))
+
+
+def require_boolean(function: Function) -> None:
     if function.returns != "boolean":
         raise invalid(f"{function.label} returns {function.returns}, and a row filter must return boolean.")
-    return replace(table, row_filter=_with_column_names_of(table, row_filter))
 
 
 def _read_argument(cursor: Cursor) -> Argument:
@@ -53,7 +59,7 @@ def _read_argument(cursor: Cursor) -> Argument:
     return Argument(cursor.identifier(), is_column=True)
 
 
-def _usable_function(scope: Scope, table: Table, binding: Binding, argument_count: int) -> Function:
+def usable_function(scope: Scope, protected_name: str, binding: Binding, argument_count: int) -> Function:
     function = scope.resolve(Function, binding.function.split("."))
     scope.access.require("EXECUTE", function)
     if function.language != "SQL":
@@ -62,7 +68,7 @@ def _usable_function(scope: Scope, table: Table, binding: Binding, argument_coun
         message = f"{function.label} has {len(function.parameters)} parameter(s), and would get {argument_count}."
         raise SqlError("WRONG_NUM_ARGS", message)
     for read in tables_read_by(scope, function):
-        if read.is_protected or read.key == table.key:
+        if read.is_protected or read.key == protected_name:
             raise invalid(f"{function.label} reads {read.key}, and may not read a table with a mask or row filter.")
     return function
 

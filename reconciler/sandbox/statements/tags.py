@@ -8,7 +8,6 @@ from reconciler.sandbox.metastore import SYSTEM_TAGS
 from reconciler.sandbox.records import Column, GovernedTag, Securable, Table, Tags
 from reconciler.sandbox.scope import Scope
 from reconciler.sandbox.sql.cursor import Cursor
-from reconciler.sandbox.statements import unimplemented
 from reconciler.sandbox.statements.objects import read_object, read_table_column
 
 MAX_TAGS = 50
@@ -72,8 +71,7 @@ def check_value(value: str) -> None:
 
 
 def _change_one(scope: Scope, cursor: Cursor, change: Callable[[Securable, Tags, str], Tags]) -> None:
-    unimplemented.refuse(cursor, ["VOLUME"], "tags ON")
-    keyword = cursor.expect("CATALOG", "SCHEMA", "TABLE", "VIEW", "COLUMN", "FUNCTION")
+    keyword = cursor.expect("CATALOG", "SCHEMA", "TABLE", "VIEW", "COLUMN", "FUNCTION", "VOLUME")
     if keyword == "COLUMN":
         table, column = read_table_column(scope, cursor)
         scope.metastore.put(with_column_tags(table, column, change(table, column.tags, cursor.identifier())))
