@@ -1,8 +1,6 @@
 """Spark, whose parser Databricks SQL grew from, as an independent judge of our SQL text."""
 
-import os
 import random
-import shutil
 
 import pytest
 
@@ -14,6 +12,7 @@ from reconciler.reports.script import script
 from reconciler.unity import ddl
 from reconciler.unity.sql import identifier, literal
 from tests.support.awkward import PIECES
+from tests.support.spark import local_spark
 
 pytestmark = pytest.mark.xdist_group("spark")
 
@@ -23,22 +22,8 @@ JOINS_LITERALS = "spark.sql.legacy.consecutiveStringLiterals.enabled"
 
 @pytest.fixture(scope="module")
 def spark(tmp_path_factory):
-    try:
-        from pyspark.sql import SparkSession
-    except ImportError:
-        SparkSession = None
-    if SparkSession is None or not (shutil.which("java") or os.environ.get("JAVA_HOME")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("The Spark tests need Java 17 or later, and pyspark.")
-    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    session = (
-        SparkSession.builder.master("local[1]")
-        .config("spark.ui.enabled", "false")
-        .config("spark.driver.host", "127.0.0.1")
-        .config("spark.sql.warehouse.dir", str(tmp_path_factory.mktemp("warehouse")))
-        .getOrCreate()
-    )
-    yield session
-    session.stop()
+    with local_spark(tmp_path_factory.mktemp("warehouse")) as session:
+        yield session
 
 
 def texts(count, seed):

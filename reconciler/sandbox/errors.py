@@ -36,5 +36,13 @@ def unsupported(what: str) -> SqlError:
     return SqlError("SANDBOX_UNSUPPORTED", f"The sandbox does not support {what}.")
 
 
-def cannot_run_locally(what: str) -> SqlError:
-    return SqlError("SANDBOX_CANNOT_RUN_LOCALLY", f"The sandbox cannot run locally: {what}")
+class CannotRunLocally(SqlError):
+    """The statement may be right, but the sandbox cannot be sure of giving what Databricks would."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__("SANDBOX_CANNOT_RUN_LOCALLY", f"The sandbox cannot run locally: {reason}")
+        self.reason = reason
+
+
+def cannot_run_locally(reason: str) -> SqlError:
+    return CannotRunLocally(reason)

@@ -55,7 +55,7 @@ def test_dropping_what_a_filter_needs_leaves_the_table_unreadable(sql, refusal):
 
 
 def test_a_mask_that_cannot_run_locally_is_refused_only_when_reached(sql, refusal, readable):
-    sql("""CREATE FUNCTION f(v STRING) RETURNS STRING RETURN CASE WHEN is_member('stewards') THEN v ELSE mask(v) END;
+    sql("""CREATE FUNCTION f(v STRING) RETURNS STRING RETURN CASE WHEN is_member('stewards') THEN v ELSE soundex(v) END;
            ALTER TABLE customers ALTER COLUMN email SET MASK f""")
     assert "cannot run locally" in refusal(f"SELECT email FROM {TABLE}", "analyst")
     assert sql(f"SELECT max(id) FROM {TABLE}", "analyst") == [(2,)]
@@ -99,10 +99,10 @@ def test_what_differs_between_the_engines_is_never_guessed(refusal):
         "hash('a')",
         "7.5 div 2",
         "sha2('a', 512)",
-        "cast(7 / 2 AS INT)",
-        "regexp_replace('ab', '(a)', '$1')",
+        "cast(1e20 AS STRING)",
+        "regexp_replace('ab', 'a*', 'x')",
         "'ab' RLIKE 'a(?=b)'",
-        "substring_index('a.b', '.', 1)",
+        "substring_index('a.b', '..', 1)",
     ):
         assert "cannot run locally" in refusal(f"SELECT {expression}"), expression
     assert "[DIVIDE_BY_ZERO]" in refusal("SELECT 1 / 0")
@@ -150,3 +150,60 @@ def test_sql_reaches_neither_files_nor_duckdb_itself(refusal, tmp_path):
     ):
         assert refusal(statement).startswith("["), statement
     assert not written.exists()
+
+
+@pytest.mark.parametrize(
+    ("kind", "written", "shown"),
+    [
+        ("STRING", "é", "é"),
+        ("VARCHAR(3)", "abc", "abc"),
+        ("TINYINT", "-1", -1),
+        ("BIGINT", "9007199254740993", 9007199254740993),
+        ("DOUBLE", "0.1", 0.1),
+        ("FLOAT", "0.5", 0.5),
+        ("DECIMAL(5, 2)", "1.5", "1.50"),
+        ("BOOLEAN", "true", True),
+        ("DATE", "2026-01-02", "2026-01-02"),
+        ("TIMESTAMP", "2026-01-02 03:04:05", "2026-01-02T03:04:05.000Z"),
+        ("TIMESTAMP", "2026-01-02T03:04:05+01:00", "2026-01-02T02:04:05.000Z"),
+    ],
+)
+def test_functions_that_call_each_other_run_for_a_user_with_execute(sql, refusal, usage, kind, written, shown):
+    sql(f"""CREATE FUNCTION inner_f(v {kind}) RETURNS {kind}
+              RETURN if(is_account_group_member('Data-Readers'), v, NULL);
+            CREATE FUNCTION f(a {kind}, b {kind}) RETURNS {kind} RETURN main.sales.inner_f(coalesce(b, a));
+            GRANT EXECUTE ON FUNCTION f TO `account users`""")
+    call = f"main.sales.f(CAST('{written}' AS {kind}), CAST(NULL AS {kind}))"
+    query = f"SELECT {call}, {call} <=> CAST('{written}' AS {kind}), {call} <=> CAST(NULL AS {kind})"
+    assert sql(query, "analyst") == [(shown, True, False)]
+    assert sql(query, "steward") == [(None, False, True)]
+    assert "EXECUTE" in refusal("SELECT main.sales.inner_f(NULL)", "analyst")
+
+
+@pytest.mark.parametrize("body", ["{}", "upper({})", "{} || 'a'", "length({}) + 1", "{} IS NULL", "coalesce({}, v)"])
+@pytest.mark.parametrize("call", ["soundex(v)", "sha2(v, 512)", "(v || 1) - current_date()"])
+def test_a_refusal_inside_a_function_never_turns_into_a_null(sql, refusal, body, call):
+    sql(f"CREATE FUNCTION f(v STRING) RETURNS STRING RETURN {body.format(f'({call})')}")
+    assert refusal("SELECT f('a') <=> NULL").startswith("[SANDBOX_CANNOT_RUN_LOCALLY]")
+
+
+def test_a_built_in_function_wins_over_one_of_the_current_schema(sql):
+    sql("CREATE FUNCTION mask(v STRING) RETURNS STRING RETURN mask(v) || '!'")
+    assert sql("SELECT mask('a'), main.sales.mask('a'), sales.MASK('A')") == [("x", "x!", "X!")]
+
+
+def test_deeply_nested_calls_stay_small(sql):
+    assert sql(f"SELECT {'substr(upper(' * 8}'abcdefghij'{'), 2)' * 8}") == [("IJ",)]
+
+
+def test_stored_text_keeps_to_its_length(sql, refusal):
+    sql("CREATE TABLE t (a VARCHAR(2), b CHAR(3)); INSERT INTO t VALUES ('ab  ', 'a')")
+    assert sql("SELECT * FROM t") == [("ab", "a  ")]
+    assert "[DELTA_EXCEED_CHAR_VARCHAR_LIMIT]" in refusal("INSERT INTO t VALUES ('abc', NULL)")
+
+
+def test_reading_needs_select_and_both_kinds_of_usage(sql, refusal):
+    for privilege in ("USE CATALOG", "USE SCHEMA", "SELECT"):
+        assert f"does not have {privilege}" in refusal(f"SELECT * FROM {TABLE}", "analyst")
+        sql(f"GRANT {privilege} ON CATALOG main TO `Data-Readers`")
+    assert sql(f"SELECT * FROM {TABLE}", "analyst") == []

@@ -5,17 +5,19 @@ from pathlib import Path
 import pytest
 
 from reconciler.sandbox import Sandbox
+from reconciler.sandbox.query.allowed import SPECIAL_FUNCTIONS
+from reconciler.sandbox.query.builtins import BUILTINS
 
 
 @pytest.mark.parametrize(
     "call",
     [
-        "to_date(email)",
-        "instr(email, 'a')",
-        "locate('a', email)",
+        "to_timestamp(email)",
+        "initcap(email)",
+        "position('a' IN email)",
         "collect_list(id)",
-        "date_sub(current_date(), 1)",
-        "ceiling(id)",
+        "dateadd(current_date(), 1)",
+        "pow(id, 2)",
         "max_by(id, id)",
         "percentile(id, 0.5)",
         "lag(id) OVER (ORDER BY id)",
@@ -95,3 +97,9 @@ def test_the_manuals_examples_run_in_order():
         for language, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
             sandbox.run_script(block if language == "sql" else shlex.split(block)[5])
         assert sandbox.run_script("SELECT is_member('readers')", caller="analyst@example.com").rows == [(True,)]
+
+
+def test_the_manual_lists_the_functions_that_run():
+    page = (Path(__file__).parents[2] / "docs" / "sandbox.md").read_text(encoding="utf-8")
+    table = page[page.index("| Text | `char_length`") :].partition("\n\n")[0]
+    assert set(re.findall(r"`(\w+)`", table)) == BUILTINS.keys() | SPECIAL_FUNCTIONS

@@ -64,6 +64,8 @@ def test_a_caller_must_be_a_known_principal(sandbox, caller):
         "SELECT 1 /* open",
         "SELECT",
         "SELECT 1,",
+        "SELECT - . 0.05",
+        "SELECT " + "9" * 5000,
         "SELECT id, FROM customers",
         "SELECT '\ud800'",
         "SELECT :unbound",
@@ -94,6 +96,9 @@ def test_mangled_statements_never_escape_as_another_exception(sql):
         "CREATE OR REPLACE VIEW v ( a ) AS SELECT sum ( id ) OVER ( ORDER BY id ) FROM customers",
         "INSERT INTO customers ( id , email ) VALUES ( 1 , 'a' ) , ( 2 , NULL )",
         "ALTER TABLE customers ALTER COLUMN email SET TAGS ( 'a' = 'b' , 'c' )",
+        "CREATE OR REPLACE POLICY p ON SCHEMA sales COLUMN MASK hide TO analysts EXCEPT stewards FOR TABLES "
+        "MATCH COLUMNS NOT ( has_tag ( 'class.name' ) ) AS c ON COLUMN c",
+        "SELECT round ( 1L / 2.5 , 1 ) , regexp_replace ( mask ( 'a' ) , '(x)' , '$1' ) , struct ( - 1 ) . col1",
         "GRANT SELECT , APPLY TAG ON TABLE customers TO analysts",
     ]
     vocabulary = " ".join(statements).split()

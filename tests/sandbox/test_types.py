@@ -42,7 +42,7 @@ def test_a_struct_mask_that_cannot_run_locally_says_so(sql, refusal, kind, value
     assert "the function scramble" in refusal("SELECT a FROM t")
 
 
-@pytest.mark.parametrize("value", ["struct(1)", "struct(1, 'a', 2)", "struct(1.5, 'a')", "1"])
+@pytest.mark.parametrize("value", ["struct(1)", "struct(1, 'a', 2)", "struct('x', 'a')", "1"])
 def test_a_struct_that_does_not_fit_is_refused(sql, value):
     with pytest.raises(SandboxError):
         sql(f"CREATE TABLE t (a {PAIR}); INSERT INTO t VALUES ({value})")
@@ -69,7 +69,7 @@ def test_structs_with_other_field_names_are_not_merged(sql, refusal, query):
 
 
 def test_a_filter_that_cannot_run_locally_needs_no_returns(sql):
-    sql("""CREATE FUNCTION f(r STRING) RETURN array_contains(array('US'), r);
+    sql("""CREATE FUNCTION f(r STRING) RETURN arrays_overlap(array('US'), array(r));
            ALTER TABLE customers SET ROW FILTER f ON (region)""")
 
 
@@ -111,7 +111,6 @@ def test_an_unknown_type_gets_advice_where_it_matters(sql, refusal, orders):
     assert "Add RETURNS" in refusal("CREATE FUNCTION f(s STRING) RETURN luhn_check(s)")
     sql("CREATE FUNCTION f(s STRING) RETURN if(is_member('stewards'), s, aes_decrypt(s, 'k'))")
     sql("CREATE VIEW v AS SELECT bround(amount) a, cast(bround(amount) AS DOUBLE) b FROM orders")
-    message = refusal("CREATE VIEW w AS SELECT sum(a) FROM v")
-    assert "bround" in message and "Cast its result" in message
+    assert sql(TYPES.format("v")) == [("string",), ("double",)]
     assert "[UNRESOLVED_COLUMN]" in refusal("CREATE VIEW w AS SELECT absent FROM v")
     sql("CREATE VIEW w AS SELECT sum(b) FROM v")

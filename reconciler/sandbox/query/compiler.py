@@ -1,103 +1,120 @@
 """Turning a Databricks query into DuckDB SQL that can read only what its caller may."""
 
+import dataclasses
 import secrets
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
 from typing import Self
 
 from sqlglot import ErrorLevel, exp
 
 from reconciler.sandbox.access import Access
-from reconciler.sandbox.errors import SqlError, cannot_run_locally
+from reconciler.sandbox.errors import CannotRunLocally, SqlError, cannot_run_locally
 from reconciler.sandbox.policies import applying_policies, with_policies
 from reconciler.sandbox.query import information_schema
-from reconciler.sandbox.query.annotation import annotate, type_of
-from reconciler.sandbox.query.expressions import adapt, cast, column_reference, failure, obstacle
-from reconciler.sandbox.query.stand_ins import StandIns
-from reconciler.sandbox.query.structs import refuse_mixed_fields
-from reconciler.sandbox.records import Binding, Column, Function, Parameter, Securable, Table
+from reconciler.sandbox.query.allowed import obstacle
+from reconciler.sandbox.query.annotation import type_of_call
+from reconciler.sandbox.query.builtins import BUILTINS
+from reconciler.sandbox.query.casts import cast, implicit
+from reconciler.sandbox.query.expressions import adapt, field
+from reconciler.sandbox.query.frames import Frame
+from reconciler.sandbox.query.relations import align_values, require_alike
+from reconciler.sandbox.query.values import BOOLEAN, NULL, STRING, Value, generate, quoted, refuses, text, typed
+from reconciler.sandbox.records import Binding, Column, Function, Securable, Table
 from reconciler.sandbox.scope import Scope, resolve_column
 from reconciler.sandbox.sql.queries import called_function, parse_expression, parse_query
-from reconciler.sandbox.sql.types import data_type
+from reconciler.sandbox.sql.types import VOID, data_type, duckdb_identifier
 
 _MEMBERSHIP_TESTS = ("is_account_group_member", "is_member")
 _SOURCE = "source"
 
 
 def compile_query(scope: Scope, query: exp.Expr) -> str:
-    return _generate(_Compiler(scope, scope.access, shape_only=False).compile_whole(query))
+    return generate(_Compiler(scope, scope.access, Frame(scope.engine), shape_only=False).compile(query))
 
 
 def describe_query(scope: Scope, query: exp.Expr) -> list[Column]:
     """The query's columns, which it has even if it cannot run locally."""
-    sql = _generate(_Compiler(scope, scope.access, shape_only=True).compile_whole(query.copy()))
-    try:
-        return scope.engine.describe(sql)
-    except SqlError as error:
-        # A view's column of unknown type is recorded as a string. See whether that is all that is wrong.
-        compiler = _Compiler(scope, scope.access, shape_only=True, opens_views=True)
-        try:
-            scope.engine.describe(_generate(compiler.compile_whole(query)))
-        except SqlError:
-            raise error from None
-        if not compiler.untyped:
-            raise
-        raise _unknown_type(compiler.untyped, "Cast its result where it is called") from None
+    compiler = _Compiler(scope, scope.access, Frame(scope.engine), shape_only=True)
+    return scope.engine.describe(generate(compiler.compile(query)))
 
 
 def infer_return_type(scope: Scope, function: Function) -> str:
-    compiler = _Compiler(scope, scope.access, shape_only=True)
-    body = compiler.function_body(function, [exp.Null() for _ in function.parameters])
-    sql = _generate(exp.Select(expressions=[body]))
-    if compiler.untyped and scope.engine.is_untyped(sql):
-        raise _unknown_type(compiler.untyped, f"Add RETURNS to {function.key}")
-    return scope.engine.describe(sql)[0].type
+    compiler = _Compiler(scope, scope.access, Frame(scope.engine), shape_only=True)
+    body = compiler.function_body(function, [NULL for _ in function.parameters])
+    if compiler.untyped and body.type == VOID:
+        reasons = ", ".join(dict.fromkeys(compiler.untyped))
+        raise cannot_run_locally(f"{reasons}, whose type it does not know. Add RETURNS to {function.key}.")
+    return scope.engine.describe(f"SELECT {body.sql}")[0].type
 
 
-def _unknown_type(reasons: Sequence[str], advice: str) -> SqlError:
-    return cannot_run_locally(f"{', '.join(dict.fromkeys(reasons))}, whose type it does not know. {advice}.")
-
-
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class _Compiler:
     scope: Scope  # inside a view or function this has the owner's rights and namespace
-    caller: Access  # whom current_user() and membership tests refer to, at any depth
+    caller: Access  # whom current_user() and membership tests refer to
+    frame: Frame
     shape_only: bool  # the SQL is good for its columns, and for nothing else
-    opens_views: bool = False  # with shape_only, a view's types come from its query and not from its record
-    untyped: list[str] = field(default_factory=list)  # what could not run and has no known type, at any depth
+    untyped: list[str] = dataclasses.field(default_factory=list)  # what could not run and has no known type
     refreshing: Table | None = None  # the materialized view or streaming table whose query this is
     entered: tuple[Securable, ...] = ()
-    named_queries: Mapping[str, str] = field(default_factory=dict)
-    arguments: Mapping[str, exp.Expr] = field(default_factory=dict)
+    named_queries: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    arguments: Mapping[str, Value] = dataclasses.field(default_factory=dict)
 
-    def compile_whole(self, tree: exp.Expr, parameters: Sequence[Parameter] = ()) -> exp.Expr:
-        """Compiles a query or a function's body, after working out its types if anything depends on them."""
-        stand_ins = StandIns(self.scope, tree, parameters)
-        if stand_ins.may_hold_structs or (self.shape_only and any(map(obstacle, tree.find_all(exp.Func, exp.Bracket)))):
-            typed = annotate(tree, stand_ins.replacement)
-            if typed and not self.shape_only:
-                refuse_mixed_fields(typed)
-        return self.compile(tree)
+    def value(self, node: exp.Expr) -> Value:
+        return self.frame.value_of(self.compile(node))
 
     def compile(self, node: exp.Expr) -> exp.Expr:
         if isinstance(node, exp.Table):
             return self._relation(node)
         if special := self._argument(node) or self._identity(node) or self._function_call(node):
-            return special
+            return special.node
         if reason := obstacle(node):
-            return self._refuse(node, reason)
-        if isinstance(node, exp.Select):
-            node.set("expressions", [_named(projection) for projection in node.expressions])
-        if isinstance(node, exp.Values):
-            _name_value_columns(node)
+            return self._refuse(node, reason, is_compiled=False)
         if isinstance(node, exp.Column):
-            node.set("catalog", None)  # every relation gets a one-part alias
-            node.set("db", None)
-        self._with_named_queries(node)._compile_children(node)
-        return adapt(node)
+            _drop_qualifiers(node)
+            return node
+        inside = self._with_named_queries(node)
+        if isinstance(node, exp.Select):
+            return inside._select(node)
+        inside._compile_children(node, list(node.args))
+        if isinstance(node, exp.Values):
+            align_values(node, self.frame)
+        elif isinstance(node, exp.SetOperation) and not self.shape_only:
+            require_alike(node, inside.frame)
+        elif isinstance(node, exp.Where | exp.Having | exp.Qualify):
+            node.set("this", implicit(self.frame.value_of(node.this), BOOLEAN).node)
+        try:
+            value = adapt(node, self.frame.value_of)
+        except CannotRunLocally as error:
+            return self._refuse(node, error.reason, is_compiled=True)
+        return value.node if value else node
 
-    def _compile_children(self, node: exp.Expr) -> None:
-        for key, value in list(node.args.items()):
+    def _select(self, node: exp.Select) -> exp.Select:
+        """Relations come first, since the types of all else depend on them."""
+        self._compile_children(node, ["from_"])
+        source = [node.args["from_"]] if node.args.get("from_") else []
+        inside = self._joined(source, node.args.get("joins") or ())
+        projections = []
+        for projection in node.expressions:
+            projections.append(compiled := inside.compile(_named(projection)))
+            if isinstance(compiled, exp.Alias):
+                inside.frame.aliases.setdefault(compiled.alias.lower(), compiled.this)
+        node.set("expressions", projections)
+        inside._compile_children(node, [key for key in node.args if key not in ("from_", "joins", "expressions")])
+        return node
+
+    def _joined(self, source: list[exp.Expr], joins: Sequence[exp.Join]) -> Self:
+        for join in joins:
+            replace(self, frame=self.frame.within(source))._compile_children(join, ["this"])
+            unconditional = exp.Join(this=join.this.copy(), kind="CROSS")
+            replace(self, frame=self.frame.within([*source, unconditional]))._compile_children(join, ["on"])
+            source = [*source, join]
+        return replace(self, frame=self.frame.within(source))
+
+    def _compile_children(self, node: exp.Expr, keys: Sequence[str]) -> None:
+        for key in keys:
+            value = node.args.get(key)
             if isinstance(value, list):
                 node.set(key, [self.compile(item) if isinstance(item, exp.Expr) else item for item in value])
             elif isinstance(value, exp.Expr) and not isinstance(value, exp.With | exp.DataType):
@@ -114,33 +131,36 @@ class _Compiler:
         for named in clause.expressions:
             named.set("this", compiler.compile(named.this))
             hidden_name = f"q_{secrets.token_hex(8)}"
-            compiler = replace(compiler, named_queries={**compiler.named_queries, named.alias.lower(): hidden_name})
+            names = {**compiler.named_queries, named.alias.lower(): hidden_name}
+            compiler = replace(compiler, named_queries=names, frame=compiler.frame.with_named_query(named))
             named.args["alias"].set("this", exp.to_identifier(hidden_name))
         return compiler
 
-    def _refuse(self, node: exp.Expr, reason: str) -> exp.Expr:
-        if isinstance(node, exp.Func | exp.Window | exp.Filter | exp.Bracket):
+    def _refuse(self, node: exp.Expr, reason: str, *, is_compiled: bool) -> exp.Expr:
+        if is_compiled or isinstance(node, exp.Func | exp.Window | exp.Filter | exp.Binary):
             if self.shape_only:
-                if known := type_of(node):
-                    return cast(exp.Null(), known)
+                value_of = self.frame.value_of if is_compiled else self.value
+                if known := type_of_call(node, lambda argument: value_of(argument).type):
+                    return cast(NULL, known).node
                 self.untyped.append(reason)
-                return exp.Null()
-            if self.entered and isinstance(self.entered[-1], Function) and node.parent_select is None:
+                return NULL.node
+            is_aggregate = isinstance(node, exp.AggFunc | exp.Window | exp.Filter)
+            if self.entered and isinstance(self.entered[-1], Function) and not (self.frame.sources or is_aggregate):
                 # Only the callers who reach this branch of a mask are refused.
-                return failure(cannot_run_locally(reason))
+                return Value(refuses(reason), VOID).node
         raise cannot_run_locally(reason)
 
-    def _identity(self, node: exp.Expr) -> exp.Expr | None:
+    def _identity(self, node: exp.Expr) -> Value | None:
         if isinstance(node, exp.CurrentUser | exp.SessionUser):
-            return exp.Literal.string(self.caller.principal)
+            return text(self.caller.principal)
         if isinstance(node, exp.Anonymous) and node.name.lower() in _MEMBERSHIP_TESTS:
             if len(node.expressions) != 1:
                 raise SqlError("WRONG_NUM_ARGS", f"{node.name} takes one argument.")
-            groups = [exp.Literal.string(name) for name in sorted(self.caller.groups)]
-            return exp.Paren(this=exp.In(this=exp.Paren(this=self.compile(node.expressions[0])), expressions=groups))
+            group = implicit(self.value(node.expressions[0]), STRING)
+            return Value(f"({group.sql} IN ({', '.join(map(quoted, sorted(self.caller.groups)))}))", BOOLEAN)
         return None
 
-    def _argument(self, node: exp.Expr) -> exp.Expr | None:
+    def _argument(self, node: exp.Expr) -> Value | None:
         if not self.arguments or not isinstance(node, exp.Column):
             return None
         names = [part.name for part in node.parts]
@@ -148,51 +168,57 @@ class _Compiler:
             del names[0]
         if names[0].lower() not in self.arguments:
             raise SqlError("UNRESOLVED_COLUMN", f"`{names[0]}` is not a parameter of {self.entered[-1].label}.")
-        value: exp.Expr = exp.Paren(this=self.arguments[names[0].lower()].copy())
-        for struct_field in names[1:]:
-            value = exp.Dot(this=value, expression=exp.to_identifier(struct_field))
-        return value
+        return reduce(field, names[1:], self.arguments[names[0].lower()])
 
-    def _function_call(self, node: exp.Expr) -> exp.Expr | None:
+    def _function_call(self, node: exp.Expr) -> Value | None:
         call: exp.Func
         if qualified := called_function(node):
             name, call = qualified
-        elif isinstance(node, exp.Anonymous) and self.scope.namespace[1:] and self.scope.find(Function, [node.name]):
+        elif isinstance(node, exp.Anonymous) and node.name.lower() not in BUILTINS and self.scope.namespace[1:]:
             name, call = [node.name], node
+            if self.scope.find(Function, name) is None:
+                return None
         else:
             return None
         function = self.scope.resolve(Function, name)
         self.scope.access.require("EXECUTE", function)
-        return self._inline(function, [self.compile(argument) for argument in call.expressions])
+        return self._inline(function, [self.value(argument) for argument in call.expressions])
 
-    def _inline(self, function: Function, arguments: Sequence[exp.Expr]) -> exp.Expr:
+    def _inline(self, function: Function, arguments: Sequence[Value]) -> Value:
         if not function.accepts(len(arguments)):
             raise SqlError("WRONG_NUM_ARGS", f"{function.label} cannot be called with {len(arguments)} argument(s).")
-        returns = data_type(function.returns)
+        returns = data_type(function.returns).computed
         if function.language != "SQL":
-            return cast(failure(cannot_run_locally(f"the {function.language} function {function.key}")), returns)
+            return typed(refuses(f"the {function.language} function {function.key}"), returns)
         return cast(self.function_body(function, arguments), returns)
 
-    def function_body(self, function: Function, arguments: Sequence[exp.Expr]) -> exp.Expr:
+    def function_body(self, function: Function, arguments: Sequence[Value]) -> Value:
         inside = self._enter(function, function.namespace)
         omitted = function.parameters[len(arguments) :]
-        defaults = [inside.compile(parse_expression(each.default)) for each in omitted if each.default]
+        defaults = [inside.value(parse_expression(each.default)) for each in omitted if each.default]
         values = {
             parameter.name.lower(): cast(value, data_type(parameter.type))
             for parameter, value in zip(function.parameters, [*arguments, *defaults], strict=True)
         }
         body = parse_expression(function.body)
         if not (values and body.find(exp.Select)):
-            return replace(inside, arguments=values).compile_whole(body, function.parameters)
+            return replace(inside, arguments=values).value(body)
+
         # In a subquery a column hides a parameter of the same name; an outer row of arguments gives just that.
-        row = _subquery(exp.Select(expressions=list(values.values())), function.parts[-1], list(values))
-        return exp.Subquery(this=_select([inside.compile_whole(body, function.parameters)], row))
+        def row(cells: Iterable[Value]) -> exp.From:
+            select = exp.Select(expressions=[cell.node for cell in cells])
+            return exp.From(this=_subquery(select, function.parts[-1], list(values)))
+
+        frame = inside.frame.within([row(cast(NULL, value.type) for value in values.values())])
+        result = replace(inside, frame=frame).value(body)
+        return Value(f"(SELECT {result.sql} {generate(row(values.values()))})", result.type)
 
     def _enter(self, definition: Securable, namespace: Sequence[str]) -> "_Compiler":
         if any(each.id == definition.id for each in self.entered):
             raise SqlError("RECURSIVE_DEFINITION", f"{definition.label} refers to itself.")
         scope = replace(self.scope, access=Access(self.scope.metastore, definition.owner), namespace=namespace)
-        inside = replace(self, scope=scope, entered=(*self.entered, definition), named_queries={}, arguments={})
+        entered, frame = (*self.entered, definition), Frame(scope.engine)
+        inside = replace(self, scope=scope, frame=frame, entered=entered, named_queries={}, arguments={})
         if isinstance(definition, Table) and definition.keyword != "VIEW":
             # Its rows are those that its owner's refresh would have stored, whoever reads them.
             return replace(inside, caller=scope.access, refreshing=definition)
@@ -204,7 +230,9 @@ class _Compiler:
             raise cannot_run_locally(f"reading from {node.sql('databricks', unsupported_level=ErrorLevel.IGNORE)[:60]}")
         relation = self._named_relation([part.name.lower() for part in node.parts])
         relation.set("alias", node.args.get("alias") or exp.TableAlias(this=node.this))
-        relation.set("joins", [self.compile(join) for join in node.args.get("joins") or ()])
+        if joins := node.args.get("joins"):
+            self._joined([exp.From(this=relation.copy())], joins)
+            relation.set("joins", joins)
         return relation
 
     def _named_relation(self, name: Sequence[str]) -> exp.Expr:
@@ -225,48 +253,57 @@ class _Compiler:
     def _protected(self, table: Table) -> exp.Select:
         projections: list[exp.Expr] = []
         for column in table.columns:
-            value = column_reference(column.name, _SOURCE)
+            value = _stored(column)
             if column.mask and not self.shape_only:
                 value = cast(self._bound(table, column.mask, value), data_type(column.type))
-            projections.append(exp.Alias(this=value, alias=exp.to_identifier(column.name)))
+            projections.append(exp.Alias(this=value.node, alias=exp.to_identifier(column.name)))
         select = _select(projections, self._unprotected(table))
         if table.row_filter and not self.shape_only:
-            select.set("where", exp.Where(this=self._bound(table, table.row_filter)))
+            select.set("where", exp.Where(this=implicit(self._bound(table, table.row_filter), BOOLEAN).node))
             # Keeps DuckDB from trying the reader's own conditions, which can fail, on hidden rows.
             select.set("offset", exp.Offset(expression=exp.Literal.number(0)))
         return select
 
-    def _bound(self, table: Table, binding: Binding, *leading: exp.Expr) -> exp.Expr:
+    def _bound(self, table: Table, binding: Binding, *leading: Value) -> Value:
         function = self.scope.metastore.get(Function, binding.function)
         if function is None:
             message = f"{table.label} depends on the function {binding.function}, which does not exist."
             raise SqlError("UC_DEPENDENCY_DOES_NOT_EXIST", message)
         arguments = [
-            column_reference(resolve_column(table, argument.text).name, _SOURCE)
+            _stored(resolve_column(table, argument.text))
             if argument.is_column
-            else self.compile(parse_expression(argument.text))
+            else self.value(parse_expression(argument.text))
             for argument in binding.arguments
         ]
         return self._inline(function, [*leading, *arguments])
 
     def _unprotected(self, table: Table) -> exp.Expr:
         metastore = self.scope.metastore
-        if table.query is None or (self.shape_only and not self.opens_views):
+        if table.query is None or self.shape_only:
             name = self.scope.engine.table(metastore.version, table.id, table.columns, lambda: metastore.rows_of(table))
             return exp.table_(name, alias=_SOURCE)
         query = parse_query(table.query)
         # A star was expanded when the view was made, so its columns are found by name, not by position.
         names = [] if query.is_star else table.query_columns
-        source = _subquery(self._enter(table, table.namespace).compile_whole(query), _SOURCE, names)
-        columns = [column_reference(name, _SOURCE) for name in table.query_columns]
+        source = _subquery(self._enter(table, table.namespace).compile(query), _SOURCE, names)
+        columns: list[exp.Expr] = [exp.column(name, _SOURCE, quoted=True) for name in table.query_columns]
+        given = Frame(self.scope.engine).column_types(_select(columns, source))
+        # The recorded types are the view's, even if it declared others or its tables have changed since.
+        columns = [
+            cast(Value(generate(reference), found), data_type(column.type)).node
+            for reference, found, column in zip(columns, given, table.columns, strict=True)
+        ]
         return _subquery(_select(columns, source), _SOURCE, [column.name for column in table.columns])
 
 
-def _generate(compiled: exp.Expr) -> str:
-    try:
-        return compiled.sql("duckdb", identify=True, comments=False, unsupported_level=ErrorLevel.RAISE)
-    except Exception as error:  # sqlglot's generator fails in many ways on trees that it parsed too leniently
-        raise cannot_run_locally(str(error)) from error
+def _stored(column: Column) -> Value:
+    return Value(f"{_SOURCE}.{duckdb_identifier(column.name)}", data_type(column.type).computed)
+
+
+def _drop_qualifiers(column: exp.Column) -> None:
+    """Every relation gets a one-part alias."""
+    column.set("catalog", None)
+    column.set("db", None)
 
 
 def _select(projections: list[exp.Expr], source: exp.Expr) -> exp.Select:
@@ -284,9 +321,3 @@ def _named(projection: exp.Expr) -> exp.Expr:
         return projection
     text = projection.sql("databricks", normalize_functions="lower", unsupported_level=ErrorLevel.IGNORE)
     return exp.Alias(this=projection.copy(), alias=exp.to_identifier(text.replace("count(*)", "count(1)")))
-
-
-def _name_value_columns(values: exp.Values) -> None:
-    if not values.alias_column_names:
-        names = [exp.to_identifier(f"col{n + 1}") for n in range(len(values.expressions[0].expressions))]
-        values.set("alias", exp.TableAlias(this=exp.to_identifier(values.alias or "inline_table"), columns=names))

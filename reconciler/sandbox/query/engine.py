@@ -12,12 +12,13 @@ from decimal import Decimal
 from typing import Any
 
 import duckdb
+from duckdb.sqltypes import DuckDBPyType
 
 from reconciler.sandbox.errors import SqlError, cannot_run_locally
 from reconciler.sandbox.file_access import connect
 from reconciler.sandbox.records import Column
 from reconciler.sandbox.result import Result
-from reconciler.sandbox.sql.types import INTEGERS, data_type, duckdb_identifier, type_from_duckdb
+from reconciler.sandbox.sql.types import INTEGERS, DataType, data_type, duckdb_identifier, type_from_duckdb
 
 QUERY_SECONDS = 120.0
 MAX_RESULT_ROWS = 5_000_000
@@ -54,13 +55,11 @@ class Engine:
     def describe(self, sql: str) -> list[Column]:
         with self._running() as connection:
             relation = connection.sql(sql)
-            types = map(type_from_duckdb, relation.types)
-            return [Column(name, each) for name, each in zip(relation.columns, types, strict=True)]
+            return [Column(name, _reported(each)) for name, each in zip(relation.columns, relation.types, strict=True)]
 
-    def is_untyped(self, sql: str) -> bool:
-        """Whether nothing gives the first column a type, as with a bare NULL."""
+    def types(self, sql: str) -> list[DataType]:
         with self._running() as connection:
-            return connection.sql(sql).types[0].id.strip('"') == "null"
+            return [type_from_duckdb(each) for each in connection.sql(sql).types]
 
     def run(self, sql: str) -> Result:
         with self._running() as connection:
@@ -68,7 +67,7 @@ class Engine:
             rows = connection.fetchmany(MAX_RESULT_ROWS + 1)
         if len(rows) > MAX_RESULT_ROWS:
             raise cannot_run_locally(f"a result of more than {MAX_RESULT_ROWS:,} rows")
-        types = tuple(type_from_duckdb(column[1]) for column in description)
+        types = tuple(_reported(column[1]) for column in description)
         if not _ALREADY_JSON.issuperset(types):
             rows = [tuple(map(_json_value, row)) for row in rows]
         return Result(tuple(column[0] for column in description), rows, types)
@@ -96,6 +95,10 @@ class Engine:
             watchdog.cancel()
 
 
+def _reported(duckdb_type: DuckDBPyType) -> str:
+    return type_from_duckdb(duckdb_type, null=data_type("string")).text
+
+
 def _explain(error: Exception) -> SqlError:
     message = str(error).partition("\n")[0].split(" Error: ", 1)[-1]
     if message.startswith("["):  # raised by an expression that we wrote
@@ -103,8 +106,8 @@ def _explain(error: Exception) -> SqlError:
         return SqlError(error_class, rest)
     if isinstance(error, duckdb.InterruptException):
         return cannot_run_locally(f"a query that takes more than {QUERY_SECONDS:g} seconds")
-    if isinstance(error, duckdb.ConversionException):
-        return SqlError("CAST_INVALID_INPUT", message)
+    if isinstance(error, duckdb.OutOfRangeException) and "Overflow" in message and "DECIMAL" not in message:
+        return SqlError("ARITHMETIC_OVERFLOW", message)
     if isinstance(error, duckdb.BinderException) and ("Referenced" in message or "column named" in message):
         return SqlError("UNRESOLVED_COLUMN", message)
     return cannot_run_locally(message)

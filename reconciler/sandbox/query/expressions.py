@@ -1,167 +1,236 @@
-"""Which Databricks expressions mean the same on DuckDB, and the few that need help to.
-
-Anything not listed here is refused, which also keeps queries away from DuckDB's own functions.
-"""
+"""The DuckDB form of each allowed expression."""
 
 import datetime
-import secrets
+import re
 from collections.abc import Callable
+from dataclasses import replace
+from decimal import Decimal
 
-from sqlglot import ErrorLevel, exp
+from sqlglot import exp
 
-from reconciler.sandbox.errors import SqlError, cannot_run_locally
-from reconciler.sandbox.sql.call_names import written_name
-from reconciler.sandbox.sql.types import INTEGERS, DataType, data_type
+from reconciler.sandbox.errors import CannotRunLocally, SqlError, cannot_run_locally
+from reconciler.sandbox.query import arithmetic, text_functions
+from reconciler.sandbox.query.aggregates import aggregate
+from reconciler.sandbox.query.allowed import ARITHMETIC, COMPARISONS
+from reconciler.sandbox.query.builtins import BUILTINS, choose, comparable, element, named_struct, ordered
+from reconciler.sandbox.query.casts import cast, implicit
+from reconciler.sandbox.query.values import (
+    BOOLEAN,
+    DATE,
+    DOUBLE,
+    NULL,
+    STRING,
+    TIMESTAMP,
+    Value,
+    decimal_type,
+    fill,
+    generate,
+    integer,
+    quoted,
+    refuses,
+    text,
+    typed,
+)
+from reconciler.sandbox.sql.types import EXACT, TIMES, VOID, data_type
 
-_GRAMMAR = """
-    Select From Where Group Having Qualify Order Ordered Limit Offset Distinct Join Union Intersect Except With CTE
-    Subquery Table TableAlias Values Tuple Alias Column Identifier Star Dot Literal Null Boolean Paren Var PropertyEQ
-    Window WindowSpec Filter Interval
-"""
-_OPERATORS = """
-    And Or Not EQ NEQ GT GTE LT LTE NullSafeEQ NullSafeNEQ Is In Between Exists Like ILike Escape
-    Add Sub Mul Div IntDiv Mod Neg DPipe Bracket Case If Cast TryCast
-"""
-_FUNCTIONS = """
-    RegexpLike RegexpReplace RegexpExtract RegexpSplit SHA2 MD5 Concat ConcatWs Left Right SplitPart Substring
-    Coalesce Nullif Lower Upper Length Trim Replace Repeat StartsWith EndsWith Contains Abs
-    Count Sum Min Max Avg RowNumber Rank DenseRank Array VarMap Struct CurrentDate CurrentTimestamp
-"""
-_PORTABLE = frozenset((_GRAMMAR + _OPERATORS + _FUNCTIONS).split())
+ValueOf = Callable[[exp.Expr], Value]
+
+_TESTING = (exp.Where, exp.Having, exp.Join, exp.If)
+_KEEP_A_DATE = ("YEAR", "MONTH", "WEEK", "DAY")
 
 
-def obstacle(node: exp.Expr) -> str | None:
-    """What keeps this node, leaving its children aside, from running locally."""
+def adapt(node: exp.Expr, value_of: ValueOf) -> Value | None:
+    """The node as a value, or None if it is only grammar. Its children are already compiled."""
     match node:
-        case exp.Window() | exp.Filter() if not isinstance(node.this, exp.Identifier):
-            return obstacle(node.this)
-        case exp.SHA2() if node.text("length") not in ("256", "0"):
-            return "sha2 with a length other than 256"
-        case exp.RegexpReplace() if not _is_plain_replacement(node):
-            return "regexp_replace with a position, or a replacement that is not plain text"
-        case exp.Bracket() if not (len(node.expressions) == 1 and isinstance(node.expressions[0], exp.Literal)):
-            return "a subscript that is not a literal"
-        case exp.With() if node.args.get("recursive"):
-            return "a recursive query"
-        case exp.Exists() if node.expression:
-            return "the function exists"
-        case exp.In() if node.args.get("field"):
-            return "IN without a list"
-        case _ if type(node).__name__ in _PORTABLE:
-            return None
+        case exp.Window() | exp.Filter() | exp.AggFunc() | exp.RowNumber():
+            is_inner = isinstance(node.parent, exp.Window | exp.Filter) and node.arg_key == "this"
+            return None if is_inner or isinstance(node.this, exp.Identifier) else aggregate(node, value_of)
         case exp.Anonymous():
-            return f"the function {node.name.lower()}"
-        case _ if name := written_name(node):
-            return f"the function {name}"
-        case _:
-            return node.sql("databricks", unsupported_level=ErrorLevel.IGNORE).strip()[:60]
-
-
-def adapt(node: exp.Expr) -> exp.Expr:
-    """Closes the gaps that sqlglot leaves between the engines. The node's children are already adapted."""
-    match node:
+            return _call(node.name.lower(), [value_of(each) for each in node.expressions])
+        case exp.Paren():
+            return value_of(node.this) if "value" in node.this.meta else None
+        case exp.Literal() if node.is_string or not node.name.isdigit():
+            return literal(node)  # a whole number stays, since it can stand for a column in ORDER BY
+        case exp.Literal() if len(node.name) > 18 and not isinstance(node.parent, exp.Neg):
+            return literal(node)
         case exp.Cast():
             target = data_type(node.to.sql("databricks"))
-            return cast(node.this, target, null_on_failure=isinstance(node, exp.TryCast))
-        case exp.Div() | exp.IntDiv() | exp.Mod():
-            is_zero = exp.EQ(this=exp.Paren(this=node.expression.copy()), expression=exp.Literal.number(0))
-            divisor = _failing_if(is_zero, SqlError("DIVIDE_BY_ZERO", "Division by zero."), node.expression)
-            quotient = type(node)(this=node.this, expression=divisor)
-            return cast(quotient, data_type("bigint")) if isinstance(node, exp.IntDiv) else quotient
-        case exp.Like() | exp.ILike() if not isinstance(node.parent, exp.Escape):
-            return exp.Escape(this=node.copy(), expression=exp.Literal.string("\\"))
-        case exp.Bracket() if node.expressions[0].is_int:
-            return _call("list_extract", node.this, exp.Literal.number(int(node.expressions[0].name) + 1))
-        case exp.Literal() if node.is_string and "\0" in node.name:
-            pieces = map(exp.Literal.string, node.name.split("\0"))
-            return _call("concat_ws", _call("chr", exp.Literal.number(0)), *pieces)
-        case exp.CurrentDate():
-            return cast(exp.Literal.string(_utc_now().date().isoformat()), data_type("date"))
-        case exp.CurrentTimestamp():
-            return cast(exp.Literal.string(_utc_now().isoformat()), data_type("timestamp"))
-        case _:
-            return node
+            if target.holds("variant"):
+                raise cannot_run_locally("a cast to variant")
+            given = value_of(node.this)
+            result = cast(given, target, null_on_failure=isinstance(node, exp.TryCast))
+            return replace(result, constant=given.constant) if node.meta.get("is_literal") else result
+        case exp.Case():
+            return _case(node, value_of)
+        case exp.CurrentDate() | exp.CurrentTimestamp():
+            now = datetime.datetime.now(datetime.UTC).replace(tzinfo=None).isoformat()
+            return typed(f"TIMESTAMP '{now}'", DATE if isinstance(node, exp.CurrentDate) else TIMESTAMP)
+        case exp.Substring() if node.args.get("start"):
+            parts = (node.args.get(key) for key in ("this", "start", "length"))
+            return _call("substr", [value_of(part) for part in parts if part])
+        case exp.Substring():
+            raise SqlError("WRONG_NUM_ARGS", "substring takes two or three arguments.")
+        case exp.Trim():
+            function = {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(str(node.args.get("position")).upper(), "trim")
+            characters = value_of(node.expression) if node.expression else text(" ")
+            return fill(
+                f"{function}(@0, @1)", STRING, *(implicit(v, STRING) for v in (value_of(node.this), characters))
+            )
+        case exp.Struct():
+            return _struct(node, value_of)
+    value = _operator(node, value_of) or _predicate(node, value_of)
+    return Value(f"(NOT {value.sql})", BOOLEAN) if value and node.args.get("negate") else value
 
 
-def cast(value: exp.Expr, target: DataType, *, null_on_failure: bool = False) -> exp.Expr:
-    if target.holds_struct and not isinstance(value, exp.Null):
-        # As a list's only item the value is written once, however many fields read it.
-        items = _map_items(_call("list_value", value), lambda item: _by_position(item, target, null_on_failure))
-        value = _call("list_extract", items, exp.Literal.number(1))
-    if target.family == "timestamp":
-        # A direct cast would drop the offset in '10:00+02:00' without applying it.
-        value = _convert(value, "TIMESTAMPTZ", null_on_failure=null_on_failure)
-    converted = _convert(value, target.duckdb, null_on_failure=null_on_failure)
-    if target.family not in INTEGERS or value.is_int:
-        return converted
-    # Spark truncates a fraction, and DuckDB rounds it.
-    number = _convert(_convert(value.copy(), "VARCHAR", null_on_failure=False), "DOUBLE", null_on_failure=True)
-    has_fraction = exp.NEQ(this=number, expression=_call("trunc", number.copy()))
-    return _failing_if(has_fraction, cannot_run_locally("a cast of a fraction to a whole number"), converted)
+def literal(node: exp.Expr) -> Value | None:
+    if isinstance(node, exp.Null):
+        return NULL
+    if isinstance(node, exp.Boolean):
+        return Value(str(node.this).lower(), BOOLEAN)
+    if not isinstance(node, exp.Literal):
+        return None
+    return text(node.name) if node.is_string else _number(node.name)
 
 
-def failure(error: SqlError) -> exp.Expr:
-    """An expression that fails the query if a row ever reaches it."""
-    return _call("error", exp.Literal.string(str(error)))
+def field(value: Value, name: str) -> Value:
+    if value.type.family != "struct":
+        raise cannot_run_locally(f"a field of a value of type {value.type.text}")
+    for known, field_type in zip(value.type.names, value.type.parts, strict=True):
+        if known.lower() == name.lower():
+            return Value(f"struct_extract({value.sql}, {quoted(known)})", field_type)
+    raise SqlError("FIELD_NOT_FOUND", f"There is no field `{name}` in {value.type.text}.")
 
 
-def column_reference(name: str, table: str) -> exp.Expr:
-    return exp.column(name, table, quoted=True)
+def _number(digits: str) -> Value:
+    if not re.fullmatch(r"-?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", digits):
+        raise SqlError("PARSE_SYNTAX_ERROR", f"Syntax error: '{digits[:40]}' is not a number.")
+    if "e" in digits.lower():
+        return typed(quoted(digits), DOUBLE)
+    _, significant, exponent = Decimal(digits).as_tuple()
+    precision = max(len(significant), scale := -int(exponent))
+    if precision > 38:
+        raise SqlError("DECIMAL_PRECISION_EXCEEDS_MAX_PRECISION", "A number can have at most 38 digits.")
+    if "." not in digits and -(2**63) <= int(digits) < 2**63:
+        return integer(int(digits))
+    return typed(quoted(digits), decimal_type(precision, scale))
 
 
-def as_stored_text(sql: str, types: list[DataType]) -> str:
-    """DuckDB SQL that gives each column of a query as text, after converting it to its type."""
-    cells = {f"c{n}": cast(column_reference(f"c{n}", "source"), each) for n, each in enumerate(types)}
-    texts = ", ".join(f"CAST({cell.sql('duckdb')} AS VARCHAR)" for cell in cells.values())
-    return f"SELECT {texts} FROM ({sql}) AS source({', '.join(cells)})"
+def _call(name: str, arguments: list[Value]) -> Value:
+    builtin = BUILTINS[name]
+    try:
+        return builtin.build(*arguments)
+    except CannotRunLocally as error:
+        if builtin.returns is None:
+            raise
+        return typed(refuses(error.reason), builtin.returns)
 
 
-def _by_position(value: exp.Expr, target: DataType, null_on_failure: bool) -> exp.Expr:
-    """The value with its structs' field names removed, since DuckDB would cast by name and Spark does by position."""
-
-    def part(source: exp.Expr, index: int) -> exp.Expr:
-        return cast(source, target.parts[index], null_on_failure=null_on_failure)
-
-    def each_item(items: exp.Expr, index: int) -> exp.Expr:
-        return _map_items(items, lambda item: part(item, index))
-
-    if target.family == "array":
-        return each_item(value, 0)
-    if target.family == "map":
-        return _call("map", each_item(_call("map_keys", value), 0), each_item(_call("map_values", value.copy()), 1))
-    unnamed, positions = _call("struct_values", value), range(len(target.parts))
-    fields = [part(_call("struct_extract", unnamed.copy(), exp.Literal.number(n + 1)), n) for n in positions]
-    # This cast fails unless the number of fields is right.
-    counted = _convert(unnamed, f"STRUCT({', '.join(f'f{n} VARCHAR' for n in positions)})", null_on_failure=False)
-    is_null = exp.Is(this=counted, expression=exp.Null())
-    return exp.Case(ifs=[exp.If(this=is_null, true=exp.Null())], default=_call("row", *fields))
-
-
-def _map_items(items: exp.Expr, change: Callable[[exp.Expr], exp.Expr]) -> exp.Expr:
-    item = exp.to_identifier(f"item_{secrets.token_hex(4)}")
-    body = exp.Lambda(this=change(exp.column(item)), expressions=[item.copy()], colon=True)
-    return _call("list_transform", items, body)
+def _operator(node: exp.Expr, value_of: ValueOf) -> Value | None:
+    match node:
+        case exp.Neg() if isinstance(node.this, exp.Literal):
+            return _number(f"-{node.this.name}")
+        case exp.Neg():
+            return arithmetic.keeping_type("-@0", value_of(node.this))
+        case exp.Add() | exp.Sub() if isinstance(node.expression, exp.Interval):
+            return _shifted(value_of(node.this), ARITHMETIC[type(node)], node.expression, value_of)
+        case _ if type(node) in ARITHMETIC:
+            return arithmetic.calculate(ARITHMETIC[type(node)], value_of(node.this), value_of(node.expression))
+        case exp.DPipe():
+            return text_functions.concat(value_of(node.this), value_of(node.expression))
+        case exp.Bracket() if len(node.expressions) == 1:
+            container, key = value_of(node.this), value_of(node.expressions[0])
+            if container.type.family == "struct" and isinstance(key.constant, str):
+                return field(container, key.constant)
+            return element(container, key, first_index=0)
+        case exp.Bracket():
+            raise cannot_run_locally("several subscripts in one pair of brackets")
+        case exp.Dot() if isinstance(node.expression, exp.Identifier):
+            return field(value_of(node.this), node.expression.name)
+    return None
 
 
-def _convert(value: exp.Expr, duckdb_type: str, *, null_on_failure: bool) -> exp.Expr:
-    target = exp.DataType(this=exp.DataType.Type.USERDEFINED, kind=duckdb_type)
-    return (exp.TryCast if null_on_failure else exp.Cast)(this=value, to=target)
+def _predicate(node: exp.Expr, value_of: ValueOf) -> Value | None:
+    match node:
+        case exp.And() | exp.Or() if type(node.parent) is not type(node):
+            return _connected(node.key, [implicit(value_of(each), BOOLEAN) for each in node.flatten(unnest=False)])
+        case exp.Not():
+            return Value(f"(NOT {implicit(value_of(node.this), BOOLEAN).sql})", BOOLEAN)
+        case exp.Is() if isinstance(node.expression, exp.Null):
+            return _call("isnull", [value_of(node.this)])
+        case exp.Is():
+            truth = implicit(value_of(node.this), BOOLEAN)
+            return _compared("IS NOT DISTINCT FROM", truth, implicit(value_of(node.expression), BOOLEAN))
+        case _ if type(node) in COMPARISONS:
+            return _compared(COMPARISONS[type(node)], value_of(node.this), value_of(node.expression))
+        case exp.Between() if not node.args.get("symmetric"):
+            value, low, high = (value_of(node.args[key]) for key in ("this", "low", "high"))
+            return _connected("and", [_compared(">=", value, low), _compared("<=", value, high)])
+        case exp.Between():
+            raise cannot_run_locally("BETWEEN SYMMETRIC")
+        case exp.In() if node.expressions:
+            value, *items = comparable(*map(value_of, [node.this, *node.expressions]))
+            return Value(f"({value.sql} IN ({', '.join(item.sql for item in items)}))", BOOLEAN)
+        case exp.In():
+            value, query = value_of(node.this), value_of(node.args["query"])
+            if value.type not in (query.type, VOID) and not {value.type.family, query.type.family} <= EXACT:
+                raise cannot_run_locally(f"IN with {value.type.text} and a query of {query.type.text}")
+            found = f"({value.sql} IN {generate(node.args['query'])})"
+            # Spark can give false for null here, which matters only where the result is more than a test.
+            doubt = refuses("IN with a query whose answer is null, outside a condition")
+            return Value(found if _is_a_test(node) else f"coalesce({found}, {doubt})", BOOLEAN)
+        case exp.Exists():
+            return Value(f"({generate(node)})", BOOLEAN)
+        case exp.RegexpLike():
+            return _call("regexp_like", [value_of(node.this), value_of(node.expression)])
+        case exp.Like() | exp.ILike():
+            escape = node.parent.expression.name if isinstance(node.parent, exp.Escape) else "\\"
+            operands = (value_of(node.this), value_of(node.expression))
+            return text_functions.like(*operands, escape, ignore_case=isinstance(node, exp.ILike))
+        case exp.Escape():
+            return value_of(node.this)
+    return None
 
 
-def _failing_if(condition: exp.Expr, error: SqlError, otherwise: exp.Expr) -> exp.Expr:
-    return exp.Case(ifs=[exp.If(this=condition, true=failure(error))], default=otherwise)
+def _is_a_test(node: exp.Expr) -> bool:
+    if isinstance(node.parent, exp.Paren | exp.And | exp.Or | exp.Not):
+        return _is_a_test(node.parent)
+    if isinstance(node.parent, exp.Anonymous):
+        return node.parent.name.lower() in ("if", "iff") and node.index == 0
+    return node.parent is None or (node.arg_key in ("this", "on") and isinstance(node.parent, _TESTING))
 
 
-def _call(name: str, *arguments: exp.Expr) -> exp.Expr:
-    return exp.Anonymous(this=name, expressions=list(arguments))
+def _compared(operator: str, left: Value, right: Value) -> Value:
+    left, right = (ordered if operator[0] in "<>" and operator != "<>" else comparable)(left, right)
+    return Value(f"({left.sql} {operator} {right.sql})", BOOLEAN)
 
 
-def _is_plain_replacement(node: exp.RegexpReplace) -> bool:
-    replacement = node.args.get("replacement")
-    if node.args.get("position") or not isinstance(replacement, exp.Literal):
-        return False
-    return not {"$", "\\"} & set(replacement.name)
+def _connected(operator: str, operands: list[Value]) -> Value:
+    plain = f" {operator} ".join(each.sql for each in operands)
+    if not any(each.can_fail for each in operands[1:]):
+        return Value(f"({plain})", BOOLEAN)
+    # Spark stops at the first operand that decides, and DuckDB may go on to one that fails.
+    decisive = operator == "or"
+    tests = " ".join(f"WHEN {each.sql} = {decisive} THEN {decisive}" for each in operands[:-1])
+    return Value(f"(CASE {tests} ELSE {plain} END)", BOOLEAN)
 
 
-def _utc_now() -> datetime.datetime:
-    return datetime.datetime.now(datetime.UTC).replace(tzinfo=None)
+def _case(node: exp.Case, value_of: ValueOf) -> Value:
+    branches = [(value_of(branch.this), value_of(branch.args["true"])) for branch in node.args["ifs"]]
+    if node.this:
+        branches = [(_compared("=", value_of(node.this), test), result) for test, result in branches]
+    return choose(branches, value_of(node.args["default"]) if node.args.get("default") else NULL)
+
+
+def _shifted(value: Value, operator: str, interval: exp.Interval, value_of: ValueOf) -> Value:
+    amount, unit = str(value_of(interval.this).constant), interval.text("unit").upper().removesuffix("S")
+    is_whole = amount.isascii() and amount.removeprefix("-").isdigit()
+    if value.type.family not in TIMES or not is_whole or unit not in (*_KEEP_A_DATE, "HOUR", "MINUTE", "SECOND"):
+        raise cannot_run_locally("this use of an interval")
+    result = TIMESTAMP if value.type == DATE and unit not in _KEEP_A_DATE else value.type
+    return typed(f"{value.sql} {operator} INTERVAL ({amount}) {unit}", result)
+
+
+def _struct(node: exp.Struct, value_of: ValueOf) -> Value:
+    if not node.expressions or not all(isinstance(each, exp.PropertyEQ) for each in node.expressions):
+        raise cannot_run_locally("this form of struct")
+    return named_struct(*(part for each in node.expressions for part in (text(each.name), value_of(each.expression))))

@@ -1,6 +1,7 @@
 """Databricks data types, and the DuckDB types that hold their values."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple, cast
 
@@ -10,8 +11,10 @@ from reconciler.sandbox.errors import SqlError, cannot_run_locally
 from reconciler.sandbox.sql.cursor import Cursor
 
 INTEGERS = frozenset({"tinyint", "smallint", "int", "bigint"})
-_NUMBERS = INTEGERS | {"float", "double", "decimal", "boolean"}
-_TIMES = frozenset({"date", "timestamp", "timestamp_ntz"})
+EXACT = INTEGERS | {"decimal"}
+FLOATS = frozenset({"float", "double"})
+NUMBERS = EXACT | FLOATS
+TIMES = frozenset({"date", "timestamp", "timestamp_ntz"})
 _NESTED = frozenset({"array", "map", "struct"})
 _TEXTS = frozenset({"string", "varchar", "char", "variant"})
 
@@ -39,9 +42,8 @@ _FROM_DUCKDB = {
     "hugeint": "bigint",
     "varchar": "string",
     "blob": "binary",
-    "null": "string",
-    '"null"': "string",
 }
+_INTEGER_DIGITS = {"tinyint": 3, "smallint": 5, "int": 10, "bigint": 20}
 _API_NAMES = {"tinyint": "BYTE", "smallint": "SHORT", "bigint": "LONG", "varchar": "STRING"}
 
 
@@ -49,10 +51,30 @@ class DataType(NamedTuple):
     text: str  # as Unity Catalog reports it
     duckdb: str
     parts: tuple["DataType", ...] = ()  # an array's element, a map's key and value, or a struct's fields
+    names: tuple[str, ...] = ()  # of a struct's fields
+
+    def holds(self, family: str) -> bool:
+        return self.family == family or any(part.holds(family) for part in self.parts)
+
+    def with_parts(self, parts: Sequence["DataType"]) -> "DataType":
+        if self.family == "struct":
+            return struct_type(self.names, parts)
+        return array_type(*parts) if self.family == "array" else map_type(*parts)
 
     @property
-    def holds_struct(self) -> bool:
-        return self.family == "struct" or any(part.holds_struct for part in self.parts)
+    def computed(self) -> "DataType":
+        """The type that a column's value has in an expression, where text has no length."""
+        if self.parts:
+            return self.with_parts([part.computed for part in self.parts])
+        return data_type("string") if self.family in _TEXTS else self
+
+    @property
+    def digits(self) -> tuple[int, int]:
+        """The precision and scale of an exact number."""
+        if self.family in INTEGERS:
+            return _INTEGER_DIGITS[self.family], 0
+        precision, scale = re.findall(r"\d+", self.text)
+        return int(precision), int(scale)
 
     @property
     def family(self) -> str:
@@ -68,7 +90,28 @@ class DataType(NamedTuple):
             return True
         if self.family in _TEXTS:
             return other.family not in _NESTED
-        return families <= _NUMBERS or families <= _TIMES
+        return families <= NUMBERS | {"boolean"} or families <= TIMES
+
+
+VOID = DataType("void", '"NULL"')  # of a bare NULL
+
+
+def array_type(element: DataType) -> DataType:
+    return DataType(f"array<{element.text}>", f"{element.duckdb}[]", (element,))
+
+
+def map_type(key: DataType, value: DataType) -> DataType:
+    return DataType(f"map<{key.text},{value.text}>", f"MAP({key.duckdb}, {value.duckdb})", (key, value))
+
+
+def struct_type(names: Sequence[str], parts: Sequence[DataType]) -> DataType:
+    fields = list(zip(names, parts, strict=True))
+    return DataType(
+        f"struct<{','.join(f'{_field_name(name)}:{part.text}' for name, part in fields)}>",
+        f"STRUCT({', '.join(f'{duckdb_identifier(name)} {part.duckdb}' for name, part in fields)})",
+        tuple(parts),
+        tuple(names),
+    )
 
 
 @lru_cache(maxsize=1024)
@@ -101,18 +144,18 @@ def read_type(cursor: Cursor) -> DataType:
     raise SqlError("UNSUPPORTED_DATATYPE", f'Unsupported data type "{written.upper()}".')
 
 
-def type_from_duckdb(duckdb_type: DuckDBPyType) -> str:
-    name = duckdb_type.id
-    if name in _FROM_DUCKDB:
-        return _FROM_DUCKDB[name]
-    if name == "decimal":
-        return str(duckdb_type).lower()
+def type_from_duckdb(duckdb_type: DuckDBPyType, *, null: DataType = VOID) -> DataType:
+    name = duckdb_type.id.strip('"')
+    if name == "null":
+        return null
+    if name in _FROM_DUCKDB or name == "decimal":
+        return data_type(_FROM_DUCKDB.get(name) or str(duckdb_type))
     if name not in ("list", "map", "struct"):
         raise cannot_run_locally(f"a value of type {duckdb_type}")
-    children = [(field, type_from_duckdb(cast(DuckDBPyType, child))) for field, child in duckdb_type.children]
+    parts = [type_from_duckdb(cast(DuckDBPyType, child), null=null) for _, child in duckdb_type.children]
     if name == "struct":
-        return f"struct<{','.join(f'{_field_name(field)}:{child}' for field, child in children)}>"
-    return f"{'array' if name == 'list' else 'map'}<{','.join(child for _, child in children)}>"
+        return struct_type([field for field, _ in duckdb_type.children], parts)
+    return array_type(*parts) if name == "list" else map_type(*parts)
 
 
 def duckdb_identifier(name: str) -> str:
@@ -130,20 +173,15 @@ def _read_decimal(cursor: Cursor) -> DataType:
 def _read_nested(name: str, cursor: Cursor) -> DataType:
     if name == "struct":
         fields = cursor.separated(lambda: _read_field(cursor))
-        return DataType(
-            f"struct<{','.join(field.text for field in fields)}>",
-            f"STRUCT({', '.join(field.duckdb for field in fields)})",
-            tuple(field.parts[0] for field in fields),
-        )
+        return struct_type([name for name, _ in fields], [part for _, part in fields])
     first = read_type(cursor)
     if name == "array":
-        return DataType(f"array<{first.text}>", f"{first.duckdb}[]", (first,))
+        return array_type(first)
     cursor.expect(",")
-    value = read_type(cursor)
-    return DataType(f"map<{first.text},{value.text}>", f"MAP({first.duckdb}, {value.duckdb})", (first, value))
+    return map_type(first, read_type(cursor))
 
 
-def _read_field(cursor: Cursor) -> DataType:
+def _read_field(cursor: Cursor) -> tuple[str, DataType]:
     """NOT NULL and comments inside a struct are read and forgotten: information_schema omits them."""
     name = cursor.identifier()
     cursor.accept(":")
@@ -151,9 +189,7 @@ def _read_field(cursor: Cursor) -> DataType:
     cursor.accept("NOT NULL")
     if cursor.accept("COMMENT"):
         cursor.string()
-    return DataType(
-        f"{_field_name(name)}:{field_type.text}", f"{duckdb_identifier(name)} {field_type.duckdb}", (field_type,)
-    )
+    return name, field_type
 
 
 def _field_name(name: str) -> str:

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from reconciler.sandbox.errors import SqlError
+from reconciler.sandbox.query.casts import cast
 from reconciler.sandbox.query.compiler import compile_query
-from reconciler.sandbox.query.expressions import as_stored_text
-from reconciler.sandbox.query.structs import assign_values
+from reconciler.sandbox.query.relations import assign_values
+from reconciler.sandbox.query.values import Value
 from reconciler.sandbox.records import Column, Table
 from reconciler.sandbox.result import Result
 from reconciler.sandbox.scope import Scope, resolve_column
 from reconciler.sandbox.sql.cursor import Cursor
 from reconciler.sandbox.sql.queries import read_query
-from reconciler.sandbox.sql.types import data_type
+from reconciler.sandbox.sql.types import DataType, data_type
 from reconciler.sandbox.statements import unimplemented
 from reconciler.sandbox.statements.objects import require_distinct
 
@@ -51,12 +52,25 @@ def stored_rows(scope: Scope, query: exp.Expr, columns: Sequence[Column]) -> Seq
     types = [data_type(column.type) for column in columns]
     assign_values(query, types)
     sql = compile_query(scope, query)
-    width = len(scope.engine.describe(sql))
-    if width != len(columns):
-        raise SqlError("INSERT_COLUMN_ARITY_MISMATCH", f"Expected {len(columns)} column(s), and got {width}.")
-    rows = scope.engine.run(as_stored_text(sql, types)).rows
+    given = scope.engine.types(sql)
+    if len(given) != len(columns):
+        raise SqlError("INSERT_COLUMN_ARITY_MISMATCH", f"Expected {len(columns)} column(s), and got {len(given)}.")
+    names = [f"c{n}" for n in range(len(given))]
+    cells = (f"CAST({value.sql} AS VARCHAR)" for value in map(cast, map(Value, names, given), types))
+    found = scope.engine.run(f"SELECT {', '.join(cells)} FROM ({sql}) AS source({', '.join(names)})").rows
+    rows = [list(map(_fitted, row, types)) for row in found]
     _check_not_null(columns, rows)
     return rows
+
+
+def _fitted(cell: str | None, column_type: DataType) -> str | None:
+    """Text as CHAR(n) and VARCHAR(n) keep it: only spaces may be cut off, and CHAR is padded."""
+    family, _, limit = column_type.text.rstrip(")").partition("(")
+    if cell is None or family not in ("char", "varchar"):
+        return cell
+    if len(cell.rstrip(" ")) > int(limit):
+        raise SqlError("DELTA_EXCEED_CHAR_VARCHAR_LIMIT", f"A value is too long for {column_type.text}.")
+    return cell[: int(limit)].ljust(int(limit) if family == "char" else 0)
 
 
 def _check_not_null(columns: Sequence[Column], rows: Sequence[Sequence[str | None]]) -> None:
