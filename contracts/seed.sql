@@ -1,4 +1,4 @@
--- Fills the local sandbox with what the shop's pipelines and admins would have made. No table is governed yet.
+-- Fills the local sandbox with what the shop's pipelines and admins would have made. Nothing is governed yet.
 
 CREATE USER `analyst@example.com`;
 CREATE USER `agent@example.com`;
@@ -16,19 +16,8 @@ CREATE SCHEMA main.bronze;
 CREATE SCHEMA main.silver;
 CREATE SCHEMA main.gold;
 CREATE SCHEMA main.security;
-GRANT USE CATALOG ON CATALOG main TO `account users`;
-GRANT USE SCHEMA ON SCHEMA main.bronze TO `data-engineers`;
-GRANT USE SCHEMA ON SCHEMA main.silver TO `account users`;
-GRANT USE SCHEMA ON SCHEMA main.gold TO `account users`;
-
-CREATE FUNCTION main.security.mask_email(value STRING) RETURNS STRING
-RETURN CASE WHEN is_account_group_member('pii-readers') THEN value ELSE concat('***@', split_part(value, '@', 2)) END;
-
-CREATE FUNCTION main.security.redact(value STRING) RETURNS STRING
-RETURN CASE WHEN is_account_group_member('pii-readers') THEN value ELSE '***' END;
-
-CREATE FUNCTION main.security.region_filter(region STRING) RETURNS BOOLEAN
-RETURN region <> 'EU' OR is_account_group_member('eu-staff');
+CREATE VOLUME main.bronze.landing;
+CREATE GOVERNED TAG pii_type VALUES ('email', 'phone', 'other', 'unknown');
 
 CREATE TABLE main.bronze.b_customers (payload STRING, loaded_at TIMESTAMP);
 CREATE TABLE main.bronze.b_orders (payload STRING, loaded_at TIMESTAMP);

@@ -11,6 +11,7 @@ from tests.support.merging import REVIEWERS
 from tests.support.relay import altered
 
 READERS = {"grants": [grant("analysts")]}
+AUTHORED = "they authored a change merged since the base, or a line that this plan applies."
 GATE = "governance-elevated"
 
 
@@ -57,8 +58,8 @@ def test_no_approval(merging, proposed):
 @pytest.mark.parametrize(
     ("login", "how", "why"),
     [
-        ("author", {}, "they authored a change merged since the base."),
-        ("AUTHOR", {}, "they authored a change merged since the base."),
+        ("author", {}, AUTHORED),
+        ("AUTHOR", {}, AUTHORED),
         ("ana", {"digest": "sha256:" + "0" * 64}, "it is for another plan, or does not give the whole digest."),
         ("ana", {"edited": True}, "it was edited."),
         ("stranger", {}, "they are not among the base's reviewers."),
@@ -95,6 +96,18 @@ def test_whoever_pushed_past_the_pull_requests_cannot_approve(merging, proposed)
     merging.github.pushers[merging.git.commit()] = "ana"
     merging.approve(proposed, "ana")
     refused(merging, "no-approval")
+
+
+def test_the_author_of_a_contract_that_landed_before_its_table_cannot_approve_it_later(merging):
+    merging.start()
+    merging.propose("ana", table="later", access=READERS)
+    merging.git.tag(-60)
+    merging.bench.sql("CREATE TABLE main.s.later (id INT)")
+    number = merging.propose(table="later", access=READERS)
+    merging.approve(number, "ana")
+    refused(merging, "no-approval")
+    merging.approve(number, "ben")
+    assert merging.apply().code == 0
 
 
 def test_an_approval_on_a_pull_request_into_another_branch_is_none(merging):

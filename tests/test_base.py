@@ -93,7 +93,7 @@ def test_a_deleted_bundle_of_a_dropped_table_is_nothing_to_report(bench, git):
     delete_bundle(bench)
     bench.sql("DROP TABLE main.s.t")
     run = bench.json("drift", *BASE)
-    assert (run.code, run.json["findings"]) == (0, [])
+    assert (run.code, run.codes, run.changes) == (0, ["no-contracts"], [])
 
 
 @pytest.mark.parametrize("mode", ["ignore", "validate_only"])
@@ -257,10 +257,56 @@ def test_the_tag_moves_only_when_the_whole_project_has_nothing_pending(bench, gi
     assert (bench.run("mark-applied").code, git("rev-parse", f"{TAG}^{{commit}}")) == (1, head)
 
 
-def test_a_grant_that_waits_for_a_column_keeps_the_tag_back(bench, git):
+def test_a_grant_that_waits_for_a_column_lets_the_tag_move_and_is_not_taken_for_drift(bench, git):
     bench.contract(access=READERS | {"column_masks": [MASK | {"column": "later"}]})
     git.commit()
-    assert bench.run("mark-applied").code == 2
+    assert [bench.run("mark-applied").code for _ in range(2)] == [0, 0]
+    bench.sql("ALTER TABLE main.s.t ADD COLUMN later STRING")
+    bench.plan(*BASE)
+    assert (bench.apply().code, bench.grants()) == (0, {("analysts", "SELECT")})
+
+
+def test_a_sandbox_does_not_move_a_workspaces_tag(bench, git):
+    applied(bench, git, access=READERS)
+    assert bench.run("mark-applied").code == 0
+    bench.write("seed.ddl", "CREATE CATALOG main")
+    bench.write(
+        "test.environment.yaml", {"adapter": "sandbox", "parameters": {"reconciler": {"sandbox": {"seed": "seed.ddl"}}}}
+    )
+    git.commit()
+    git.commit()
+    assert bench.plan(*BASE).codes == ["missing-table", "gate-changed"]
+    assert "[wrong-target]" in bench.run("mark-applied").err
+
+
+def test_deleting_a_bundle_after_ignore_removes_nothing(bench, git):
+    applied(bench, git, access=READERS, annotations={"table": {"tags": {"a": "b"}}})
+    bench.contract(access={"mode": "ignore"}, annotations={"policy": "ignore"})
+    git.commit()
+    delete_bundle(bench)
+    git.commit()
+    assert bench.plan(*BASE).changes == []
+
+
+def test_a_revert_puts_a_grant_back_although_the_tag_is_behind(bench, git):
+    applied(bench, git, access=READERS)
+    bench.contract(access={"grants": []})
+    git.commit()
+    bench.converge(*BASE)
+    git("revert", "--no-edit", "HEAD")
+    bench.converge(*BASE)
+    assert bench.grants() == {("analysts", "SELECT")}
+
+
+def test_a_grant_that_was_only_listed_at_the_base_says_so(bench, git):
+    applied(bench, git, access=READERS | {"mode": "validate_only"})
+    assert "revoked on purpose" in applied(bench, git, access=READERS).json["changes"][0]["reason"]
+
+
+def test_a_project_that_moved_is_warned_of(bench, git):
+    applied(bench, git, access=READERS)
+    git("mv", "contracts", "moved")
+    assert bench.plan("moved", *BASE).finding("no-base")["level"] == "warning"
 
 
 def test_outside_github_the_upstream_is_the_tip(bench, git):

@@ -125,7 +125,7 @@ def test_an_inherited_grant_is_revoked_nowhere(bench, caller):
     bench.call_as(caller)
     bench.contract(access={"revoke_unmanaged": True, "grants": []})
     planned = bench.plan()
-    assert (planned.code, planned.changes, planned.json["findings"]) == (0, [], [])
+    assert (planned.code, planned.changes, planned.codes, planned.findings("unmanaged")) == (0, [], [], [])
 
 
 def test_a_privilege_the_sdk_has_never_heard_of_is_reported_by_name(bench):

@@ -14,7 +14,7 @@ TARGET = "target: {catalog: main, schema: s, table: t}\n"
 
 
 def only_table():
-    (table,) = load(["contracts"]).tables
+    (table,) = load(["contracts"]).objects
     return table
 
 
@@ -161,7 +161,6 @@ GRANT = "{principal: a, privileges: SELECT}"
         ("revoke_unmanaged: 'true'", "bad-value", "Remove the quotes"),
         ("grants: [{principal: '`eng`', privileges: SELECT}]", "bad-name", "backticks"),
         ("row_filters: [{function: c.s.f(region)}]", "bad-name", "as a call"),
-        ("owner: eng", "unknown-key", "does not manage"),
         ("revoke_unmanaged: yes", "revoke-without-grants", "grants: []"),
         ("{revoke_unmanaged: true, grants: }", "revoke-without-grants", "grants: []"),
         ("{mode: apply, access_policy: {mode: ignore}}", "duplicate-key", "another value"),
@@ -271,7 +270,7 @@ def test_other_files_and_the_pipelines_own_keys_pass(project):
         ({"t.environment.yaml": "parameters: {reconciler: {approval: {via: comment}}}"}, "bad-approval"),
         ({"t.environment.yaml": "parameters: {reconciler: {approval: {via: environment}}}"}, "bad-approval"),
         ({"t.environment.yaml": "parameters: {reconciler: {approval: {via: digest, reviewers: a}}}"}, "bad-approval"),
-        ({"main.catalog.yaml": "grants: []"}, "not-supported"),
+        ({"main.catalog.yaml": "grants: []"}, "no-target"),
         ({"t.environment.yaml": "parameters: {reconciler: {sandbox: {path: x}}}"}, "not-supported"),
         ({"t.environment.yaml": "name: prod", "t.access.yaml": "only_in: prd"}, "unknown-environment"),
         ({"t.access.yaml": "remove:\n  column_masks: email, phone"}, "bad-name"),
@@ -312,7 +311,7 @@ def test_any_file_gives_a_result_or_findings_with_a_place(project, name, content
     project.contract()
     path = project.write(f"{name}.yaml", content)
     try:
-        assert len(load(["contracts"]).tables) == 1
+        assert len(load(["contracts"]).objects) == 1
     except ReconcilerError as fault:
         assert all(finding.source for finding in fault.findings)
     finally:

@@ -3,17 +3,14 @@
 The expected state is worked out here from the generated values, and who can read what is the sandbox's verdict.
 """
 
-import tempfile
-from pathlib import Path
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reconciler.sandbox import SandboxError
 from reconciler.unity.sql import literal
 from tests.support.awkward import awkward_text
-from tests.support.bench import BOT, Bench, grant
+from tests.support.bench import BOT, benched, grant
 
 COLUMNS = ["email", "phone"]
 GROUPS = ["analysts", "eng", "Data-Engineers"]
@@ -162,12 +159,7 @@ def replaces_filter_and_mask(live, declared):
 @given(st.lists(tables(), min_size=1, max_size=3), st.booleans())
 def test_apply_converges_and_exposes_nothing_on_the_way(generated, as_owner):
     named = {f"g{index}": table for index, table in enumerate(generated)}
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        pytest.MonkeyPatch.context() as patch,
-        Bench(Path(folder), patch) as bench,
-    ):
-        patch.chdir(folder)
+    with benched() as bench:
         bench.sql(f"INSERT INTO main.s.t VALUES {ROWS}")
         for name, (kind, live, declared) in named.items():
             build(bench, name, kind, live)

@@ -120,7 +120,7 @@ def test_defaults_fill_in_key_by_key(project):
     )
     project.contract(annotations={"table": {"tags": {"tier": "high"}, "remove_tags": "old", "aliases": "own"}})
     project.write("t.operations.yaml", "steward: own\nownership: {}\noperations: {freshness_sla_minutes: 60}")
-    (table,) = load(["contracts"]).tables
+    (table,) = load(["contracts"]).objects
     tags = {tag.key: declared.value for tag, declared in table.annotations.tags.items()}
     assert tags == {"domain": "sales", "tier": "high", "old": None, "alias_1": "own"}
     assert str(table.annotations.tags[TagId(None, "domain")].source) == "project.yaml:3"

@@ -274,7 +274,7 @@ def test_a_listing_that_never_ends_is_could_not_check(bench):
 
 def test_an_unknown_type_of_table_is_still_governed(bench):
     def retype(body):
-        body["result"]["data_array"][0][2] = "HOLOGRAM"
+        body["result"]["data_array"][0][-1] = "HOLOGRAM"
 
     bench.relay.on("information_schema.tables", altered(retype))
     bench.contract(annotations=DESCRIBED)

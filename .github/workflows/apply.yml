@@ -12,9 +12,9 @@ on:
 
 permissions: {}
 
-# A newer run replaces a waiting one. That loses nothing, since each run reconciles the whole project.
+# A newer run replaces a waiting one. Each reconciles the whole project, so only a `restore` can be lost.
 concurrency:
-  group: governance-apply
+  group: governance-apply-${{ github.ref }}
   cancel-in-progress: false
 
 env:

@@ -31,6 +31,12 @@ jobs:
       - name: Report
         if: ${{ !cancelled() && steps.validate.outcome != 'skipped' }}
         run: reconciler github report "$RUNNER_TEMP/validate.json" --contracts "$CONTRACTS"
+      - id: test
+        name: Test the functions
+        run: reconciler test "$CONTRACTS" --env "$ENVIRONMENT" --format json >"$RUNNER_TEMP/test.json"
+      - name: Report the tests
+        if: ${{ !cancelled() && steps.test.outcome != 'skipped' }}
+        run: reconciler github report "$RUNNER_TEMP/test.json" --contracts "$CONTRACTS"
 
   plan:
     name: Plan

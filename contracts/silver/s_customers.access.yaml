@@ -13,4 +13,3 @@ row_filters:
 
 column_masks:
   - {column: email, function: main.security.mask_email}
-  - {column: phone, function: main.security.redact}

@@ -31,8 +31,10 @@ def by_comments(
                 approvers[comment.author.lower()] = comment.author
     if len(approvers) < policy.quorum:
         message = f"The plan has {len(approvers)} of the {policy.quorum} approval(s) that it needs."
-        eligible = ", ".join(sorted(policy.reviewers - {*authors, *approvers})) or "no one who is listed"
+        eligible = ", ".join(sorted(policy.reviewers - {*authors, *approvers}))
         advice = f"Comment `/approve {digest}` on the merged pull request, and start a new run. It can be: {eligible}."
+        if len(policy.reviewers - set(authors)) < policy.quorum:
+            advice = "Too many of the reviewers are authors. See 'When no one can approve' in docs/github.md."
         raise RefusedError(error(NO_APPROVAL, message, advice), *dict.fromkeys(passed_over))
     return sorted(approvers.values())
 
@@ -72,7 +74,7 @@ def _bar(login: str, policy: ApprovalPolicy, authors: Collection[str]) -> str | 
     if not login:
         return "the account is gone"
     if login.lower() in authors:
-        return "they authored a change merged since the base"
+        return "they authored a change merged since the base, or a line that this plan applies"
     if policy.reviewers and login.lower() not in policy.reviewers:
         return "they are not among the base's reviewers"
     return None

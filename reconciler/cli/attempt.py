@@ -130,7 +130,7 @@ class Attempt:
         from reconciler.github.approvals import Approvals
 
         if self._approvals is None:
-            self._approvals = Approvals(GitHub(self.job), contracts, self.request.base)
+            self._approvals = Approvals(GitHub(self.job), contracts, self.request.base, self.plan.comparison)
         return self._approvals
 
     @property

@@ -97,6 +97,7 @@ def _ask_for_approval(attempt: Attempt, refusal: RefusedError) -> list[Finding]:
         if pull_request is None:
             return []
         lead = "**This is the plan after the merge, and it is not approved.** Approve it here, then start a new run."
+        lead += " If this run had a `restore` input, give the new one the same."
         plan = as_markdown(attempt.document | {"approval": ApprovalKind.COMMENT})
         mark = marker("approval", attempt.document["digest"], attempt.base)
         keep_comment(GitHub(attempt.job), pull_request.number, mark, f"{lead}\n\n{plan}{_run_link()}", update=False)

@@ -12,8 +12,9 @@ from reconciler.contracts import load
 from reconciler.contracts.loader import absolute
 from reconciler.git.recall import repository_of
 from reconciler.git.repository import applied_tag
+from reconciler.git.snapshots import snapshots_of
 from reconciler.model.findings import ReconcilerError, error
-from reconciler.model.plan import Base
+from reconciler.model.plan import WRONG_TARGET, Base
 from reconciler.planning.documents import encode_plan
 from reconciler.reports import terminal, text
 from reconciler.reports.findings import count
@@ -35,13 +36,20 @@ def mark_applied(
     # From before the read: a table that is made later has not been seen, and its grants are no repairs.
     started = datetime.now(UTC)
     made = make_plan([path], env, sandbox, tag)
-    comparison = made.comparison
+    comparison, old = made.comparison, repository.base(tag, contracts.environment.name)
+    where = f"{made.connection.kind} {made.connection.location}"
+    metastore = made.target.metastore if made.connection.kind == "workspace" else None
+    if old is not None and old.metastore not in (None, metastore):
+        message = f"The tag {tag} is for metastore {old.metastore}, and this is {where}."
+        raise ReconcilerError(error(WRONG_TARGET, message, "If the environment has really moved, delete the tag."))
+    with snapshots_of(repository, contracts) as snapshots:
+        snapshots.at(head)  # a base that does not load from git alone would name no reviewers
     if comparison.pending or not comparison.complete:
         why = f"{count(len(comparison.pending), 'change')} pending" if comparison.complete else "not all was checked"
         lines = text.plan_lines(made, encode_plan(made, "plan")["digest"])
         terminal.show([*lines, [(f"The tag {tag} stays where it is: {why}.", "bold yellow")]], sys.stdout)
         return ExitCode.DIFFERENCES if comparison.complete else ExitCode.FAILED
-    repository.tag(tag, Base(head, started), f"Applied to {made.target}.")
-    where = f"{made.connection.kind} {made.connection.location}"
+    waiting = frozenset(change.securable.label for change in comparison.waiting)
+    repository.tag(tag, Base(head, started, waiting, metastore), f"Applied to {made.target}.")
     terminal.show([[(f"Nothing is pending in {where}. The tag {tag} is now at {head[:7]}.", "bold green")]], sys.stdout)
     return ExitCode.OK

@@ -58,7 +58,7 @@ def _run_all(contracts: Contracts) -> Iterator[tuple[dict[str, Any], Finding | N
                     if name in undefined
                     else _try(sandbox, name, definitions[name], trial)
                 )
-                call = f"{name}({', '.join(map(_value, trial.arguments))}) for {', '.join(map(shown, filter(None, (trial.user, *trial.groups)))) or 'anyone'}"
+                call = _in_words(name, trial)
                 result = {
                     "function": str(name),
                     "source": str(source),
@@ -119,6 +119,11 @@ def _try(sandbox: "Sandbox", name: FullName, definition: Definition, trial: Tria
 def _finding(name: FullName, source: Source, call: str, status: str, detail: str) -> Finding:
     verdict = "could not be run" if status == "not-run" else "failed"
     return Finding(f"test-{status}", Level.ERROR, f"{call} {verdict}: {detail.rstrip('.')}.", None, name, source=source)
+
+
+def _in_words(name: FullName, trial: Trial) -> str:
+    who = ", ".join(map(shown, filter(None, (trial.user, *trial.groups))))
+    return f"{name}({', '.join(map(_value, trial.arguments))}) for {who or 'anyone'}"
 
 
 def _value(value: object) -> str:

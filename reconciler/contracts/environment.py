@@ -1,6 +1,5 @@
 """Reads an environment file."""
 
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from reconciler.contracts.parsing import read_document
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.safeguards import Safeguards
 from reconciler.contracts.structure import checked, reject_near_misses
-from reconciler.model.contract import Environment
+from reconciler.model.contract import Declared, Environment
 from reconciler.model.findings import Source
 from reconciler.model.names import fold, identifier_fault, object_name_fault
 from reconciler.model.spelling import suggest
@@ -29,6 +28,7 @@ class EnvironmentFile:
     names: frozenset[str]  # what `only_in` may call it: the project's key and the file's own name
     settings: Environment
     safeguards: Safeguards = field(default_factory=dict)
+    seed: Declared[str] | None = None
 
 
 def read_environment(
@@ -58,9 +58,6 @@ def read_environment(
     if "path" in sandbox and adapter != "sandbox":
         message = "This environment targets a workspace, so the sandbox's path is not used."
         problems.warning("not-supported", sandbox.at("path"), message, "Add `adapter: sandbox` to target the sandbox.")
-    if "seed" in sandbox and not os.path.lexists(root / sandbox["seed"]):
-        message = f"The seed {sandbox['seed']} does not exist."
-        problems.error("unreadable-file", sandbox.at("seed"), message, "Give its path from the project's folder.")
     settle = ours.get("policy_settle_seconds")
     settings = Environment(
         name=key or document.get("name"),
@@ -78,8 +75,9 @@ def read_environment(
         sandbox=root / sandbox.get("path", _DEFAULT_SANDBOX) if adapter == "sandbox" else None,
         sandbox_seed=root / sandbox["seed"] if "seed" in sandbox else None,
     )
+    seed = Declared(sandbox["seed"], sandbox.at("seed")) if "seed" in sandbox else None
     names = frozenset(filter(None, [key, document.get("name")]))
-    return EnvironmentFile(start, adapter, names, settings, safeguards.of_environment(document, ours))
+    return EnvironmentFile(start, adapter, names, settings, safeguards.of_environment(document, ours), seed)
 
 
 def _unwrapped(document: Map) -> Map:

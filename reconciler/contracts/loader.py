@@ -63,6 +63,7 @@ class _Loader:
     def __init__(self, requested: str | None, allow_empty: bool, ceiling: Path | None) -> None:
         self._requested = requested
         self._allow_empty = allow_empty
+        self._is_snapshot = ceiling is not None
         self._problems = Problems()
         self._projects = Projects(self._problems, ceiling)
         self._chosen: list[tuple[Environment, Source | None]] = []
@@ -127,8 +128,12 @@ class _Loader:
         else:
             bundles = list(filter(None, [find_one(path, locate, self._problems)]))
         if not bundles and self._problems.error_count == errors_before:
-            self._empty.append(text)
-            if self._allow_empty:
+            is_project = outer.file is not None and outer.root == path
+            if is_project:
+                self._problems.add(replace(no_contracts(text), level=Level.WARNING))
+            else:
+                self._empty.append(text)
+            if self._allow_empty or is_project:
                 self._settle_on(self._environment_of(BundleFiles(folder, ""), outer, self._problems), outer)
             else:
                 self._problems.add(no_contracts(text))
@@ -205,6 +210,16 @@ class _Loader:
             problems.error("unknown-environment", source, f"There is no environment '{name}'.", advice)
         return None
 
+    def _check_seeds(self, environments: Sequence[EnvironmentFile | None]) -> None:
+        """A commit's snapshot holds only contracts."""
+        for each in filter(None, () if self._is_snapshot else environments):
+            if each.seed and not os.path.lexists(each.settings.sandbox_seed or ""):
+                message, advice = (
+                    f"The seed {each.seed.value} does not exist.",
+                    "Give its path from the project's folder.",
+                )
+                self._problems.error("unreadable-file", each.seed.source, message, advice)
+
     def _settle_on(self, chosen: EnvironmentFile | None, project: Project) -> None:
         self._safeguards |= project.safeguards
         self._ignore |= dict.fromkeys(project.ignore)
@@ -212,6 +227,7 @@ class _Loader:
         if any(settings == earlier for earlier, _ in self._chosen):
             return
         self._chosen.append((settings, source))
+        self._check_seeds([chosen, *project.environments.values()])
         if chosen is not None:
             self._safeguards |= chosen.safeguards
             if chosen.adapter in OTHER_PLATFORMS:

@@ -64,7 +64,9 @@ def read_evidence(document: Map, settings: Map, problems: Problems) -> EvidenceS
 
 def of_environment(document: Map, settings: Map) -> Safeguards:
     found = {key: _in_words(settings, key) for key in _PLAIN_SETTINGS if key in settings}
-    for name in ("approval", "identities"):
+    if document.get("adapter", "databricks") != "databricks":
+        found["adapter"] = _in_words(document, "adapter")
+    for name in ("approval", "identities", "catalogs"):
         found |= {f"{name}.{key}": _in_words(settings[name], key) for key in settings.section(name)}
     if settings.flag("store_evidence"):
         evidence = document.section("evidence")

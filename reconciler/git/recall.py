@@ -12,7 +12,7 @@ from reconciler.model.contract import Contract, Environment, SharedGrants, Share
 from reconciler.model.findings import GATE_CHANGED, Finding, Level, ReconcilerError, Source, error
 from reconciler.model.names import FullName
 from reconciler.model.plan import Base
-from reconciler.planning.deletions import EverDeclared, remember, with_deletions
+from reconciler.planning.deletions import EverDeclared, remember, still_asked, with_deletions
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +41,7 @@ def recall(contracts: Contracts, paths: Sequence[str], base: Base | None) -> Rec
     seen: dict[FullName, EverDeclared] = {}
     findings: list[Finding] = []
     at_base = None
+    asked: dict[FullName, Contract] = {}
     shares: dict[str, tuple[SharedGrants, str]] = {}
     with snapshots_of(repository, contracts) as snapshots:
         for commit in (base.commit, *repository.commits_since(base.commit)):
@@ -53,7 +54,9 @@ def recall(contracts: Contracts, paths: Sequence[str], base: Base | None) -> Rec
             for share in then.shared:
                 shares.pop(repr(share), None)  # so that it moves to the end
                 shares[repr(share)] = (share, commit)
-            at_base = then if commit == base.commit else at_base
+            if commit == base.commit:
+                at_base, asked = then, {contract.name: contract for contract in then.objects}
+            asked = still_asked(asked, then)
         files = {name: snapshots.in_checkout(ever.source) for name, ever in seen.items()}
         _refuse_mistyped(contracts, [*files.values(), *(snapshots.in_checkout(s.source) for s, _ in shares.values())])
         ever = tuple((_share_in_checkout(share, paths, snapshots), commit) for share, commit in shares.values())
@@ -62,8 +65,7 @@ def recall(contracts: Contracts, paths: Sequence[str], base: Base | None) -> Rec
             message = f"{len(gone)} bundle(s) left these paths, and may be among the project's broken ones."
             findings.append(Finding("commit-skipped", Level.WARNING, message, "Validate the whole project."))
             gone = []
-        asked = {contract.name: contract for contract in at_base.objects} if at_base else {}
-        objects = with_deletions([*contracts.objects, *gone], _rehomed(seen, snapshots), asked, base.applied_at)
+        objects = with_deletions([*contracts.objects, *gone], _rehomed(seen, snapshots), asked, base)
 
     environment = contracts.environment
     if at_base is not None:
@@ -71,8 +73,14 @@ def recall(contracts: Contracts, paths: Sequence[str], base: Base | None) -> Rec
         environment = _no_weaker(environment, at_base.environment)
         if contracts.objects and not at_base.objects:
             message = "The base has no contracts here, so every difference counts as newly asked for."
-            findings.append(Finding("no-base", Level.NOTE, message))
-    past = SharedPast(base.applied_at, at_base, ever)
+            is_new = at_base.environment.name != environment.name
+            advice = (
+                "If the folder has moved, deleted lines and revokes by hand are lost. Move it in a change of its own."
+            )
+            findings.append(
+                Finding("no-base", Level.WARNING if is_new else Level.NOTE, message, advice if is_new else None)
+            )
+    past = SharedPast(base.applied_at, base.waiting, at_base, ever)
     recalled = replace(contracts, objects=tuple(objects), shared_past=past, environment=environment)
     return Recalled(
         replace(recalled, findings=(*findings, *contracts.findings)), base, at_base.environment if at_base else None
@@ -162,5 +170,5 @@ def _quoted(value: str | None) -> str:
 def _no_weaker(now: Environment, then: Environment) -> Environment:
     """A change cannot move itself to the standard lane, or keep itself out of the evidence."""
     return replace(
-        now, comments_elevated=now.comments_elevated or then.comments_elevated, evidence=now.evidence or then.evidence
+        now, comments_elevated=now.comments_elevated or then.comments_elevated, evidence=then.evidence or now.evidence
     )

@@ -3,7 +3,9 @@
 import os
 import re
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,6 +18,8 @@ NOT_BEHIND = "base-not-behind"
 _TIMEOUT_SECONDS = 300
 _DEEPEN = "Fetch all of it: `git fetch --unshallow --tags`, or `fetch-depth: 0` for actions/checkout."
 _CONTRACT_FILE = re.compile(rb"\.ya?ml$|\.\w+\.json$")
+_BLAMED = re.compile(rb"^([0-9a-f]{40,64}) \d+ (\d+)", re.MULTILINE)
+_METASTORE, _WAITING = "Metastore", "Waiting"
 _TAGGER = {"GIT_COMMITTER_NAME": "reconciler", "GIT_COMMITTER_EMAIL": "reconciler@invalid"}
 
 
@@ -64,7 +68,9 @@ class Repository:
         own_tag = ref.removeprefix("refs/tags/") == applied_tag(environment)
         name = f"refs/tags/{applied_tag(environment)}" if own_tag else ref  # a branch must not stand in for it
         if commit := self.commit(name):
-            return Base(commit, self._time_of(name, commit))
+            recorded = self._recorded_in(name)
+            metastore = next(iter(recorded[_METASTORE]), None)
+            return Base(commit, self._time_of(name, commit), frozenset(recorded[_WAITING]), metastore)
         if self._is_shallow():
             raise ReconcilerError(error("shallow-clone", f"This shallow clone lacks the base {ref}.", _DEEPEN))
         if own_tag:
@@ -95,7 +101,41 @@ class Repository:
 
     def tag(self, name: str, base: Base, message: str) -> None:
         variables = {**_TAGGER, "GIT_COMMITTER_DATE": f"@{int(base.applied_at.timestamp())} +0000"}
-        self.run("tag", "--force", "--no-sign", "--annotate", "-m", message, name, base.commit, variables=variables)
+        recorded = [
+            *([(_METASTORE, base.metastore)] if base.metastore else []),
+            *((_WAITING, n) for n in sorted(base.waiting)),
+        ]
+        text = "\n".join([message, "", *(f"{field}: {value}" for field, value in recorded)])
+        self.run(
+            "tag",
+            "--force",
+            "--no-sign",
+            "--annotate",
+            "--file=-",
+            name,
+            base.commit,
+            stdin=text.encode(),
+            variables=variables,
+        )
+
+    def writers_of(self, lines: Mapping[Path, Collection[int]], base: str) -> list[str]:
+        """The first-parent commits, up to the base, that last changed those lines of HEAD."""
+        at_base = set(self.run("ls-tree", "-r", "-z", "--name-only", "--full-tree", base).split(b"\0"))
+        commits: set[str] = set()
+        for file, numbers in lines.items():
+            if os.fsencode(relative := self.relative(file).as_posix()) in at_base:
+                with suppress(ReconcilerError):  # it is not in HEAD
+                    blamed = self.run("blame", "--first-parent", "--porcelain", "HEAD", "--", relative)
+                    commits |= {found[1].decode() for found in _BLAMED.finditer(blamed) if int(found[2]) in numbers}
+        return [commit for commit in sorted(commits) if self.is_behind(commit, base)]
+
+    def _recorded_in(self, ref: str) -> defaultdict[str, list[str]]:
+        tag = self._object(f"{ref}^{{tag}}")
+        recorded = defaultdict(list)
+        for line in self.run("cat-file", "-p", tag).decode(errors="replace").split("\n") if tag else ():
+            field, _, value = line.partition(": ")
+            recorded[field].append(value)
+        return recorded
 
     def _is_whole(self, span: str) -> bool:
         """The commit where a shallow clone is cut shows no parent."""

@@ -12,8 +12,8 @@ from reconciler.git.repository import Repository
 from reconciler.model.findings import ReconcilerError, Source, error
 
 _LINK = b"120000"
-# From the whole repository, since a project may keep an environment's file or a seed outside its folder.
-_SUFFIXES = (b".yaml", b".yml", b".json", b".sql")
+# From the whole repository, since a project may keep an environment's file outside its folder.
+_SUFFIXES = (b".yaml", b".yml", b".json")
 
 
 class Snapshots:

@@ -1,9 +1,11 @@
 """Gathers what an approval rests on, from git and from GitHub, and has it judged."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
+from pathlib import Path
 
 from reconciler.applying import approval
 from reconciler.applying.approval import NO_APPROVAL
@@ -15,15 +17,18 @@ from reconciler.github.api import GitHub, login
 from reconciler.github.comments import comments_on
 from reconciler.github.merges import Merges
 from reconciler.model.approval import ApprovalKind, ApprovalPolicy, Comment, EnvironmentReview, Merged, PullRequest
+from reconciler.model.changes import Origin
 from reconciler.model.findings import ReconcilerError, RefusedError, error
+from reconciler.model.plan import Comparison
 
 
 class Approvals:
-    """Nothing here comes from the plan's file but the digest: its base is outside the digest."""
+    """The plan's own base is outside its digest, so it is not used."""
 
-    def __init__(self, github: GitHub, contracts: Contracts, base_ref: str | None) -> None:
+    def __init__(self, github: GitHub, contracts: Contracts, base_ref: str | None, plan: Comparison) -> None:
         self._github = github
         self._contracts = contracts
+        self._plan = plan
         self._merges = Merges(github)
         self._repository = repository_of(contracts)
         environment = contracts.environment.name
@@ -38,7 +43,10 @@ class Approvals:
         """With no base, all that ever touched the project is still to be applied."""
         base = self._base.commit if self._base else None
         since = self._repository.commits_since(base, () if base else self._contracts.roots)
-        return self._merges.of(list(dict.fromkeys([*since, self._head])))
+        merged = self._merges.of(list(dict.fromkeys([*since, self._head])))
+        # A contract can land, and the base move past it, long before its table is there to be opened.
+        earlier = self._merges.of(self._repository.writers_of(self._opening_lines(), base) if base else [])
+        return replace(merged, others=merged.others | earlier.authors)
 
     @property
     def latest(self) -> PullRequest | None:
@@ -71,6 +79,14 @@ class Approvals:
         except ReconcilerError as fault:
             message = f"Who may approve is read from {commit[:7]}, whose contracts do not load: {why_not(fault)}."
             raise RefusedError(error(NO_APPROVAL, message, "Make a commit that loads the base.")) from None
+
+    def _opening_lines(self) -> dict[Path, set[int]]:
+        lines = defaultdict(set)
+        for change in self._plan.elevated:
+            if change.phase.opens and change.origin is Origin.CONTRACT and not change.puts_back:
+                for root in self._contracts.roots:
+                    lines[root / change.source.file].add(change.source.line)
+        return lines
 
     def _by_environment(self) -> list[str]:
         self.check_first_attempt()

@@ -34,11 +34,11 @@ class Merged:
     """What reached the branch since the base."""
 
     pull_requests: tuple[PullRequest, ...] = ()  # oldest first
-    pushers: frozenset[str] = frozenset()  # of commits with no pull request
+    others: frozenset[str] = frozenset()  # who pushed with no pull request, or wrote earlier what opens only now
 
     @property
     def authors(self) -> frozenset[str]:
-        return frozenset(name.lower() for name in (*(p.author for p in self.pull_requests), *self.pushers) if name)
+        return frozenset(name.lower() for name in (*(p.author for p in self.pull_requests), *self.others) if name)
 
 
 @dataclass(frozen=True, slots=True)

@@ -80,6 +80,7 @@ class Recollection:
     at_base: "Contract | None" = None
     # The removals that stand for a deleted line, each with the last commit that had it.
     deleted: Mapping[TagId | tuple[str, str], str] = field(default_factory=dict)
+    waited: bool = False  # the base's apply left changes here that waited for a column
     retired: bool = False  # nothing is declared any more, so the object may well be gone
 
 
@@ -148,6 +149,7 @@ class SharedPast:
     """What git adds to the grants files. Their globs are matched only once the catalog has been listed."""
 
     applied_at: datetime
+    waiting: frozenset[str]
     at_base: "Desired | None"
     ever: tuple[tuple[SharedGrants, str], ...]  # each with the last commit that had it, oldest first
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from reconciler.model.approval import ApprovalKind
-from reconciler.model.changes import WAITS_FOR_COLUMN, WAITS_FOR_SIGHT, Change, Lane
+from reconciler.model.changes import WAITS_FOR_COLUMN, WAITS_FOR_SIGHT, Change, Kind, Lane
 from reconciler.model.findings import Finding, is_complete
 from reconciler.model.names import FullName
 from reconciler.model.state import Grant
@@ -38,6 +38,8 @@ class Base:
 
     commit: str
     applied_at: datetime
+    waiting: frozenset[str] = frozenset()  # objects with changes that waited for a column, and so were never applied
+    metastore: str | None = None  # None: a sandbox's, or not recorded
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,9 +73,19 @@ class Comparison:
         return tuple(change for change in self.enforced if change.lane is Lane.ELEVATED)
 
     @property
+    def waiting(self) -> tuple[Change, ...]:
+        """Held for a column, and still asked for once the base has moved. The removal of a deleted line is not."""
+        return tuple(
+            c for c in self.changes if c.held == WAITS_FOR_COLUMN and not (c.kind is Kind.TAG and c.after is None)
+        )
+
+    @property
     def pending(self) -> tuple[Change, ...]:
-        """What a later apply must still write. Were the base moved past it, it would pass for drift."""
-        return tuple(change for change in self.changes if change.held in (None, WAITS_FOR_COLUMN, WAITS_FOR_SIGHT))
+        """What must be written before the base moves."""
+        waiting = set(self.waiting)
+        return tuple(
+            c for c in self.changes if c.held in (None, WAITS_FOR_COLUMN, WAITS_FOR_SIGHT) and c not in waiting
+        )
 
     @property
     def blockers(self) -> tuple[Finding, ...]:

@@ -79,7 +79,10 @@ def _missing_columns(subject: Subject) -> Iterator[Finding]:
 def _not_read(contract: Contract, live: LiveState) -> Iterator[Finding]:
     name, retired = contract.name, contract.past is not None and contract.past.retired
     if name not in live.missing:
-        advice = "Its contract was deleted since the base. If its catalog is gone, move the base past that commit."
+        advice = (
+            "Its contract was deleted since the base. If its catalog is gone, merge the contract with `mode: ignore` "
+            "and `policy: ignore` before you delete it."
+        )
         yield Finding(
             COULD_NOT_CHECK, Level.ERROR, live.unseen[name], advice if retired else None, name, source=contract.source
         )

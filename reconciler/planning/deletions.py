@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 
-from reconciler.model.contract import Access, Contract, Declared, DeclaredGrant, Recollection
+from reconciler.model.contract import Access, Contract, Declared, DeclaredGrant, Desired, Recollection
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName
+from reconciler.model.plan import Base
 from reconciler.model.state import TagId
 
 
@@ -24,6 +24,11 @@ def remember(seen: dict[FullName, EverDeclared], commit: str, contracts: Iterabl
     for contract in contracts:
         ever = seen.setdefault(contract.name, EverDeclared(contract.source))
         ever.source = contract.source
+        # `ignore` lets go, so deleting the file afterwards removes nothing.
+        if "access" in contract.ignored:
+            ever.grants.clear()
+        if "annotations" in contract.ignored:
+            ever.tags.clear()
         # What `validate_only` lists was never ours to write.
         if contract.access is not None and contract.access.enforced:
             ever.grants |= {grant.identity: (grant, commit) for grant in contract.access.grants or ()}
@@ -31,15 +36,35 @@ def remember(seen: dict[FullName, EverDeclared], commit: str, contracts: Iterabl
         ever.tags |= {tag: (source, commit) for tag, (value, source) in tags.items() if value is not None}
 
 
+def still_asked(at_base: Mapping[FullName, Contract], later: Desired) -> dict[FullName, Contract]:
+    """Less the grants that a later commit did not list: if one of those is missing, an apply may have revoked it."""
+    by_name = {each.name: each for each in later.objects}
+    asked = dict(at_base)
+    for name, contract in at_base.items():
+        own = by_name.get(name, Contract(name, contract.source))
+        if contract.access and (grants := contract.access.grants) and "access" not in own.ignored:
+            shared = (grant for share in later.shared if share.reaches(name, later.ignore) for grant in share.grants)
+            listed = {grant.identity for grant in (*((own.access and own.access.grants) or ()), *shared)}
+            kept = tuple(grant for grant in grants if grant.identity in listed)
+            asked[name] = (
+                contract if kept == grants else replace(contract, access=replace(contract.access, grants=kept))
+            )
+    return asked
+
+
 def with_deletions(
     contracts: Iterable[Contract],
     seen: Mapping[FullName, EverDeclared],
     at_base: Mapping[FullName, Contract],
-    applied_at: datetime,
+    base: Base,
 ) -> list[Contract]:
     return [
-        _recalled(contract, seen.get(contract.name), Recollection(applied_at, at_base.get(contract.name)))
-        for contract in contracts
+        _recalled(
+            each,
+            seen.get(each.name),
+            Recollection(base.applied_at, at_base.get(each.name), waited=each.name.label in base.waiting),
+        )
+        for each in contracts
     ]
 
 

@@ -197,15 +197,15 @@ def encode_finding(finding: Finding) -> Document:
 def _encode_inputs(inputs: Inputs) -> Document:
     base = inputs.base
     time = {"base_applied_at": int(base.applied_at.timestamp())} if base else {}
-    return {"paths": list(inputs.paths), "base": base and base.commit, **time, "commit": inputs.commit}
+    waiting = {"base_waiting": sorted(base.waiting)} if base and base.waiting else {}
+    return {"paths": list(inputs.paths), "base": base and base.commit, **time, **waiting, "commit": inputs.commit}
 
 
 def _decode_inputs(inputs: Document) -> Inputs:
     # With no time, every table counts as older than the apply, which holds the most.
     applied_at = datetime.fromtimestamp(inputs.get("base_applied_at", _FAR_FUTURE), UTC)
-    return Inputs(
-        tuple(inputs["paths"]), inputs["commit"], Base(inputs["base"], applied_at) if inputs["base"] else None
-    )
+    base = Base(inputs["base"], applied_at, frozenset(inputs.get("base_waiting", ()))) if inputs["base"] else None
+    return Inputs(tuple(inputs["paths"]), inputs["commit"], base)
 
 
 def _decode_place(document: Document) -> tuple[Target, Connection]:

@@ -50,7 +50,14 @@ def _judged(change: Change, subject: Subject, past: Recollection, restores: Rest
     if commit := _deleted_after(change, past):
         yield replace(change, reason=f"deleted from the contracts; last declared in {commit[:7]}")
     elif not _asked_at_base(change, subject, past):
-        yield change
+        unenforced = _was_only_listed(change, past)
+        yield (
+            replace(change, reason="validate_only at the base, so it may have been revoked on purpose")
+            if unenforced
+            else change
+        )
+    elif past.waited and change.lane is Lane.ELEVATED and change.phase > Phase.PROTECT:
+        yield replace(change, reason=change.reason or "the last apply left it waiting for a column")
     elif (
         actual.created is not None and actual.created.replace(microsecond=0) > past.applied_at
     ):  # git has whole seconds
@@ -62,6 +69,12 @@ def _judged(change: Change, subject: Subject, past: Recollection, restores: Rest
         yield subject.finding("repair-held", Level.NOTE, message, change.source, advice, change.column)
     else:
         yield replace(change, origin=Origin.DRIFT)
+
+
+def _was_only_listed(change: Change, past: Recollection) -> bool:
+    access = past.at_base.access if past.at_base else None
+    listed = access.grants or () if access and not access.enforced else ()
+    return change.enforced and change.phase is Phase.GRANT and any(g.identity == _grant_of(change) for g in listed)
 
 
 def _deleted_after(change: Change, past: Recollection) -> str | None:

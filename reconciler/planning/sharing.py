@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from reconciler.model.contract import Access, Contract, DeclaredGrant, Desired, Recollection, SharedGrants
+from reconciler.model.contract import Access, Contract, DeclaredGrant, Desired, Recollection, SharedGrants, SharedPast
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level, Source
 from reconciler.model.names import FullName, is_glob
 from reconciler.model.state import Listing
@@ -79,7 +79,7 @@ def _with_shares(contract: Contract, desired: Desired, at_base: Contract | None)
     ours = _grants_for(name, (share for share in desired.shared if share.in_scope), desired.ignore)
     theirs = {g.identity for g in _grants_for(name, (s for s in desired.shared if not s.in_scope), desired.ignore)}
     access = contract.access or Access(ours[0].source if ours else contract.source)
-    past = contract.past or (Recollection(shared_past.applied_at, at_base, retired=True) if shared_past else None)
+    past = contract.past or (_recalled_alone(name, at_base, shared_past) if shared_past else None)
     deleted = dict(past.deleted) if past else {}
 
     # A line that moved to a grants file was not deleted. A table's own `remove` is an exception to a glob.
@@ -106,6 +106,10 @@ def _with_shares(contract: Contract, desired: Desired, at_base: Contract | None)
         asked = _with_base_shares(past.at_base or Contract(name, contract.source), shared_past.at_base)
         past = replace(past, at_base=asked, deleted=deleted, retired=past.retired and not ours)
     return replace(contract, access=access if contract.access or access != Access(access.source) else None, past=past)
+
+
+def _recalled_alone(name: FullName, at_base: Contract | None, past: SharedPast) -> Recollection:
+    return Recollection(past.applied_at, at_base, waited=name.label in past.waiting, retired=True)
 
 
 def _with_base_shares(contract: Contract, base: Desired | None) -> Contract:

@@ -1,8 +1,13 @@
 """A project aimed at an in-memory sandbox, by environment variables alone, through the relay."""
 
-from contextlib import ExitStack
+import re
+import tempfile
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
-from reconciler.sandbox import Limits, Sandbox, Server
+import pytest
+
+from reconciler.sandbox import Limits, Sandbox, SandboxError, Server
 from tests.support.project import Project
 from tests.support.relay import Relay
 
@@ -27,11 +32,18 @@ CREATE TABLE main.s.t (id INT, email STRING, phone STRING, region STRING);
 BOT = "bot@example.com"
 MASK = {"column": "email", "function": "main.s.hide"}
 FILTER = {"function": "main.s.only_us", "columns": ["region"]}
+ROWS = "INSERT INTO main.s.t VALUES (1, 'a@example.com', '555', 'US'), (2, 'b@example.com', '556', 'EU');"
+CLEAR, HIDDEN = [("a@example.com",), ("b@example.com",)], [("***",), ("***",)]
 SET_MASK = "ALTER TABLE main.s.t ALTER COLUMN email SET MASK main.s.hide;"
 
 
 def grant(principal, *privileges, **more):
     return {"principal": principal, "privileges": list(privileges or ["SELECT"]), **more}
+
+
+def policy(name="p", **more):
+    start = {"name": name, "type": "column_mask", "function": "main.s.hide", "to": ["account users"]}
+    return start | {"match": {"kind": "email"}} | more
 
 
 class Bench(Project):
@@ -73,9 +85,25 @@ class Bench(Project):
     def masks(self, table="t"):
         return dict(self.view("column_masks", "column_name, mask_name", table))
 
+    def seen_by(self, principal, columns="email", table="t"):
+        """The rows, or the class of the refusal."""
+        try:
+            return sorted(self.sql(f"SELECT {columns} FROM main.s.{table}", caller=principal))
+        except SandboxError as refusal:
+            return re.search(r"\[([\w.]+)\]", str(refusal))[1]
+
     @property
     def writes(self):
         return [request.statement for request in self.relay.requests if request.is_write]
 
     def calls(self, text):
         return sum(request.mentions(text) for request in self.relay.requests)
+
+
+@contextmanager
+def benched():
+    """A bench of its own for each example of a property test."""
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        with Bench(Path(folder), patch) as bench:
+            yield bench

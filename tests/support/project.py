@@ -78,6 +78,17 @@ class Project:
             if content is not None:
                 self.write(f"{table}.{kind}.yaml", content)
 
+    def declare(self, kind, name=None, **content):
+        """The project's catalog or schema, or a volume or function in it."""
+        target = dict(zip(("catalog", "schema"), self.schema.split("."), strict=True)) | ({kind: name} if name else {})
+        if kind == "catalog":
+            del target["schema"]
+        self.write(f"{target[kind]}.{kind}.yaml", {"target": target} | content)
+
+    def function(self, name, body, *parameters, returns="string", **content):
+        typed = [{"name": each, "type": "string"} for each in parameters or ("v",)]
+        self.declare("function", name, **{"parameters": typed, "returns": returns, "body": body} | content)
+
     def environment(self, **settings):
         self.write("project.yaml", {"default_environment": "test", "environments": {"test": "test.environment.yaml"}})
         self.write("test.environment.yaml", {"parameters": {"reconciler": settings}})

@@ -1,4 +1,5 @@
-# yaml-language-server: $schema=../../schemas/access.schema.json
+# yaml-language-server: $schema=../../schemas/grants.schema.json
+tables: [main.gold.*]
 grants:
   - {principal: analysts, privileges: [SELECT]}
   - {principal: marketing, privileges: [SELECT]}
