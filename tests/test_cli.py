@@ -277,9 +277,23 @@ def test_the_demo_runs_anywhere_and_leaves_nothing(project):
     run = project.run("demo")
     commands = [line.split()[2] for line in run.out.splitlines() if line.startswith("$ reconciler ")]
     assert (run.code, list(project.folder.iterdir())) == (0, [])
-    assert commands == ["validate", "plan", "apply", "drift", "sandbox", "drift", "plan", "apply", "drift"]
+    assert commands == [
+        "validate",
+        "test",
+        "plan",
+        "apply",
+        "drift",
+        *["sandbox"] * 3,
+        "drift",
+        "plan",
+        "apply",
+        "drift",
+    ]
+    as_analyst, as_agent = run.out.split("--as ")[1:]
+    assert ("***@example.com" in as_analyst, "+1 202" in as_analyst, " EU" in as_analyst) == (True, False, False)
+    assert all(text in as_agent for text in ("customer1@example.com", "+1 202 555 0101", " EU"))
     assert "The mask on column 'email' is missing." in run.out
-    assert run.out.endswith("In sync: 5 tables checked.\n")
+    assert run.out.endswith("In sync: 5 tables and 8 other objects checked.\n")
 
     excerpt = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     shown = [line for line in excerpt.splitlines() if line.strip() != "..."]

@@ -3,7 +3,6 @@
 The expected state is worked out here from the generated values, and who can read what is the sandbox's verdict.
 """
 
-
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

@@ -75,7 +75,7 @@ def test_a_run_that_dies_after_the_replacement_still_puts_them_back(bench, dies_
 
 
 def test_the_reader_plans_the_replacement_that_the_elevated_identity_applies(bench):
-    bench.sql(OWNED + APPLIER + SET_MASK + "GRANT READ METADATA ON CATALOG main TO `user@example.com`")
+    bench.sql(SET_MASK + OWNED + APPLIER + "GRANT READ METADATA ON CATALOG main TO `user@example.com`")
     bench.function("hide", "'?'")
     bench.call_as("user@example.com")
     assert bench.plan().codes == ["policies-unknown"]
@@ -96,7 +96,8 @@ def test_a_changed_body_lists_every_table_policy_and_function_that_uses_it_and_t
         "CREATE FUNCTION main.s.wrap(v STRING) RETURNS STRING RETURN main.s.hide(v);"
         "CREATE TABLE main.s.w (e STRING MASK main.s.wrap); GRANT SELECT ON TABLE main.s.u TO analysts;"
         "CREATE GOVERNED TAG kind; ALTER TABLE main.s.t ALTER COLUMN email SET TAGS ('kind');"
-        "CREATE POLICY p ON TABLE main.s.t COLUMN MASK main.s.hide TO eng FOR TABLES MATCH COLUMNS has_tag('kind') AS c ON COLUMN c"
+        "CREATE POLICY p ON TABLE main.s.t COLUMN MASK main.s.hide TO eng FOR TABLES "
+        "MATCH COLUMNS has_tag('kind') AS c ON COLUMN c"
     )
     bench.function("hide", "left(v, 2)")
     change = change_of(bench.plan())
@@ -160,7 +161,7 @@ def test_new_bodies_for_both_a_tables_filter_and_its_mask_take_two_plans(bench):
     bench.function("hide", "v")
     bench.function("only_us", "false", "region", returns="boolean")
     assert bench.plan().codes == ["unsafe-transition"]
-    bench.converge("contracts/only_us")
+    bench.converge(path="contracts/only_us")
     bench.converge()
 
 

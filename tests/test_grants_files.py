@@ -75,7 +75,7 @@ def test_a_tables_own_contract_can_keep_a_glob_out(bench, access, path):
     bench.environment()
     share(bench)
     bench.contract(access=access)
-    bench.converge(path)
+    bench.converge(path=path)
     assert bench.grants() == set()
 
 

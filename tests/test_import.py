@@ -4,7 +4,7 @@ import re
 
 import pytest
 import yaml
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from reconciler.unity.sql import identifier, literal
@@ -13,9 +13,12 @@ from tests.support.bench import BOT, SET_MASK, benched
 from tests.support.relay import statement_failure
 
 TAGS = """
-ALTER TABLE main.s.t SET TAGS ('alias_1' = 'a|b', 'alias_2' = 'c', 'alias_4' = 'gap', 'contains_pii' = 'true', 'seen' = '');
-ALTER TABLE main.s.t ALTER COLUMN email SET TAGS ('pii' = 'true', 'pii_type' = 'email', 'sensitivity' = 'restricted', 'class.email_address' = '');
-ALTER TABLE main.s.t ALTER COLUMN phone SET TAGS ('pii' = 'true', 'deprecated' = 'true', 'deprecated_since' = '2026-01-01', 'deprecated_replacement' = 'email');
+ALTER TABLE main.s.t SET TAGS ('alias_1' = 'a|b', 'alias_2' = 'c', 'alias_4' = 'gap',
+  'contains_pii' = 'true', 'seen' = '');
+ALTER TABLE main.s.t ALTER COLUMN email SET TAGS ('pii' = 'true', 'pii_type' = 'email',
+  'sensitivity' = 'restricted', 'class.email_address' = '');
+ALTER TABLE main.s.t ALTER COLUMN phone SET TAGS ('pii' = 'true', 'deprecated' = 'true',
+  'deprecated_since' = '2026-01-01', 'deprecated_replacement' = 'email');
 COMMENT ON TABLE main.s.t IS 'Two\\nlines.';
 GRANT SELECT, MODIFY ON TABLE main.s.t TO eng; GRANT SELECT ON SCHEMA main.s TO analysts;
 """
@@ -239,7 +242,8 @@ def catalogs(draw):
         mask, keep = (f"{schema}.{identifier(prefix + draw(object_names))}" for prefix in "mk")
         text = literal(draw(st.sampled_from(["***", "it's\n", "é: #", "\\", "${x}"])))
         sql.append(
-            f"CREATE FUNCTION {mask}({identifier(draw(spaced_names))} STRING, other STRING) RETURNS STRING COMMENT {literal(draw(awkward_text))} RETURN concat( -- it's\n\t{text}, other)"
+            f"CREATE FUNCTION {mask}({identifier(draw(spaced_names))} STRING, other STRING) RETURNS STRING "
+            f"COMMENT {literal(draw(awkward_text))} RETURN concat( -- it's\n\t{text}, other)"
         )
         sql.append(f"CREATE FUNCTION {keep}(v STRING) RETURNS BOOLEAN RETURN true")
         govern("FUNCTION", mask)
@@ -247,11 +251,8 @@ def catalogs(draw):
         for name in (f"{schema}.{identifier(name)}" for name in draw(distinct(object_names, 3))):
             keyword = draw(st.sampled_from(["TABLE", "TABLE", "VIEW", "MATERIALIZED VIEW"]))
             columns = [identifier(column) for column in draw(distinct(spaced_names, 3))]
-            sql.append(
-                f"CREATE {keyword} {name} AS SELECT {', '.join(f'string(1) AS {column}' for column in columns)}".replace(
-                    "string(1)", "'x'"
-                )
-            )
+            selected = ", ".join(f"'x' AS {column}" for column in columns)
+            sql.append(f"CREATE {keyword} {name} AS SELECT {selected}")
             govern("TABLE", name, keyword)
             for column in columns:
                 alter = f"ALTER {'TABLE' if keyword == 'VIEW' else keyword} {name} ALTER COLUMN {column}"
@@ -270,7 +271,7 @@ def catalogs(draw):
 WHEN = "WHEN has_tag('kind') AND has_tag('class.name')"
 
 
-@settings(max_examples=40)
+@settings(max_examples=40, phases=[Phase.generate])  # shrinking would take many minutes
 @given(catalogs())
 def test_import_followed_by_plan_is_empty(generated):
     catalog, statements = generated

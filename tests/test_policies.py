@@ -1,7 +1,7 @@
 """Attribute-based policies: what they reach through tags, and what is unknown when they cannot be read."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.support.bench import BOT, CLEAR, HIDDEN, MASK, ROWS, SET_MASK, benched, grant, policy
@@ -212,10 +212,11 @@ def test_a_principal_that_is_not_found_is_a_warning(bench):
 
 def conditions(key, values):
     tests = st.sampled_from([f"has_tag('{key}')", *(f"has_tag_value('{key}', '{value}')" for value in values)])
-    joined = lambda inner: (
-        st.builds("NOT ({})".format, inner)
-        | st.builds("({} {} {})".format, inner, st.sampled_from(["AND", "OR"]), inner)
-    )
+
+    def joined(inner):
+        operators = st.sampled_from(["AND", "OR"])
+        return st.builds("NOT ({})".format, inner) | st.builds("({} {} {})".format, inner, operators, inner)
+
     return st.recursive(tests, joined, max_leaves=3)
 
 
@@ -223,7 +224,7 @@ zones, kinds = st.sampled_from([None, "a", "a", "b"]), st.sampled_from([None, "e
 taggings = st.fixed_dictionaries({"catalog": zones, "schema": zones, "table": zones, "email": kinds, "phone": kinds})
 
 
-@settings(max_examples=40)
+@settings(max_examples=40, phases=[Phase.generate])  # shrinking would take many minutes
 @given(taggings, taggings, st.just("") | conditions("zone", "ab"), conditions("kind", ["email", "phone"]))
 def test_a_mask_is_said_to_be_lifted_exactly_when_the_sandbox_lifts_it(old, new, when, match):
     def declare(tagging):

@@ -50,7 +50,7 @@ def apply_plan(
     kept, restored = gate.grants_kept_by(saved), gate.repairs_in(saved)
     fresh, live = survey.compare(list(relevant.values()), kept=kept, restores=restored, with_access=everything)
     fresh = gate.with_unfinished_replacements(saved, fresh, live, workspace.caller) if everything else fresh
-    admitted = gate.admit(saved, fresh, live, options.lane)
+    admitted = gate.admit(saved, fresh, live, options.lane).as_run_by(workspace.caller)
     if any(change.phase is Phase.GRANT and live.may_be_view(change.securable) for change in admitted.to_run):
         others = [contract for contract in governed if contract.name not in touched and any(contract.protections())]
         gate.check_beneath_views(compare(others, reader.read(others), environment, options.today))

@@ -24,6 +24,12 @@ class Admitted:
     to_run: tuple[Change, ...]  # from the fresh plan: nothing in the file becomes SQL
     settled: tuple[Outcome, ...]  # the rest of the saved plan
 
+    def as_run_by(self, caller: str) -> "Admitted":
+        """A function that the caller owns stays its own when it replaces it."""
+        own = [c for c in self.to_run if c.kind is Kind.OWNER and c.puts_back and fold(str(c.after)) == fold(caller)]
+        skipped = (Outcome(change, Status.SKIPPED, "already so") for change in own)
+        return Admitted(tuple(change for change in self.to_run if change not in own), (*self.settled, *skipped))
+
 
 def check_file(saved: Comparison, digest: str, approved: str | None) -> None:
     """What can be refused from the file alone."""

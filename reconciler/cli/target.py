@@ -50,7 +50,7 @@ def open_target(environment: Environment, sandbox_file: Path | None) -> Iterator
         stack.callback(workspace.close)
         settle_seconds = environment.policy_settle_seconds
         if settle_seconds is None:
-            settle_seconds = _POLICY_SETTLE_SECONDS if path is None else 0
+            settle_seconds = 0 if workspace.assignment.get("is_sandbox") is True else _POLICY_SETTLE_SECONDS
         try:
             yield Opened(workspace, Target(environment.name, workspace.metastore), connection, settle_seconds)
         except NoWarehouseError as fault:

@@ -18,7 +18,7 @@ from reconciler import __version__
 from reconciler.model.contract import Environment
 from reconciler.model.findings import ReconcilerError, error
 from reconciler.model.plan import WRONG_TARGET
-from reconciler.unity.api import Api, clean_message
+from reconciler.unity.api import Api, Json, clean_message
 from reconciler.unity.credentials import ReusedCredentials
 from reconciler.unity.errors import DeniedError, UnavailableError, UnityError, UnreachableError
 from reconciler.unity.reader import Reader
@@ -51,6 +51,7 @@ class Endpoint:
 class Workspace:
     host: str
     metastore: str
+    assignment: Json  # of the workspace to the metastore, as it was answered
     caller: str
     reader: Reader
     write: Callable[[str, threading.Event], None]
@@ -74,12 +75,12 @@ def connect(environment: Environment, endpoint: Endpoint | None = None) -> Works
     api = Api(config)
     rest = Rest(api)
     try:
-        caller, metastore = _first_contact(impatient, rest), rest.metastore_id()
+        caller, (metastore, assignment) = _first_contact(impatient, rest), rest.metastore()
     except UnityError as fault:
         raise _cannot_connect(config.host, fault) from None
     warehouse = Warehouse(api, warehouse_id, statement_seconds)
     reader = Reader(rest, warehouse.query, caller)
-    return Workspace(config.host, metastore, caller.name, reader, warehouse.write, warehouse.close)
+    return Workspace(config.host, metastore, assignment, caller.name, reader, warehouse.write, warehouse.close)
 
 
 def _configure(endpoint: Endpoint | None) -> Config:

@@ -36,8 +36,10 @@ class Rest:
         groups = [group["display"] for group in me.get("groups") or () if group.get("display")]
         return Caller(name, frozenset(map(fold, (name, EVERYONE, *groups))))
 
-    def metastore_id(self) -> str:
-        return _required(self._get("/api/2.1/unity-catalog/current-metastore-assignment"), "metastore_id")
+    def metastore(self) -> tuple[str, Json]:
+        """Its id, and the whole answer."""
+        assignment = self._get("/api/2.1/unity-catalog/current-metastore-assignment")
+        return _required(assignment, "metastore_id"), assignment
 
     def metastore_owner(self) -> str | None:
         return self._get("/api/2.1/unity-catalog/metastore_summary").get("owner")

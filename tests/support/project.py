@@ -116,12 +116,12 @@ class Project:
         """The saved plan, with its own digest as the approval."""
         return self.json("apply", "plan.json", "--approve", self.saved["digest"], *arguments)
 
-    def converge(self, *arguments):
+    def converge(self, *arguments, path="contracts"):
         """Plans and applies, and checks that a second plan is empty. Returns the first plan."""
-        planned = self.plan(*arguments)
+        planned = self.plan(path, *arguments)
         assert planned.code == 0, planned.out
         applied = self.apply(*arguments)
         assert applied.code == 0, applied.out
-        again = self.json("plan", "--detailed-exitcode", *arguments)
+        again = self.json("plan", path, "--detailed-exitcode", *arguments)
         assert again.code == 0, again.out
         return planned

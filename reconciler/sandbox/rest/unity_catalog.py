@@ -13,7 +13,7 @@ _SMALLEST_GRANT_PAGE = 150
 
 
 def metastore_assignment(scope: Scope, request: Request, limits: Limits) -> Json:
-    return {"metastore_id": scope.metastore.id, "workspace_id": WORKSPACE_ID}
+    return {"metastore_id": scope.metastore.id, "workspace_id": WORKSPACE_ID, "is_sandbox": True}
 
 
 def metastore_summary(scope: Scope, request: Request, limits: Limits) -> Json:
