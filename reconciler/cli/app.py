@@ -15,7 +15,7 @@ import typer
 from reconciler import __version__
 from reconciler.cli import applying, auditing, github, importing, marking, offline, planning, sandbox, starting, testing
 from reconciler.cli.demo import run_demo
-from reconciler.cli.options import ExitCode, Format, ReportFormat
+from reconciler.cli.options import DocumentFormat, ExitCode, Format
 from reconciler.cli.output import configure_logs, emit
 from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, error
 from reconciler.planning.documents import new_document
@@ -81,8 +81,8 @@ def _common(
 
 def main(arguments: Sequence[str]) -> int:
     """Runs one command line and returns its exit code."""
-    asked = (f for f in ReportFormat if f"--format={f}" in arguments or ("--format", f) in pairwise(arguments))
-    output = next(asked, ReportFormat.TEXT)
+    asked = (f for f in DocumentFormat if f"--format={f}" in arguments or ("--format", f) in pairwise(arguments))
+    output = next(asked, DocumentFormat.TEXT)
     try:
         code = int(app(_tidied(arguments), prog_name="reconciler", standalone_mode=False) or 0)
         if code != _INTERRUPTED:
@@ -137,9 +137,9 @@ def _tidied(arguments: Sequence[str]) -> list[str]:
 
 
 def _report(
-    output: ReportFormat, found: Sequence[Finding], verdict: str | None = None, *, refused: bool = False
+    output: DocumentFormat, found: Sequence[Finding], verdict: str | None = None, *, refused: bool = False
 ) -> None:
-    if output is not ReportFormat.TEXT:
+    if output is not DocumentFormat.TEXT:
         emit(output, new_document("error", found, refused=refused), [])
     else:
         terminal.show([*findings.standalone(found), *([[(verdict, "bold red")]] if verdict else [])], sys.stderr)

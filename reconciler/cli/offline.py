@@ -10,6 +10,8 @@ import typer
 
 from reconciler.cli.options import (
     DEFAULT_PATHS,
+    DocumentFormat,
+    DocumentOutput,
     Env,
     ExitCode,
     Format,
@@ -95,7 +97,7 @@ def render(paths: Paths = None, env: Env = None, output: Output = Format.TEXT, _
 
 def show(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A saved plan, or any saved JSON output.")],
-    output: ReportOutput = ReportFormat.TEXT,
+    output: DocumentOutput = DocumentFormat.TEXT,
     _: UnusedSandboxFile = None,
 ) -> ExitCode:
     """Draw a saved plan or report, offline."""

@@ -29,6 +29,14 @@ class ReportFormat(StrEnum):
     MARKDOWN = "markdown"
 
 
+class DocumentFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+    HTML = "html"
+    SARIF = "sarif"
+
+
 class TableFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
@@ -42,6 +50,9 @@ Paths = Annotated[
 Env = Annotated[str | None, typer.Option("--env", metavar="NAME", help="The environment. Default: the project's.")]
 Output = Annotated[Format, typer.Option("--format", help="json prints exactly one document on stdout.")]
 ReportOutput = Annotated[ReportFormat, typer.Option("--format", help="json prints exactly one document on stdout.")]
+DocumentOutput = Annotated[
+    DocumentFormat, typer.Option("--format", help="json, html and sarif print exactly one document on stdout.")
+]
 BaseRef = Annotated[
     str | None,
     typer.Option("--base", metavar="REF", help="The last commit applied, such as the tag reconciler/applied/ENV."),

@@ -12,21 +12,30 @@ import structlog
 from rich import progress as rich_progress
 from rich.console import Console
 
-from reconciler.cli.options import Format, ReportFormat, TableFormat
+from reconciler.cli.options import DocumentFormat, Format, ReportFormat, TableFormat
 from reconciler.planning.plan_file import as_json, inert
 from reconciler.reports import terminal
 from reconciler.reports.drawing import as_markdown
+from reconciler.reports.html import as_html
+from reconciler.reports.sarif import as_sarif
 
 _SECONDS_BETWEEN_PROGRESS_LINES = 5
+_DRAWN_BY: dict[str, Callable[[Any], str]] = {
+    DocumentFormat.MARKDOWN: as_markdown,
+    DocumentFormat.HTML: as_html,
+    DocumentFormat.SARIF: as_sarif,
+}
 
 log = structlog.get_logger()
 
 
-def emit(output: Format | ReportFormat | TableFormat, document: Any, lines: Iterable[terminal.Line]) -> None:
+def emit(
+    output: Format | ReportFormat | DocumentFormat | TableFormat, document: Any, lines: Iterable[terminal.Line]
+) -> None:
     if output == Format.TEXT:
         terminal.show(lines, sys.stdout)
     else:
-        sys.stdout.write(as_markdown(document) if output == ReportFormat.MARKDOWN else as_json(document))
+        sys.stdout.write(_DRAWN_BY.get(output, as_json)(document))
         sys.stdout.flush()
 
 

@@ -11,7 +11,16 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli.options import DEFAULT_PATHS, BaseRef, Env, ExitCode, Paths, ReportFormat, ReportOutput, SandboxFile
+from reconciler.cli.options import (
+    DEFAULT_PATHS,
+    BaseRef,
+    DocumentFormat,
+    DocumentOutput,
+    Env,
+    ExitCode,
+    Paths,
+    SandboxFile,
+)
 from reconciler.cli.output import emit
 from reconciler.cli.target import open_target
 from reconciler.contracts import load
@@ -50,7 +59,7 @@ def plan(
     ] = None,
     env: Env = None,
     sandbox: SandboxFile = None,
-    output: ReportOutput = ReportFormat.TEXT,
+    output: DocumentOutput = DocumentFormat.TEXT,
     _: Annotated[Adapter | None, typer.Option("--adapter", help="Accepted for ContractForge's scripts.")] = None,
 ) -> ExitCode:
     """Show what would change to make Unity Catalog match the contracts. Writes nothing to it."""
@@ -59,7 +68,7 @@ def plan(
     if out is not None:
         plan_file.save(document, out)
     emit(output, document, text.plan_lines(made, document["digest"]))
-    if output is ReportFormat.TEXT and comparison.enforced and not comparison.blockers:
+    if output is DocumentFormat.TEXT and comparison.enforced and not comparison.blockers:
         terminal.show([[_next_step(out, sandbox, document["digest"] if comparison.elevated else None)]], sys.stdout)
     if detailed_exitcode and comparison.blockers:
         return ExitCode.REFUSED
@@ -74,7 +83,7 @@ def drift(
     base: BaseRef = None,
     env: Env = None,
     sandbox: SandboxFile = None,
-    output: ReportOutput = ReportFormat.TEXT,
+    output: DocumentOutput = DocumentFormat.TEXT,
 ) -> ExitCode:
     """Report where Unity Catalog differs from the contracts. Writes nothing to it."""
     compared = _compare_with_target(paths or DEFAULT_PATHS, env, sandbox, base)
