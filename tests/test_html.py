@@ -256,7 +256,7 @@ def test_ten_thousand_changes_stay_quick_and_within_reach(bench, report, visit):
     started = time.monotonic()
     page = visit(html)
     assert page.locator("*").count() < 3000
-    assert "15 of 500 principals" in page.inner_text("#matrix-note")
+    assert "8 of 500 principals" in page.inner_text("#matrix-note")
     page.click("#drift .more")
     assert texts(page, "#drift .object") == names[:225]
     assert names[25] in page.evaluate("document.activeElement.innerText")

@@ -7,7 +7,7 @@ import pytest
 from jsonschema import Draft4Validator
 
 from tests.support.bench import BOT
-from tests.support.git import TAG
+from tests.support.git import TAG, Git
 from tests.support.reported import CHANGED_BY, OPERATIONS, TABLE, bare, change_of, shown, tampered, waive
 
 SCHEMA = Draft4Validator(json.loads((Path(__file__).parent / "sarif/sarif-2.1.0-rtm.5.json").read_bytes()))
@@ -127,13 +127,20 @@ def test_a_plan_and_its_apply_give_only_findings(bench):
     assert applied["properties"]["type"] == "apply"
 
 
-def test_a_bad_contract_is_a_result_of_a_failed_run(project):
+def test_a_bad_contract_is_a_result_of_a_failed_run(project, monkeypatch):
     project.contract(access={"grnts": []})
     drawn = project.run("plan", "--format", "sarif")
     run = run_of(drawn.out)
     assert drawn.code == 1
     assert not run["invocations"][0]["executionSuccessful"]
     assert [(r["ruleId"], place(r)) for r in run["results"]] == [("unknown-key", ("contracts/t.access.yaml", 1))]
+
+    Git.init(project.folder)
+    (project.folder / "data").mkdir()
+    (project.folder / "contracts").rename("data/rules")
+    monkeypatch.chdir("data")
+    (result,) = run_of(project.run("plan", "rules", "--format", "sarif").out)["results"]
+    assert place(result) == ("data/rules/t.access.yaml", 1)
 
 
 @pytest.mark.parametrize(("arguments", "code"), [(("show", "none.json"), "bad-plan"), (("drift", "--no"), "usage")])

@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import Path
 from typing import Annotated, NoReturn
 
 import structlog
@@ -17,6 +18,7 @@ from reconciler.cli import applying, auditing, github, importing, marking, offli
 from reconciler.cli.demo import run_demo
 from reconciler.cli.options import DocumentFormat, ExitCode, Format
 from reconciler.cli.output import configure_logs, emit
+from reconciler.git.repository import Repository
 from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, error
 from reconciler.planning.documents import new_document
 from reconciler.reports import findings, terminal
@@ -140,6 +142,16 @@ def _report(
     output: DocumentFormat, found: Sequence[Finding], verdict: str | None = None, *, refused: bool = False
 ) -> None:
     if output is not DocumentFormat.TEXT:
-        emit(output, new_document("error", found, refused=refused), [])
+        emit(output, new_document("error", found, refused=refused, **_project_of(found)), [])
     else:
         terminal.show([*findings.standalone(found), *([[(verdict, "bold red")]] if verdict else [])], sys.stderr)
+
+
+def _project_of(found: Sequence[Finding]) -> dict[str, object]:
+    """The folder that the sources are relative to, from the top of the repository. SARIF needs it."""
+    root = next((finding.source.root for finding in found if finding.source and finding.source.root), None)
+    if root is None:
+        return {}
+    folder = Path(root).resolve()
+    repository = Repository.around(folder)
+    return {"inputs": {"project": repository.relative(folder).as_posix() if repository else root}}

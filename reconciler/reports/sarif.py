@@ -133,7 +133,7 @@ def _message(document: Document, entry: Entry) -> Document:
         operations.get("criticality") and f"Criticality: {operations['criticality']}.",
     )
     # SARIF reads square brackets as a link, and braces as a placeholder.
-    text = re.sub(r"(\\*)([\[\]])", r"\1\1\\\2", " ".join(filter(None, parts)))
+    text = re.sub(r"(\\*)([\[\]])", r"\1\1\\\2", " ".join(str(part) for part in parts if part))
     return {"text": escape(text).replace("{", "{{").replace("}", "}}")}
 
 

@@ -5,7 +5,7 @@ const FIRST = 25;
 const FIRST_OF_ACCESS = 5;
 const STEP = 200;
 const MATRIX_PRINCIPALS = 15;
-const MATRIX_OBJECTS = 10;
+const MATRIX_OBJECTS = 8;
 const LEVELS = ["error", "warning", "note", "waived", "elevated", "standard"];
 const ABILITIES = ["read", "write", "manage"];
 
@@ -150,10 +150,11 @@ function showCount(place, shown, all) {
 
 function drawMatrix(rows, onChoice) {
   const allPrincipals = unique(rows.map((row) => row.principal));
-  const principals = allPrincipals.slice(0, MATRIX_PRINCIPALS);
-  const theirs = rows.filter((row) => principals.includes(row.principal));
-  const objects = unique(theirs.map((row) => row.securable)).slice(0, MATRIX_OBJECTS);
-  const inView = theirs.filter((row) => objects.includes(row.securable));
+  const allObjects = unique(rows.map((row) => row.securable));
+  const objects = allObjects.slice(0, MATRIX_OBJECTS);
+  const onObjects = rows.filter((row) => objects.includes(row.securable));
+  const principals = unique(onObjects.map((row) => row.principal)).slice(0, MATRIX_PRINCIPALS);
+  const inView = onObjects.filter((row) => principals.includes(row.principal));
   const header = (scope, ...children) => Object.assign(element("th", "", ...children), { scope });
   let chosen = null;
 
@@ -171,20 +172,20 @@ function drawMatrix(rows, onChoice) {
     };
     return element("td", "", choice);
   };
-  const columns = objects.map((name) => {
+  const filled = objects.filter((name) => inView.some((row) => row.securable === name));
+  const columns = filled.map((name) => {
     const leaf = name.lastIndexOf(".") + 1;
     return header("col", element("small", "", name.slice(0, leaf)), name.slice(leaf));
   });
-  const lines = principals.map((who) => element("tr", "", header("row", who), ...objects.map((name) => cell(who, name))));
+  const lines = principals.map((who) => element("tr", "", header("row", who), ...filled.map((name) => cell(who, name))));
   const head = element("thead", "", element("tr", "", header("col", "Principal"), ...columns));
   byId("matrix").replaceChildren(element("table", "", head, element("tbody", "", ...lines)));
 
-  const allObjects = unique(rows.map((row) => row.securable));
   byId("matrix-note").textContent =
     inView.length === rows.length
       ? ""
       : `The worst ${principals.length} of ${number(allPrincipals.length)} principals and ` +
-        `${objects.length} of ${number(allObjects.length)} objects. Search to see others; the list has all.`;
+        `${filled.length} of ${number(allObjects.length)} objects. Search to see others; the list has all.`;
 }
 
 // Filters
