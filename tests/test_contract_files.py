@@ -265,7 +265,7 @@ def test_other_files_and_the_pipelines_own_keys_pass(project):
     ("files", "code"),
     [
         ({"t.quality.yaml": "constraints: true"}, "not-supported"),
-        ({"project.yaml": "governance: {rules: {direct-user-grant: error}}"}, "not-supported"),
+        ({"project.yaml": "governance: {rules: {direct-user-grants: error}}"}, "unknown-rule"),
         ({"t.environment.yaml": "parameters: {reconciler: {store_evidence: true}}"}, "bad-value"),
         ({"t.environment.yaml": "parameters: {reconciler: {approval: {via: comment}}}"}, "bad-approval"),
         ({"t.environment.yaml": "parameters: {reconciler: {approval: {via: environment}}}"}, "bad-approval"),

@@ -36,9 +36,9 @@ def test_a_new_function_is_made_after_those_it_calls_and_before_its_mask(bench):
 
 def test_the_same_function_in_other_spellings_is_no_drift(bench):
     bench.sql(
-        "CREATE FUNCTION main.s.f(a INTEGER, b DECIMAL(12, 2), c ARRAY<LONG>) RETURNS NUMERIC COMMENT 'x' RETURN\n 1 "
+        "CREATE FUNCTION main.s.f(a INTEGER, b DECIMAL(12, 2), c STRUCT<a LONG>) RETURNS NUMERIC COMMENT 'x' RETURN\n 1 "
     )
-    types = {"a": "Int", "b": "dec( 12,2 )", "c": "array <bigint>"}
+    types = {"a": "Int", "b": "dec( 12,2 )", "c": "struct <a bigint>"}
     bench.declare(
         "function", "f", parameters=[{"name": n, "type": t} for n, t in types.items()], returns="decimal", body="1\n"
     )
@@ -201,7 +201,10 @@ def test_placeholders_take_the_environments_renames(project):
         ),
         {"body": "'{{ group:x }}'"},
         {"body": "'{{ principal:it's }}'"},
-        *({"returns": text} for text in ("string RETURN 1 --", "table(a int)", "int) x (", "string comment x")),
+        *(
+            {"returns": text}
+            for text in ("string RETURN 1 --", "table(a int)", "int) x (", "string comment x", "strng")
+        ),
     ],
 )
 def test_a_bad_function_is_an_error_offline(project, content):

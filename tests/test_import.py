@@ -99,6 +99,20 @@ def test_force_empties_a_file_that_has_nothing_left_to_say(bench):
     assert (imported(bench, "main", "--force").code, bench.plan().changes) == (0, [])
 
 
+def test_force_never_drops_a_kind_that_was_not_asked_for(bench):
+    bench.sql(TAGS)
+    imported(bench)
+    before = files(bench)
+    assert (imported(bench, "main", "--only", "comments", "--force").code, files(bench)) == (1, before)
+
+
+def test_a_grant_that_a_grants_file_gives_is_not_copied(bench):
+    bench.sql(TAGS)
+    bench.write("all.grants.yaml", {"tables": "main.s.*", "grants": [{"principal": "eng", "privileges": "SELECT"}]})
+    imported(bench)
+    assert "privileges: [MODIFY]" in files(bench)["main/s/t.access.yaml"]
+
+
 def test_in_a_project_it_undoes_the_renames_and_leaves_existing_contracts_alone(bench):
     bench.sql(TAGS + SET_MASK + "CREATE TABLE main.s.u (i INT)")
     bench.environment(catalogs={"shop": "main"}, principals={"engineers": "eng"})

@@ -247,3 +247,72 @@ def test_a_mask_is_said_to_be_lifted_exactly_when_the_sandbox_lifts_it(old, new,
         _, masked_before = declare(old)
         planned, masked_after = declare(new)
         assert {finding["column"] for finding in planned.findings("policy-lifted")} == masked_before - masked_after
+
+
+def watching(bench):
+    """What the analysts see after each write."""
+    seen = []
+
+    def watch(request):
+        answer = request.forward()
+        seen.append(bench.seen_by("analysts"))
+        return answer
+
+    bench.relay.on("`main`.`s`", watch)
+    return seen
+
+
+IN_ZONE_A = (
+    "ALTER SCHEMA main.s SET TAGS ('zone' = 'a');" + TAGGED + by_hand(when="has_tag_value('zone', 'a')", name="p")
+)
+
+
+def test_an_added_tag_that_lifts_a_mask_waits_for_the_mask_that_replaces_it(bench):
+    bench.sql(IN_ZONE_A + "GRANT SELECT ON TABLE main.s.t TO analysts")
+    bench.contract(annotations={"table": {"tags": {"zone": "b"}}}, access={"column_masks": [MASK]})
+    bench.relay.on("SET MASK", statement_failure("[PERMISSION_DENIED] no"), times=1)
+    seen = watching(bench)
+    bench.plan()
+    assert ([bench.apply().code for _ in range(2)], seen) == ([1, 0], [HIDDEN, HIDDEN])
+
+
+def test_moving_a_tag_and_its_policy_together_takes_two_plans(bench):
+    bench.sql(IN_ZONE_A)
+    bench.contract(annotations={"table": {"tags": {"zone": "b"}}})
+    bench.declare("schema", policies=[policy(when={"zone": "b"})])
+    assert bench.plan().codes == ["unsafe-transition"]
+
+
+def test_a_removed_tag_that_turns_a_mask_on_goes_before_the_grant(bench):
+    bench.sql(IN_ZONE_A + "ALTER TABLE main.s.t SET TAGS ('zone' = 'b')")
+    bench.contract(annotations={"table": {"remove_tags": "zone"}}, access=READERS)
+    seen = watching(bench)
+    bench.converge()
+    assert seen == ["PERMISSION_DENIED", HIDDEN]
+
+
+def test_a_schemas_grant_waits_for_a_table_whose_tags_could_not_be_checked(bench):
+    bench.sql(by_hand() + "GRANT MANAGE ON CATALOG main TO bots")
+    bench.declare("schema", **READERS)
+    bench.contract(annotations=EMAIL)
+    bench.call_as(BOT)
+    bench.relay.on("effective-permissions/table", http_error(500, "INTERNAL_ERROR"))
+    assert [change["enforced"] for change in bench.plan().json["changes"]] == [False]
+
+
+def test_an_exception_that_was_dropped_by_hand_is_not_put_back(bench, git):
+    bench.declare("schema", policies=[policy(**{"except": "analysts"})])
+    git.commit()
+    bench.converge()
+    git.tag()
+    bench.sql("DROP POLICY p ON SCHEMA main.s;" + by_hand(name="p"))
+    assert [change["enforced"] for change in bench.plan("--base", TAG).json["changes"]] == [False]
+
+
+def test_widening_a_policy_into_another_and_an_ambiguous_argument_both_block(bench):
+    bench.sql(TAGGED + by_hand(function="initial", to="eng") + by_hand(to="analysts", name="p"))
+    bench.declare("schema", policies=[policy()])
+    assert bench.plan().finding("policy-conflict")["blocking"]
+    bench.declare("schema", policies=[policy("rows", type="row_filter", function="main.s.only_us")])
+    bench.contract(annotations={"columns": {"phone": {"tags": {"kind": "email"}}}})
+    assert [finding["blocking"] for finding in bench.plan().findings("policy-conflict")] == [False, True]

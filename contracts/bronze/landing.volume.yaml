@@ -2,5 +2,4 @@
 target: {schema: bronze, volume: landing}
 description: Files that wait to be loaded.
 owner: data-engineers
-grants:
-  - {principal: support, privileges: [READ VOLUME]}
+tags: {domain: sales}

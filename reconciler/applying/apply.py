@@ -60,7 +60,7 @@ def apply_plan(
         return reader.read_back([relevant[name] for name in names], live.functions, with_access=with_access)
 
     # From the saved plan, so that a resumed run also waits for a tag or policy set just before it.
-    settling = [change for change in saved.enforced if _takes_time_to_act(change, live)]
+    settling = [change for change in (*saved.enforced, *admitted.to_run) if _takes_time_to_act(change, live)]
     observers = (options.progress, options.witness, options.stop)
     runner = Runner(live, workspace.write, read_back, *observers, settling, options.settle_seconds)
     unchecked = [change for change in saved.elevated if change.securable in live.unseen]
@@ -71,7 +71,7 @@ def apply_plan(
 
 def _takes_time_to_act(change: Change, live: LiveState) -> bool:
     governed = change.kind is Kind.TAG and live.may_govern(change.key or "")
-    return change.after is not None and (governed or change.kind is Kind.POLICY)
+    return change.shields or (change.after is not None and (governed or change.kind is Kind.POLICY))
 
 
 def _failures(outcomes: Sequence[Outcome]) -> Iterator[Finding]:

@@ -160,7 +160,7 @@ def _grown_context(saved: Comparison, fresh: Comparison) -> Iterator[Finding]:
     for name, grants in fresh.context.items():
         if name not in saved.context:
             message = f"The plan replaces or removes protection on {name}, and does not list that table."
-            advice = "The table is new to this, or whoever planned could not see it or its policies. Plan again."
+            advice = "Plan again. If it is still not listed, plan as a caller that can see it and list its policies."
             yield Finding("stale-plan", Level.ERROR, message, advice, name, blocking=True)
             continue
         known = {(grant.identity, grant.inherited_from) for grant in saved.context[name]}

@@ -13,7 +13,19 @@ import structlog
 import typer
 
 from reconciler import __version__
-from reconciler.cli import applying, auditing, github, importing, marking, offline, planning, sandbox, starting, testing
+from reconciler.cli import (
+    access,
+    applying,
+    auditing,
+    github,
+    importing,
+    marking,
+    offline,
+    planning,
+    sandbox,
+    starting,
+    testing,
+)
 from reconciler.cli.demo import run_demo
 from reconciler.cli.options import ExitCode, Format, ReportFormat
 from reconciler.cli.output import configure_logs, emit
@@ -46,6 +58,7 @@ app.command()(offline.show)
 app.command()(applying.apply)
 app.command()(planning.drift)
 app.command()(marking.mark_applied)
+app.command()(access.access)
 app.command()(auditing.doctor)
 app.command()(auditing.history)
 github_app.command()(github.report)

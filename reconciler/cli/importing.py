@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -20,10 +20,13 @@ from reconciler.importing.file_names import path_of
 from reconciler.importing.gathering import Gathered, gather
 from reconciler.importing.saving import save_all
 from reconciler.model.changes import Kind
+from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level, ReconcilerError, error, is_complete
 from reconciler.model.names import FullName, name_parts
 from reconciler.model.spelling import suggest
+from reconciler.model.state import LiveObject
 from reconciler.planning.documents import new_document
+from reconciler.planning.needs import declared_kinds
 from reconciler.reports import findings
 from reconciler.reports.terminal import Line
 
@@ -94,26 +97,50 @@ def _kinds(only: Sequence[str] | None) -> set[Kind]:
 def _files(
     gathered: Iterable[Gathered], importer: Importer, existing: Contracts, out: Path
 ) -> Iterator[tuple[FullName, dict[Path, str]]]:
-    claimed = {contract.name: contract.source for contract in existing.objects}
+    claimed = {contract.name: contract for contract in existing.objects}
     for actual, signature in gathered:
         name, prefix = actual.name, out / path_of(actual.name, "")
-        if (source := claimed.get(name)) and not _is_bundle(absolute(f"{source.root or '.'}/{source.file}"), prefix):
-            message = f"It already has a contract, at {source.path}, and is left as it is."
+        own = claimed.get(name)
+        if own and not _is_bundle(absolute(f"{own.source.root or '.'}/{own.source.file}"), prefix):
+            message = f"It already has a contract, at {own.source.path}, and is left as it is."
             importer.findings.append(Finding("has-contract", Level.NOTE, message, securable=name))
             continue
         files = {}
-        for kind, document in importer.documents(actual, signature).items():
+        for kind, document in importer.documents(_less_shared(actual, existing), signature).items():
             path = out / path_of(name, kind)
-            is_asked = not name.is_table or any(
-                (each in _IN_ANNOTATIONS) == (kind == "annotations") for each in importer.kinds
-            )
+            is_asked = any(_belongs(each, kind) for each in importer.kinds)
             if len(document) > 1 or (is_asked and path.exists()):
+                _refuse_loss(own, kind, actual, importer)
                 files[path] = yaml_text.dump(document)
         if files:
             yield name, files
 
 
+def _less_shared(actual: LiveObject, existing: Contracts) -> LiveObject:
+    """A copy in the table's own file would outlive the grants file's line, and its expiry."""
+    shared = {
+        g.identity for share in existing.shared if share.reaches(actual.name, existing.ignore) for g in share.grants
+    }
+    return replace(actual, grants=tuple(grant for grant in actual.grants or () if grant.identity not in shared))
+
+
+def _refuse_loss(own: Contract | None, file_kind: str, actual: LiveObject, importer: Importer) -> None:
+    """A file is written whole, and with a base a grant that drops out of it is revoked."""
+    read = set(importer.kinds) - ({Kind.POLICY} if actual.policies is None else set())
+    lost = [kind for kind in (declared_kinds(own) if own else ()) if kind not in read and _belongs(kind, file_kind)]
+    if own and lost:
+        message = f"The contract of {own.name.label} has {' and '.join(kind.plural for kind in lost)}, which this import lacks."
+        advice = "Nothing was written. Import those too, or leave the object out with --exclude."
+        raise ReconcilerError(error("file-exists", message, advice, own.source))
+
+
+def _belongs(kind: Kind, file_kind: str) -> bool:
+    return file_kind not in ("annotations", "access") or (kind in _IN_ANNOTATIONS) == (file_kind == "annotations")
+
+
 def _is_bundle(file: Path, prefix: Path) -> bool:
+    if ".ingestion." in file.name:
+        return False
     ours = absolute(str(prefix))
     return file.parent == ours.parent and file.suffix == ".yaml" and file.name.split(".")[0] == ours.name.split(".")[0]
 

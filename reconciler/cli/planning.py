@@ -1,5 +1,6 @@
 """`reconciler plan` and `reconciler drift`. They are handed the reader, and nothing that writes."""
 
+import os
 import shlex
 import sys
 from collections.abc import Sequence
@@ -22,9 +23,10 @@ from reconciler.model.plan import Inputs, Plan
 from reconciler.planning import plan_file
 from reconciler.planning.compare import has_bad_input
 from reconciler.planning.documents import encode_plan
-from reconciler.planning.drift import as_drift, differences
+from reconciler.planning.drift import as_drift, differences, ranked
 from reconciler.planning.origins import restoring
 from reconciler.reports import terminal, text
+from reconciler.review.judging import waived
 from reconciler.survey import Survey
 
 
@@ -70,6 +72,7 @@ def plan(
 
 def drift(
     paths: Paths = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the report, for `show`.")] = None,
     fail_on: Annotated[FailOn, typer.Option(help="The lowest level of drift that exits 2.")] = FailOn.WARNING,
     base: BaseRef = None,
     env: Env = None,
@@ -77,9 +80,12 @@ def drift(
     output: ReportOutput = ReportFormat.TEXT,
 ) -> ExitCode:
     """Report where Unity Catalog differs from the contracts. Writes nothing to it."""
-    compared = _compare_with_target(paths or DEFAULT_PATHS, env, sandbox, base)
-    report = replace(compared, comparison=as_drift(compared.comparison))
-    emit(output, encode_plan(report, "drift"), text.drift_lines(report))
+    compared = _compare_with_target(paths or DEFAULT_PATHS, env, sandbox, base, for_drift=True)
+    report = replace(compared, comparison=ranked(as_drift(compared.comparison)))
+    document = encode_plan(report, "drift")
+    if out is not None:
+        plan_file.save(document, out)
+    emit(output, document, text.drift_lines(report))
     if not report.comparison.complete or has_bad_input(compared.comparison):
         return ExitCode.FAILED
     failing = any(finding.level.rank >= Level(fail_on).rank for finding in differences(report.comparison))
@@ -100,7 +106,13 @@ def today() -> date:
 
 
 def _compare_with_target(
-    paths: Sequence[str], env: str | None, sandbox: Path | None, ref: str | None, restore: Sequence[str] = ()
+    paths: Sequence[str],
+    env: str | None,
+    sandbox: Path | None,
+    ref: str | None,
+    restore: Sequence[str] = (),
+    *,
+    for_drift: bool = False,
 ) -> Plan:
     contracts, base = load(paths, env, allow_empty=ref is not None), None
     if ref is not None:
@@ -109,10 +121,19 @@ def _compare_with_target(
     with open_target(contracts.environment, sandbox) as opened:
         survey = Survey(opened.workspace.reader, contracts, contracts.environment, today())
         governed, of_globs = survey.governed()
-        comparison, _ = survey.compare(governed, restores=restoring(restore, [contract.name for contract in governed]))
-    comparison = replace(comparison, findings=(*comparison.findings, *of_globs, *contracts.findings))
+        restores = restoring(restore, [contract.name for contract in governed])
+        comparison, _ = survey.compare(governed, restores=restores, for_drift=for_drift)
+    comparison = replace(
+        comparison,
+        findings=(
+            *comparison.findings,
+            *(waived(found, contracts.guardrails, today()) for found in of_globs),
+            *contracts.findings,
+        ),
+    )
     repository = Repository.around(contracts.roots[0])
-    inputs = Inputs(tuple(paths), repository.commit("HEAD") if repository else None, base)
+    project = Path(os.path.relpath(contracts.roots[0], repository.top if repository else Path.cwd())).as_posix()
+    inputs = Inputs(tuple(paths), repository.commit("HEAD") if repository else None, base, project)
     return Plan(opened.target, opened.connection, inputs, comparison, contracts.environment.approval.via)
 
 

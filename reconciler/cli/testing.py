@@ -106,11 +106,17 @@ def _try(sandbox: "Sandbox", name: FullName, definition: Definition, trial: Tria
 
     user = trial.user or _ANYONE
     try:
-        sandbox.run_script(";".join(trials.join(user, trial)))
+        sandbox.run_script(trials.add_user(user))
+        new = [
+            g
+            for g in dict.fromkeys(trial.groups)
+            if not sandbox.run_script(trials.is_member(g), caller=user).rows[0][0]
+        ]
+        sandbox.run_script(";".join(trials.join(user, group) for group in new))
         try:
             ((actual, is_expected),) = sandbox.run_script(trials.call(name, definition, trial), caller=user).rows
         finally:
-            sandbox.run_script(";".join(trials.leave(user, trial)))
+            sandbox.run_script(";".join(trials.leave(user, group) for group in new))
     except SandboxError as fault:
         return "not-run" if any(sign in str(fault) for sign in _NOT_LOCAL) else "failed", None, str(fault)
     return "passed" if is_expected else "failed", actual, f"it gave {_value(actual)}, not {_value(trial.expected)}"

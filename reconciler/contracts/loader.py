@@ -19,6 +19,7 @@ from reconciler.contracts.standalone import resolve_standalone
 from reconciler.contracts.structure import read_checked
 from reconciler.model.contract import Contract, Desired, Environment, SharedGrants
 from reconciler.model.findings import Finding, Level, ReconcilerError, Source, error
+from reconciler.model.guardrails import Guardrails
 from reconciler.model.names import FullName, SecurableType
 from reconciler.model.spelling import suggest
 
@@ -69,7 +70,7 @@ class _Loader:
         self._chosen: list[tuple[Environment, Source | None]] = []
         self._objects: dict[FullName, Contract] = {}
         self._shared: list[SharedGrants] = []
-        self._ignore: dict[str, None] = {}
+        self._consulted: dict[Path, Project] = {}
         self._seen: set[tuple[Path, str]] = set()
         self._skipped: Counter[str] = Counter()
         self._safeguards: Safeguards = {}
@@ -98,7 +99,10 @@ class _Loader:
             objects=tuple(self._objects[name] for name in sorted(self._objects)),
             elsewhere=self._elsewhere,
             shared=tuple(self._shared),
-            ignore=tuple(_renamed(glob, environment) for glob in self._ignore),
+            ignore=tuple(
+                _renamed(glob, environment) for project in self._consulted.values() for glob in project.ignore
+            ),
+            guardrails=_guardrails(list(self._consulted.values()), environment),
             environment=environment,
             findings=self._problems.findings(),
             safeguards=self._safeguards,
@@ -222,7 +226,7 @@ class _Loader:
 
     def _settle_on(self, chosen: EnvironmentFile | None, project: Project) -> None:
         self._safeguards |= project.safeguards
-        self._ignore |= dict.fromkeys(project.ignore)
+        self._consulted[project.root] = project
         settings, source = (chosen.settings, chosen.source) if chosen else (Environment(), None)
         if any(settings == earlier for earlier, _ in self._chosen):
             return
@@ -244,6 +248,16 @@ def _resolve(files: BundleFiles, project: Project, scope: Scope) -> list[Contrac
     others = [(files.files[kind], SecurableType(kind)) for kind in STANDALONE if kind in files.files]
     found = [resolve_bundle(files, project, scope), *(resolve_standalone(*each, project, scope) for each in others)]
     return [contract for contract in found if contract]
+
+
+def _guardrails(projects: Sequence[Project], environment: Environment) -> Guardrails:
+    """Of several projects' levels for one rule, the strictest counts."""
+    order = ("off", "note", "warning", "error")
+    levels = sorted(
+        (pair for each in projects for pair in each.guardrails.levels.items()), key=lambda pair: order.index(pair[1])
+    )
+    waivers = (waiver for each in projects for waiver in each.guardrails.waivers)
+    return Guardrails(dict(levels), tuple(replace(w, securable=_renamed(w.securable, environment)) for w in waivers))
 
 
 def _renamed(glob: str, environment: Environment) -> str:

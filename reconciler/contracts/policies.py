@@ -4,7 +4,7 @@ from reconciler.contracts.document import Map
 from reconciler.contracts.scope import Scope
 from reconciler.model import tags as tag_rules
 from reconciler.model.contract import Declared
-from reconciler.model.names import fold
+from reconciler.model.names import fold, identifier_fault, object_name_fault
 from reconciler.model.policies import COLUMN_MASK, Condition, Policy
 
 _MAX_PRINCIPALS = 20
@@ -17,7 +17,10 @@ def read_policies(section: Map, scope: Scope) -> dict[str, Declared[Policy]]:
     removed = [(name, None, source) for name, source in section.section("remove").names("policies")]
     policies: dict[str, tuple[str, Declared[Policy]]] = {}
     for name, policy, source in (*declared, *removed):
-        scope.check_identifier("policy", name, source)
+        if fault := identifier_fault(name) if policy is None else object_name_fault(name):
+            scope.problems.error(
+                "bad-name", source, f"The policy's name {name!r} {fault}.", "Use letters, digits and _."
+            )
         _, earlier = policies.setdefault(fold(name), (name, own := Declared(policy, source)))
         if earlier is not own and policy is not None:
             message = f"The policy '{name}' is already declared on line {earlier.source.line}."

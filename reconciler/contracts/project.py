@@ -9,10 +9,12 @@ from reconciler.contracts import safeguards
 from reconciler.contracts.discovery import ACCESS_KEYS, PROJECT_FILES
 from reconciler.contracts.document import Map
 from reconciler.contracts.environment import OTHER_PLATFORMS, EnvironmentFile, read_environment
+from reconciler.contracts.guardrails import read_guardrails
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.safeguards import Safeguards
 from reconciler.contracts.structure import read_checked, reject_near_misses
 from reconciler.model.findings import Source
+from reconciler.model.guardrails import Guardrails
 from reconciler.model.spelling import suggest
 from reconciler.resources import schema_keys
 
@@ -29,6 +31,7 @@ class Project:
     environments: dict[str, EnvironmentFile] = field(default_factory=dict)
     safeguards: Safeguards = field(default_factory=dict)
     ignore: tuple[str, ...] = ()
+    guardrails: Guardrails = field(default_factory=Guardrails)
     damaged: bool = False
     _defaults: dict[bool, Map] = field(default_factory=dict)  # by whether the bundle is under contracts/databricks
     _shown_root: str = field(init=False)
@@ -69,9 +72,7 @@ class Project:
             self._read_environments(document, problems)
             self.safeguards = safeguards.of_project(document.section("governance"))
             self.ignore = tuple(glob for glob, _ in document.section("governance").names("ignore"))
-            for key in ("rules", "waivers"):
-                if document.section("governance").get(key):
-                    problems.not_supported(document["governance"].at(key), f"governance.{key}")
+            self.guardrails = read_guardrails(document.section("governance"), problems)
         self.damaged = problems.error_count > errors_before
 
     def _read_defaults(self, defaults: Map, problems: Problems) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 from reconciler.model.changes import Change
 from reconciler.model.contract import Contract
@@ -33,7 +32,6 @@ RUN_FIELDS = (
 )
 LIST_FIELDS = frozenset({"pull_requests", "authors", "approval", "approvers", "findings"})
 
-_OWNER_KEYS = ("business_owner", "technical_owner", "steward", "owners", "support_group")
 _IDENTIFYING = ("kind", "securable_type", "securable", "column", "key", "before", "after")
 
 
@@ -45,12 +43,11 @@ class Run:
 
 def change_record(change: Change, contract: Contract | None) -> Document:
     operations, metadata = (contract.operations, contract.metadata) if contract else ({}, {})
-    owner: Any = next(filter(None, map(operations.get, _OWNER_KEYS)), None)
     versions = {kind: found.get("contract_version") for kind, found in metadata.items()}
     return {
         **encode_change(change),
         "contract_versions": {kind: version for kind, version in versions.items() if version is not None},
-        "owner": ", ".join(owner) if isinstance(owner, list) else owner,
+        "owner": contract and contract.responsible,
         "criticality": operations.get("criticality"),
         "freshness_sla_minutes": operations.get("freshness_sla_minutes"),
         "runbook_url": operations.get("runbook_url"),

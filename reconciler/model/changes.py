@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 
-from reconciler.model.findings import Level, Source
+from reconciler.model.findings import ChangedBy, Level, Source, Waived
 from reconciler.model.functions import Definition
 from reconciler.model.names import FullName, SecurableType
 from reconciler.model.policies import Policy
@@ -97,6 +97,12 @@ class Change:
     # The tables whose masks or filters it is part of, before or after, and the policies and functions that use it.
     affects: tuple[FullName, ...] = field(default=(), compare=False)
     used_by: tuple[str, ...] = field(default=(), compare=False)
+    unapplied: bool = False  # the contracts changed since the base, so it is no tampering
+    waiver: Waived | None = None
+    changed_by: ChangedBy | None = None
+    # What a tag does to the policies that match it. That, more than its action, decides when it is safe to write.
+    lifts: bool = False
+    shields: bool = False
     in_use: bool = True  # False for a function that no mask or filter runs today
 
     @property
@@ -115,6 +121,8 @@ class Change:
             return Phase.DESCRIBE
         if self.kind is Kind.GRANT:
             return Phase.GRANT if self.action is Action.ADD else Phase.REVOKE
+        if self.lifts or self.shields:
+            return Phase.PROTECT if not self.lifts else Phase.REPLACE if self.shields else Phase.UNPROTECT
         if self.kind is Kind.FUNCTION:
             return Phase.REDEFINE if self.before and self.in_use else Phase.DEFINE
         return Phase.OWN if self.kind is Kind.OWNER else _PHASE_BY_ACTION[self.action]
@@ -130,7 +138,7 @@ class Change:
     def loosens_protection(self) -> bool:
         """Tags drive attribute-based masks, so an elevated one counts as protection."""
         guards = self.kind.protects or (self.kind is Kind.TAG and self.lane is Lane.ELEVATED)
-        return guards and self.action is not Action.ADD and self.in_use
+        return guards and self.phase > Phase.PROTECT
 
     @property
     def subject(self) -> str:

@@ -9,11 +9,14 @@ from typing import Generic, NamedTuple, TypeVar
 from reconciler.model.approval import ApprovalPolicy
 from reconciler.model.findings import Level, Source
 from reconciler.model.functions import Definition, Trial
+from reconciler.model.guardrails import Guardrails
 from reconciler.model.names import FullName, fold, is_internal, matches_any
 from reconciler.model.policies import Policy
 from reconciler.model.state import Binding, TagId
 
 T = TypeVar("T")
+
+_OWNER_KEYS = ("business_owner", "technical_owner", "steward", "owners", "support_group")
 
 
 class Declared(NamedTuple, Generic[T]):
@@ -110,6 +113,12 @@ class Contract:
     def policies(self) -> Mapping[str, Declared[Policy]]:
         return self.access.policies if self.access else {}
 
+    @property
+    def responsible(self) -> str | None:
+        """Whom the operations contract names first."""
+        owner = next(filter(None, map(self.operations.get, _OWNER_KEYS)), None)
+        return ", ".join(owner) if isinstance(owner, list) else str(owner or "") or None
+
     def functions(self) -> set[FullName]:
         """Those that its masks, filter and policies name."""
         bound = {binding.function for _, (binding, _) in self.protections() if binding}
@@ -160,6 +169,7 @@ class Desired:
     elsewhere: Mapping[FullName, Contract] = field(default_factory=dict)  # the rest of their projects
     shared: tuple[SharedGrants, ...] = ()
     ignore: tuple[str, ...] = ()  # globs for the tables that other globs leave out
+    guardrails: Guardrails = field(default_factory=Guardrails)
     shared_past: SharedPast | None = None
 
 

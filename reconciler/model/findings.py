@@ -37,6 +37,21 @@ class Source(NamedTuple):
         return f"{self.root}/{self}" if self.root else str(self)
 
 
+class Waived(NamedTuple):
+    reason: str
+    until: str
+
+
+class ChangedBy(NamedTuple):
+    principal: str
+    time: str
+    action: str
+    exact: bool = True  # False: the last to alter the object, for the log does not say how
+
+    def __str__(self) -> str:
+        return f"{'changed' if self.exact else 'object last altered'} by {self.principal} at {self.time}"
+
+
 @dataclass(frozen=True, slots=True)
 class Finding:
     code: str
@@ -47,6 +62,9 @@ class Finding:
     column: str | None = None
     source: Source | None = None
     blocking: bool = False
+    waiver: Waived | None = None
+    changed_by: ChangedBy | None = None
+    grant: tuple[str, str] | None = None  # the principal and privilege, if it is about an unmanaged grant
 
 
 def error(code: str, message: str, suggestion: str | None = None, source: Source | None = None) -> Finding:

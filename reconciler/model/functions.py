@@ -11,6 +11,10 @@ from reconciler.model.names import UNPRINTABLE, FullName, name_parts
 
 PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*:\s*(.*?)\s*\}\}")
 
+_TYPES = frozenset(
+    """array bigint binary boolean char date decimal double float geography geometry int interval map smallint string
+    struct time timestamp timestamp_ntz tinyint varchar variant""".split()  # noqa: SIM905
+)
 _TYPE_ALIASES = {
     "integer": "int",
     "long": "bigint",
@@ -61,6 +65,9 @@ class Trial(NamedTuple):
 def normal_type(text: str) -> str:
     """As information_schema spells it."""
     tight = re.sub(r" ?([(),<>:]) ?", r"\1", " ".join(text.lower().split()))
+    tight = re.sub(
+        r"([<,]\w+) (?!(?:year|month|day|hour|minute|second)\b)", r"\1:", tight
+    )  # a field's colon is optional
     tight = re.sub(r"\w+\b(?![:`])", lambda word: _TYPE_ALIASES.get(word[0], word[0]), tight)
     return re.sub(
         r"\bdecimal\b(?![:`])(?:\((\d+)(?:,(\d+))?\))?", lambda m: f"decimal({m[1] or 10},{m[2] or 0})", tight
@@ -73,12 +80,12 @@ def type_fault(text: str) -> str | None:
         r"\b(return|returns|default|comment)\b(?!:)", text
     ):
         return "is not the name of a type"
+    if re.split(r"\W", text)[0] not in _TYPES:
+        return "is not a scalar type that Databricks has"
     outside = text
     while (shorter := re.sub(r"\([\d,]*\)|<[^<>()]*>", "", outside)) != outside:
         outside = shorter
-    return (
-        None if re.fullmatch(r"\w+|interval( \w+){1,3}", outside) and outside != "table" else "is not one scalar type"
-    )
+    return None if re.fullmatch(r"\w+|interval( \w+){1,3}", outside) else "is not one scalar type"
 
 
 def body_fault(body: str) -> tuple[str, str] | None:

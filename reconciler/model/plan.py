@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
+from reconciler.model.access import Review
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.changes import WAITS_FOR_COLUMN, WAITS_FOR_SIGHT, Change, Kind, Lane
 from reconciler.model.findings import Finding, is_complete
@@ -47,6 +48,7 @@ class Inputs:
     paths: tuple[str, ...]
     commit: str | None = None
     base: Base | None = None
+    project: str | None = None  # the folder that sources are relative to, from the top of the repository
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +61,7 @@ class Comparison:
     context: Mapping[FullName, tuple[Grant, ...]] = field(default_factory=dict)
     checked: int = 0  # tables
     others_checked: int = 0
+    review: Review = field(default_factory=Review)
 
     @property
     def complete(self) -> bool:

@@ -9,7 +9,7 @@ from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
 from reconciler.model.names import FullName
 from reconciler.model.plan import Comparison
 from reconciler.model.spelling import suggest
-from reconciler.model.state import LiveObject, LiveState, ObjectType, Signature
+from reconciler.model.state import Absent, LiveObject, LiveState, ObjectType, Signature
 from reconciler.planning import kinds
 from reconciler.planning.origins import Restores, restores_nothing, with_origins
 from reconciler.planning.subject import Subject
@@ -36,7 +36,7 @@ def compare(
         contract.name: Signature.of(contract.function.value)
         for contract in ordered
         if contract.function and contract.function.value and contract.access and contract.access.enforced
-        if contract.name in actuals
+        if contract.name in actuals and not _has_defaults(live.functions.get(contract.name))
     }
     changes: list[Change] = []
     findings: list[Finding] = []
@@ -57,6 +57,10 @@ def compare(
 
 def has_bad_input(comparison: Comparison) -> bool:
     return any(finding.code in _BAD_INPUT_CODES for finding in comparison.blockers)
+
+
+def _has_defaults(signature: Signature | Absent | None) -> bool:
+    return isinstance(signature, Signature) and signature.has_defaults
 
 
 def _actual(contract: Contract, live: LiveState) -> LiveObject | None:

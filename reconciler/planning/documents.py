@@ -12,6 +12,7 @@ from reconciler.model.changes import Change, Kind, Lane, Origin
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.plan import ApplyResult, Base, Comparison, Connection, Inputs, Outcome, Plan, Status, Target
 from reconciler.model.state import Grant
+from reconciler.planning.review_documents import decode_remarks, decode_review, encode_remarks, encode_review
 from reconciler.planning.values import decode_name, decode_value, encode_value
 
 FORMAT_VERSION = 1
@@ -65,6 +66,7 @@ def encode_plan(plan: Plan, kind: str) -> Document:
         approval=plan.approval,
         tables_checked=comparison.checked,
         others_checked=comparison.others_checked,
+        **encode_review(comparison.review),
         changes=list(map(encode_change, comparison.changes)),
         context={str(name): [grant._asdict() for grant in grants] for name, grants in comparison.context.items()},
     )
@@ -83,6 +85,7 @@ def decode_plan(document: Document) -> Plan:
         context,
         document["tables_checked"],
         document.get("others_checked", 0),
+        decode_review(document),
     )
     approval = ApprovalKind(document.get("approval", ApprovalKind.DIGEST))
     return Plan(*_decode_place(document), _decode_inputs(document["inputs"]), comparison, approval)
@@ -133,6 +136,7 @@ def decode_findings(document: Document) -> tuple[Finding, ...]:
             found.get("column"),
             found["source"] and _decode_source(found["source"]),
             found.get("blocking", False),
+            **decode_remarks(found),
         )
         for found in document["findings"]
     )
@@ -157,6 +161,8 @@ def encode_change(change: Change) -> Document:
         "held": change.held,
         **({"affects": list(map(str, change.affects))} if change.affects else {}),
         **({"used_by": list(change.used_by)} if change.used_by else {}),
+        **({"unapplied": True} if change.unapplied else {}),
+        **encode_remarks(change),
     }
 
 
@@ -177,6 +183,8 @@ def decode_change(change: Document) -> Change:
         origin=Origin(change["origin"]),
         affects=tuple(map(decode_name, change.get("affects", ()))),
         used_by=tuple(change.get("used_by", ())),
+        unapplied=change.get("unapplied", False),
+        **decode_remarks(change),
     )
 
 
@@ -191,6 +199,7 @@ def encode_finding(finding: Finding) -> Document:
         "column": finding.column,
         "source": finding.source and str(finding.source),
         "blocking": finding.blocking,
+        **encode_remarks(finding),
     }
 
 
@@ -198,14 +207,21 @@ def _encode_inputs(inputs: Inputs) -> Document:
     base = inputs.base
     time = {"base_applied_at": int(base.applied_at.timestamp())} if base else {}
     waiting = {"base_waiting": sorted(base.waiting)} if base and base.waiting else {}
-    return {"paths": list(inputs.paths), "base": base and base.commit, **time, **waiting, "commit": inputs.commit}
+    return {
+        "paths": list(inputs.paths),
+        "base": base and base.commit,
+        **time,
+        **waiting,
+        "commit": inputs.commit,
+        **({"project": inputs.project} if inputs.project else {}),
+    }
 
 
 def _decode_inputs(inputs: Document) -> Inputs:
     # With no time, every table counts as older than the apply, which holds the most.
     applied_at = datetime.fromtimestamp(inputs.get("base_applied_at", _FAR_FUTURE), UTC)
     base = Base(inputs["base"], applied_at, frozenset(inputs.get("base_waiting", ()))) if inputs["base"] else None
-    return Inputs(tuple(inputs["paths"]), inputs["commit"], base)
+    return Inputs(tuple(inputs["paths"]), inputs["commit"], base, inputs.get("project"))
 
 
 def _decode_place(document: Document) -> tuple[Target, Connection]:

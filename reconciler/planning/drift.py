@@ -2,33 +2,55 @@
 
 from dataclasses import replace
 
+from reconciler.model.access import Direction
 from reconciler.model.changes import Action, Change
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
+from reconciler.model.guardrails import OF_THE_STATE
+from reconciler.model.names import METASTORE
 from reconciler.model.plan import Comparison
 from reconciler.planning.hazards import POLICY_LIFTED
 from reconciler.planning.kinds.owner import LOST_CONTROL
 
 DRIFT = "drift"
+_UNAPPLIED = "It is merged and not yet applied."
 _ABOUT_THE_REPAIR = (LOST_CONTROL, POLICY_LIFTED)
 
 _STATE = {Action.ADD: "is missing", Action.UPDATE: "differs from the contract", Action.REMOVE: "should not be there"}
 
 
 def as_drift(comparison: Comparison) -> Comparison:
-    """Worst first. Nothing is applied from a drift report, so nothing in it blocks."""
+    """Nothing is applied from a drift report, so nothing in it blocks."""
     changes = tuple(change for change in comparison.changes if not change.puts_back)
     today = (found for found in comparison.findings if found.code not in _ABOUT_THE_REPAIR)
     findings = [*map(_finding, changes), *(replace(found, blocking=False) for found in today)]
-    return replace(comparison, changes=changes, findings=tuple(sorted(findings, key=lambda found: -found.level.rank)))
+    return replace(comparison, changes=changes, findings=tuple(findings))
 
 
 def differences(report: Comparison) -> list[Finding]:
-    """The warnings and errors that are about the catalog. Those about contract files are no drift."""
+    """The warnings and errors that are about the catalog. Those about files or guardrails are no drift."""
     return [
         finding
         for finding in report.findings
-        if finding.securable is not None and finding.level is not Level.NOTE and finding.code != COULD_NOT_CHECK
+        if finding.securable is not None and finding.level is not Level.NOTE
+        if finding.code != COULD_NOT_CHECK and finding.code not in OF_THE_STATE
     ]
+
+
+def ranked(report: Comparison) -> Comparison:
+    """By what each object exposes, then by level."""
+    gains = [each for each in report.review.access or () if each.direction is Direction.GAIN]
+    exposure = {each.securable: each.exposure for each in reversed(gains)}
+    for name, worst in list(exposure.items()):
+        exposure |= {parent: max(worst, exposure.get(parent, worst)) for parent in name.parents}
+    for change in report.changes:
+        reached = [exposure[name] for name in (change.securable, *change.affects) if name in exposure]
+        exposure |= {change.securable: max(reached)} if reached else {}
+
+    def rank(item: Change | Finding) -> tuple[object, ...]:
+        return item.level is not Level.NOTE, exposure.get(item.securable or METASTORE, ()), item.level.rank
+
+    changes, findings = sorted(report.changes, key=rank, reverse=True), sorted(report.findings, key=rank, reverse=True)
+    return replace(report, changes=tuple(changes), findings=tuple(findings))
 
 
 def describe(change: Change) -> str:
@@ -38,4 +60,14 @@ def describe(change: Change) -> str:
 
 
 def _finding(change: Change) -> Finding:
-    return Finding(DRIFT, change.level, describe(change), None, change.securable, change.column, change.source)
+    return Finding(
+        DRIFT,
+        change.level,
+        describe(change),
+        _UNAPPLIED if change.unapplied else None,
+        change.securable,
+        change.column,
+        change.source,
+        waiver=change.waiver,
+        changed_by=change.changed_by,
+    )

@@ -51,14 +51,21 @@ class Effects:
     def changes(self) -> tuple[Change, ...]:
         """With what each affects."""
         affected = defaultdict(list)
-        running = set()
+        running, coming = set(), set()
         for effect in self.tables:
             for change, touched in effect.causes.items():
                 if change.securable != effect.table.name or change.kind is Kind.POLICY:
                     affected[change].append(effect.table.name)
-                if any(shield in effect.before for shield in touched):
-                    running.add(change)
-        return tuple(self._with_reach(change, affected.get(change, ()), change in running) for change in self._changes)
+                running |= {change for shield in touched if shield in effect.before}
+                coming |= {change for shield in touched if shield in effect.after}
+        changes = []
+        for change in self._changes:
+            reaching = self._with_reach(change, affected.get(change, ()), change in running)
+            is_matched = change.kind is Kind.TAG and (change in running or change in coming)
+            changes.append(
+                replace(reaching, lifts=change in running, shields=change in coming) if is_matched else reaching
+            )
+        return tuple(changes)
 
     def policies_using(self, change: Change) -> list[Attached]:
         return [attached for attached in self.policies if attached.policy.function in self.dependants[change]]

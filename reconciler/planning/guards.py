@@ -35,10 +35,10 @@ def guards_of(subjects: Sequence[Contract], others: Iterable[Contract]) -> list[
 
 def held_for_gaps(changes: Iterable[Change], contracts: Sequence[Contract], live: LiveState) -> tuple[Change, ...]:
     """Holds what would open a table whose protection waits for a column, or could not be checked."""
-    holds = Holds(live, through_views=False)
+    holds, policies = Holds(live, through_views=False), _may_have_policies(contracts, live)
     for contract in contracts:
         gap = Change(Kind.MASK, contract.name, None, "", contract.source, held=WAITS_FOR_COLUMN)
-        if contract.name in live.unseen and _protects(contract):
+        if contract.name in live.unseen and (_protects(contract) or (policies and _sets_governed_tag(contract, live))):
             holds.add(replace(gap, held=WAITS_FOR_SIGHT, affects=_users(contract.name, contracts)))
         elif contract.name in live.objects and cannot_be_bound(contract, live.objects[contract.name]):
             holds.add(gap)
@@ -51,7 +51,7 @@ def left_bare(
 ) -> Iterator[Finding]:
     """`left_out` are the guards' own changes, which this run will not write."""
     holds = Holds(live, through_views=False)
-    policies = any(actual.policies != () for actual in live.objects.values()) or any(c.policies for c in contracts)
+    policies = _may_have_policies(contracts, live)
     for change in left_out:
         matched = change.kind is Kind.TAG and policies and live.may_govern(change.key or "")
         if change.enforced and change.after is not None and (change.kind.protects or matched):
@@ -67,6 +67,14 @@ def left_bare(
             yield Finding(
                 "protection-missing", Level.ERROR, message, advice, change.securable, None, change.source, True
             )
+
+
+def _may_have_policies(contracts: Sequence[Contract], live: LiveState) -> bool:
+    return any(actual.policies != () for actual in live.objects.values()) or any(each.policies for each in contracts)
+
+
+def _sets_governed_tag(contract: Contract, live: LiveState) -> bool:
+    return any(live.may_govern(tag.key) for tag in contract.annotations.tags)
 
 
 def _protects(contract: Contract) -> bool:

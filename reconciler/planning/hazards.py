@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 
-from reconciler.model.changes import Action, Change, Kind
+from reconciler.model.changes import Change, Kind, Phase
 from reconciler.model.findings import Finding, Level
 from reconciler.model.functions import Definition
 from reconciler.model.names import EVERYONE, FullName, fold
@@ -26,6 +26,7 @@ def hazards(effects: Effects, governed: frozenset[FullName], changes: Sequence[C
         yield from _unsafe_transition(effect)
         if effect.causes or effect.table.name in governed:
             yield from _collisions(effect)
+            yield from _ambiguous(effect)
             yield from _uncertain(effect)
         yield from _mistyped(effect, effects)
     for change in effects.dependants:
@@ -75,11 +76,13 @@ def _takes_over(new: Shield, old: Shield) -> bool:
 
 def _collisions(effect: TableEffect) -> Iterator[Finding]:
     old = {
-        (one.column, str(one), str(other)) for pair in _colliding(effect.before) for one, other in (pair, pair[::-1])
+        (one.column, str(one), str(other), _share_readers(one, other))
+        for pair in _colliding(effect.before)
+        for one, other in (pair, pair[::-1])
     }
     for one, other in _colliding(effect.after):
         certain = one.certain and other.certain and _share_readers(one, other) is True
-        is_new = (one.column, str(one), str(other)) not in old
+        is_new = (one.column, str(one), str(other), _share_readers(one, other)) not in old
         consequence = "queries fail" if certain else "queries fail for whoever both apply to"
         message = (
             f"The {_place(effect, one)} {'would come' if is_new else 'comes'} from both the {one} ({one.binding}) "
@@ -89,6 +92,15 @@ def _collisions(effect: TableEffect) -> Iterator[Finding]:
         cause = one if any(one in touched for touched in effect.causes.values()) else other
         level = Level.ERROR if certain else Level.WARNING
         yield _about(effect, cause, "policy-conflict", level, message, advice, blocking=certain and is_new)
+
+
+def _ambiguous(effect: TableEffect) -> Iterator[Finding]:
+    for shield in (each for each in effect.after if each.ambiguous and each.certain):
+        is_new = not any(old.ambiguous and str(old) == str(shield) for old in effect.before)
+        message = f"More than one column has the tags of an argument of the {shield}, so queries fail."
+        yield _about(
+            effect, shield, "policy-conflict", Level.ERROR, message, "Leave those tags on one column.", blocking=is_new
+        )
 
 
 def _colliding(shields: Sequence[Shield]) -> Iterator[tuple[Shield, Shield]]:
@@ -133,9 +145,14 @@ def _unsafe_transition(effect: TableEffect) -> Iterator[Finding]:
     """Two replacements pass through a pair that no one reviewed. A table's own filter and mask are checked apart."""
     steps: defaultdict[str | None, dict[object, Change]] = defaultdict(dict)
     for change, touched in effect.causes.items():
-        if change.enforced and change.action is Action.UPDATE and not _keeps_its_body(change):
+        if change.enforced and change.phase in (Phase.REDEFINE, Phase.REPLACE) and not _keeps_its_body(change):
             # A function is replaced before any swap to it, and one object's tags share a statement.
-            step = (change.securable, change.kind, change.column, change.key if change.kind is Kind.POLICY else None)
+            step = (
+                change.securable,
+                change.kind,
+                change.column,
+                change.key if change.kind is Kind.POLICY else change.after is None,
+            )
             for shield in touched:
                 if change.kind is not Kind.FUNCTION or shield in effect.before:
                     steps[shield.column][step] = change
@@ -235,7 +252,7 @@ def _unknown_policies(effects: Effects, changes: Sequence[Change]) -> Iterator[F
         message = f"The policies in {places} could not be read, so what they mask or filter is unknown."
         if at_stake:
             message += " This plan changes a governed tag or a function, and so may lift or alter one."
-        advice = "Plan as a caller that may list policies: an owner, or one with MANAGE."
+        advice = "If it does, apply refuses. Then plan as a caller that may list policies: an owner, or with MANAGE."
         yield Finding(
             POLICIES_UNKNOWN, Level.WARNING if at_stake else Level.NOTE, message, advice if at_stake else None
         )

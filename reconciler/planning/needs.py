@@ -31,7 +31,8 @@ def of_change(change: Change, object_type: ObjectType) -> tuple[Need, ...]:
 def of_contract(contract: Contract, object_type: ObjectType) -> dict[Kind, tuple[Need, ...]]:
     """What it takes to write each kind that the contract declares."""
     return {
-        kind: _to_write(kind, contract.name, object_type, functions) for kind, functions in _declared(contract).items()
+        kind: _to_write(kind, contract.name, object_type, functions)
+        for kind, functions in declared_kinds(contract).items()
     }
 
 
@@ -65,7 +66,7 @@ def _to_write(kind: Kind, name: FullName, object_type: ObjectType, functions: It
     return Need(privilege, name), *to_create, *(Need(EXECUTE, function) for function in functions)
 
 
-def _declared(contract: Contract) -> dict[Kind, list[FullName]]:
+def declared_kinds(contract: Contract) -> dict[Kind, list[FullName]]:
     """Each kind that may be written, with the functions that it binds."""
     annotations, access = contract.annotations, contract.access
     present = {Kind.COMMENT: bool(annotations.comments), Kind.TAG: bool(annotations.tags)}

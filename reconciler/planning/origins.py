@@ -8,6 +8,7 @@ from reconciler.model.changes import Change, Kind, Lane, Origin, Phase
 from reconciler.model.contract import Contract, Declared, Recollection
 from reconciler.model.findings import Finding, Level, ReconcilerError, error
 from reconciler.model.names import FullName, fold, name_parts
+from reconciler.model.policies import Policy
 from reconciler.model.privileges import ALL_PRIVILEGES, IMPLIED_BY_ALL
 from reconciler.model.spelling import suggest
 from reconciler.model.state import Binding, LiveObject, TagId, same_binding
@@ -48,16 +49,17 @@ def with_origins(found: Iterable[Change | Finding], subject: Subject, restores: 
 def _judged(change: Change, subject: Subject, past: Recollection, restores: Restores) -> Iterator[Change | Finding]:
     access, actual = subject.contract.access, subject.actual
     if commit := _deleted_after(change, past):
-        yield replace(change, reason=f"deleted from the contracts; last declared in {commit[:7]}")
+        yield replace(change, unapplied=True, reason=f"deleted from the contracts; last declared in {commit[:7]}")
     elif not _asked_at_base(change, subject, past):
         unenforced = _was_only_listed(change, past)
+        change = replace(change, unapplied=change.enforced and not _expired_since(change, past))
         yield (
             replace(change, reason="validate_only at the base, so it may have been revoked on purpose")
             if unenforced
             else change
         )
     elif past.waited and change.lane is Lane.ELEVATED and change.phase > Phase.PROTECT:
-        yield replace(change, reason=change.reason or "the last apply left it waiting for a column")
+        yield replace(change, unapplied=True, reason=change.reason or "the last apply left it waiting for a column")
     elif (
         actual.created is not None and actual.created.replace(microsecond=0) > past.applied_at
     ):  # git has whole seconds
@@ -69,6 +71,11 @@ def _judged(change: Change, subject: Subject, past: Recollection, restores: Rest
         yield subject.finding("repair-held", Level.NOTE, message, change.source, advice, change.column)
     else:
         yield replace(change, origin=Origin.DRIFT)
+
+
+def _expired_since(change: Change, past: Recollection) -> bool:
+    grants = (past.at_base and past.at_base.access and past.at_base.access.grants) or ()
+    return change.phase is Phase.REVOKE and any(g.identity == _grant_of(change) and g.expires for g in grants)
 
 
 def _was_only_listed(change: Change, past: Recollection) -> bool:
@@ -130,6 +137,10 @@ def _opens(change: Change, actual: LiveObject) -> bool:
     if change.phase is Phase.GRANT:
         has_all = (fold(change.key or ""), ALL_PRIVILEGES) in {grant.identity for grant in actual.direct_grants()}
         return not (has_all and change.after in IMPLIED_BY_ALL)
+    old, new = change.before, change.after
+    if isinstance(old, Policy) and isinstance(new, Policy) and replace(old, to=new.to, exempt=new.exempt) == new:
+        (old_to, old_exempt), (to, exempt) = ((set(map(fold, p.to)), set(map(fold, p.exempt))) for p in (old, new))
+        return to <= old_to and exempt >= old_exempt  # it would only apply to fewer
     return change.phase.opens and change.lane is Lane.ELEVATED
 
 

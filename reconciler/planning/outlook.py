@@ -8,11 +8,11 @@ from reconciler.model.changes import Change, Kind
 from reconciler.model.functions import Definition
 from reconciler.model.names import FullName, fold
 from reconciler.model.policies import Attached, Policy
-from reconciler.model.state import Binding, LiveObject, LiveState, TagId
+from reconciler.model.state import Binding, Grant, LiveObject, LiveState, TagId
 
 
 def after(live: LiveState, changes: Iterable[Change]) -> LiveState:
-    """Its tags, masks, filters, functions and policies."""
+    """An object's list of inherited grants stays as it was; its parents have the new ones."""
     by_object: defaultdict[FullName, list[Change]] = defaultdict(list)
     policies: list[Change] = []
     for change in changes:
@@ -27,6 +27,7 @@ def after(live: LiveState, changes: Iterable[Change]) -> LiveState:
 
 def _changed(actual: LiveObject, changes: Sequence[Change]) -> LiveObject:
     tags, masks = dict(actual.tags), dict(actual.masks)
+    direct = {grant.identity: grant for grant in actual.direct_grants()}
     for change in changes:
         column, value = change.column and fold(change.column), change.after
         if change.kind is Kind.TAG:
@@ -37,9 +38,17 @@ def _changed(actual: LiveObject, changes: Sequence[Change]) -> LiveObject:
             masks |= {column: value} if isinstance(value, Binding) else {}
         elif change.kind is Kind.ROW_FILTER:
             actual = replace(actual, row_filter=value if isinstance(value, Binding) else None)
+        elif change.kind is Kind.GRANT:
+            grant = Grant(change.key or "", str(value or change.before))
+            direct.pop(grant.identity, None)
+            direct |= {grant.identity: grant} if value else {}
+        elif change.kind is Kind.OWNER:
+            actual = replace(actual, owner=str(value))
         elif isinstance(value, Definition):
             actual = replace(actual, definition=value)
-    return replace(actual, tags=tags, masks=masks)
+    inherited = (grant for grant in actual.grants or () if grant.inherited_from)
+    grants = None if actual.grants is None and not direct else (*direct.values(), *inherited)
+    return replace(actual, tags=tags, masks=masks, grants=grants)
 
 
 def _with_policies(actual: LiveObject, changes: Sequence[Change]) -> LiveObject:

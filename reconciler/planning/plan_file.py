@@ -32,7 +32,7 @@ def save(document: Document, path: Path) -> None:
         finally:
             temporary.unlink(missing_ok=True)
     except OSError as fault:
-        message = f"The plan cannot be saved to {path}: {fault.strerror}."
+        message = f"It cannot be saved to {path}: {fault.strerror}."
         raise ReconcilerError(error("unwritable-file", message, "Choose another place with --out.")) from None
 
 

@@ -15,6 +15,7 @@ class Shield(NamedTuple):
     binding: Binding
     via: Attached | None = None
     certain: bool = True  # False if a condition, or a parent's tags, could not be worked out
+    ambiguous: bool = False  # several columns fit one argument
 
     def __str__(self) -> str:
         return str(self.via) if self.via else f"table's own {'mask' if self.column else 'row filter'}"
@@ -59,8 +60,9 @@ def _through(attached: Attached, columns: Mapping[str, _Tags], *, certain: bool)
         return
     certain &= all(True in matched.values() for matched in passed)
     names = tuple(next(iter(matched)) for matched in passed[: len(policy.arguments)])
+    ambiguous = any(len(matched) > 1 for matched in passed[policy.type == COLUMN_MASK : len(policy.arguments)])
     if policy.type == ROW_FILTER:
-        yield Shield(None, Binding(policy.function, names), attached, certain)
+        yield Shield(None, Binding(policy.function, names), attached, certain, ambiguous)
     elif names:
         for column, holds in passed[0].items():
-            yield Shield(column, Binding(policy.function, names[1:]), attached, certain and holds is True)
+            yield Shield(column, Binding(policy.function, names[1:]), attached, certain and holds is True, ambiguous)

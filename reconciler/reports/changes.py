@@ -32,7 +32,17 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Hashable, 
 def line_of(change: Change) -> Hashable:
     """Equal for changes that share a line: one object's tags, or one principal's privileges."""
     principal = change.key if change.kind in (Kind.GRANT, Kind.POLICY) else None
-    return change.kind, change.action, change.column, principal, change.lane, change.held, change.reason, change.origin
+    return (
+        change.kind,
+        change.action,
+        change.column,
+        principal,
+        change.lane,
+        change.held,
+        change.reason,
+        change.origin,
+        change.waiver,
+    )
 
 
 def diff_line(changes: Sequence[Change], *, with_lane: bool = True) -> list[Span]:
@@ -46,6 +56,8 @@ def diff_line(changes: Sequence[Change], *, with_lane: bool = True) -> list[Span
         line.append(("  [elevated]", "magenta"))
     if first.origin is Origin.DRIFT:
         line.append(("  [repairs drift]", "cyan"))
+    if first.waiver:
+        line.append((f"  (as drift, waived until {first.waiver.until}: {first.waiver.reason})", "cyan"))
     if first.reason:
         line.append((f"  ({first.reason})", "dim"))
     return line

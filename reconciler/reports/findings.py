@@ -3,7 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from reconciler.model.access import Audit, Coverage
+from reconciler.model.changes import Change
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
+from reconciler.model.guardrails import RULES
 from reconciler.model.names import FullName
 from reconciler.model.plan import Comparison, Connection, Target
 from reconciler.reports.terminal import Line, Span
@@ -57,15 +60,58 @@ def by_object(findings: Iterable[Finding]) -> dict[FullName, list[Finding]]:
 
 
 def under_object(findings: Sequence[Finding]) -> Iterator[Line]:
-    quiet = [found for found in findings if found.code == "unmanaged" and found.level is Level.NOTE]
+    quiet = [
+        found for found in findings if found.code == "unmanaged" and found.level is Level.NOTE and not found.waiver
+    ]
     folded = set(quiet[_MAX_UNMANAGED_NOTES_A_TABLE:])
     for finding in sorted((found for found in findings if found not in folded), key=lambda found: -found.level.rank):
         place = f"{finding.source.path} " if finding.source and finding.level is not Level.NOTE else ""
         yield [level_label(finding.level), finding.message, (f"  {place}[{finding.code}]", "dim")]
-        if finding.suggestion:
+        yield from ([(f"          {remark}", "cyan")] for remark in remarks(finding))
+        if finding.suggestion and not finding.waiver:
             yield [f"          {finding.suggestion}"]
     if folded:
         yield [level_label(Level.NOTE), f"{count(len(folded), 'more item')} in no contract; --format json lists all."]
+
+
+def remarks(item: Change | Finding) -> Iterator[str]:
+    if item.waiver:
+        yield f"waived until {item.waiver.until}: {item.waiver.reason}"
+    if item.changed_by:
+        yield str(item.changed_by)
+
+
+def leads(finding: Finding) -> bool:
+    """Whether it stands at the top of a report."""
+    return finding.code in RULES and (finding.level is Level.ERROR or finding.waiver is not None)
+
+
+def operations_of(comparison: Comparison, name: FullName) -> str:
+    known = comparison.review.operations.get(str(name), {})
+    return "; ".join(f"{key.removesuffix('_url')} {value}" for key, value in known.items() if value)
+
+
+def coverage_lines(coverage: Coverage) -> Iterator[str]:
+    total = count(coverage.tables, "table") + ("" if coverage.complete else " that could be seen")
+    listed = {
+        f"of {total} with no contract": coverage.tables_without_contract,
+        "governed PII column(s) with no mask": coverage.unmasked_pii_columns,
+        "governed column(s) with no description": coverage.undescribed_columns,
+    }
+    for what, names in listed.items():
+        examples = f": {', '.join(names[:3])}{', ...' * (len(names) > 3)}" if names else ""
+        yield f"{len(names):,} {what}{examples}"
+
+
+def about_the_audit(audit: Audit | None) -> str | None:
+    if audit is None or audit.status == "not-needed":
+        return None
+    lead = (
+        "Where no one is named, the audit log has no matching event."
+        if audit.status == "read"
+        else "Who changed it is not known."
+    )
+    return f"{lead} {audit.detail or ''}".rstrip()
 
 
 def level_label(level: Level) -> Span:

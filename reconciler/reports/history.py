@@ -1,8 +1,5 @@
 """Past applies, as lines and as CSV."""
 
-import csv
-import io
-import json
 from collections.abc import Iterator, Sequence
 
 from reconciler.evidence.records import RUN_FIELDS, Run
@@ -10,7 +7,8 @@ from reconciler.model.findings import Finding
 from reconciler.planning.documents import decode_change
 from reconciler.reports.changes import diff_line
 from reconciler.reports.findings import count, standalone
-from reconciler.reports.terminal import Line, escape
+from reconciler.reports.spreadsheet import as_csv
+from reconciler.reports.terminal import Line
 
 _RUN_COLUMNS = tuple(name for name in RUN_FIELDS if name != "findings")
 _CHANGE_COLUMNS = (
@@ -58,15 +56,12 @@ def history_lines(runs: Sequence[Run], source: str, findings: Sequence[Finding])
 
 def history_csv(runs: Sequence[Run]) -> str:
     """A row for each change, and one for a run that has none."""
-    text = io.StringIO()
-    rows = csv.writer(text, lineterminator="\n")
-    rows.writerow([*_RUN_COLUMNS, *_CHANGE_COLUMNS, "errors"])
+    rows: list[Sequence[object]] = [[*_RUN_COLUMNS, *_CHANGE_COLUMNS, "errors"]]
     for run in runs:
         errors = [found["code"] for found in run.fields["findings"] if found["level"] == "error"]
         for change in run.changes or [{}]:
-            values = [*map(run.fields.get, _RUN_COLUMNS), *map(change.get, _CHANGE_COLUMNS), sorted(set(errors))]
-            rows.writerow(map(_cell, values))
-    return text.getvalue()
+            rows.append([*map(run.fields.get, _RUN_COLUMNS), *map(change.get, _CHANGE_COLUMNS), sorted(set(errors))])
+    return as_csv(rows)
 
 
 def _facts(run: Run) -> Iterator[str]:
@@ -81,13 +76,3 @@ def _facts(run: Run) -> Iterator[str]:
         "applied as": fields["applied_by"],
     }
     return (f"{label} {value}" for label, value in known.items() if value)
-
-
-def _cell(value: object) -> str:
-    """On one line, and never a formula to a spreadsheet."""
-    if isinstance(value, list):
-        value = "; ".join(map(str, value))
-    elif isinstance(value, dict):
-        value = json.dumps(value, ensure_ascii=False) if value else None
-    text = "" if value is None else escape(str(value))
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

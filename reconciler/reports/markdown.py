@@ -9,10 +9,11 @@ from reconciler.model.approval import ApprovalKind
 from reconciler.model.changes import Change, Kind, Lane
 from reconciler.model.findings import COULD_NOT_CHECK, GATE_CHANGED, Finding, Level
 from reconciler.model.plan import ApplyResult, Comparison, Connection, Outcome, Plan, Status, Target
-from reconciler.planning.drift import differences
+from reconciler.planning.drift import describe, differences
+from reconciler.reports.access import change_lines
 from reconciler.reports.blocks import blocks
 from reconciler.reports.changes import details, diff_line, grouped, line_of, shown
-from reconciler.reports.findings import checked, count
+from reconciler.reports.findings import about_the_audit, checked, count, coverage_lines, operations_of, remarks
 from reconciler.reports.page import Page, code, fenced, prose
 from reconciler.reports.terminal import Line
 from reconciler.reports.text import holders
@@ -21,6 +22,7 @@ from reconciler.reports.text import holders
 COMMENT_BYTES = 59_000
 SUMMARY_BYTES = 1_000_000
 
+_MOST_ACCESS_LINES = 25
 _WHOLE = "The saved JSON has all of it, and `reconciler show FILE` draws it."
 _HOW_TO_APPROVE = {
     ApprovalKind.DIGEST: ("To approve exactly these elevated changes, apply with:", "--approve"),
@@ -36,6 +38,7 @@ def plan_page(plan: Plan, digest: str, limit: int) -> str:
     _start(page, "Plan", _plan_verdict(comparison), plan.target, plan.connection)
     page.paragraph(_made_from(plan))
     rest = _urgent_findings(page, comparison.findings)
+    page.section("Who gains and loses access", _access(comparison), fence=True)
     if comparison.elevated and not comparison.blockers:
         sentence, command = _HOW_TO_APPROVE[plan.approval]
         page.paragraph(f"{sentence}\n\n```text\n{command} {digest}\n```")
@@ -51,9 +54,19 @@ def drift_page(report: Plan, limit: int) -> str:
     comparison, page = report.comparison, Page(limit)
     _start(page, "Drift check", _drift_verdict(comparison), report.target, report.connection)
     page.paragraph(_made_from(report))
-    rest = _urgent_findings(page, comparison.findings)
+    unapplied = [change for change in comparison.changes if change.unapplied]
+    waiting = {(change.securable, describe(change)) for change in unapplied}
+    tampered = [found for found in comparison.findings if (found.securable, found.message) not in waiting]
+    rest = _urgent_findings(page, tampered)
+    page.section("Access, compared with the contracts", _access(comparison), fence=True)
     _findings(page, rest, Level.WARNING)
-    page.section("What would mend it", _diff(comparison.changes), fence=True, folded=True)
+    page.section(f"Merged, and not yet applied ({len(unapplied):,})", _diff(unapplied), fence=True)
+    page.section("Whom to tell", _owners(comparison))
+    if audit := about_the_audit(comparison.review.audit):
+        page.paragraph(prose(audit))
+    page.section("What would mend it", _diff(c for c in comparison.changes if not c.unapplied), fence=True, folded=True)
+    covered = coverage_lines(comparison.review.coverage) if comparison.review.coverage else ()
+    page.section("Coverage", (f"- {prose(line)}" for line in covered), folded=True)
     _findings(page, rest, Level.NOTE)
     return page.text(_WHOLE)
 
@@ -135,7 +148,19 @@ def _urgent_findings(page: Page, findings: Sequence[Finding]) -> list[Finding]:
     page.section("Could not check", (_item(found) for found in findings if found.code == COULD_NOT_CHECK))
     rest = [found for found in findings if found.code not in (GATE_CHANGED, COULD_NOT_CHECK)]
     _findings(page, rest, Level.ERROR)
-    return rest
+    page.section("Waived", (_item(found) for found in rest if found.waiver))
+    return [found for found in rest if not found.waiver]
+
+
+def _access(comparison: Comparison) -> Iterator[str]:
+    for line in change_lines(comparison.review.access or (), _MOST_ACCESS_LINES):
+        yield _diff_line(line) if _text(line).startswith(("  + ", "  - ")) else fenced("#", _text(line).strip())
+
+
+def _owners(comparison: Comparison) -> Iterator[str]:
+    for name in dict.fromkeys(finding.securable for finding in differences(comparison)):
+        if name and (known := operations_of(comparison, name)):
+            yield f"- {code(name.label)}: {prose(known)}"
 
 
 def _findings(page: Page, findings: Sequence[Finding], level: Level) -> None:
@@ -146,7 +171,8 @@ def _findings(page: Page, findings: Sequence[Finding], level: Level) -> None:
 def _item(finding: Finding) -> str:
     place = ", ".join(code(str(part)) for part in (finding.source, finding.code) if part)
     subject = code(finding.securable.label) if finding.securable else f"**{finding.level.capitalize()}**"
-    return f"- {subject}: {prose(finding.message)} {prose(finding.suggestion or '')}".rstrip() + f" ({place})"
+    said = [finding.message, *(f"{remark[0].upper()}{remark[1:]}." for remark in remarks(finding)), finding.suggestion]
+    return f"- {subject}: {' '.join(prose(text) for text in said if text)} ({place})"
 
 
 def _diff(changes: Iterable[Change], with_holders: Comparison | None = None) -> Iterator[str]:

@@ -5,21 +5,28 @@ from collections.abc import Iterator, Sequence
 
 from reconciler.model.changes import Action, Change, Kind
 from reconciler.model.findings import GATE_CHANGED, Level
+from reconciler.model.guardrails import OF_THE_STATE
 from reconciler.model.plan import ApplyResult, Comparison, Plan, Status
 from reconciler.model.privileges import spoken
 from reconciler.model.state import Grant
 from reconciler.planning.drift import DRIFT, describe, differences
+from reconciler.reports.access import change_lines
 from reconciler.reports.blocks import blocks
 from reconciler.reports.changes import diff_line, grouped, line_of, listed, shown
 from reconciler.reports.findings import (
+    about_the_audit,
     about_the_run,
     by_object,
     checked,
     count,
+    coverage_lines,
     heading,
     incomplete,
+    leads,
     level_label,
     objects,
+    operations_of,
+    remarks,
     standalone,
     under_object,
 )
@@ -37,11 +44,12 @@ _STATUS_STYLE = {
 
 def plan_lines(plan: Plan, digest: str) -> Iterator[Line]:
     comparison = plan.comparison
-    findings = by_object(comparison.findings)
+    findings = by_object(found for found in comparison.findings if not leads(found))
     arranged = blocks(comparison.changes, apart=comparison.context)
     alone = {block.names[0]: block for block in arranged if len(block.names) == 1}
     yield heading("Plan for", plan.target, plan.connection)
     yield from standalone(found for found in comparison.findings if found.code == GATE_CHANGED)
+    yield from _top(comparison, "Access")
     for name in sorted({*alone, *findings, *comparison.context}):
         yield []
         yield [(name.label, "bold")]
@@ -61,14 +69,28 @@ def plan_lines(plan: Plan, digest: str) -> Iterator[Line]:
 
 def drift_lines(report: Plan) -> Iterator[Line]:
     comparison = report.comparison
-    changes = grouped(comparison.changes, lambda change: change.securable)
+    changes = grouped((change for change in comparison.changes if not change.unapplied), lambda c: c.securable)
     yield heading("Drift in", report.target, report.connection)
-    for name, findings in by_object(comparison.findings).items():
+    yield from _top(comparison, "Access, compared with the contracts")
+    for name, findings in by_object(found for found in comparison.findings if not leads(found)).items():
+        others = [finding for finding in findings if finding.code != DRIFT]
+        if others or name in changes:
+            yield []
+            yield [(name.label, "bold"), (f"  {operations_of(comparison, name)}".rstrip(), "dim")]
+            yield from (line for change in changes.get(name, ()) for line in _drifted(change))
+            yield from under_object(others)
+    if unapplied := [change for change in comparison.changes if change.unapplied]:
         yield []
-        yield [(name.label, "bold")]
-        for change in sorted(changes.get(name, ()), key=lambda change: -change.level.rank):
-            yield from _drifted(change)
-        yield from under_object([finding for finding in findings if finding.code != DRIFT])
+        yield [("Merged, and not yet applied", "bold")]
+        for block in blocks(unapplied, apart=()):
+            yield [f"  {block.title}"]
+            yield from (["  ", *line] for line in (*block.lines(), *block.members()))
+    if comparison.review.coverage:
+        yield []
+        yield [("Coverage", "bold")]
+        yield from ([f"  {line}"] for line in coverage_lines(comparison.review.coverage))
+    if audit := about_the_audit(comparison.review.audit):
+        yield from ([], [(audit, "dim")])
     yield from about_the_run(comparison.findings)
     yield []
     if found := differences(comparison):
@@ -79,7 +101,9 @@ def drift_lines(report: Plan) -> Iterator[Line]:
     elif comparison.complete and not (comparison.checked or comparison.others_checked):
         yield [("Nothing was checked: the contracts declare nothing to compare.", "bold yellow")]
     elif comparison.complete:
-        yield [(f"In sync: {checked(comparison)}.", "bold green")]
+        broken = sum(leads(finding) and finding.level is Level.ERROR for finding in comparison.findings)
+        but = f" The contracts themselves break guardrails: {count(broken, 'error')}." if broken else ""
+        yield [(f"In sync: {checked(comparison)}.", "bold green"), (but, "bold red")]
     yield from incomplete(comparison.findings)
 
 
@@ -89,6 +113,7 @@ def result_lines(result: ApplyResult) -> Iterator[Line]:
         finding
         for finding in result.findings
         if (finding.level is not Level.NOTE or finding.securable is None) and not finding.code.startswith("write-")
+        if finding.code not in OF_THE_STATE  # the plan has shown them
     ]
     outcomes, findings_by_table = grouped(result.outcomes, lambda each: each.change.securable), by_object(findings)
     yield heading("Apply to", result.target, result.connection)
@@ -117,6 +142,19 @@ def result_lines(result: ApplyResult) -> Iterator[Line]:
     if not result.recorded:
         yield [("The evidence of this run was not kept as it should be.", "bold red")]
     yield from incomplete(result.findings)
+
+
+def _top(comparison: Comparison, title: str) -> Iterator[Line]:
+    """The guardrails' errors and waivers, then who gains and loses what."""
+    for name, own in by_object(filter(leads, comparison.findings)).items():
+        yield []
+        yield [(name.label, "bold red" if any(finding.level is Level.ERROR for finding in own) else "bold")]
+        yield from under_object(own)
+    if comparison.review.access:
+        yield from ([], [(title, "bold")])
+        yield from change_lines(comparison.review.access)
+    elif comparison.review.access is not None and comparison.elevated:
+        yield from ([], [(f"{title}: no one gains or loses any, on what was read.", "bold")])
 
 
 def _plan_summary(comparison: Comparison, digest: str) -> Iterator[Line]:
@@ -157,4 +195,5 @@ def _drifted(change: Change) -> Iterator[Line]:
         for label, value in (("contract", change.after), ("catalog", change.before)):
             if value is not None:
                 yield [(f"          {label + ':':<10}", "dim"), shown(value)]
+    yield from ([(f"          {remark}", "cyan")] for remark in remarks(change))
     yield from listed("          affects ", [str(name) for name in change.affects])

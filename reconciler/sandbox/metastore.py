@@ -31,6 +31,7 @@ class Metastore:
         self.version = object()  # replaced by every change, so that caches can tell they are stale
         self._records: dict[str, dict[str, Record]] = {kind: {} for kind in RECORD_TYPES}
         self._undo: dict[tuple[str, str], Record | None] = {}
+        self.touched: list[tuple[Record | None, Record | None]] = []  # before and after, in this statement
         for record in records:
             self._records[record.kind][record.key] = record
 
@@ -107,6 +108,7 @@ class Metastore:
     def _change(self, kind: str, key: str, record: Record | None) -> None:
         records = self._records[kind]
         self._undo.setdefault((kind, key), records.get(key))
+        self.touched.append((records.get(key), record))
         if record is None:
             records.pop(key, None)
         else:

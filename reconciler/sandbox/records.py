@@ -234,6 +234,16 @@ class Policy(Record):
         return f"Policy '{self.name}' on {self.on_kind} '{self.on_name}'"
 
 
+@dataclass(frozen=True, kw_only=True)
+class AuditEvent(Record):
+    kind = "audit_event"
+
+    microseconds: int
+    principal: str
+    action: str
+    parameters: Mapping[str, str]
+
+
 def policy_key(securable: Securable, name: str) -> str:
     return f"{securable.kind}/{securable.key}/{name.lower()}"
 
@@ -241,7 +251,7 @@ def policy_key(securable: Securable, name: str) -> str:
 SECURABLE_TYPES: dict[str, type[Securable]] = {each.kind: each for each in (Catalog, Schema, Table, Function, Volume)}
 RECORD_TYPES: dict[str, type[Record]] = {
     **SECURABLE_TYPES,
-    **{each.kind: each for each in (Principal, GovernedTag, TableRows, Policy)},
+    **{each.kind: each for each in (Principal, GovernedTag, TableRows, Policy, AuditEvent)},
 }
 
 

@@ -55,7 +55,7 @@ def _shared_by(change: Change, object_type: ObjectType) -> Hashable:
     if change.kind is Kind.COMMENT and object_type is ObjectType.TABLE:
         # Each statement is a Delta commit, which can fail other people's running writes.
         return change.column is None
-    return change.key if change.kind is Kind.POLICY else change.column
+    return change.key if change.kind is Kind.POLICY else (change.column, change.after is None)
 
 
 def _comment(batch: Sequence[Change], object_type: ObjectType) -> str:

@@ -6,11 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 
+from reconciler.model.access import Directory
 from reconciler.model.contract import Contract, EvidenceSchema
+from reconciler.model.events import Event
 from reconciler.model.findings import Source
 from reconciler.model.names import METASTORE, FullName, SecurableType, fold, is_internal
 from reconciler.model.state import Listing, LiveObject, LiveState, ObjectType
-from reconciler.unity import evidence, information_schema, references
+from reconciler.unity import audit, evidence, information_schema, references
 from reconciler.unity.errors import NoWarehouseError, UnityError
 from reconciler.unity.information_schema import Query
 from reconciler.unity.objects import CatalogRead, Depth, Functions, UnseenError, no_oversight, own_grants, why_unseen
@@ -35,7 +37,7 @@ class Reader:
         functions = references.functions(self._rest, self._query, contracts)
         live = self._read(contracts, functions, Depth.GOVERNED if with_access else Depth.DESCRIPTIONS)
         present = [contract for contract in contracts if contract.name in live.objects or contract.function]
-        has_tags = any(contract.annotations.tags or contract.policies for contract in present)
+        has_tags = with_access or any(contract.annotations.tags or contract.policies for contract in present)
         if with_access and any(contract.access and contract.access.owner for contract in present):
             live = self._with_standing(live, present)
         return replace(
@@ -82,7 +84,8 @@ class Reader:
         """Adds those that are not there yet, without the grants that would cost a call."""
         new = [name for name in names if name not in live.objects and name not in live.missing]
         more = self._read(_blank(new), {}, Depth.REACHED)
-        return replace(live, objects={**live.objects, **more.objects}), dict(more.unseen)
+        objects, owners = {**live.objects, **more.objects}, {**live.owners, **more.owners}
+        return replace(live, objects=objects, owners=owners), dict(more.unseen)
 
     def with_policies(self, live: LiveState, tables: Iterable[FullName]) -> LiveState:
         """Adds the policies on each table itself. Where those above it were denied, these are not tried."""
@@ -104,6 +107,18 @@ class Reader:
             return set(information_schema.tables_bound_to(self._query, functions)), {}
         except UnityError as fault:
             return set(), {METASTORE: f"The masks and filters of other catalogs could not be listed: {fault}."}
+
+    def directory(self) -> Directory:
+        with suppress(UnityError):
+            return self._rest.directory()
+        return Directory()
+
+    def catalogs(self) -> list[FullName]:
+        rows = self._query("SELECT catalog_name FROM system.information_schema.catalogs", {})
+        return [FullName.of([name]) for (name,) in rows if name and name not in ("system", "samples", "hive_metastore")]
+
+    def events(self, actions: Collection[str], names: Collection[str], since: date) -> list[Event]:
+        return audit.events(self._query, actions, names, since)
 
     def rights(self) -> Rights:
         return Rights(self._sight(), self._query, self._caller)

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 
+from reconciler.model.access import Directory
 from reconciler.model.names import APPLICATION_ID, EVERYONE, FullName, fold
 from reconciler.model.policies import Attached
 from reconciler.model.privileges import normalise
@@ -12,6 +13,7 @@ from reconciler.unity.errors import UnityError
 from reconciler.unity.policies import attached
 
 _SCIM = "/api/2.0/preview/scim/v2"
+_SCIM_PAGE = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +104,35 @@ class Rest:
     def application_id(self, display_name: str) -> str | None:
         found = self._search("ServicePrincipals", "displayName", display_name)
         return next((principal.get("applicationId") for principal in found), None)
+
+    def directory(self) -> Directory:
+        """Members are shown only to workspace admins, and silently left out for others. Their own group tells which."""
+        if not any(group.get("members") for group in self._search("Groups", "displayName", "admins")):
+            return Directory()
+        groups = self._all("Groups")
+        names = {each["id"]: _required(each, "displayName") for each in groups}
+        names |= {each["id"]: _required(each, "userName") for each in self._all("Users")}
+        names |= {each["id"]: _required(each, "applicationId") for each in self._all("ServicePrincipals")}
+        members, spelt = {}, {fold(name): name for name in names.values()}
+        for group in groups:
+            ids = [member.get("value") for member in group.get("members") or ()]
+            members[fold(group["displayName"])] = {fold(names[each]) for each in ids if each in names}
+            if not all(each in names for each in ids):  # it has members that this workspace does not list
+                del spelt[fold(group["displayName"])]
+        for local in ("admins", "users"):  # the workspace's own, which Unity Catalog does not know
+            spelt.pop(local, None)
+        return Directory(spelt, members)
+
+    def _all(self, resource: str) -> list[Json]:
+        found: dict[str, Json] = {}
+        while True:
+            page = self._get(f"{_SCIM}/{resource}", {"startIndex": len(found) + 1, "count": _SCIM_PAGE})
+            before = len(found)
+            found |= {_required(each, "id"): each for each in page.get("Resources") or ()}
+            if len(found) >= int(page.get("totalResults") or 0):
+                return list(found.values())
+            if len(found) == before:
+                raise UnityError(f"the listing of {resource} ended early")
 
     def _search(self, resource: str, attribute: str, value: str) -> list[Json]:
         query = {"filter": f"{attribute} eq {json.dumps(value, ensure_ascii=False)}"}

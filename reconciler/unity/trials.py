@@ -1,9 +1,8 @@
 """The statements that set up and run a function's tests. They are for the sandbox, and never sent to a workspace."""
 
-from collections.abc import Iterator
 
 from reconciler.model.functions import Definition, Trial
-from reconciler.model.names import EVERYONE, FullName, fold
+from reconciler.model.names import EVERYONE, FullName
 from reconciler.unity.ddl import create_function
 from reconciler.unity.sql import full_name, identifier, literal
 
@@ -17,15 +16,22 @@ def define(name: FullName, definition: Definition) -> str:
     )
 
 
-def join(user: str, trial: Trial) -> Iterator[str]:
-    yield f"CREATE USER IF NOT EXISTS {identifier(user)}"
-    for group in (identifier(group) for group in trial.groups if fold(group) != EVERYONE):
-        yield f"CREATE GROUP IF NOT EXISTS {group}; ALTER GROUP {group} ADD USER {identifier(user)}"
+def add_user(user: str) -> str:
+    return f"CREATE USER IF NOT EXISTS {identifier(user)}"
 
 
-def leave(user: str, trial: Trial) -> Iterator[str]:
-    for group in (identifier(group) for group in trial.groups if fold(group) != EVERYONE):
-        yield f"ALTER GROUP {group} REMOVE USER {identifier(user)}"
+def is_member(group: str) -> str:
+    return f"SELECT is_account_group_member({literal(group)})"
+
+
+def join(user: str, group: str) -> str:
+    return (
+        f"CREATE GROUP IF NOT EXISTS {identifier(group)}; ALTER GROUP {identifier(group)} ADD USER {identifier(user)}"
+    )
+
+
+def leave(user: str, group: str) -> str:
+    return f"ALTER GROUP {identifier(group)} REMOVE USER {identifier(user)}"
 
 
 def call(name: FullName, definition: Definition, trial: Trial) -> str:

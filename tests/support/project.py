@@ -11,6 +11,7 @@ from pathlib import Path
 import yaml
 
 from reconciler.cli import main
+from reconciler.model.guardrails import OF_THE_STATE, RULES
 from reconciler.resources import satisfies
 
 COMMAND = [sys.executable, "-m", "reconciler"]
@@ -42,7 +43,14 @@ class Run:
 
     @property
     def codes(self):
-        """Of the warnings and errors."""
+        """Of the warnings and errors, less those of the guardrails that judge a state."""
+        return [code for code in self._codes() if code not in OF_THE_STATE]
+
+    @property
+    def rules(self):
+        return sorted(code for code in self._codes() if code in RULES)
+
+    def _codes(self):
         return [finding["code"] for finding in self.json["findings"] if finding["level"] != "note"]
 
     def findings(self, code):

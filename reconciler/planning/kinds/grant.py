@@ -50,7 +50,7 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
             continue
         revoke = _revoke(subject, access, grant)
         if revoke is None:
-            yield _unmanaged(subject, access, grant)
+            yield replace(_unmanaged(subject, access, grant), grant=(grant.principal, grant.privilege))
         elif revoke.enforced and (needed_by := _needed_by(subject, grant)):
             yield replace(revoke, held=f"{needed_by} needs it")
             message = f"The revoke of {spoken(grant.privilege)} from '{grant.principal}' is held: {needed_by} needs it."

@@ -9,6 +9,7 @@ from typing import Self
 
 from sqlglot import ErrorLevel, exp
 
+from reconciler.sandbox import audit
 from reconciler.sandbox.access import Access
 from reconciler.sandbox.errors import CannotRunLocally, SqlError, cannot_run_locally
 from reconciler.sandbox.policies import applying_policies, with_policies
@@ -241,6 +242,8 @@ class _Compiler:
         catalog, schema, last = self.scope.qualify(Table, name)
         if schema == information_schema.NAME:
             return exp.table_(information_schema.load(replace(self.scope, access=self.caller), catalog, last))
+        if (catalog, schema, last) == audit.NAME and self.scope.find(Table, name) is None:
+            return exp.table_(audit.load(replace(self.scope, access=self.caller)))
         table = self.scope.resolve(Table, name)
         self.scope.access.require("SELECT", table)
         if self.shape_only:

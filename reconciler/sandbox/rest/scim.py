@@ -3,7 +3,7 @@
 import json
 import re
 
-from reconciler.sandbox.metastore import EVERYONE
+from reconciler.sandbox.metastore import ADMIN, EVERYONE
 from reconciler.sandbox.records import Principal
 from reconciler.sandbox.rest.limits import Limits
 from reconciler.sandbox.rest.messages import ApiError, Json, Request, without_nulls
@@ -28,6 +28,8 @@ def list_principals(scope: Scope, request: Request, limits: Limits, collection: 
     # Workspace SCIM may miss account groups. Here it misses the one that every account has.
     principals = (each for each in scope.metastore.every(Principal) if each.name != EVERYONE)
     resources = [_resource(scope, each) for each in principals if each.principal_type == principal_type]
+    if principal_type == "group":
+        resources = _with_admins(scope, resources)
     if "filter" in request.query:
         attribute, value = _parse_filter(request.query["filter"], attributes)
         resources = [resource for resource in resources if resource[attribute].lower() == value.lower()]
@@ -41,6 +43,14 @@ def list_principals(scope: Scope, request: Request, limits: Limits, collection: 
         itemsPerPage=len(found),
         Resources=found,
     )
+
+
+def _with_admins(scope: Scope, groups: list[Json]) -> list[Json]:
+    """Every workspace has a group of its own for its admins, which Unity Catalog does not know."""
+    if any(group["displayName"].lower() == "admins" for group in groups):
+        return groups
+    members = {"members": [_reference(scope.metastore.principal(ADMIN))]} if scope.access.is_admin else {}
+    return [*groups, {"id": "1", "displayName": "admins", **members}]
 
 
 def _parse_filter(text: str, attributes: tuple[str, ...]) -> tuple[str, str]:

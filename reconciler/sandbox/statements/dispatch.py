@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from reconciler.sandbox import audit
 from reconciler.sandbox.access import Access
 from reconciler.sandbox.errors import SqlError, unsupported
 from reconciler.sandbox.result import Result
@@ -78,6 +79,7 @@ _STATEMENTS: dict[str, _Statement] = {
 def execute(scope: Scope, cursor: Cursor) -> Result:
     # An earlier statement of the script may have changed the caller's groups.
     scope.access = Access(scope.metastore, scope.access.principal)
+    scope.metastore.touched.clear()
     try:
         try:
             result = _choose(cursor)(scope, cursor)
@@ -87,6 +89,7 @@ def execute(scope: Scope, cursor: Cursor) -> Result:
     except SqlError as error:
         error.line = cursor.line
         raise
+    audit.record(scope)
     return result or Result()
 
 

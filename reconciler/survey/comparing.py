@@ -1,13 +1,13 @@
 """Reads and compares in rounds, since what a change may reach is known only once the change is."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import TYPE_CHECKING
 
 from reconciler.model.changes import Action, Change, Kind
 from reconciler.model.contract import Contract, Desired, Environment
-from reconciler.model.findings import Finding, Level
+from reconciler.model.findings import Finding
 from reconciler.model.names import FullName, SecurableType
 from reconciler.model.plan import Comparison
 from reconciler.model.state import Grant, LiveState
@@ -16,6 +16,7 @@ from reconciler.planning.compare import KeptGrants, compare
 from reconciler.planning.effects import Effects
 from reconciler.planning.hazards import POLICY_LIFTED, hazards
 from reconciler.planning.origins import Restores, restores_nothing
+from reconciler.survey.reviewing import Reviewer, out_of_sight
 
 if TYPE_CHECKING:
     from reconciler.unity.reader import Reader
@@ -40,6 +41,7 @@ class Survey:
         kept: KeptGrants | None = None,
         restores: Restores = restores_nothing,
         with_access: bool = True,
+        for_drift: bool = False,
     ) -> tuple[Comparison, LiveState]:
         names = frozenset(contract.name for contract in subjects)
         project = [*self.desired.objects, *self.desired.elsewhere.values()]
@@ -67,9 +69,11 @@ class Survey:
         loosened = {name for c in held if c.enforced and c.loosens_protection for name in (c.securable, *c.affects)}
         loosened |= {found.securable for found in findings if found.code == POLICY_LIFTED and found.securable}
         live, unlisted = self.reader.with_grants(live, [name for name in loosened if name.is_table])
-        findings += _out_of_sight(unseen | unlisted)
+        findings += out_of_sight(unseen | unlisted)
         context = {name: _in_order(live.objects[name].grants or ()) for name in sorted(loosened) if name.is_table}
-        return Comparison(held, tuple(dict.fromkeys(findings)), context, tables, others), live
+        comparison = Comparison(held, tuple(dict.fromkeys(findings)), context, tables, others)
+        reviewer = Reviewer(self.reader, self.desired, self.environment, self.today)
+        return (reviewer.drift if for_drift else reviewer.plan)(comparison, live, subjects), live
 
     def _widened(
         self, live: LiveState, changes: Sequence[Change], catalogs: Iterable[str]
@@ -105,11 +109,3 @@ class Survey:
 
 def _in_order(grants: Iterable[Grant]) -> tuple[Grant, ...]:
     return tuple(sorted(grants, key=lambda grant: (*grant.identity, grant.inherited_from or "")))
-
-
-def _out_of_sight(unseen: dict[FullName, str]) -> Iterator[Finding]:
-    if unseen:
-        first = min(unseen)
-        more = f" and {len(unseen) - 1:,} more" if len(unseen) > 1 else ""
-        message = f"The plan may reach more than it lists: {first.label}{more} could not be read. {unseen[first]}"
-        yield Finding("reach-unknown", Level.WARNING, message)

@@ -1,0 +1,89 @@
+"""`reconciler access`."""
+
+import os
+import sys
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from reconciler.cli.options import DEFAULT_PATHS, Env, ExitCode, SandboxFile, TableFormat
+from reconciler.cli.output import emit
+from reconciler.cli.planning import today
+from reconciler.cli.target import open_target
+from reconciler.contracts import load
+from reconciler.contracts.loader import no_contracts
+from reconciler.model.findings import Level, ReconcilerError, error, is_complete
+from reconciler.model.names import name_parts
+from reconciler.planning.documents import new_document
+from reconciler.planning.review_documents import encode_access
+from reconciler.reports import findings, terminal
+from reconciler.reports.access import access_csv, access_lines
+from reconciler.survey.reviewing import Reviewer
+
+
+def access(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="A table or volume, a schema or a catalog.")
+    ] = None,
+    principal: Annotated[
+        str | None, typer.Option(metavar="P", help="Only this user, group or service principal.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="The project's catalogs; with no project, all.")] = False,
+    project: Annotated[
+        str | None, typer.Option("--contracts", metavar="PATH", help="Default: contracts, if it is there.")
+    ] = None,
+    env: Env = None,
+    sandbox: SandboxFile = None,
+    output: Annotated[TableFormat, typer.Option("--format")] = TableFormat.TEXT,
+) -> ExitCode:
+    """Say who can read, write and manage what today, and through which grants. Writes nothing."""
+    parts = name_parts(name or "x")
+    if (
+        not (name or principal or everything)
+        or (name and everything)
+        or len(parts) > 3
+        or not all(parts)
+        or "${" in (name or "")
+    ):
+        raise ReconcilerError(
+            error("usage", "Give a name such as main.sales.orders, or --principal, or --all.", "See --help.")
+        )
+    if project and not os.path.lexists(project):
+        raise ReconcilerError(no_contracts(project))
+    contracts = load([project or DEFAULT_PATHS[0]], env, allow_empty=True)
+    named = [
+        *(each.name for each in contracts.objects),
+        *contracts.elsewhere,
+        *(n for s in contracts.shared for n in s.tables),
+    ]
+    catalogs = {each.catalog for each in named} | {
+        glob.split(".")[0] for share in contracts.shared for glob in share.globs
+    }
+    with open_target(contracts.environment, sandbox) as opened:
+        reader = opened.workspace.reader
+        paths = (
+            [parts]
+            if name
+            else [name_parts(each) for each in sorted(catalogs)] or [each.path for each in reader.catalogs()]
+        )
+        entries, found = Reviewer(reader, contracts, contracts.environment, today()).access(paths, principal)
+    if output is TableFormat.CSV:
+        terminal.show(
+            [findings.heading("Access in", opened.target, opened.connection), *findings.about_the_run(found)],
+            sys.stderr,
+        )
+        sys.stdout.write(access_csv(entries))
+    else:
+        listed = [
+            {key: value for key, value in encode_access(each).items() if key not in ("direction", "already_reads")}
+            for each in entries
+        ]
+        place = {"target": asdict(opened.target), "connection": asdict(opened.connection)}
+        document = new_document("access", found, complete=is_complete(found), **place, access=listed)
+        emit(
+            output,
+            document,
+            [findings.heading("Access in", opened.target, opened.connection), *access_lines(entries, found)],
+        )
+    return ExitCode.FAILED if any(finding.level is Level.ERROR for finding in found) else ExitCode.OK

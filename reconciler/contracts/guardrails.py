@@ -1,0 +1,35 @@
+"""Reads the rule levels and waivers of project.yaml."""
+
+from collections.abc import Collection
+from datetime import date
+
+from reconciler.contracts.document import Map
+from reconciler.contracts.problems import Problems
+from reconciler.model.findings import Source
+from reconciler.model.guardrails import RULES, WAIVABLE, Guardrails, Waiver
+from reconciler.model.spelling import suggest
+
+
+def read_guardrails(governance: Map, problems: Problems) -> Guardrails:
+    levels = governance.section("rules")
+    for code in levels:
+        _check_code(code, RULES, levels.at(code), problems)
+    waivers = []
+    for entry in governance.entries("waivers"):
+        _check_code(entry["code"], WAIVABLE, entry.at("code"), problems)
+        try:
+            until = date.fromisoformat(entry["until"])
+        except ValueError:
+            message = f"{entry['until']!r} is not a day in the calendar."
+            problems.error("bad-value", entry.at("until"), message, "Write year-month-day, such as 2027-03-31.")
+        else:
+            waivers.append(
+                Waiver(entry["code"], entry["securable"], entry.get("column"), entry["reason"], until, entry.source)
+            )
+    return Guardrails(dict(levels), tuple(waivers))
+
+
+def _check_code(code: str, known: Collection[str], source: Source, problems: Problems) -> None:
+    if code not in known:
+        advice = suggest(code, known) or f"Use one of: {', '.join(sorted(known))}."
+        problems.warning("unknown-rule", source, f"'{code}' cannot be set here, so this does nothing.", advice)

@@ -1,0 +1,98 @@
+"""Effective access as lines and as CSV: what changes, worst first, or what is there today."""
+
+from collections.abc import Iterator, Sequence
+
+from reconciler.model.access import Ability, AccessChange, Direction
+from reconciler.model.findings import Finding
+from reconciler.planning.review_documents import encode_access
+from reconciler.reports.changes import grouped, shown
+from reconciler.reports.findings import about_the_run, count, incomplete, objects
+from reconciler.reports.spreadsheet import as_csv
+from reconciler.reports.terminal import Line
+
+_MOST_LINES = 12
+_MOST_NAMED = 3
+_CSV_COLUMNS = (
+    *("principal", "securable_type", "securable", "ability", "pii_columns", "unmasked_pii_columns"),
+    *("sensitivity", "row_filter", "certainty", "via", "notes"),
+)
+
+
+def change_lines(entries: Sequence[AccessChange], most: int = _MOST_LINES) -> Iterator[Line]:
+    """A line for each principal and kind of access, with its objects. Members who only follow a group are left out."""
+    listed = (entry for entry in entries if entry.through is None)
+    groups = list(
+        grouped(
+            listed, lambda e: (e.principal, e.direction, e.ability, e.known, e.already_reads, _pii(e), e.notes)
+        ).values()
+    )
+    for group in groups[:most]:
+        first, names = group[0], [entry.securable for entry in group]
+        is_gain = first.direction is Direction.GAIN
+        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+        places = ", ".join(name.label for name in names[:_MOST_NAMED]) + more
+        style = "bold red" if is_gain and first.unmasked_pii_columns else "yellow" if is_gain else ""
+        yield [
+            (f"  {'+' if is_gain else '-'} {shown(first.principal)} {_verb(first)} {places}{_pii(first)}", style),
+            *_doubt(first),
+        ]
+        yield from _reasons(first, "      ", is_example=len(group) > 1)
+    if rest := [entry for group in groups[most:] for entry in group]:
+        gains = sum(entry.direction is Direction.GAIN for entry in rest)
+        totals = f"{count(gains, 'more gain')} and {len(rest) - gains:,} more lost"
+        yield [
+            (f"    And {totals}, on {objects({e.securable for e in rest})}. --format json and html list all.", "dim")
+        ]
+
+
+def access_lines(entries: Sequence[AccessChange], findings: Sequence[Finding]) -> Iterator[Line]:
+    for own in grouped(entries, lambda entry: entry.securable).values():
+        yield []
+        yield [(own[0].securable.label, "bold")]
+        for alike in grouped(own, lambda entry: (entry.ability, entry.through or entry.principal)).values():
+            first = next((entry for entry in alike if entry.through is None), alike[0])
+            style = "red" if first.unmasked_pii_columns else ""
+            yield [(f"  {first.ability:<7} {shown(first.principal)}{_pii(first)}", style), *_doubt(first)]
+            if members := [shown(entry.principal) for entry in alike if entry is not first]:
+                yield [(f"          and so {', '.join(members)}", "dim")]
+            yield from _reasons(first, "          ", is_example=False)
+    yield from about_the_run(findings)
+    yield []
+    principals = count(len({entry.principal for entry in entries}), "principal")
+    yield [
+        (
+            f"{principals} on {objects({entry.securable for entry in entries})}. Metastore admins manage everything.",
+            "bold",
+        )
+    ]
+    yield from incomplete(findings)
+
+
+def access_csv(entries: Sequence[AccessChange]) -> str:
+    return as_csv([_CSV_COLUMNS, *(map(encode_access(entry).get, _CSV_COLUMNS) for entry in entries)])
+
+
+def _verb(entry: AccessChange) -> str:
+    if entry.already_reads:
+        return "sees more of" if entry.direction is Direction.GAIN else "sees less of"
+    return f"{'can now' if entry.direction is Direction.GAIN else 'can no longer'} {entry.ability}"
+
+
+def _pii(entry: AccessChange) -> str:
+    masked = [column for column in entry.pii_columns if column not in entry.unmasked_pii_columns]
+    parts = {
+        f"{entry.sensitivity} PII in the clear": entry.unmasked_pii_columns,
+        "PII with a mask" if entry.ability is Ability.READ else "PII": masked,
+    }
+    said = [f"{what}: {', '.join(map(shown, columns))}" for what, columns in parts.items() if columns]
+    said += ["rows filtered"] * entry.row_filter
+    return f"  ({'; '.join(said)})" if said else ""
+
+
+def _doubt(entry: AccessChange) -> Line:
+    return [] if entry.known else [("  [unknown]", "magenta")]
+
+
+def _reasons(entry: AccessChange, indent: str, *, is_example: bool) -> Iterator[Line]:
+    yield [(f"{indent}{'the first via' if is_example else 'via'} {' + '.join(entry.via)}", "dim")]
+    yield from ([(f"{indent}{note}", "dim")] for note in entry.notes)

@@ -1,0 +1,141 @@
+"""What a reader of a table is shown of its columns and rows."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from reconciler.model.access import Directory
+from reconciler.model.functions import Definition, callees
+from reconciler.model.names import EVERYONE, FullName, fold
+from reconciler.model.state import LiveObject, LiveState
+from reconciler.planning.shields import Shield, shields
+from reconciler.review import bodies
+from reconciler.review.bodies import IsIn, Shows
+
+
+class Seen(Enum):
+    HIDDEN = auto()
+    UNKNOWN = auto()
+    MAYBE_BARE = auto()  # it has no mask of its own, and a policy that could not be read may match it
+    EXEMPT = auto()  # in the clear, as its mask intends for this reader
+    BARE = auto()
+
+    @property
+    def is_clear(self) -> bool:
+        return self in (Seen.EXEMPT, Seen.BARE)
+
+    @property
+    def is_known(self) -> bool:
+        return self not in (Seen.UNKNOWN, Seen.MAYBE_BARE)
+
+
+class Verdict(NamedTuple):
+    seen: Seen
+    note: str | None = None
+
+
+class TableSight:
+    """Columns are folded, and None is the rows."""
+
+    def __init__(self, table: LiveObject, live: LiveState, directory: Directory) -> None:
+        self.table = table
+        self._live = live
+        self._directory = directory
+        self.shields: defaultdict[str | None, list[Shield]] = defaultdict(list)
+        for shield in shields(table, live):
+            self.shields[shield.column].append(shield)
+
+    def verdict(self, principal: str, column: str | None) -> Verdict:
+        identities = self._directory.identities(principal)
+
+        def is_in(group: str) -> bool | None:
+            return group in identities or (
+                None if principal != EVERYONE and self._directory.is_opaque(group) else False
+            )
+
+        found = [self._through(shield, is_in) for shield in self.shields.get(column, ())]
+        verdict = min(found, key=lambda each: each.seen.value, default=Verdict(Seen.BARE))
+        if verdict.seen is Seen.BARE and column is not None and self.unread_tags(column):
+            return Verdict(Seen.MAYBE_BARE, f"a policy that could not be read may mask {self.table.columns[column]}")
+        return verdict
+
+    def unread_tags(self, column: str | None) -> set[tuple[str, str]]:
+        """Its governed tags, if the policies that may match them could not be read."""
+        if self.table.policies is not None:
+            return set()
+        return {
+            (tag.key, value)
+            for tag, value in self.table.tags.items()
+            if tag.column == column and self._live.may_govern(tag.key)
+        }
+
+    def fingerprint(self, column: str | None) -> set[object]:
+        """Equal in two states in which the column is protected in the same way."""
+        return {
+            (
+                shield.binding,
+                shield.via and (shield.via.policy.to, shield.via.policy.exempt),
+                frozenset(self._bodies(shield.binding.function, set())),
+            )
+            for shield in self.shields.get(column, ())
+        }
+
+    def _bodies(self, function: FullName, visited: set[FullName]) -> Iterator[str]:
+        if function not in visited and (definition := self._definition(function)):
+            visited.add(function)
+            yield definition.body
+            for callee in callees(function, definition.body):
+                yield from self._bodies(callee, visited)
+
+    def _definition(self, function: FullName) -> Definition | None:
+        actual = self._live.objects.get(function)
+        return actual.definition if actual and actual.is_sql else None
+
+    def _through(self, shield: Shield, is_in: IsIn) -> Verdict:
+        what = f"the mask on {self.table.columns.get(shield.column)}" if shield.column else "the row filter"
+        verdict = self._by_function(shield, what, is_in)
+        if shield.via is None:
+            return verdict
+        to, exempt = (
+            {is_in(fold(name)) for name in names} for names in (shield.via.policy.to, shield.via.policy.exempt)
+        )
+        if True in exempt:
+            return Verdict(Seen.EXEMPT, f"the {shield.via} exempts it from {what}")
+        if to <= {False}:
+            return Verdict(Seen.BARE, f"the {shield.via} does not apply to it")
+        if not verdict.seen.is_clear and (True not in to or None in exempt or not shield.certain):
+            spared = f"; members of {', '.join(shield.via.policy.exempt)} see clear values" * bool(exempt)
+            return Verdict(Seen.UNKNOWN, f"whether the {shield.via} applies to it is unknown{spared}")
+        return verdict
+
+    def _by_function(self, shield: Shield, what: str, is_in: IsIn) -> Verdict:
+        definition = self._definition(shield.binding.function)
+        if shield.column is None:
+            exempt = definition is not None and bodies.filter_passes_all(definition, is_in)
+            return Verdict(Seen.EXEMPT, "the row filter passes every row for it") if exempt else Verdict(Seen.HIDDEN)
+        if definition is None:
+            return Verdict(Seen.UNKNOWN, f"{what} is {shield.binding.function}, which could not be read")
+        if bodies.mask_shows(definition, lambda group: group == EVERYONE) is Shows.ALL:
+            return Verdict(Seen.BARE, f"{what} hides nothing from someone in no group")
+        spared = [
+            group
+            for group in bodies.groups_named(definition)
+            if bodies.mask_shows(definition, {fold(group), EVERYONE}.__contains__) is Shows.ALL
+        ]
+        note = (
+            f"members of {', '.join(spared)} see {self.table.columns.get(shield.column)} in the clear"
+            if spared
+            else None
+        )
+        match bodies.mask_shows(definition, is_in):
+            case Shows.ALL:
+                return Verdict(Seen.EXEMPT, note or f"{what} exempts it")
+            case Shows.SOME_ROWS:
+                return Verdict(Seen.EXEMPT, f"{what} shows some rows in the clear")
+            case Shows.UNKNOWN:
+                return Verdict(
+                    Seen.UNKNOWN,
+                    f"{note}, and who they are is unknown" if note else f"what {what} shows could not be worked out",
+                )
+        return Verdict(Seen.HIDDEN, note)

@@ -1,0 +1,58 @@
+"""Two states of the catalog, with what both the access diff and the guardrails ask of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from reconciler.model.access import SENSITIVITIES, Directory
+from reconciler.model.contract import Contract
+from reconciler.model.names import FullName
+from reconciler.model.state import LiveState, TagId
+from reconciler.review.holders import Holders
+from reconciler.review.sight import TableSight
+
+
+@dataclass(frozen=True)
+class State:
+    live: LiveState
+    directory: Directory
+
+    @cached_property
+    def holders(self) -> Holders:
+        return Holders(self.live)
+
+    def sight(self, name: FullName) -> TableSight:
+        return TableSight(self.live.objects[name], self.live, self.directory)
+
+
+@dataclass(frozen=True)
+class Transition:
+    before: State
+    after: State
+    contracts: Mapping[FullName, Contract]  # the whole project's
+
+    def tags(self, name: FullName) -> list[tuple[TagId, str]]:
+        """Every value that a tag has before, after, or in the contract."""
+        contract = self.contracts.get(name)
+        declared = (
+            {tag: found.value for tag, found in contract.annotations.tags.items() if found.value is not None}
+            if contract
+            else {}
+        )
+        states = (state.live.objects[name].tags for state in (self.before, self.after) if name in state.live.objects)
+        return list({pair: None for tags in (*states, declared) for pair in tags.items()})
+
+    def pii(self, name: FullName) -> dict[str, str]:
+        """Each PII column with its sensitivity, by the strictest of those. So no class decides its own judgement."""
+        tags = self.tags(name)
+        found = {
+            tag.column: 0 for tag, value in tags if tag.column and tag.key.lower() == "pii" and value.lower() == "true"
+        }
+        stated = set()
+        for tag, value in tags:
+            if tag.column in found and tag.key.lower() == "sensitivity" and value.lower() in SENSITIVITIES:
+                found[tag.column] = max(found[tag.column], SENSITIVITIES.index(value.lower()))
+                stated.add(tag.column)
+        return {
+            column: SENSITIVITIES[rank] if column in stated else "internal" for column, rank in sorted(found.items())
+        }

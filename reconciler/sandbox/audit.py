@@ -1,0 +1,96 @@
+"""system.access.audit: the successful changes to grants, tags, policies and tables."""
+
+import datetime
+import json
+import time
+from collections.abc import Iterator
+
+from reconciler.sandbox.errors import SqlError
+from reconciler.sandbox.records import AuditEvent, Column, Policy, Record, Securable, Table, Tags, new_id
+from reconciler.sandbox.scope import Scope
+
+NAME = ("system", "access", "audit")
+_Event = tuple[str, dict[str, str]]
+
+_COLUMNS = {
+    "event_time": "timestamp",
+    "event_date": "date",
+    "user_identity": "struct<email:string>",
+    "service_name": "string",
+    "action_name": "string",
+    "request_params": "map<string,string>",
+    "response": "struct<status_code:int>",
+}
+
+
+def record(scope: Scope) -> None:
+    """For the statement that has just run."""
+    for old, new in list(scope.metastore.touched):
+        for action, parameters in _events(old, new):
+            who, now = scope.access.principal, time.time_ns() // 1000
+            scope.metastore.put(
+                AuditEvent(key=new_id(), microseconds=now, principal=who, action=action, parameters=parameters)
+            )
+
+
+def load(scope: Scope) -> str:
+    """Puts the log in the engine, and returns the name of the table there."""
+    if not scope.access.is_admin:
+        raise SqlError("INSUFFICIENT_PERMISSIONS", "User does not have USE SCHEMA on Schema 'system.access'.")
+
+    def rows() -> list[tuple[object, ...]]:
+        return list(map(_row, scope.metastore.every(AuditEvent)))
+
+    columns = [Column(name, data_type) for name, data_type in _COLUMNS.items()]
+    return scope.engine.table(scope.metastore.version, NAME, columns, rows)
+
+
+def _row(event: AuditEvent) -> tuple[object, ...]:
+    moment = datetime.datetime(1970, 1, 1) + datetime.timedelta(microseconds=event.microseconds)
+    user, response = f"{{email: {_quoted(event.principal)}}}", "{status_code: 200}"
+    parameters = f"{{{', '.join(f'{key}={_quoted(value)}' for key, value in event.parameters.items())}}}"
+    return moment.isoformat(), moment.date().isoformat(), user, "unityCatalog", event.action, parameters, response
+
+
+def _quoted(text: str) -> str:
+    """As DuckDB reads text inside the text of a struct or a map."""
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+def _events(old: Record | None, new: Record | None) -> Iterator[_Event]:
+    if isinstance(policy := new or old, Policy):
+        action = "deletePolicy" if new is None else "updatePolicy" if old else "createPolicy"
+        yield (
+            action,
+            {"name": policy.name, "on_securable_type": policy.on_kind, "on_securable_fullname": policy.on_name},
+        )
+    if not (isinstance(old, Securable) and isinstance(new, Securable)) or old.id != new.id:
+        return
+    named = {"securable_type": new.kind, "securable_full_name": new.key}
+    for principal in sorted({*old.grants, *new.grants}) if old.grants is not new.grants else ():
+        before, after = (set(each.grants.get(principal, ())) for each in (old, new))
+        if before != after:
+            changes = [{"principal": principal, "add": sorted(after - before), "remove": sorted(before - after)}]
+            yield "updatePermissions", named | {"changes": json.dumps(changes)}
+    if old.tags != new.tags:
+        yield "UpdateTagSecurableAssignments", named | _tag_changes(old.tags, new.tags)
+    if isinstance(old, Table) and isinstance(new, Table):
+        yield from _of_table(old, new, named)
+
+
+def _of_table(old: Table, new: Table, named: dict[str, str]) -> Iterator[_Event]:
+    earlier = {column.name: column for column in old.columns}
+    for column in new.columns:
+        if column.name in earlier and earlier[column.name].tags != column.tags:
+            details = named | {"subentity_name": column.name} | _tag_changes(earlier[column.name].tags, column.tags)
+            yield "UpdateTagSubentityAssignments", details
+    before, after = (
+        (t.owner, t.comment, t.row_filter, [(c.name, c.comment, c.mask) for c in t.columns]) for t in (old, new)
+    )
+    if before != after:  # the log does not say what it was
+        yield "updateTables", {"full_name_arg": new.key}
+
+
+def _tag_changes(old: Tags, new: Tags) -> dict[str, str]:
+    added = [{"key": key, "value": value} for key, value in new.items() if key not in old or old[key] != value]
+    return {"changes": json.dumps({"add_tags": added, "remove": sorted(old.keys() - new.keys())})}

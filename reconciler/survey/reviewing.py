@@ -1,0 +1,218 @@
+"""Reads what effective access depends on, and adds the review to a plan or a drift report."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from typing import TYPE_CHECKING
+
+from reconciler.model.access import AccessChange, Audit, Directory, Review
+from reconciler.model.changes import Change, Kind
+from reconciler.model.contract import Contract, Desired, Environment
+from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level, Source
+from reconciler.model.names import EVERYONE, FullName, SecurableType, fold
+from reconciler.model.plan import Comparison
+from reconciler.model.policies import Policy
+from reconciler.model.state import Binding, LiveState
+from reconciler.planning.outlook import after
+from reconciler.review import judging
+from reconciler.review.access import access_changes, access_today
+from reconciler.review.blame import ACTIONS, Blame
+from reconciler.review.coverage import coverage
+from reconciler.review.rules import Rules
+from reconciler.review.states import State, Transition
+from reconciler.unity.errors import UnityError
+
+if TYPE_CHECKING:
+    from reconciler.unity.reader import Reader
+
+AUDIT_DAYS = 30
+_CONTENTS = (SecurableType.SCHEMA, SecurableType.TABLE, SecurableType.VOLUME)
+
+
+@dataclass(frozen=True, slots=True)
+class Reviewer:
+    reader: "Reader"
+    desired: Desired
+    environment: Environment
+    today: date
+
+    def plan(self, comparison: Comparison, live: LiveState, subjects: Sequence[Contract]) -> Comparison:
+        changes, guardrails = comparison.enforced, self.desired.guardrails
+        now, causes, unseen = self._read_for(changes, live, subjects)
+        transition = self._transition(now, State(after(now.live, changes), now.directory), subjects)
+        access = access_changes(transition, causes)
+        names = {contract.name for contract in subjects} | {entry.securable for entry in access}
+        findings = [
+            *judging.judged(self._rules(transition), names, guardrails, causes, is_plan=True),
+            *judging.of_the_plan(changes, access, transition, self.environment, guardrails, causes),
+            *(each for found in comparison.findings for each in judging.at_its_level(found, guardrails)),
+            *out_of_sight(unseen),
+        ]
+        return self._finished(comparison, findings, access, transition)
+
+    def drift(self, comparison: Comparison, live: LiveState, subjects: Sequence[Contract]) -> Comparison:
+        """Access goes from the contracts' state to the catalog's, so a gain is one that no one approved."""
+        guardrails = self.desired.guardrails
+        undone = [
+            *comparison.changes,
+            *(_revoke(f) for f in comparison.findings if f.grant and f.level is not Level.NOTE),
+        ]
+        now, causes, unseen = self._read_for(undone, live, subjects)
+        transition = self._transition(State(after(now.live, undone), now.directory), now, subjects)
+        access = access_changes(transition, causes)
+        governed = {contract.name for contract in subjects}
+        names = governed | {entry.securable for entry in access}
+        findings = [
+            *judging.judged(self._rules(transition), names, guardrails, causes, is_plan=False),
+            *(each for found in comparison.findings for each in judging.at_its_level(found, guardrails)),
+            *out_of_sight(unseen),
+        ]
+        report, audit = self._blamed(self._finished(comparison, findings, access, transition))
+        listing = self.reader.listing({FullName.of(name.path[:1]) for name in governed}, [SecurableType.TABLE])
+        covered = coverage(listing, self.desired, governed, transition)
+        return replace(report, review=replace(report.review, audit=audit, coverage=covered))
+
+    def access(
+        self, paths: Sequence[tuple[str, ...]], principal: str | None
+    ) -> tuple[list[AccessChange], list[Finding]]:
+        """Today's, on the objects that those paths name and on all beneath them."""
+        listing = self.reader.listing({FullName.of(path[:2]) for path in paths}, [SecurableType.CATALOG, *_CONTENTS])
+        names = [name for name in listing.names if any(name.path[: len(path)] == path for path in paths)]
+        live, unseen = self.reader.with_objects(self.reader.read([]), names)
+        live = self.reader.with_policies(live, [name for name in live.objects if name.is_table])
+        live, unread = self._completed(live, list(live.objects), ())
+        now = State(live, self.reader.directory())
+        findings = []
+        for path in paths:
+            why, is_there = listing.unseen.get(FullName.of(path[:2])), any(n.path[: len(path)] == path for n in names)
+            if why and (len(path) < 3 or not is_there):
+                unseen[FullName.of(path)] = why
+            elif not is_there:
+                findings.append(
+                    Finding(
+                        "missing-object", Level.ERROR, f"There is nothing named {'.'.join(path)}.", "Check the name."
+                    )
+                )
+        findings += (
+            Finding(COULD_NOT_CHECK, Level.ERROR, why, securable=name) for name, why in (unseen | unread).items()
+        )
+        if not now.directory.names:
+            message = "The caller is not shown groups' members, so only those who are named in a grant are listed."
+            findings.append(Finding("members-unknown", Level.NOTE, message, "A workspace admin is shown them."))
+        elif principal and fold(principal) not in (*now.directory.names, EVERYONE):
+            findings.append(
+                Finding(
+                    "unknown-principal", Level.WARNING, f"The workspace lists no '{principal}'.", "Check the spelling."
+                )
+            )
+        return access_today(self._transition(now, now, ()), set(names) & live.objects.keys(), principal), findings
+
+    def _read_for(
+        self, changes: Sequence[Change], live: LiveState, subjects: Sequence[Contract]
+    ) -> tuple[State, dict[FullName, Source], dict[FullName, str]]:
+        """Also each object whose access the changes may alter, with a line that does it, and what could not be read."""
+        relevant = [change for change in changes if change.kind is not Kind.COMMENT and not change.puts_back]
+        # A grant last, since that is the line which a reviewer will look for.
+        relevant.sort(key=lambda change: change.phase.opens or change.loosens_protection)
+        above = {
+            c.securable: c.source for c in relevant if c.securable.is_container and c.kind in (Kind.GRANT, Kind.OWNER)
+        }
+        listing = self.reader.listing(above, _CONTENTS)
+        live, unseen = self.reader.with_objects(live, listing.names)
+        causes = {name: above[p] for name in live.objects for p in name.parents if p in above}
+        causes |= {name: change.source for change in relevant for name in (change.securable, *change.affects)}
+        opened = {c.securable for c in relevant if c.kind in (Kind.GRANT, Kind.OWNER)} | set(listing.names)
+        tagged = [
+            n
+            for n in opened & live.objects.keys()
+            if n.is_table and any(live.may_govern(t.key) for t in live.objects[n].tags)
+        ]
+        live = self.reader.with_policies(live, tagged)
+        names = [name for name in (*causes, *(contract.name for contract in subjects)) if name in live.objects]
+        live, unread = self._completed(live, names, changes)
+        has_pii = any(tag.key.lower() == "pii" for name in names for tag in live.objects[name].tags)
+        needs_members = causes or has_pii or any(live.objects[name].direct_grants() for name in names)
+        directory = self.reader.directory() if needs_members else Directory()
+        return State(live, directory), causes, {**listing.unseen, **unseen, **unread}
+
+    def _completed(
+        self, live: LiveState, names: Collection[FullName], changes: Iterable[Change]
+    ) -> tuple[LiveState, dict[FullName, str]]:
+        """With their grants, their parents, and the functions that protect them."""
+        bound = [c.after for c in changes if isinstance(c.after, Binding | Policy)]
+        for actual in map(live.objects.__getitem__, names):
+            bound += (
+                *actual.masks.values(),
+                *(each.policy for each in actual.policies or ()),
+                *filter(None, [actual.row_filter]),
+            )
+        parents = {parent for name in names for parent in name.parents}
+        live, _ = self.reader.with_objects(live, parents | {each.function for each in bound if each.function})
+        return self.reader.with_grants(live, {*names, *(parents & live.objects.keys())})
+
+    def _transition(self, before: State, later: State, subjects: Sequence[Contract]) -> Transition:
+        project = (*self.desired.elsewhere.values(), *self.desired.objects, *subjects)
+        return Transition(before, later, {contract.name: contract for contract in project})
+
+    def _rules(self, transition: Transition) -> Rules:
+        ours = frozenset(fold(name) for names in self.environment.identities.values() for name in names)
+        return Rules(transition, ours, self.today)
+
+    def _finished(
+        self,
+        comparison: Comparison,
+        findings: Iterable[Finding],
+        access: tuple[AccessChange, ...],
+        transition: Transition,
+    ) -> Comparison:
+        guardrails, today = self.desired.guardrails, self.today
+        kept = [
+            *(judging.waived(found, guardrails, today) for found in findings),
+            *judging.ended_waivers(guardrails, today),
+        ]
+        changes = tuple(judging.waived(change, guardrails, today) for change in comparison.changes)
+        mentioned = {each.securable for group in (changes, kept, access) for each in group if each.securable}
+        operations = {
+            str(name): {"owner": contract.responsible}
+            | {key: _text(contract, key) for key in ("criticality", "runbook_url")}
+            for name in sorted(mentioned)
+            if (contract := transition.contracts.get(name)) and contract.operations
+        }
+        return replace(
+            comparison, changes=changes, findings=tuple(dict.fromkeys(kept)), review=Review(access, operations)
+        )
+
+    def _blamed(self, report: Comparison) -> tuple[Comparison, Audit]:
+        drifted = [change for change in report.changes if not (change.unapplied or change.puts_back)]
+        strays = [found for found in report.findings if found.grant and found.level is not Level.NOTE]
+        names = {str(change.securable) for change in drifted} | {str(found.securable) for found in strays}
+        if not names:
+            return report, Audit("not-needed")
+        try:
+            blame = Blame(self.reader.events(ACTIONS, names, self.today - timedelta(days=AUDIT_DAYS)))
+        except UnityError as fault:
+            return report, Audit("unavailable", f"system.access.audit could not be read: {fault}.")
+        by = {change: blame.of(change) for change in drifted}
+        changes = tuple(replace(change, changed_by=by.get(change)) for change in report.changes)
+        stray = set(strays)
+        findings = tuple(replace(f, changed_by=blame.of(_revoke(f))) if f in stray else f for f in report.findings)
+        detail = f"The last {AUDIT_DAYS} days were searched. The log can lag by hours."
+        return replace(report, changes=changes, findings=findings), Audit("read", detail)
+
+
+def _text(contract: Contract, key: str) -> str | None:
+    return str(contract.operations[key]) if key in contract.operations else None
+
+
+def _revoke(unmanaged: Finding) -> Change:
+    assert unmanaged.grant and unmanaged.securable and unmanaged.source
+    principal, privilege = unmanaged.grant
+    return Change(Kind.GRANT, unmanaged.securable, privilege, None, unmanaged.source, key=principal)
+
+
+def out_of_sight(unseen: dict[FullName, str]) -> Iterator[Finding]:
+    if unseen:
+        first = min(unseen)
+        more = f" and {len(unseen) - 1:,} more" if len(unseen) > 1 else ""
+        message = f"The plan may reach more than it lists: {first.label}{more} could not be read. {unseen[first]}"
+        yield Finding("reach-unknown", Level.WARNING, message)
