@@ -108,6 +108,29 @@ def test_a_drift_report_says_who_can_read_what_and_who_did_it(bench, report, vis
     assert all(part in page.inner_text("#coverage") for part in ("main.s.stray", "there may be more"))
 
 
+def test_a_dropped_mask_as_the_drift_check_reports_it(bench, visit):
+    pii = {"columns": {"email": {"pii": {"type": "email", "sensitivity": "restricted"}}}}
+    bench.contract(annotations=pii, access={"grants": [grant("analysts")], "column_masks": [MASK]})
+    bench.converge()
+    bench.sql(f"ALTER TABLE {TABLE} ALTER COLUMN email DROP MASK")
+    report = bench.json("drift").json
+    page = visit(shown(bench, report, "html"))
+    assert page.inner_text("h1") == "Drift: 1 error"
+    assert "guardrails are broken: 1 error" in page.inner_text("header")
+    page.fill("#search", "analyst@")
+    assert texts(page, "#matrix tbody :is(th, td)") == ["analysts", "+ sees more PII"]
+    assert "Members too analyst@example.com Unmasked PII email (restricted)" in texts(page, "#access .card")[0]
+
+    for item in (*report["changes"], *report["findings"]):
+        item["changed_by"] = CHANGED_BY | {"exact": False}
+    page = visit(shown(bench, report, "html"))
+    assert "Object last altered by mallory" in texts(page, CARDS)[0]
+    assert "mallory" not in page.inner_text("header")
+
+    bench.contract(annotations=pii, access={"grants": [grant("analysts")]})
+    assert visit(bench.run("drift", "--format", "html").out).inner_text("h1").startswith("No drift, but guardrails")
+
+
 def test_with_no_audit_log_no_one_is_named(bench, report, visit):
     del change_of(report, "mask")["changed_by"]
     report["audit"] = {"status": "unavailable", "detail": "SELECT is missing."}
@@ -183,7 +206,7 @@ def test_merged_and_waived_changes_stand_apart_from_tampering(bench, git, visit)
     assert texts(page, "#waiting h3") == ["The comment differs from the contract."]
     assert "The mask on column 'email' is missing." in texts(page, "#drift h3")
     assert "until 2099-01-31: Until the migration" in page.inner_text("#waived")
-    assert "Changed by" not in page.inner_text("main")
+    assert " by " not in page.inner_text("#waiting .card")
 
     page = visit(bench.run("drift", "--format", "html").out)
     assert page.locator("#waiting").count() == 0
@@ -191,7 +214,8 @@ def test_merged_and_waived_changes_stand_apart_from_tampering(bench, git, visit)
 
 
 def test_only_a_complete_check_is_in_sync(bench, visit):
-    bench.contract(access={"grants": [grant("analysts")]})
+    bench.sql("CREATE TABLE main.s.u (id INT)")
+    bench.contract("u", access={"grants": [grant("analysts")]})
     bench.converge()
     drawn = bench.run("drift", "--format", "html")
     assert (drawn.code, visit(drawn.out).inner_text("h1")) == (0, "In sync with the contracts")
@@ -200,7 +224,7 @@ def test_only_a_complete_check_is_in_sync(bench, visit):
     drawn = bench.run("drift", "--format", "html")
     page = visit(drawn.out)
     assert (drawn.code, page.inner_text("h1")) == (1, "Incomplete: could not check 1 object")
-    assert TABLE in page.inner_text("#unchecked")
+    assert "main.s.u" in page.inner_text("#unchecked")
 
 
 def test_a_plan_shows_all_that_its_digest_covers_and_then_its_outcome(bench, visit):

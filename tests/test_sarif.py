@@ -71,7 +71,7 @@ def test_drift_that_another_release_worded_is_listed_once(bench, report):
     for finding in report["findings"]:
         finding["message"] = "In other words."
     results = run_of(shown(bench, report, "sarif"))["results"]
-    assert [result["level"] for result in results] == [finding["level"] for finding in report["findings"]]
+    assert sorted(result["level"] for result in results) == sorted(finding["level"] for finding in report["findings"])
 
 
 def test_fingerprints_differ_and_outlive_a_moved_line(bench, report):

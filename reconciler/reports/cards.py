@@ -8,14 +8,14 @@ from reconciler.model.functions import Definition
 from reconciler.model.privileges import spoken
 from reconciler.planning.documents import Document, decode_change
 from reconciler.reports.changes import shown
-from reconciler.reports.entries import Entry, has_base, is_web_link, operations_of, who_changed
+from reconciler.reports.entries import Entry, access_changes, has_base, is_web_link, operations_of, who_changed
 from reconciler.reports.overview import exposes
 
 # In the order of the page: each section's title, and what a reader must know of it.
 SECTIONS = {
     "unchecked": ("Could not check", "Nothing is known of these. They are not in sync until they have been seen."),
     "findings": ("Findings", ""),
-    "drift": ("Drift and risks", "Worst first."),
+    "drift": ("Drift and risks", "What exposes the most comes first."),
     "waiting": ("Merged, not yet applied", "The contracts moved since the last apply. This is not tampering."),
     "elevated": ("Elevated changes", "These are written only with an approval of this plan's digest."),
     "context": ("Grants where protection changes", "Who holds what today, where protection is replaced or removed."),
@@ -26,9 +26,9 @@ SECTIONS = {
     "notes": ("Notes", ""),
 }
 COVERAGE = {
-    "unmasked_pii_columns": "PII columns with no mask",
+    "unmasked_pii_columns": "Governed PII columns with no mask",
     "tables_without_contract": "Tables with no contract",
-    "undescribed_columns": "Columns with no description",
+    "undescribed_columns": "Governed columns with no description",
 }
 
 
@@ -38,7 +38,7 @@ def cards(document: Document, listed: Sequence[Entry]) -> list[Document]:
 
 
 def access_rows(document: Document) -> list[Document]:
-    return [change | {"exposes": exposes(change)} for change in document.get("access_changes") or ()]
+    return [change | {"exposes": exposes(change)} for change in access_changes(document) or ()]
 
 
 def owners(document: Document, names: set[str]) -> Document:
@@ -60,9 +60,9 @@ def _card(document: Document, entry: Entry) -> Document:
         "flags": ["blocks apply"] if entry.get("blocking") else [],
     }
     facts = [
-        ("Changed by", who_changed(entry)),
+        who_changed(entry) or ("Changed by", None),
         ("Waived", waiver and f"until {waiver['until']}: {waiver['reason']}"),
-        ("To fix", entry.get("suggestion")),
+        ("To fix", entry.advice),
     ]
     if entry.change:
         change = decode_change(entry.change)

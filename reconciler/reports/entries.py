@@ -1,5 +1,6 @@
 """A document's changes and findings as one list, in which a piece of drift stands once."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -36,12 +37,16 @@ class Entry:
         """A change is told as drift."""
         return str(self.get("message") or describe(decode_change(self.change or {})))
 
+    @property
+    def advice(self) -> str | None:
+        return None if self.awaits_apply or self.get("waiver") else self.get("suggestion")
+
 
 def entries(document: Document) -> list[Entry]:
     """A drift report keeps its ranking. In any other, the findings come first, worst first."""
     if document["type"] == "drift":
-        return sorted(_ranked(document), key=_worst_first)
-    found = sorted((Entry(finding=finding) for finding in document["findings"]), key=_worst_first)
+        return list(_ranked(document))
+    found = sorted((Entry(finding=finding) for finding in document["findings"]), key=lambda entry: -entry.level.rank)
     changes = document["changes"] if document["type"] in ("plan", "apply") else ()
     return [*found, *map(Entry, changes)]
 
@@ -63,23 +68,41 @@ def is_web_link(url: str) -> bool:
     return parts.scheme in ("http", "https") and bool(parts.netloc) and url.isprintable() and " " not in url
 
 
-def who_changed(entry: Entry) -> str | None:
-    by = entry.get("changed_by")
-    if not by or not by.get("principal"):
+def who_changed(entry: Entry) -> tuple[str, str] | None:
+    """What the audit log proves, and of whom."""
+    if not (by := entry.get("changed_by")):
         return None
-    when = f" at {by['time']}" if by.get("time") else ""
-    return f"{by['principal']}{when}" + (f" ({by['action']})" if by.get("action") else "")
+    time = re.sub(r"(?<=:\d\d)\.\d+", "", by["time"])
+    claim = "Changed by" if by.get("exact", True) else "Object last altered by"
+    return claim, f"{by['principal']} at {time} ({by['action']})"
 
 
-def _worst_first(entry: Entry) -> int:
-    return -entry.level.rank
+def access_changes(document: Document) -> list[Document] | None:
+    """Those who only follow a group are folded into its `members`. None: not worked out."""
+    if (changes := document.get("access_changes")) is None:
+        return None
+    rows = [change | {"members": []} for change in changes]
+    leading = {_access_of(row["principal"], row): row for row in rows if not row.get("through")}
+    kept = []
+    for row in rows:
+        if group := leading.get(_access_of(row.get("through"), row)):
+            group["members"].append(row["principal"])
+        else:
+            kept.append(row)
+    return kept
+
+
+def _access_of(principal: str | None, change: Document) -> tuple[object, ...]:
+    return principal, *map(change.get, ("securable", "securable_type", "direction", "ability"))
 
 
 def _ranked(report: Document) -> Iterator[Entry]:
     """Each change takes the place of its finding. Changes can share a line, so the message tells them apart."""
     waiting: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
     for change in report["changes"]:
-        entry = Entry(change, awaits_apply=has_base(report) and change["origin"] == Origin.CONTRACT)
+        # A report from before `operations` has no `unapplied` either, and only its origins to go by.
+        by_origin = "operations" not in report and has_base(report) and change["origin"] == Origin.CONTRACT
+        entry = Entry(change, awaits_apply=change.get("unapplied", by_origin))
         waiting[*_place(change), entry.message].append(entry)
     places = set(map(_place, report["changes"]))
     for finding in report["findings"]:

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from reconciler.model.changes import Lane
+from reconciler.model.changes import Lane, Origin
 from reconciler.model.findings import COULD_NOT_CHECK, GATE_CHANGED, Level
+from reconciler.model.guardrails import OF_THE_STATE
 from reconciler.model.plan import Status
 from reconciler.planning.documents import Document, decode_result
 from reconciler.reports.changes import grouped
-from reconciler.reports.entries import Entry, has_base
+from reconciler.reports.entries import Entry, access_changes, has_base
 from reconciler.reports.findings import count
 
 _MAX_NAMED = 3
@@ -47,43 +48,57 @@ def _drift(report: Document, listed: Sequence[Entry]) -> Overview:
     seen = [entry for entry in listed if entry.code != COULD_NOT_CHECK]
     # A warning about a contract file is no drift, but an error is never passed over.
     counted = [e for e in seen if e.level is Level.ERROR or (e.level is Level.WARNING and e.get("securable"))]
+    drifted = [entry for entry in counted if entry.code not in OF_THE_STATE]
     levels = Counter(entry.level for entry in counted)
-    waived = sum(bool(entry.get("waiver")) for entry in listed)
-    if counted:
-        only_waiting = all(entry.awaits_apply for entry in counted)
-        verdict = "Merged changes are not yet applied" if only_waiting else f"Drift: {_levels(levels)}"
-        tone = "error" if levels[Level.ERROR] else "warning"
+    broken = _levels(Counter(entry.level for entry in counted if entry.code in OF_THE_STATE))
+    tone = "error" if levels[Level.ERROR] else "warning"
+    if drifted and all(entry.awaits_apply for entry in drifted):
+        verdict = "Merged changes are not yet applied"
+    elif drifted:
+        verdict = f"Drift: {_levels(Counter(entry.level for entry in drifted))}"
+    elif broken:
+        verdict = f"No drift, but guardrails are broken: {broken}"
     elif not objects_checked(report):
-        verdict, tone = "Nothing was checked", "warning"
-    elif waived or report["changes"] or report.get("access_changes"):
-        verdict, tone = "No errors or warnings, but there are differences to note", "plain"
+        verdict = "Nothing was checked"
+    elif any(entry.get("waiver") for entry in listed) or report["changes"] or report.get("access_changes"):
+        verdict, tone = "No errors or warnings, but there is something to note", "plain"
     else:
         verdict, tone = "In sync with the contracts", "good"
-    figures = [*_level_figures(levels), *_access_figures(report)]
-    return Overview(verdict, tone, figures, [*_access(report), *_causes(report, listed), *_waived(listed)])
+    besides = [f"Besides the drift, guardrails are broken: {broken}."] if drifted and broken else []
+    sentences = [*_access(report), *besides, *_causes(report, listed), *_blame(report, listed), *_waived(listed)]
+    totals = [
+        figure._replace(label=f"{figure.label} in all") if besides else figure for figure in _level_figures(levels)
+    ]
+    return Overview(verdict, tone, [*totals, *_access_figures(report)], sentences)
 
 
 def _causes(report: Document, listed: Sequence[Entry]) -> Iterator[str]:
     changes = [entry for entry in listed if entry.change and not entry.get("waiver")]
-    waiting = sum(entry.awaits_apply for entry in changes)
     if changes and not has_base(report):
         yield (
             f"The catalog differs from the contracts in {count(len(changes), 'place')}. With no base, "
             "changes made by hand cannot be told from those that are merged and not yet applied."
         )
-    elif len(changes) > waiting:
-        yield f"{count(len(changes) - waiting, 'change')} came from outside the contracts."
-    if waiting:
+    elif outside := sum(entry.get("origin") == Origin.DRIFT for entry in changes):
+        yield f"{count(outside, 'change')} came from outside the contracts."
+    if waiting := sum(entry.awaits_apply for entry in changes):
         yield f"{count(waiting, 'change')} {'is' if waiting == 1 else 'are'} merged and not yet applied."
+
+
+def _blame(report: Document, listed: Sequence[Entry]) -> Iterator[str]:
     audit = report.get("audit") or {}
-    names = [name for entry in listed if (name := (entry.get("changed_by") or {}).get("principal"))]
-    if names:
-        yield f"The audit log traces {count(len(names), 'change')} to {_named(names)}."
-    elif audit.get("status") == "unavailable":
-        yield f"The audit log could not be read, so no one is named. {audit.get('detail') or ''}".rstrip()
-    elif len(changes) > waiting:
-        found = "has no matching event" if audit.get("status") == "read" else "was not read"
-        yield f"The audit log {found}, so no one is named."
+    status, detail = audit.get("status"), audit.get("detail") or ""
+    events = [by for entry in listed if (by := entry.get("changed_by"))]
+    if names := [by["principal"] for by in events if by.get("exact", True)]:
+        yield f"The audit log traces {count(len(names), 'item')} to {_named(names)}. {detail}".rstrip()
+    elif events:
+        yield f"The audit log says who last altered an object, but not who made these changes. {detail}".rstrip()
+    elif status == "unavailable":
+        yield f"The audit log could not be read, so no one is named. {detail}".rstrip()
+    elif status == "read":
+        yield f"The audit log has no matching event, so no one is named. {detail}".rstrip()
+    elif any(entry.change and not entry.awaits_apply for entry in listed):
+        yield "The audit log was not read, so no one is named."
 
 
 def _plan(plan: Document, listed: Sequence[Entry]) -> Overview:
@@ -136,7 +151,7 @@ def _other(document: Document, listed: Sequence[Entry]) -> Overview:
 
 
 def _access(document: Document) -> Iterator[str]:
-    changes = document.get("access_changes")
+    changes = access_changes(document)
     if changes is None:
         yield "Who gains or loses access was not worked out for this report."
         return
@@ -144,7 +159,9 @@ def _access(document: Document) -> Iterator[str]:
     known = [change for change in changes if change["certainty"] == "known"]
     yield from _exposure(list(filter(exposes, changes)), "will be able to" if is_plan else "can")
     gained, lost = (
-        ("Access is gained by", "Access is lost by") if is_plan else ("Unapproved access:", "Missing access:")
+        ("Access is gained or widened for", "Access is lost or narrowed for")
+        if is_plan
+        else ("Unapproved access:", "Missing access:")
     )
     for direction, lead in (("gain", gained), ("loss", lost)):
         if own := [change for change in known if change["direction"] == direction]:
@@ -153,7 +170,11 @@ def _access(document: Document) -> Iterator[str]:
     if unknown := len(changes) - len(known):
         yield f"{count(unknown, 'access change')} could not be worked out, and may not be safe."
     if not changes and document["complete"]:
-        yield "No one gains or loses access." if is_plan else "No one's access differs from the contracts."
+        yield (
+            "No one gains or loses access, on what was read."
+            if is_plan
+            else "No one's access differs from the contracts."
+        )
 
 
 def _exposure(changes: Sequence[Document], verb: str) -> Iterator[str]:
@@ -175,7 +196,7 @@ def exposes(access_change: Document) -> bool:
 
 
 def _access_figures(document: Document) -> Iterator[Figure]:
-    changes = document.get("access_changes")
+    changes = access_changes(document)
     gains = [change for change in changes or () if change["direction"] == "gain"]
     for own, label, tone in ((filter(exposes, gains), "unmasked PII", "error"), (gains, "access", "warning")):
         number = None if changes is None else len({change["principal"] for change in own})

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from reconciler import __version__
 from reconciler.model.findings import COULD_NOT_CHECK
+from reconciler.model.guardrails import PII_UNMASKED
 from reconciler.planning.documents import Document, decode_change
 from reconciler.planning.drift import DRIFT
 from reconciler.planning.plan_file import as_json
@@ -82,7 +83,7 @@ def _results(document: Document, found: Sequence[Entry], codes: Sequence[str]) -
         seen[identity] += 1
         properties = {field: entry.get(field) for field in _RESULT_FIELDS} | operations_of(document, securable)
         if entry.change and has_base(document):
-            properties["origin"] = entry.change["origin"]
+            properties |= {"origin": entry.change["origin"], "unapplied": entry.awaits_apply}
         result = {
             "ruleId": entry.code,
             "ruleIndex": codes.index(entry.code),
@@ -101,6 +102,8 @@ def _results(document: Document, found: Sequence[Entry], codes: Sequence[str]) -
 def _identity(entry: Entry) -> str:
     """Leaves out the line and who made the change, so that an alert outlives edits to its contract."""
     what = decode_change(entry.change).subject if entry.change else entry.message
+    if entry.code == PII_UNMASKED and entry.get("column"):
+        what = ""  # its message lists the readers of the day
     facts = [entry.code, entry.get("securable_type"), entry.get("securable"), entry.get("column"), what]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
@@ -126,8 +129,8 @@ def _message(document: Document, entry: Entry) -> Document:
         entry.message,
         *_values(entry),
         entry.awaits_apply and "It is merged, and not yet applied.",
-        who and f"Changed by {who}.",
-        entry.get("suggestion"),
+        who and f"{' '.join(who)}.",
+        entry.advice,
         entry.get("waiver") and f"Waived until {entry.get('waiver')['until']}.",
         operations.get("owner") and f"Owner: {operations['owner']}.",
         operations.get("criticality") and f"Criticality: {operations['criticality']}.",

@@ -23,7 +23,9 @@ def tampered(bench, comment="One row per order."):
 
 def bare(document):
     """As the first release saved it."""
-    document["inputs"].pop("project", None)
+    del document["inputs"]["project"]
+    for item in (*document["changes"], *document["findings"]):
+        item.pop("changed_by", None)
     return {field: value for field, value in document.items() if field not in OPTIONAL}
 
 

@@ -94,23 +94,28 @@ function accessBadge(row) {
   const gain = row.direction === "gain";
   const unknown = row.certainty !== "known";
   const tone = row.exposes ? "error" : gain ? "warning" : "loss";
-  const text = `${gain ? "+" : "−"} ${row.ability}${row.exposes ? " PII" : ""}${unknown ? " ?" : ""}`;
+  const what = row.already_reads ? (gain ? "sees more" : "sees less") : row.ability;
+  const text = `${gain ? "+" : "−"} ${what}${row.exposes ? " PII" : ""}${unknown ? " ?" : ""}`;
   return element("span", `badge ${tone}${unknown ? " unknown" : ""}`, text);
 }
 
 function accessCard(row) {
   const known = row.certainty === "known";
-  const verb = row.direction === "gain" ? (known ? "gains" : "may gain") : known ? "loses" : "may lose";
+  const gain = row.direction === "gain";
+  const [verb, what] = row.already_reads
+    ? ["see", gain ? "more of what it already reads" : "less of what it reads"]
+    : [gain ? "gain" : "lose", `${row.ability} access`];
   const clear = new Set(row.unmasked_pii_columns);
   const others = row.pii_columns.filter((column) => !clear.has(column));
   const about = element(
     "div",
     "",
     element("p", "head", accessBadge(row), objectName(row.securable, row.securable_type)),
-    element("h3", "", `${row.principal} ${verb} ${row.ability} access`),
+    element("h3", "", `${row.principal} ${known ? `${verb}s` : `may ${verb}`} ${what}`),
     facts([
+      ["Members too", row.members.join(", ")],
       ["Unmasked PII", [...clear].join(", ") + (clear.size && row.sensitivity ? ` (${row.sensitivity})` : "")],
-      [known && row.ability === "read" ? "Masked PII" : "Other PII", others.join(", ")],
+      [known && row.ability === "read" ? "Masked PII" : "PII", others.join(", ")],
       ["Rows", row.row_filter && "The table has a row filter."],
       ["Certainty", !known && "Unknown: this could not be worked out."],
       ["Notes", row.notes?.join("\n")],
