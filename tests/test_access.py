@@ -253,7 +253,8 @@ def test_every_predicted_gain_and_loss_is_real_and_none_is_missed(members, plan)
             "CREATE FUNCTION c.s.hide(v STRING) RETURNS STRING RETURN '***';"
             f"CREATE FUNCTION c.s.spare(v STRING) RETURNS STRING RETURN {SPARING.replace('eng', 'g2')};"
             + "".join(
-                f"CREATE TABLE c.s.{name} AS SELECT 'e' AS email; ALTER TABLE c.s.{name} ALTER COLUMN email SET TAGS ('pii' = 'true', 'kind');"
+                f"CREATE TABLE c.s.{name} AS SELECT 'e' AS email;"
+                f"ALTER TABLE c.s.{name} ALTER COLUMN email SET TAGS ('pii' = 'true', 'kind');"
                 for name in "tu"
             )
         )

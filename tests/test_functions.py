@@ -36,7 +36,7 @@ def test_a_new_function_is_made_after_those_it_calls_and_before_its_mask(bench):
 
 def test_the_same_function_in_other_spellings_is_no_drift(bench):
     bench.sql(
-        "CREATE FUNCTION main.s.f(a INTEGER, b DECIMAL(12, 2), c STRUCT<a LONG>) RETURNS NUMERIC COMMENT 'x' RETURN\n 1 "
+        "CREATE FUNCTION main.s.f(a INTEGER, b DECIMAL(12, 2), c STRUCT<a LONG>) RETURNS DEC COMMENT 'x' RETURN\n 1 "
     )
     types = {"a": "Int", "b": "dec( 12,2 )", "c": "struct <a bigint>"}
     bench.declare(

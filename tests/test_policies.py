@@ -315,4 +315,5 @@ def test_widening_a_policy_into_another_and_an_ambiguous_argument_both_block(ben
     assert bench.plan().finding("policy-conflict")["blocking"]
     bench.declare("schema", policies=[policy("rows", type="row_filter", function="main.s.only_us")])
     bench.contract(annotations={"columns": {"phone": {"tags": {"kind": "email"}}}})
-    assert [finding["blocking"] for finding in bench.plan().findings("policy-conflict")] == [False, True]
+    (blocker,) = (finding for finding in bench.plan().findings("policy-conflict") if finding["blocking"])
+    assert "More than one column" in blocker["message"]

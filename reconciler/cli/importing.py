@@ -129,7 +129,8 @@ def _refuse_loss(own: Contract | None, file_kind: str, actual: LiveObject, impor
     read = set(importer.kinds) - ({Kind.POLICY} if actual.policies is None else set())
     lost = [kind for kind in (declared_kinds(own) if own else ()) if kind not in read and _belongs(kind, file_kind)]
     if own and lost:
-        message = f"The contract of {own.name.label} has {' and '.join(kind.plural for kind in lost)}, which this import lacks."
+        kinds = " and ".join(kind.plural for kind in lost)
+        message = f"The contract of {own.name.label} has {kinds}, which this import lacks."
         advice = "Nothing was written. Import those too, or leave the object out with --exclude."
         raise ReconcilerError(error("file-exists", message, advice, own.source))
 

@@ -1,6 +1,6 @@
 """Turns violations into findings: at the project's levels, blocking where a plan makes things worse."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
@@ -25,16 +25,25 @@ _MAX_NAMED = 5
 
 
 def judged(
-    rules: Rules, names: Iterable[FullName], guardrails: Guardrails, causes: Mapping[FullName, Source], *, is_plan: bool
+    rules: Rules,
+    names: Iterable[FullName],
+    guardrails: Guardrails,
+    causes: Mapping[FullName, Source],
+    access: Sequence[AccessChange],
 ) -> Iterator[Finding]:
-    """What is wrong in the state after. `causes` has a line of each object that the changes reach."""
+    """What is wrong in the state after. For a plan, `causes` has a line for each object that it reaches."""
     transition = rules.transition
+    gains = defaultdict(set)  # which also count where, for all that is known, the access may have been there before
+    for entry in (each for each in access if each.direction is Direction.GAIN):
+        for column in entry.unmasked_pii_columns:
+            gains[entry.securable, column].add(entry.principal)
     for name in sorted(names):
         found = list(rules.broken_in(transition.after, name))
-        changed = is_plan and found and name in causes
+        changed = found and name in causes
         old = {each.identity: each.who for each in rules.broken_in(transition.before, name)} if changed else {}
         for violation in found:
             new = violation.who - old.get(violation.identity, frozenset()) if changed else frozenset()
+            new |= violation.who & gains.get((name, violation.column or ""), set())
             source = causes[name] if new else _source_of(violation, transition)
             yield from _finding(violation, new, source, guardrails)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from reconciler.model import guardrails as codes
 from reconciler.model.access import Ability
 from reconciler.model.findings import Level
-from reconciler.model.names import EVERYONE, FullName, SecurableType, fold
+from reconciler.model.names import EVERYONE, FullName, SecurableType, could_be_group, fold
 from reconciler.model.privileges import ALL_PRIVILEGES, MANAGE, MODIFY, SELECT, spoken
 from reconciler.model.state import Grant, LiveObject
 from reconciler.review.holders import UNSEEN, Chain, has, may_also_be
@@ -55,7 +55,11 @@ class Rules:
                 yield from self._of_tags(actual)
 
     def _is_exempt(self, principal: str, actual: LiveObject, state: State) -> bool:
-        owners = {fold(actual.owner or "")} - {EVERYONE}
+        owners = {
+            fold(each.owner or "")
+            for name in (*actual.name.parents, actual.name)
+            if (each := state.live.objects.get(name))
+        } - {EVERYONE}
         return not state.directory.identities(principal).isdisjoint(owners | (self.ours - {EVERYONE}))
 
     def _of_grant(self, grant: Grant, actual: LiveObject, state: State) -> Iterator[Violation]:
@@ -146,9 +150,9 @@ def _readers(chain: Chain, state: State) -> dict[str, str]:
     """Whoever can or may read, by folded name."""
     directory = state.directory
     spelt = {key: holder.name for part in chain for key, holder in part.items() if key != UNSEEN}
-    named = spelt.keys() if EVERYONE in chain[0] else chain[0].keys() - {UNSEEN}
+    named = [key for key in spelt if EVERYONE in chain[0] or key in chain[0] or not could_be_group(key)]
     return {
         key: directory.names.get(key) or spelt.get(key, key)
         for key in {member for holder in named for member in directory.with_members(holder)}
-        if has(directory.identities(key) | may_also_be(key, [chain], directory, members=True), chain)
+        if has(directory.identities(key) | may_also_be(key, [chain], directory), chain)
     }

@@ -43,7 +43,7 @@ class Reviewer:
         access = access_changes(transition, causes)
         names = {contract.name for contract in subjects} | {entry.securable for entry in access}
         findings = [
-            *judging.judged(self._rules(transition), names, guardrails, causes, is_plan=True),
+            *judging.judged(self._rules(transition), names, guardrails, causes, access),
             *judging.of_the_plan(changes, access, transition, self.environment, guardrails, causes),
             *(each for found in comparison.findings for each in judging.at_its_level(found, guardrails)),
             *out_of_sight(unseen),
@@ -63,7 +63,7 @@ class Reviewer:
         governed = {contract.name for contract in subjects}
         names = governed | {entry.securable for entry in access}
         findings = [
-            *judging.judged(self._rules(transition), names, guardrails, causes, is_plan=False),
+            *judging.judged(self._rules(transition), names, guardrails, {}, ()),
             *(each for found in comparison.findings for each in judging.at_its_level(found, guardrails)),
             *out_of_sight(unseen),
         ]

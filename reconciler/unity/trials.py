@@ -1,6 +1,5 @@
 """The statements that set up and run a function's tests. They are for the sandbox, and never sent to a workspace."""
 
-
 from reconciler.model.functions import Definition, Trial
 from reconciler.model.names import EVERYONE, FullName
 from reconciler.unity.ddl import create_function
