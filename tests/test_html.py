@@ -194,21 +194,22 @@ def test_the_policy_refuses_other_scripts_and_any_load(project, visit, faults):
     faults.clear()
 
 
-def test_merged_and_waived_changes_stand_apart_from_tampering(bench, git, visit):
+def test_merged_and_then_waived_changes_stand_apart_from_tampering(bench, git, visit):
     tampered(bench)
     git.commit()
     git.tag(seconds_from_now=60)
     bench.contract("u", annotations={"table": {"description": "Newer."}})
     git.commit()
     report = bench.json("drift", "--base", TAG).json
-    waive(report, "grant")
     page = visit(shown(bench, report, "html"))
     assert texts(page, "#waiting h3") == ["The comment differs from the contract."]
     assert "The mask on column 'email' is missing." in texts(page, "#drift h3")
-    assert "until 2099-01-31: Until the migration" in page.inner_text("#waived")
     assert " by " not in page.inner_text("#waiting .card")
 
+    waive(bench, TABLE)
     page = visit(bench.run("drift", "--format", "html").out)
+    assert "until 2099-01-31: Until the migration" in page.inner_text("#waived")
+    assert "The mask on column 'email' is missing." in texts(page, "#waived h3")
     assert page.locator("#waiting").count() == 0
     assert "With no base" in page.inner_text("header")
 

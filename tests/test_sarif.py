@@ -54,11 +54,12 @@ def test_drift_is_one_result_a_finding_in_order_and_on_its_line(bench):
     assert not SCHEMA.is_valid({"version": "2.1.0", "runs": [run]})
 
 
-def test_a_result_has_its_owner_author_and_waiver(bench, report):
-    report |= {"operations": {TABLE: OPERATIONS}}
+def test_a_result_has_its_owner_author_and_waiver(bench):
+    tampered(bench)
+    waive(bench, "main.s.u")
+    report = bare(bench.json("drift").json) | {"operations": {TABLE: OPERATIONS}}
     report["inputs"]["project"] = "data/my contracts"
     change_of(report, "mask")["changed_by"] = CHANGED_BY
-    waive(report, "comment")
     results = drift_by_kind(run_of(shown(bench, report, "sarif")))
     assert place(results["mask"])[0] == "data/my%20contracts/t.access.yaml"
     assert results["mask"]["properties"].items() >= OPERATIONS.items()

@@ -34,12 +34,8 @@ def change_of(document, kind):
     return change
 
 
-def waive(report, kind):
-    change = change_of(report, kind)
-    change["waiver"] = WAIVER
-    for finding in report["findings"]:
-        if (finding["code"], finding["source"]) == ("drift", change["source"]):
-            finding |= {"level": "note", "waiver": WAIVER}
+def waive(bench, securable):
+    bench.write("project.yaml", {"governance": {"waivers": [{"code": "drift", "securable": securable, **WAIVER}]}})
 
 
 def access_change(principal, securable=TABLE, **more):
