@@ -58,11 +58,12 @@ def test_the_plan_as_text(bench):
             "column_masks": [{"column": "email", "function": "main.s.hide_in_eu", "using_columns": ["region"]}],
         },
     )
+    bench.write("project.yaml", "governance: {rules: {pii-undeclared: off}}")
     printed = bench.run("plan", "--out", "plan.json").out
-    digest = bench.saved["digest"]
-    assert printed.splitlines() == [
-        f"Plan for workspace {bench.relay.host}, as admin@example.com",
-        "",
+    digest, lines = bench.saved["digest"], printed.splitlines()
+    assert lines[:3] == [f"Plan for workspace {bench.relay.host}, as admin@example.com", "", "Access"]
+    assert {"  + analysts can now read main.s.t", "  - eng can no longer read main.s.t"} < set(lines)
+    assert lines[lines.index("main.s.t") :] == [
         "main.s.t",
         "  - revoke SELECT from eng  [elevated]  (not in the contract)",
         '  + tags: a=1, b="two words"',

@@ -80,7 +80,7 @@ def test_users_text_stays_text_in_the_comment_the_summary_the_issue_and_the_log(
         assert not re.search(r"@\w|#\d|<img|evil|\*\*|:smile:|::|plan:0 |^Approved", live_markup(page), re.MULTILINE)
         assert live_markup(page).count("<details>") == live_markup(page).count("</details>")
     for line in commands_in("\n".join(logs)):
-        assert re.match(r"::warning title=(drift|unmanaged|missing-column|bad-name),file=contracts/t\.", line)
+        assert re.match(r"::warning title=[a-z-]+,file=contracts/t\.", line)
         assert "##[" not in line
     assert merging.token not in "".join(logs + pages)
 

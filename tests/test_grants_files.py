@@ -27,7 +27,9 @@ def test_four_hundred_tables_need_one_file_and_take_one_block_of_the_plan(bench)
     share(bench, "main.s.g*")
     assert len(bench.plan().changes) == 400
     for page in (bench.run("show", "plan.json").out, bench.run("show", "plan.json", "--format", "markdown").out):
-        assert (page.count("grant SELECT to analysts"), page.count("main.s.g")) == (1, 400)
+        block = page.partition("Each of")[2]
+        assert (page.count("grant SELECT to analysts"), block.count("main.s.g")) == (1, 400)
+        assert "analysts can now read main.s.g0, main.s.g1, main.s.g10 and 397 more" in page
         assert "Each of 400 tables" in page
     assert (bench.apply().code, bench.grants("g399"), bench.grants()) == (0, READ, set())
 

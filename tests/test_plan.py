@@ -36,7 +36,7 @@ def test_a_change_has_the_documented_fields(bench):
             "held": None,
         }
     ]
-    assert planned["inputs"] == {"paths": ["contracts"], "base": None, "commit": None}
+    assert planned["inputs"] == {"paths": ["contracts"], "base": None, "commit": None, "project": "contracts"}
     assert planned == bench.saved
     assert bench.writes == []
 
