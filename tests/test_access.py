@@ -77,6 +77,13 @@ def test_a_removed_tag_that_lifts_a_policys_mask_is_an_error_at_the_top_of_the_p
         ("if(NOT is_member('eng') AND true, sha2(v, 256), upper(v))", ("known", []), ("known", ["email"])),
         ("concat(left(v, 1), '***')", ("known", []), ("known", [])),
         ("concat(v, '')", ("known", ["email"]), ("known", ["email"])),
+        ("if(is_member('analysts'), '***', v)", ("known", []), ("known", ["email"])),
+        ("if(is_member('eng') = true, v, '***')", ("known", []), ("known", ["email"])),
+        ("CASE WHEN v IS NULL THEN NULL ELSE v END", ("known", ["email"]), ("known", ["email"])),
+        ("split_part(v, '@', 2)", ("known", []), ("known", [])),
+        ("split_part(v, '|', 1)", ("unknown", []), ("unknown", [])),
+        ("mask(v, NULL, NULL)", ("unknown", []), ("unknown", [])),
+        ("concat(left(v, 4), substr(v, 5, 4), substr(v, 9, 4))", ("unknown", []), ("unknown", [])),
         ("left(v, 100)", ("unknown", []), ("unknown", [])),
         ("main.s.initial(v)", ("unknown", []), ("unknown", [])),
         ("if(current_user() = 'x', v, '***')", ("unknown", []), ("unknown", [])),
@@ -205,7 +212,10 @@ def declare(bench, state):
         return {"revoke_unmanaged": True, "grants": [grant(*each) for each in sorted(state["grants"][place])]}
 
     catalog = access("CATALOG c")
-    catalog["grants"] += [grant("bots", "READ METADATA"), grant("admin@example.com", "USE CATALOG", "USE SCHEMA")]
+    # With their own USE, no caller holds a revoke from `account users`, and so all make the same plan.
+    catalog["grants"] += [
+        grant(name, "READ METADATA", "USE CATALOG", "USE SCHEMA") for name in (BOT, "admin@example.com")
+    ]
     bench.declare("catalog", **catalog)
     spared = policy(function="c.s.hide", match={"kind": None}, **{"except": "g0"})
     bench.declare(

@@ -32,6 +32,7 @@ def governed(bench):
 def test_the_report_says_who_did_it_from_one_query(governed, statement, action):
     governed.sql(statement, caller=USER)
     governed.sql("GRANT APPLY TAG ON SCHEMA main.s TO eng; ALTER TABLE main.s.t SET TAGS ('a' = 'unrelated')")
+    governed.sql("ALTER TABLE main.s.t ALTER COLUMN email SET TAGS ('other' = 'a')")
     run = governed.json("drift")
     (by,) = [finding["changed_by"] for finding in run.json["findings"] if "changed_by" in finding]
     assert (by["principal"], by["action"], by["exact"]) == (USER, action, action != "updateTables")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.bench import BOT, MASK, grant
+from tests.support.bench import BOT, MASK, SET_MASK, grant, policy
 
 READERS = {"grants": [grant("analysts")]}
 READ = "GRANT SELECT ON TABLE main.s.t TO analysts;"
@@ -43,6 +43,42 @@ def test_a_mask_in_the_same_plan_satisfies_it_and_one_that_hides_nothing_does_no
     assert bench.converge().rules == []
     bench.function("hide", "v")
     assert verdict(bench, "pii-unmasked") == ("error", True)
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [("CASE WHEN v IS NULL THEN NULL ELSE v END", ("error", True)), ("substr(v, 1)", ("warning", False))],
+)
+def test_a_new_body_that_shows_all_or_may(bench, body, expected):
+    bench.sql(RESTRICTED + READ + SET_MASK)
+    bench.function("hide", body)
+    assert verdict(bench, "pii-unmasked") == expected
+
+
+def test_dropping_a_mask_that_hides_only_from_the_readers_or_exempting_everyone(bench):
+    bench.sql("CREATE OR REPLACE FUNCTION main.s.hide(v STRING) RETURNS STRING RETURN if(is_member('analysts'), '', v)")
+    bench.sql(RESTRICTED + READ + SET_MASK + "CREATE GOVERNED TAG pii VALUES ('true')")
+    bench.contract(access={"remove": {"column_masks": "email"}})
+    assert verdict(bench, "pii-unmasked") == ("error", True)
+    bench.declare("schema", policies=[policy(match={"pii": True}, **{"except": "account users"})])
+    assert verdict(bench, "pii-unmasked") == ("error", True)
+
+
+@pytest.mark.parametrize("caller", [None, BOT])
+def test_narrowing_access_or_taking_ownership_away_never_blocks(bench, caller):
+    bench.sql(RESTRICTED + "GRANT SELECT ON TABLE main.s.t TO `account users`; ALTER SCHEMA main.s OWNER TO analysts")
+    bench.sql("GRANT READ METADATA ON CATALOG main TO bots")
+    bench.contract(access=READERS | {"revoke_unmanaged": True})
+    bench.declare("schema", owner="admin@example.com")
+    bench.call_as(caller)
+    assert bench.plan("--detailed-exitcode").code == 2
+
+
+def test_lifting_a_mask_widens_what_everyone_reads(bench):
+    bench.sql(RESTRICTED.replace("restricted", "internal") + SET_MASK)
+    bench.sql("GRANT SELECT ON TABLE main.s.t TO `account users`")
+    bench.contract(access={"remove": {"column_masks": "email"}})
+    assert verdict(bench, "pii-to-everyone") == ("error", True)
 
 
 def test_classifying_honestly_never_blocks_and_widening_does(bench):

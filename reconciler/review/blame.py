@@ -14,6 +14,7 @@ from reconciler.model.privileges import ALL_PRIVILEGES, OUTSIDE_ALL, normalise
 _TAGGING = ("UpdateTagSecurableAssignments", "UpdateTagSubentityAssignments")
 _POLICY = ("createPolicy", "updatePolicy", "deletePolicy")
 _ASSIGNING = ("createEntityTagAssignment", "deleteEntityTagAssignment")
+_VAGUE = ("updateTables", "updatePolicy")
 ACTIONS = ("updatePermissions", "updateTables", *_TAGGING, *_ASSIGNING, *_POLICY)
 
 
@@ -30,9 +31,7 @@ class Blame:
             fits = _fits(event, repair) if event.securable_type.lower() in ("", repair.securable.type) else None
             if fits is not None:
                 return (
-                    ChangedBy(event.principal, event.time, event.action, event.action != "updateTables")
-                    if fits
-                    else None
+                    ChangedBy(event.principal, event.time, event.action, event.action not in _VAGUE) if fits else None
                 )
         return None
 
@@ -52,12 +51,29 @@ def _fits(event: Event, repair: Change) -> bool | None:
         return _fits_grant(event, repair) if event.action == "updatePermissions" else None
     if repair.kind is Kind.TAG:
         is_about = event.action in (*_TAGGING, *_ASSIGNING) and fold(event.part) == fold(repair.column or "")
-        texts = set(_texts(_parsed(event.details))) if is_about else set()
-        return repair.after not in texts - {repair.key} if repair.key in texts else None
+        made = dict(_tags_made(_parsed(event.details), removing=event.action.startswith("delete"))) if is_about else {}
+        return made[repair.key] == repair.before if repair.key in made else None
     if repair.kind is Kind.POLICY:
         is_about = event.action in _POLICY and fold(event.part) == fold(repair.key or "")
         return (event.action == "deletePolicy") == (repair.action is Action.ADD) if is_about else None
     return True if event.action == "updateTables" and repair.securable.is_table else None
+
+
+def _tags_made(details: object, *, removing: bool) -> Iterator[tuple[str | None, str | None]]:
+    """Each key with the value that it was given, or None if it was removed. The fields' names are unverified."""
+    if isinstance(details, str) and removing:
+        yield details, None
+    elif isinstance(details, list):
+        yield from (pair for each in details for pair in _tags_made(each, removing=removing))
+    elif isinstance(details, dict):
+        key, value = (
+            next((v for name, v in details.items() if name.lower().endswith(end)), None) for end in ("key", "value")
+        )
+        if isinstance(key, str):
+            yield key, None if removing else str(value or "")
+            return
+        for name, each in details.items():
+            yield from _tags_made(each, removing=any(word in name.lower() for word in ("remove", "delete", "unset")))
 
 
 def _fits_grant(event: Event, repair: Change) -> bool | None:

@@ -12,8 +12,8 @@ from reconciler.model.changes import Change, Phase
 from reconciler.model.contract import Environment
 from reconciler.model.findings import Finding, Level, Source, Waived
 from reconciler.model.guardrails import Guardrails
-from reconciler.model.names import FullName, could_be_group, fold, matches_any
-from reconciler.review.holders import UNSEEN, has
+from reconciler.model.names import EVERYONE, FullName, could_be_group, fold, matches_any
+from reconciler.review.holders import UNSEEN, has, may_also_be
 from reconciler.review.rules import Rules, Violation
 from reconciler.review.states import Transition
 
@@ -33,19 +33,26 @@ def judged(
 ) -> Iterator[Finding]:
     """What is wrong in the state after. For a plan, `causes` has a line for each object that it reaches."""
     transition = rules.transition
-    gains = defaultdict(set)  # which also count where, for all that is known, the access may have been there before
-    for entry in (each for each in access if each.direction is Direction.GAIN):
-        for column in entry.unmasked_pii_columns:
+    gains: defaultdict[tuple[FullName, str | None], set[str]] = defaultdict(set)
+    for entry in (each for each in access if (each.direction, each.ability) == (Direction.GAIN, Ability.READ)):
+        for column in entry.pii_columns:
             gains[entry.securable, column].add(entry.principal)
+        if entry.pii_columns and fold(entry.principal) == EVERYONE:
+            gains[entry.securable, None].add("")
     for name in sorted(names):
         found = list(rules.broken_in(transition.after, name))
         changed = found and name in causes
         old = {each.identity: each.who for each in rules.broken_in(transition.before, name)} if changed else {}
         for violation in found:
             new = violation.who - old.get(violation.identity, frozenset()) if changed else frozenset()
-            new |= violation.who & gains.get((name, violation.column or ""), set())
-            source = causes[name] if new else _source_of(violation, transition)
-            yield from _finding(violation, new, source, guardrails)
+            # Exposure is new for whoever gains or may gain it, under whichever name they could read before.
+            is_exposure = violation.code in (codes.PII_UNMASKED, codes.PII_TO_EVERYONE)
+            if is_exposure and transition.after.live.objects[name].has(violation.column):
+                new = violation.who & gains.get((name, violation.column), set())
+            if new or not violation.only_if_new:
+                yield from _finding(
+                    violation, new, causes[name] if new else _source_of(violation, transition), guardrails
+                )
 
 
 def of_the_plan(
@@ -141,7 +148,9 @@ def _lockouts(names: Iterable[FullName], transition: Transition, environment: En
                     f"The plan leaves the {role} identity unable to {'manage' if role == 'elevated' else 'use'} it."
                 )
                 advice = "Grant that identity its own USE CATALOG, USE SCHEMA and, if it is the elevated one, MANAGE."
-                yield Violation(codes.LOCKOUT, name, None, Level.ERROR, message, advice)
+                doubtful = has(own | may_also_be(fold(principals[0]), [new], directory), new)
+                message = message.replace(" it.", " it, unless it is in a group that can.") if doubtful else message
+                yield Violation(codes.LOCKOUT, name, None, Level.ERROR, message, advice, doubtful=doubtful)
 
 
 def _mass_revokes(changes: Sequence[Change], access: Sequence[AccessChange]) -> Iterator[Violation]:

@@ -21,6 +21,12 @@ _TELLING = re.compile(
     r"|tax_id|national_id|birth_?date|date_of_birth|dob|(first|last|full|given|family)_?name|surname|ip_address"
     r"|(home|street|postal)_address)"
 )
+_EXPOSED = {
+    Seen.BARE: "with no mask by {}",
+    Seen.MAYBE_BARE: "with no mask by {}, unless a policy that could not be read masks it",
+    Seen.PARTLY: "by {} through a mask that shows some rows in the clear",
+    Seen.UNREAD: "by {} through a mask whose effect could not be worked out",
+}
 _ON_DATA = (SELECT, MODIFY, "READ_VOLUME", "WRITE_VOLUME")
 
 
@@ -33,6 +39,7 @@ class Violation(NamedTuple):
     advice: str
     who: frozenset[str] = frozenset({""})  # more of them is worse
     doubtful: bool = False  # never more than a warning
+    only_if_new: bool = False
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -112,17 +119,12 @@ class Rules:
                 continue
             seen = {who: sight.verdict(key, column).seen for key, who in readers.items()}
             level = Level.ERROR if sensitivity in ("restricted", "confidential") else Level.WARNING
-            for kind, unless in (
-                (Seen.BARE, ""),
-                (Seen.MAYBE_BARE, ", unless a policy that could not be read masks it"),
-            ):
+            for kind, how in _EXPOSED.items():
                 if who := frozenset(each for each in seen if seen[each] is kind):
-                    message = f"The {sensitivity} PII column '{table.columns[column]}' is readable with no mask by {{}}"
-                    message += f"{unless}."
+                    message = f"The {sensitivity} PII column '{table.columns[column]}' is readable {how}."
                     advice = "Mask it, or take the access away. A waiver can accept it for a time."
-                    yield Violation(
-                        codes.PII_UNMASKED, name, table.columns[column], level, message, advice, who, bool(unless)
-                    )
+                    found = Violation(codes.PII_UNMASKED, name, table.columns[column], level, message, advice, who)
+                    yield found._replace(doubtful=kind is not Seen.BARE, only_if_new=kind in (Seen.PARTLY, Seen.UNREAD))
 
     def _of_tags(self, table: LiveObject) -> Iterator[Violation]:
         tags = self.transition.tags(table.name)
