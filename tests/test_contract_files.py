@@ -264,7 +264,7 @@ def test_other_files_and_the_pipelines_own_keys_pass(project):
 @pytest.mark.parametrize(
     ("files", "code"),
     [
-        ({"t.quality.yaml": "constraints: true"}, "not-supported"),
+        ({"t.quality.yaml": "freshness_column: at"}, "bad-rule"),
         ({"project.yaml": "governance: {rules: {direct-user-grant: error}}"}, "not-supported"),
         ({"t.environment.yaml": "parameters: {reconciler: {store_evidence: true}}"}, "bad-value"),
         ({"t.environment.yaml": "parameters: {reconciler: {approval: {via: comment}}}"}, "bad-approval"),

@@ -77,7 +77,12 @@ def _examine_object(
         found.can[kind] = not lacking
         if role is not None and needs.is_for(role, kind, object_type, environment):
             found.missing += lacking
+    # Constraints are seen, and the rows against them counted, only with SELECT.
+    counts_rows = Kind.CONSTRAINT in found.can and role in (Role.READER, Role.ELEVATED)
+    found.missing += rights.lacking(Need(SELECT, name), owners) if counts_rows else ()
     for privilege in needs.too_much_for(role, environment) if role else ():
+        if counts_rows and privilege == SELECT:
+            continue
         holdings = rights.holdings(privilege, name, owners)
         # That everyone may read a table is the table's affair.
         found.excess += [h for h in holdings if (privilege, fold(h.principal)) != (SELECT, EVERYONE)]

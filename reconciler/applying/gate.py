@@ -149,6 +149,8 @@ def _not_run(change: Change, fresh: Change | None, live: LiveState, lane: Lane) 
     table = live.objects.get(change.securable)
     if table is None:
         return Outcome(change, Status.SKIPPED, f"the {change.securable.type} is gone")
+    if change.kind is Kind.CONSTRAINT and table.constraints and table.constraints.unread:
+        return Outcome(change, Status.HELD, "the table's constraints could not be checked")
     if isinstance(change.after, Binding) and not all(map(table.has, (change.column, *change.after.columns))):
         return Outcome(change, Status.HELD, "a column that it needs is gone")
     return Outcome(change, Status.SKIPPED, "already so" if in_effect(change, table) else "no longer needed")

@@ -66,7 +66,7 @@ class Runner:
         unconfirmed: list[Change] = []
         for phase in Phase:
             due = [change for change in changes if change.phase is phase]
-            if due and phase is not Phase.DESCRIBE:
+            if due and not phase.leaves_access_alone:
                 # Success proves nothing, so what closes access is read back before anything relies on it.
                 self._verify(unconfirmed)
                 for change in unconfirmed:
@@ -202,6 +202,8 @@ def _judged(outcome: Outcome, live: LiveState) -> Outcome:
         shown = live.owners.get(name)  # an owner sees its object, so a caller that no longer does has handed it over
         if fold(shown or "") == fold(str(outcome.change.after)) or (shown is None and outcome.status is Status.DONE):
             return replace(outcome, status=Status.DONE, detail="the caller no longer sees all of it")
+    if outcome.change.kind is Kind.CONSTRAINT and actual and actual.constraints and actual.constraints.unread:
+        return replace(outcome, status=Status.UNKNOWN, detail=f"it could not be read back: {actual.constraints.unread}")
     if name in live.unseen:
         return replace(outcome, status=Status.UNKNOWN, detail=f"it could not be read back: {live.unseen[name]}")
     sent = outcome.detail or "the statement succeeded"

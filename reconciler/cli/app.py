@@ -14,6 +14,7 @@ import typer
 
 from reconciler import __version__
 from reconciler.cli import applying, auditing, github, importing, marking, offline, planning, sandbox, starting, testing
+from reconciler.cli.checking import check
 from reconciler.cli.demo import run_demo
 from reconciler.cli.options import ExitCode, Format, ReportFormat
 from reconciler.cli.output import configure_logs, emit
@@ -40,6 +41,7 @@ app.command("import")(importing.import_)
 app.command()(offline.validate)
 app.command()(offline.validate_bundle)
 app.command()(testing.test)
+app.command()(check)
 app.command()(offline.render)
 app.command()(planning.plan)
 app.command()(offline.show)

@@ -20,6 +20,7 @@ from reconciler.cli.options import (
     UnusedSandboxFile,
 )
 from reconciler.cli.output import emit
+from reconciler.cli.pipelines import CompareWith, RenderAs, render_rules, with_breaking_changes
 from reconciler.cli.planning import today
 from reconciler.contracts import Contracts, load
 from reconciler.model.findings import Finding, Level
@@ -35,10 +36,16 @@ from reconciler.unity import ddl
 
 
 def validate(
-    paths: Paths = None, env: Env = None, output: ReportOutput = ReportFormat.TEXT, _: UnusedSandboxFile = None
+    paths: Paths = None,
+    env: Env = None,
+    output: ReportOutput = ReportFormat.TEXT,
+    _: UnusedSandboxFile = None,
+    base: CompareWith = None,
 ) -> ExitCode:
     """Check contract files, offline. Reports every error at once."""
     contracts = load(paths or DEFAULT_PATHS, env)
+    if base is not None:
+        contracts = with_breaking_changes(contracts, base)
     bundles = [
         {
             "securable": str(each.name),
@@ -66,9 +73,17 @@ def validate_bundle(
     return validate([prefix], env, output)
 
 
-def render(paths: Paths = None, env: Env = None, output: Output = Format.TEXT, _: UnusedSandboxFile = None) -> ExitCode:
+def render(
+    paths: Paths = None,
+    env: Env = None,
+    output: Output = Format.TEXT,
+    _: UnusedSandboxFile = None,
+    form: RenderAs = None,
+) -> ExitCode:
     """Print the SQL for everything declared, offline, in the forms that plain tables take."""
     contracts = load(paths or DEFAULT_PATHS, env)
+    if form is not None:
+        return render_rules(contracts, form, output)
     changes = declared_changes(spread(contracts, Listing()), contracts.environment, today())
     by_name = {own[0].securable: own for own in grouped(changes, lambda change: change.securable).values()}
     statements = [

@@ -12,6 +12,7 @@ from reconciler.contracts.operations import resolve_operations
 from reconciler.contracts.parsing import read_document
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.project import Project
+from reconciler.contracts.quality import Surroundings, resolve_feed, resolve_quality
 from reconciler.contracts.scope import Scope
 from reconciler.contracts.structure import checked
 from reconciler.model.contract import Annotations, Contract
@@ -53,11 +54,24 @@ def resolve_bundle(files: BundleFiles, project: Project, scope: Scope) -> Contra
         ignored.add("access")
     operations = resolve_operations(sections.get("operations", empty), defaults.section("operations"), problems)
     metadata = read_metadata(sections, problems)
-    if (quality := sections.get("quality", empty)).flag("constraints"):
-        problems.not_supported(quality.at("constraints"), "constraints")
+    ingestion, sla = sections.get("ingestion", empty), operations.get("freshness_sla_minutes")
+    freshness = (sla, _sla_source(sections.get("operations", empty))) if isinstance(sla, int) else None
+    around = Surroundings(merged, sections.get("access", empty), freshness)
+    quality = resolve_quality(ingestion, sections.get("quality", empty), around, scope, intact=read.intact)
     return target and Contract(
-        *target, annotations, access, operations=operations, metadata=metadata, ignored=frozenset(ignored)
+        *target,
+        annotations,
+        access,
+        operations=operations,
+        metadata=metadata,
+        ignored=frozenset(ignored),
+        quality=quality,
+        feed=resolve_feed(ingestion),
     )
+
+
+def _sla_source(operations: Map) -> Source:
+    return (operations.section("operations") or operations).at("freshness_sla_minutes")
 
 
 def _read_sections(files: BundleFiles, project: Project, problems: Problems) -> _Sections:

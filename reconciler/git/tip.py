@@ -55,11 +55,13 @@ def _asked(contracts: Mapping[FullName, Contract], name: FullName, with_access: 
         return None
     annotations, access = contract.annotations, contract.access or Access(contract.source)
     described = [{key: found.value for key, found in part.items()} for part in (annotations.comments, annotations.tags)]
+    quality = contract.quality
     if not with_access:
         return described
     return (
         described,
         contract.ignored,
+        (quality, set(quality.nullable), set(quality.removed_constraints)) if quality and quality.constraints else None,
         {(grant.identity, grant.expires) for grant in access.grants or ()},
         {grant.identity for grant in access.removed_grants},
         {column: declared.value for column, declared in contract.protections()},

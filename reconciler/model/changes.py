@@ -15,6 +15,9 @@ Value = str | Binding | Definition | Policy | None
 WAITS_FOR_COLUMN = "a mask or row filter waits for its column"
 WAITS_FOR_SIGHT = "protection that it relies on could not be checked"
 
+# How a constraint's value starts.
+NOT_NULL, CHECK, PRIMARY_KEY, FOREIGN_KEY = "NOT NULL", "CHECK", "PRIMARY KEY", "FOREIGN KEY"
+
 
 class Kind(StrEnum):
     COMMENT = "comment"
@@ -25,6 +28,7 @@ class Kind(StrEnum):
     OWNER = "owner"
     FUNCTION = "function"
     POLICY = "policy"
+    CONSTRAINT = "constraint"
 
     @property
     def plural(self) -> str:
@@ -64,11 +68,21 @@ class Phase(IntEnum):
     UNPROTECT = 7
     # Comments change no one's access, so they wait for nothing and hold nothing back.
     DESCRIBE = 8
-    OWN = 9  # the old owner may lose the right to finish
+    # Nor do constraints. A foreign key needs a primary key, which needs NOT NULL, and they go in reverse.
+    UNLINK = 9
+    UNCONSTRAIN = 10
+    CONSTRAIN = 11
+    KEY = 12
+    LINK = 13
+    OWN = 14  # the old owner may lose the right to finish
 
     @property
     def holds_later_phases(self) -> bool:
         return self <= Phase.REPLACE
+
+    @property
+    def leaves_access_alone(self) -> bool:
+        return Phase.DESCRIBE <= self < Phase.OWN
 
     @property
     def opens(self) -> bool:
@@ -76,6 +90,14 @@ class Phase(IntEnum):
 
 
 _PHASE_BY_ACTION = {Action.ADD: Phase.PROTECT, Action.UPDATE: Phase.REPLACE, Action.REMOVE: Phase.UNPROTECT}
+
+
+def _phase_of_constraint(text: str, *, added: bool) -> Phase:
+    if text.startswith(FOREIGN_KEY):
+        return Phase.LINK if added else Phase.UNLINK
+    if text.startswith(PRIMARY_KEY):
+        return Phase.KEY if added else Phase.UNCONSTRAIN
+    return Phase.CONSTRAIN if added or text == NOT_NULL else Phase.UNCONSTRAIN
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +108,7 @@ class Change:
     after: Value
     source: Source
     column: str | None = None
-    key: str | None = None  # a tag's key, a grant's principal or a policy's name
+    key: str | None = None  # a tag's key, a grant's principal, or a policy's or constraint's name
     lane: Lane = Lane.ELEVATED
     level: Level = Level.WARNING  # how bad this is as drift
     reason: str | None = None  # why it is needed, where the values do not say
@@ -113,6 +135,8 @@ class Change:
     def phase(self) -> Phase:
         if self.kind is Kind.COMMENT:
             return Phase.DESCRIBE
+        if self.kind is Kind.CONSTRAINT:
+            return _phase_of_constraint(str(self.after or self.before), added=self.after is not None)
         if self.kind is Kind.GRANT:
             return Phase.GRANT if self.action is Action.ADD else Phase.REVOKE
         if self.kind is Kind.FUNCTION:
@@ -138,6 +162,7 @@ class Change:
         if self.kind is Kind.GRANT:
             return f"grant of {self.after or self.before} to '{self.key}'"
         name = self.kind.replace("_", " ") + (f" '{self.key}'" if self.key else "")
+        name = f"{NOT_NULL} {name}" if self.kind is Kind.CONSTRAINT and not self.key else name
         return f"{name} on column '{self.column}'" if self.column else name
 
     @property

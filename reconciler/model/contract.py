@@ -11,6 +11,7 @@ from reconciler.model.findings import Level, Source
 from reconciler.model.functions import Definition, Trial
 from reconciler.model.names import FullName, fold, is_internal, matches_any
 from reconciler.model.policies import Policy
+from reconciler.model.quality import Feed, Quality
 from reconciler.model.state import Binding, TagId
 
 T = TypeVar("T")
@@ -98,6 +99,14 @@ class Contract:
     metadata: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     ignored: frozenset[str] = frozenset()  # the sections that say `ignore`, which is not the same as being deleted
     past: Recollection | None = None
+    quality: Quality | None = None
+    feed: Feed | None = None
+
+    @property
+    def version(self) -> str | None:
+        """The quality file's, if the bundle's files disagree."""
+        found = (part.get("contract_version") for part in (self.metadata.get("quality", {}), *self.metadata.values()))
+        return next((str(version) for version in found if version is not None), None)
 
     def protections(self) -> Iterator[tuple[str | None, Declared[Binding]]]:
         """The row filter, under None, then each mask under its column."""
@@ -122,6 +131,7 @@ class Contract:
             self.annotations.comments
             or self.annotations.tags
             or self.function
+            or (self.quality and (self.quality.constraints or self.quality.columns))
             or (access and (access.manages_grants or access.masks or access.row_filter))
             or (access and (access.owner or access.policies))
         )

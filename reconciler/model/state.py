@@ -9,6 +9,7 @@ from typing import NamedTuple
 from reconciler.model.functions import Definition
 from reconciler.model.names import FullName, fold
 from reconciler.model.policies import Attached
+from reconciler.model.quality import LiveConstraints
 
 
 class ObjectType(StrEnum):
@@ -82,6 +83,7 @@ class LiveObject:
     is_sql: bool = True  # False for a function in another language
     # Its own and those above it. Those on a table itself are read only where they matter. None: not known.
     policies: tuple[Attached, ...] | None = ()
+    constraints: LiveConstraints | None = None  # None: not read
 
     def has(self, column: str | None) -> bool:
         return column is None or fold(column) in self.columns

@@ -9,6 +9,7 @@ from reconciler.model.contract import Access, Contract, Environment
 from reconciler.model.functions import Definition, in_waves
 from reconciler.model.names import FullName, fold
 from reconciler.model.policies import COLUMN_MASK, Attached, Policy
+from reconciler.model.quality import LiveConstraints, Quality
 from reconciler.model.state import Binding, Grant, LiveObject, LiveState, ObjectType
 from reconciler.planning.compare import compare
 
@@ -37,12 +38,14 @@ def _opposite_of(contract: Contract, today: date) -> LiveObject:
     annotations, access = contract.annotations, contract.access or Access(contract.source)
     bound = [name for _, (binding, _) in contract.protections() if binding for name in binding.columns]
     described = [declared.value or column for column, declared in annotations.columns.items()]
+    quality = contract.quality or Quality()
     unwanted = [*access.removed_grants, *(grant for grant in access.grants or () if grant.expired(today))]
     wanted = {grant.identity for grant in access.grants or () if not grant.expired(today)}
     return LiveObject(
         contract.name,
         ObjectType(contract.name.type),
-        columns={fold(name): name for name in (*access.masks, *bound, *described)},
+        columns={fold(name): name for name in (*access.masks, *bound, *quality.needed.values(), *described)},
+        constraints=LiveConstraints(frozenset(quality.nullable), dict.fromkeys(quality.removed_constraints, "any")),
         comments={column: "any" for column, declared in annotations.comments.items() if declared.value is None},
         tags={tag: "" for tag, declared in annotations.tags.items() if declared.value is None},
         masks={column: _ANY_BINDING for column, declared in access.masks.items() if declared.value is None},

@@ -35,7 +35,7 @@ class Holds:
 
     def on(self, change: Change) -> Change | None:
         """The unfinished change that this one waits for."""
-        if change.puts_back or change.phase is Phase.DESCRIBE:
+        if change.puts_back or change.phase.leaves_access_alone:
             return None
         opens = change.lane is Lane.ELEVATED and (change.phase.opens or change.loosens_protection)
         candidates = [self._at.get(change.securable)]

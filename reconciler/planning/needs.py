@@ -20,7 +20,7 @@ from reconciler.model.rights import OWNERSHIP, Need, Role
 from reconciler.model.state import Binding, ObjectType
 
 # Writing data, and making and running functions, are kept as narrow as outlasting an object allows.
-_GRANTED_ON_SCHEMAS = (MODIFY, SELECT, EXECUTE, CREATE_FUNCTION, "CREATE_TABLE", USE_SCHEMA)
+_GRANTED_ON_SCHEMAS = (MODIFY, EXECUTE, CREATE_FUNCTION, "CREATE_TABLE", USE_SCHEMA)
 
 
 def of_change(change: Change, object_type: ObjectType) -> tuple[Need, ...]:
@@ -54,13 +54,17 @@ def too_much_for(role: Role, environment: Environment) -> Iterator[str]:
 
 def widened(need: Need) -> Need:
     """Where to grant it, so that it outlasts a table or function that is made again."""
-    return need if need.privilege == OWNERSHIP else need.on_parent(2 if need.privilege in _GRANTED_ON_SCHEMAS else 1)
+    if need.privilege in (OWNERSHIP, SELECT):  # reading one table is no reason to read its neighbours
+        return need
+    return need.on_parent(2 if need.privilege in _GRANTED_ON_SCHEMAS else 1)
 
 
 def _to_write(kind: Kind, name: FullName, object_type: ObjectType, functions: Iterable[FullName]) -> tuple[Need, ...]:
     privilege = APPLY_TAG if kind is Kind.TAG else MANAGE
     if kind is Kind.COMMENT and name.type is SecurableType.TABLE:
         privilege = MODIFY if object_type is ObjectType.TABLE else OWNERSHIP
+    if kind is Kind.CONSTRAINT:  # NOT NULL is an ALTER COLUMN, and the rows are counted first
+        return Need(MANAGE, name), Need(MODIFY, name), Need(SELECT, name)
     to_create = [Need(CREATE_FUNCTION, name.parents[-1])] if kind is Kind.FUNCTION else []
     return Need(privilege, name), *to_create, *(Need(EXECUTE, function) for function in functions)
 
@@ -69,6 +73,7 @@ def _declared(contract: Contract) -> dict[Kind, list[FullName]]:
     """Each kind that may be written, with the functions that it binds."""
     annotations, access = contract.annotations, contract.access
     present = {Kind.COMMENT: bool(annotations.comments), Kind.TAG: bool(annotations.tags)}
+    present[Kind.CONSTRAINT] = bool(contract.quality and contract.quality.constraints)
     bound: list[tuple[Kind, Binding | Policy | None]] = []
     if access is not None and access.enforced:
         present |= {

@@ -11,6 +11,7 @@ from reconciler.model.names import FullName, fold, name_parts
 from reconciler.model.privileges import ALL_PRIVILEGES, IMPLIED_BY_ALL
 from reconciler.model.spelling import suggest
 from reconciler.model.state import Binding, LiveObject, TagId, same_binding
+from reconciler.planning.kinds import constraint
 from reconciler.planning.subject import Subject
 
 # Whether a repair that opens access was asked for by name.
@@ -92,6 +93,8 @@ def _asked_at_base(change: Change, subject: Subject, past: Recollection) -> bool
         return column in base.annotations.comments and base.annotations.comments[column].value == change.after
     if change.kind is Kind.TAG:
         return _tag_of(change) in base.annotations.tags and base.annotations.tags[_tag_of(change)].value == change.after
+    if change.kind is Kind.CONSTRAINT:
+        return constraint.was_asked(change, base, subject.actual)
     if base.access is None or not base.access.enforced:
         return False
     if change.kind in (Kind.OWNER, Kind.FUNCTION, Kind.POLICY):

@@ -18,6 +18,7 @@ from reconciler.reports.terminal import Line, Span
 T = TypeVar("T")
 
 _MARK = {Action.ADD: ("+", "green"), Action.UPDATE: ("~", "yellow"), Action.REMOVE: ("-", "red")}
+_NAMED = (Kind.POLICY, Kind.CONSTRAINT)
 _NAMES_A_LINE = 4
 _PLAIN = re.compile(r"[\w.@/-]+")
 
@@ -31,7 +32,7 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Hashable, 
 
 def line_of(change: Change) -> Hashable:
     """Equal for changes that share a line: one object's tags, or one principal's privileges."""
-    principal = change.key if change.kind in (Kind.GRANT, Kind.POLICY) else None
+    principal = change.key if change.kind in (Kind.GRANT, Kind.POLICY, Kind.CONSTRAINT) else None
     return change.kind, change.action, change.column, principal, change.lane, change.held, change.reason, change.origin
 
 
@@ -124,7 +125,7 @@ def _what(changes: Sequence[Change]) -> str:
         verb, preposition = ("grant", "to") if first.action is Action.ADD else ("revoke", "from")
         return f"{verb} {privileges} {preposition} {shown(first.key)}"
     noun = first.kind.replace("_", " ") + ("s" if len(changes) > 1 else "")
-    place = f" on {shown(first.column)}" if first.column else f" {shown(first.key)}" * (first.kind is Kind.POLICY)
+    place = f" on {shown(first.column)}" if first.column else f" {shown(first.key)}" * (first.kind in _NAMED)
     return f"{noun}{place}: {', '.join(map(_values, changes))}"
 
 

@@ -32,6 +32,8 @@ def as_markdown(document: Document, limit: int = markdown.COMMENT_BYTES) -> str:
     errors = findings.count(sum(finding.level is Level.ERROR for finding in found), "error")
     if document["type"] == "error":
         heading = "Refused: nothing was written" if document.get("refused") else f"Stopped by {errors}"
+    elif document["type"] == "check":
+        heading = f"Data checks: {findings.count(len(document.get('tables', ())), 'table')}, {errors}"
     elif document["type"] == "test":
         heading = f"Function tests: {len(document.get('tests', ()))} on a sandbox, {errors}"
     else:

@@ -12,19 +12,19 @@ _NAME_OR_LITERAL = re.compile(r"`[^`]*`|'(?:\\.|[^'\\])*'")
 
 def script(statements: Iterable[tuple[str, str]], environment: str | None) -> str:
     """`statements` are (table, statement)."""
-    scope = f" for environment {_comment(environment)}" if environment else ""
+    scope = f" for environment {comment(environment)}" if environment else ""
     lines = [f"-- Everything declared{scope}, in the forms that plain tables take."]
     for table, own in groupby(statements, key=lambda pair: pair[0]):
-        lines += ["", f"-- {_comment(table)}", *(f"{_printable(statement)};" for _, statement in own)]
+        lines += ["", f"-- {comment(table)}", *(f"{printable(statement)};" for _, statement in own)]
     return "\n".join(lines) + "\n"
 
 
-def _comment(text: str) -> str:
+def comment(text: str) -> str:
     # A backslash at the end would carry the comment over to the next line.
     return escape(text).replace("${", "$\\{").rstrip("\\")
 
 
-def _printable(statement: str) -> str:
+def printable(statement: str) -> str:
     """In a literal, an escape reads back the same. Outside one, only a function's body has line breaks."""
     return re.sub(r"\n(\s*)::", r"\n\1/**/::", _NAME_OR_LITERAL.sub(_escaped, statement))
 

@@ -118,6 +118,16 @@ class Column:
     mask: Binding | None = None
 
 
+@dataclass(frozen=True)
+class Key:
+    """A primary key, or with a parent a foreign one. Neither is enforced."""
+
+    name: str
+    columns: Sequence[str]
+    parent: str | None = None
+    parent_columns: Sequence[str] = ()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Table(Securable):
     """A table, view, materialized view or streaming table."""
@@ -131,11 +141,14 @@ class Table(Securable):
     query: str | None = None
     query_columns: Sequence[str] = ()  # what the query's columns were called when the view was made
     namespace: Sequence[str] = ()  # the current catalog and schema at that time
+    keys: tuple[Key, ...] = ()
+    history: Sequence[tuple[int, int, str, str]] = ()  # the latest commits: version, time, principal and operation
 
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> Self:
         columns = tuple(Column(**{**column, "mask": _binding(column["mask"])}) for column in document["columns"])
-        return cls(**{**document, "columns": columns, "row_filter": _binding(document["row_filter"])})
+        keys = tuple(Key(**key) for key in document.get("keys", ()))
+        return cls(**{**document, "columns": columns, "row_filter": _binding(document["row_filter"]), "keys": keys})
 
     @property
     def keyword(self) -> str:

@@ -55,7 +55,7 @@ def _shared_by(change: Change, object_type: ObjectType) -> Hashable:
     if change.kind is Kind.COMMENT and object_type is ObjectType.TABLE:
         # Each statement is a Delta commit, which can fail other people's running writes.
         return change.column is None
-    return change.key if change.kind is Kind.POLICY else change.column
+    return change.key if change.kind in (Kind.POLICY, Kind.CONSTRAINT) else change.column
 
 
 def _comment(batch: Sequence[Change], object_type: ObjectType) -> str:
@@ -134,6 +134,18 @@ def _policy(batch: Sequence[Change], _: ObjectType) -> str:
     return " ".join(str(clause) for clause in clauses if clause)
 
 
+def _constraint(batch: Sequence[Change], _: ObjectType) -> str:
+    """ADD has no IF NOT EXISTS: sent twice, it fails the second time, and reading back settles it."""
+    first = batch[0]
+    alter = f"ALTER TABLE {full_name(first.securable)}"
+    if first.key is None:
+        parts = (f"{identifier(change.column or '')} {'SET' if change.after else 'DROP'} NOT NULL" for change in batch)
+        return f"{alter} ALTER COLUMN {', '.join(parts)}"
+    if first.after is None:
+        return f"{alter} DROP CONSTRAINT IF EXISTS {identifier(first.key)}"
+    return f"{alter} ADD CONSTRAINT {identifier(first.key)} {first.after}"
+
+
 def _condition(condition: Condition) -> str:
     return " AND ".join(
         f"has_tag({literal(key)})" if value is None else f"has_tag_value({literal(key)}, {literal(value)})"
@@ -164,4 +176,5 @@ _WRITERS: dict[Kind, Callable[[Sequence[Change], ObjectType], str]] = {
     Kind.OWNER: _owner,
     Kind.FUNCTION: _function,
     Kind.POLICY: _policy,
+    Kind.CONSTRAINT: _constraint,
 }

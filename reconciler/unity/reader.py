@@ -11,12 +11,14 @@ from reconciler.model.findings import Source
 from reconciler.model.names import METASTORE, FullName, SecurableType, fold, is_internal
 from reconciler.model.state import Listing, LiveObject, LiveState, ObjectType
 from reconciler.unity import evidence, information_schema, references
+from reconciler.unity.constraints import with_constraints
 from reconciler.unity.errors import NoWarehouseError, UnityError
 from reconciler.unity.information_schema import Query
 from reconciler.unity.objects import CatalogRead, Depth, Functions, UnseenError, no_oversight, own_grants, why_unseen
 from reconciler.unity.parallel import each
 from reconciler.unity.rest import Caller, Rest
 from reconciler.unity.rights import Rights
+from reconciler.unity.rows import Rows
 from reconciler.unity.sight import Sight
 
 Unseen = dict[FullName, str]  # with the reason
@@ -38,6 +40,8 @@ class Reader:
         has_tags = any(contract.annotations.tags or contract.policies for contract in present)
         if with_access and any(contract.access and contract.access.owner for contract in present):
             live = self._with_standing(live, present)
+        if with_access:
+            live = with_constraints(live, present, self._rest, self.rows(), count=True)
         return replace(
             live,
             governed_tags=references.governed_tags(self._rest) if has_tags else {},
@@ -46,7 +50,37 @@ class Reader:
         )
 
     def read_back(self, contracts: Sequence[Contract], functions: Functions, *, with_access: bool) -> LiveState:
-        return self._read(contracts, functions, Depth.WRITTEN if with_access else Depth.DESCRIPTIONS)
+        live = self._read(contracts, functions, Depth.WRITTEN if with_access else Depth.DESCRIPTIONS)
+        return with_constraints(live, contracts, self._rest, self.rows(), count=False) if with_access else live
+
+    def read_for_data(self, names: Collection[FullName]) -> LiveState:
+        """Tables as one who may only select from them sees them: columns, tags, masks, filter and any policies."""
+        objects: dict[FullName, LiveObject] = {}
+        unseen: Unseen = {}
+        for catalog in sorted({name.catalog for name in names}):
+            own = {name for name in names if name.catalog == catalog}
+            own |= {parent for name in own for parent in name.parents}
+            try:
+                bulk = information_schema.read_catalog(self._query, catalog, own, with_access=True)
+            except NoWarehouseError:
+                raise
+            except UnityError as fault:
+                unseen |= {name: why_unseen(name, fault) for name in own}
+                continue
+            unlisted = (name for name, found in bulk.items() if name.is_table and not found.protections_listed)
+            asked = each(self._rest.protections, unlisted)
+            for name, found in bulk.items():
+                bound = asked.get(name, found.protections)
+                if isinstance(bound, UnityError):
+                    unseen[name] = why_unseen(name, bound)
+                    continue
+                masks = {column: binding for column, binding in bound.items() if column is not None}
+                described = (found.columns, found.column_types, found.comments, found.tags)
+                objects[name] = LiveObject(name, found.type, *described, masks, bound.get(None))
+        return self.with_policies(LiveState(objects, unseen=unseen), (name for name in objects if name.is_table))
+
+    def rows(self) -> Rows:
+        return Rows(self._query)
 
     def read_whole(self, names: Iterable[FullName]) -> LiveState:
         """Objects that have no contract, with all that one could declare."""

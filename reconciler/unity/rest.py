@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from reconciler.model.names import APPLICATION_ID, EVERYONE, FullName, fold
+from reconciler.model.names import APPLICATION_ID, EVERYONE, FullName, fold, name_parts
 from reconciler.model.policies import Attached
 from reconciler.model.privileges import normalise
 from reconciler.model.state import Binding, Grant, Signature
@@ -12,6 +12,10 @@ from reconciler.unity.errors import UnityError
 from reconciler.unity.policies import attached
 
 _SCIM = "/api/2.0/preview/scim/v2"
+
+TableKey = tuple[
+    tuple[str, ...], FullName | None, tuple[str, ...]
+]  # its columns, and a foreign key's parent and theirs
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +72,18 @@ class Rest:
         if row_filter := info.get("row_filter"):
             found[None] = _binding(row_filter, "input_column_names", "input_arguments")
         return found
+
+    def keys(self, table: FullName) -> tuple[frozenset[str], dict[str, TableKey]]:
+        """The folded columns that are NOT NULL, and each key by its name."""
+        info = self._get(catalog_path("tables", table))
+        keys: dict[str, TableKey] = {}
+        for listed in info.get("table_constraints") or ():
+            if key := listed.get("primary_key_constraint") or listed.get("foreign_key_constraint"):
+                parent = FullName.of(name_parts(key["parent_table"])[:3]) if key.get("parent_table") else None
+                columns, theirs = (tuple(key.get(side) or ()) for side in ("child_columns", "parent_columns"))
+                keys[_required(key, "name")] = (columns, parent, theirs)
+        not_null = (fold(column["name"]) for column in info.get("columns") or () if column.get("nullable") is False)
+        return frozenset(not_null), keys
 
     def signature(self, function: FullName) -> Signature:
         info = self._get(catalog_path("functions", function))

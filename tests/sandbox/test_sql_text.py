@@ -76,7 +76,7 @@ def test_a_caller_must_be_a_known_principal(sandbox, caller):
         "CREATE TABLE t (a INT PRIMARY KEY)",
         "CREATE EXTERNAL VOLUME v",
         "CREATE POLICY p ON SCHEMA main.sales ROW FILTER in_eu TO analysts FOR TABLES",
-        "ALTER TABLE customers ADD CONSTRAINT positive CHECK (id > 0)",
+        "ALTER TABLE customers ADD CONSTRAINT one UNIQUE (id)",
         "DROP TABLE `a\nb\x1b`",
         "DROP TABLE customers now",
     ],

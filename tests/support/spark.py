@@ -9,6 +9,7 @@ import pytest
 
 @contextmanager
 def local_spark(warehouse):
+    """Each has its own settings. All share the first one's JVM and warehouse, which last as long as the process."""
     try:
         from pyspark.sql import SparkSession
     except ImportError:
@@ -23,5 +24,4 @@ def local_spark(warehouse):
         .config("spark.sql.warehouse.dir", str(warehouse))
         .getOrCreate()
     )
-    yield session
-    session.stop()
+    yield session.newSession()

@@ -6,7 +6,7 @@ from typing import Protocol
 from reconciler.model.changes import Change, Kind
 from reconciler.model.findings import Finding
 from reconciler.model.state import LiveObject
-from reconciler.planning.kinds import comment, function, grant, owner, policy, protection, tag
+from reconciler.planning.kinds import comment, constraint, function, grant, owner, policy, protection, tag
 from reconciler.planning.subject import Subject
 
 
@@ -25,6 +25,7 @@ _MODULES: dict[Kind, _KindModule] = {
     Kind.FUNCTION: function,
     Kind.POLICY: policy,
     Kind.OWNER: owner,
+    Kind.CONSTRAINT: constraint,
 }
 
 

@@ -40,6 +40,18 @@ def describe_query(scope: Scope, query: exp.Expr) -> list[Column]:
     return scope.engine.describe(generate(compiler.compile(query)))
 
 
+def compile_condition(scope: Scope, table: Table, condition: exp.Expr) -> str:
+    """Counts the stored rows for which it is not true. The table itself asks, so no privilege or mask applies."""
+    compiler = _Compiler(scope, scope.access, Frame(scope.engine), shape_only=False)
+    stored = scope.engine.table(
+        scope.metastore.version, table.id, table.columns, lambda: scope.metastore.rows_of(table)
+    )
+    is_true = exp.Is(this=exp.Paren(this=condition), expression=exp.true())
+    query = parse_query("SELECT count(*) FROM stored")
+    query.set("where", exp.Where(this=exp.Not(this=is_true)))
+    return generate(replace(compiler, named_queries={"stored": stored}).compile(query))
+
+
 def infer_return_type(scope: Scope, function: Function) -> str:
     compiler = _Compiler(scope, scope.access, Frame(scope.engine), shape_only=True)
     body = compiler.function_body(function, [NULL for _ in function.parameters])

@@ -2,7 +2,7 @@
 
 from reconciler.sandbox.metastore import ADMIN
 from reconciler.sandbox.privileges import Grant, effective_grants
-from reconciler.sandbox.records import SECURABLE_TYPES, Binding, Column, Function, GovernedTag, Securable, Table
+from reconciler.sandbox.records import SECURABLE_TYPES, Binding, Column, Function, GovernedTag, Key, Securable, Table
 from reconciler.sandbox.rest.limits import Limits
 from reconciler.sandbox.rest.messages import ApiError, Json, Request, bad_request, denied, page, without_nulls
 from reconciler.sandbox.scope import S, Scope
@@ -54,6 +54,7 @@ def get_table(scope: Scope, request: Request, limits: Limits, name: str) -> Json
     return info | without_nulls(
         data_source_format=None if table.table_type == "VIEW" else "DELTA",
         properties=table.properties or None,
+        table_constraints=[_key_info(key) for key in table.keys] or None,
         view_definition=table.query,
         row_filter=_binding_info(table.row_filter, "input_column_names", "input_arguments"),
     )
@@ -176,3 +177,10 @@ def _binding_info(binding: Binding | None, names_field: str, arguments_field: st
     return without_nulls(
         function_name=binding.function, **{names_field: binding.column_names, arguments_field: arguments}
     )
+
+
+def _key_info(key: Key) -> Json:
+    info: Json = {"name": key.name, "child_columns": list(key.columns)}
+    if key.parent is None:
+        return {"primary_key_constraint": info}
+    return {"foreign_key_constraint": info | {"parent_table": key.parent, "parent_columns": list(key.parent_columns)}}

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
-from reconciler.sandbox.errors import SqlError, invalid, unsupported
+from reconciler.sandbox.errors import SqlError, invalid
 from reconciler.sandbox.records import Column, Securable, Table
 from reconciler.sandbox.scope import Scope, require_keyword, resolve_column
 from reconciler.sandbox.sql.cursor import Cursor
-from reconciler.sandbox.statements import columns, protection, tags, unimplemented
+from reconciler.sandbox.statements import columns, constraints, protection, tags, unimplemented
 from reconciler.sandbox.statements.comments import require_right_to_comment
+from reconciler.sandbox.statements.history import committed
 from reconciler.sandbox.statements.objects import OBJECT_KEYWORDS, read_properties, require_distinct
 
 _TAGS = ("SET TAGS", "UNSET TAGS")
@@ -30,8 +31,10 @@ _COLUMN_ACTIONS = ("ALTER COLUMN", "CHANGE COLUMN", "ALTER")
 
 def alter(scope: Scope, cursor: Cursor, *, keyword: str) -> None:
     securable = scope.resolve(OBJECT_KEYWORDS[keyword], cursor.subject())
-    if cursor.at(*(f"{verb} {constraint}" for verb in ("ADD", "DROP") for constraint in columns.CONSTRAINTS)):
-        raise unsupported("constraints")
+    if keyword == "TABLE" and isinstance(securable, Table) and cursor.at(*constraints.ACTIONS):
+        require_keyword(securable, keyword)
+        constraints.alter(scope, cursor, securable)
+        return
     unimplemented.refuse(cursor, unimplemented.ALTER_ACTIONS.get(keyword, ()), f"ALTER {keyword} ...")
     action = cursor.expect(*_ACTIONS[keyword])
     if isinstance(securable, Table) and action not in _COLUMN_ACTIONS:
@@ -70,7 +73,10 @@ def _alter_table(scope: Scope, cursor: Cursor, table: Table, keyword: str, actio
             return columns.rename_column(scope, cursor, table)
         case "SET TBLPROPERTIES":
             scope.access.require("MODIFY", table)
-            return replace(table, properties={**table.properties, **read_properties(cursor)})
+            properties = read_properties(cursor)
+            if any(key.lower().startswith(constraints.PROPERTY) for key in properties):
+                raise invalid("A CHECK constraint is added with ADD CONSTRAINT, and not as a property.")
+            return replace(table, properties={**table.properties, **properties})
         case _:
             return _alter_column(scope, cursor, table, keyword)
 
@@ -101,7 +107,7 @@ def _describe_columns(scope: Scope, cursor: Cursor, table: Table, first: Column)
     require_distinct((old.name for old, _ in changes), "NOT_SUPPORTED_CHANGE_SAME_COLUMN")
     for old, new in changes:
         table = table.with_column(old, new)
-    return table
+    return committed(scope, table, "CHANGE COLUMN")
 
 
 def _read_description(scope: Scope, cursor: Cursor, table: Table, column: Column) -> Column:
@@ -114,6 +120,8 @@ def _read_description(scope: Scope, cursor: Cursor, table: Table, column: Column
     position = table.columns.index(column)
     if action == "SET NOT NULL" and any(row[position] is None for row in scope.metastore.rows_of(table)):
         raise SqlError("DELTA_NEW_NOT_NULL_VIOLATION", f"The column `{column.name}` holds nulls.")
+    if action == "DROP NOT NULL" and any(column.name in key.columns for key in table.keys if key.parent is None):
+        raise invalid(f"The column `{column.name}` is in the primary key, and must stay NOT NULL.")
     return replace(column, nullable=action == "DROP NOT NULL")
 
 

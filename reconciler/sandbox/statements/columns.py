@@ -9,7 +9,7 @@ from reconciler.sandbox.records import Column, GovernedTag, Table
 from reconciler.sandbox.scope import Scope, resolve_column
 from reconciler.sandbox.sql.cursor import Cursor
 from reconciler.sandbox.sql.types import read_type
-from reconciler.sandbox.statements import protection, unimplemented
+from reconciler.sandbox.statements import constraints, protection, unimplemented
 from reconciler.sandbox.statements.objects import require_distinct
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ CONSTRAINTS = ("CONSTRAINT", "PRIMARY KEY", "FOREIGN KEY", "CHECK (", "UNIQUE ("
 def read_column_definition(scope: Scope, cursor: Cursor, table_keyword: str) -> Column:
     """The type may be left out, for a query to supply. A mask is read here and checked by the caller."""
     if cursor.at(*CONSTRAINTS):
-        raise unsupported("constraints")
+        raise unsupported("constraints inside CREATE. Add them with ALTER TABLE")
     name = cursor.identifier()
     if "\0" in name:
         raise invalid("A column's name cannot hold a NUL character.")
@@ -63,6 +63,7 @@ def drop_columns(scope: Scope, cursor: Cursor, table: Table) -> Table:
     names = _read_list(cursor, lambda: read_column_name(cursor))
     dropped = [resolve_column(table, name) for name in names if not if_exists or table.find_column(name)]
     for column in dropped:
+        constraints.require_unconstrained(table, column)
         if governed := next((key for key in column.tags if scope.metastore.get(GovernedTag, key)), None):
             raise invalid(f"The column `{column.name}` cannot be dropped while it has the governed tag '{governed}'.")
     kept = [position for position, column in enumerate(table.columns) if column not in dropped]
@@ -75,6 +76,7 @@ def drop_columns(scope: Scope, cursor: Cursor, table: Table) -> Table:
 def rename_column(scope: Scope, cursor: Cursor, table: Table) -> Table:
     scope.access.require("MODIFY", table)
     column = resolve_column(table, read_column_name(cursor))
+    constraints.require_unconstrained(table, column)
     cursor.expect("TO")
     table = table.with_column(column, replace(column, name=cursor.identifier()))
     require_distinct((each.name for each in table.columns), "FIELD_ALREADY_EXISTS")

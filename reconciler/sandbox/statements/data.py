@@ -15,7 +15,8 @@ from reconciler.sandbox.scope import Scope, resolve_column
 from reconciler.sandbox.sql.cursor import Cursor
 from reconciler.sandbox.sql.queries import read_query
 from reconciler.sandbox.sql.types import DataType, data_type
-from reconciler.sandbox.statements import unimplemented
+from reconciler.sandbox.statements import constraints, unimplemented
+from reconciler.sandbox.statements.history import committed
 from reconciler.sandbox.statements.objects import require_distinct
 
 _INSERT_CLAUSES = ("PARTITION", "BY NAME", "REPLACE WHERE", "REPLACE USING", "REPLACE ON", "TABLE")
@@ -44,6 +45,10 @@ def insert(scope: Scope, cursor: Cursor) -> Result:
     rows = [[None if position is None else row[position] for position in positions] for row in given]
     _check_not_null(table.columns, rows)
     scope.metastore.set_rows(table, rows if overwrite else [*scope.metastore.rows_of(table), *rows])
+    for name, condition in constraints.checks(table).items():
+        if constraints.count_against(scope, table, condition):
+            raise SqlError("DELTA_VIOLATE_CONSTRAINT_WITH_VALUES", f"A row violates the CHECK constraint {name}.")
+    scope.metastore.put(committed(scope, table, "WRITE"))
     return Result(("num_affected_rows", "num_inserted_rows"), [(len(rows), len(rows))], ("bigint", "bigint"))
 
 

@@ -12,6 +12,7 @@ from reconciler.sandbox.sql.queries import parse_query
 from reconciler.sandbox.statements import protection, unimplemented
 from reconciler.sandbox.statements.columns import UNTYPED, read_column_definition
 from reconciler.sandbox.statements.data import stored_rows
+from reconciler.sandbox.statements.history import committed
 from reconciler.sandbox.statements.objects import (
     already_exists,
     claim_name,
@@ -54,7 +55,8 @@ def create(scope: Scope, cursor: Cursor, *, keyword: str, or_replace: bool) -> N
     rows = stored_rows(scope, parse_query(copied_query), table.columns) if copied_query else ()
     if existing and keyword != "VIEW":
         table = _carry_over(existing, table)
-    scope.metastore.put(table)
+    operation = f"CREATE {'OR REPLACE ' * or_replace}TABLE{' AS SELECT' * bool(copied_query)}"
+    scope.metastore.put(committed(scope, table, operation))
     scope.metastore.set_rows(table, rows)
     if keyword in ("MATERIALIZED VIEW", "STREAMING TABLE"):
         scope.metastore.put(_backing_table(table))
@@ -162,6 +164,7 @@ def _carry_over(old: Table, new: Table) -> Table:
         created_by=old.created_by,
         grants=old.grants,
         tags=old.tags,
+        history=old.history,
         columns=columns,
         row_filter=new.row_filter or old.row_filter,
     )

@@ -1,0 +1,114 @@
+"""What `render --as` and `validate --base` add for quality rules."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from reconciler.cli.options import ExitCode, Format
+from reconciler.cli.output import emit
+from reconciler.contracts import Contracts
+from reconciler.git.recall import repository_of
+from reconciler.git.snapshots import snapshots_of, why_not
+from reconciler.model.findings import Finding, Level, ReconcilerError
+from reconciler.planning.documents import new_document
+from reconciler.quality import rendering
+from reconciler.quality.breaking import BREAKING_CHANGE, breaking_changes
+from reconciler.quality.rendering import Rendered
+from reconciler.reports import findings, terminal
+from reconciler.reports.script import comment, printable
+
+
+class Form(StrEnum):
+    EXPECTATIONS = "expectations"
+    QUARANTINE = "quarantine"
+
+
+RenderAs = Annotated[Form | None, typer.Option("--as", help="Print the quality rules in this form, for a pipeline.")]
+CompareWith = Annotated[
+    str | None, typer.Option("--base", metavar="REF", help="Fail on breaking changes since this commit.")
+]
+
+
+def render_rules(contracts: Contracts, form: Form, output: Format) -> ExitCode:
+    now = datetime.now(UTC).replace(microsecond=0)
+    project = {**contracts.elsewhere, **{each.name: each for each in contracts.objects}}
+    tables: list[Rendered] = []
+    found = list(contracts.findings)
+    for contract in contracts.objects:
+        if contract.quality and form is Form.EXPECTATIONS:
+            tables.append(rendering.expectations(contract, contract.quality))
+        elif contract.quality:
+            source = rendering.source_of(contract, project, contracts.environment)
+            if isinstance(source, Finding):
+                found.append(source)
+            else:
+                tables.append(rendering.quarantine(contract, contract.quality, source, now))
+    if not tables:  # then a table that was passed over is all that was asked for
+        found = [replace(each, level=Level.ERROR) if each.code == rendering.NOT_RENDERED else each for each in found]
+    if any(each.level is Level.ERROR for each in found):
+        raise ReconcilerError(*found)
+    found += (each for table in tables for each in table.findings)
+    if output is Format.TEXT:
+        terminal.show(findings.standalone(found), sys.stderr)
+        sys.stdout.write("\n".join(_script(tables, form, now)) + "\n")
+        return ExitCode.OK
+    found += (
+        Finding(rendering.NOT_RENDERED, Level.NOTE, f"'{name}' is not rendered: {why}.", None, table.table)
+        for table in tables
+        for name, why in table.not_rendered.items()
+    )
+    document = new_document(
+        "render",
+        found,
+        environment=contracts.environment.name,
+        statements=[{"securable": str(t.table), "statement": each} for t in tables for each in t.statements],
+        setup=[{"securable": str(table.table), "statement": table.setup} for table in tables if table.setup],
+    )
+    emit(output, document, [])
+    return ExitCode.OK
+
+
+def _script(tables: list[Rendered], form: Form, now: datetime) -> Iterator[str]:
+    if not tables:
+        yield "-- No table has quality rules."
+    elif form is Form.EXPECTATIONS:
+        yield "-- Lakeflow expectations, for the column list of each streaming table or materialized view."
+    else:
+        yield f"-- The current time is fixed at {now.isoformat(' ')}, so render these again for each run."
+    for table in tables:
+        yield f"\n-- {comment(str(table.table))}"
+        yield from (f"-- Not rendered: {comment(name)} ({why})" for name, why in table.not_rendered.items())
+        if table.setup:
+            yield f"-- Once, beforehand: {comment(table.setup)}"
+        statements = list(map(printable, table.statements))
+        yield from (f"{each};" for each in statements) if form is Form.QUARANTINE else [",\n".join(statements)]
+
+
+def with_breaking_changes(contracts: Contracts, ref: str) -> Contracts:
+    """Raises ReconcilerError if a versioned contract has one."""
+    repository = repository_of(contracts)
+    base = repository.base(ref, contracts.environment.name)
+    if base is None:
+        found = [Finding("no-base", Level.NOTE, f"There is no tag {ref} yet, so there is nothing to compare with.")]
+        return replace(contracts, findings=(*contracts.findings, *found))
+    with snapshots_of(repository, contracts) as snapshots:
+        try:
+            then = {each.name: each for each in snapshots.at(base.commit).objects}
+        except ReconcilerError as fault:
+            message = f"The contracts at {ref} do not load, so breaking changes were not looked for: {why_not(fault)}."
+            return replace(contracts, findings=(*contracts.findings, Finding("commit-skipped", Level.WARNING, message)))
+    found = list(breaking_changes(then, contracts.objects))
+    present = {*contracts.elsewhere, *(each.name for each in contracts.objects)}
+    found += (
+        Finding(BREAKING_CHANGE, Level.WARNING, f"{name}: its contract is deleted.", "Tell its consumers.", name)
+        for name, old in then.items()
+        if old.quality and name not in present and not contracts.elsewhere_broken
+    )
+    if any(each.level is Level.ERROR for each in found):
+        raise ReconcilerError(*found, *contracts.findings)
+    return replace(contracts, findings=(*contracts.findings, *found))

@@ -1,0 +1,199 @@
+"""Gathers a bundle's quality rules from its ingestion, quality and operations files."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from reconciler.contracts.document import Map, Seq, as_text
+from reconciler.contracts.scope import Scope
+from reconciler.model.findings import Source
+from reconciler.model.names import FullName, fold, name_parts
+from reconciler.model.quality import BOUNDS, Demand, Feed, Key, Quality, Rule, Severity, named, plain_name
+from reconciler.model.spelling import near_miss, suggest
+from reconciler.rules.faults import rule_fault
+from reconciler.rules.types import canonical
+
+_MERGING_MODE = re.compile(r"upsert|histor|scd[12]|hash_diff|snapshot_.*soft_delete")
+
+
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    """What the bundle's other sections add."""
+
+    annotations: Map
+    access: Map
+    freshness: tuple[int, Source] | None
+
+
+def resolve_quality(ingestion: Map, own: Map, around: Surroundings, scope: Scope, *, intact: bool) -> Quality | None:
+    severity = Severity.on_fail(own.get("on_quality_fail") or ingestion.get("on_quality_fail") or "fail")
+    inline, listed = ingestion.section("quality_rules"), own.section("columns")
+    foreign_keys = tuple(filter(None, (_foreign_key(entry, scope) for entry in own.entries("foreign_keys"))))
+    rules = [*_of_columns(listed, severity, scope), *_of_table(inline, severity), *_of_table(own, severity)]
+    rules += _of_key(own, "primary_key", severity)
+    rules += _of_key(ingestion, "merge_keys", severity) if _MERGING_MODE.search(ingestion.get("mode") or "") else ()
+    rules += (Rule(Demand.REQUIRED, (c,), (), severity, source=key.source) for key in foreign_keys for c in key.columns)
+    if around.freshness:
+        column = tuple(name for name, _ in own.names("freshness_column"))
+        rules.append(Rule(Demand.FRESHNESS, column, (str(around.freshness[0]),), source=around.freshness[1]))
+    elif "freshness_column" in own and intact:
+        message, advice = "There is no SLA to hold this column to.", "Set freshness_sla_minutes in the operations file."
+        scope.problems.warning("bad-rule", own.at("freshness_column"), message, advice)
+    is_strict = bool(listed) and ingestion.get("schema_policy") == "strict"
+    if is_strict:
+        rules.append(Rule(Demand.NO_EXTRA_COLUMNS, severity=severity, source=ingestion.at("schema_policy")))
+    custom = next((holder.at("custom") for holder in (inline, own) if holder.get("custom")), None)
+    if not (rules or custom or own.flag("constraints")):
+        return None
+
+    described = around.annotations.section("columns")
+    declared = {fold(name) for name in (*listed, *described)}
+    declared |= {name for rule in rules if rule.demand is Demand.REQUIRED for name in rule.folded}
+    known = declared | {name for rule in rules for name in rule.folded}
+    rules = list(_sound(rules, scope))
+    if listed and intact:
+        _check_columns(rules, declared, declared if is_strict else known, scope)
+    primary_key = tuple(name for name, _ in own.names("primary_key"))
+    parts = {fold(name): listed.section(name) for name in listed}
+    quality = Quality(
+        named(rules),
+        {fold(name): name for name in listed},
+        frozenset(known.union(*(rule.folded for rule in rules))),
+        {name: _values(part, "null_values") for name, part in parts.items() if _values(part, "null_values")},
+        frozenset(map(fold, _private(described, around.access))),
+        custom,
+        own.at("constraints") if own.flag("constraints") else None,
+        Key(primary_key, own.at("primary_key")) if primary_key else None,
+        foreign_keys,
+        {name: part.at("nullable") for name, part in parts.items() if part.flag("nullable")},
+        {fold(name): source for name, source in own.names("remove_constraints")},
+    )
+    _check_contradictions(quality, scope)
+    return quality
+
+
+def resolve_feed(ingestion: Map) -> Feed:
+    source = ingestion.section("source")
+    table, ref = (value if isinstance(value := source.get(key), str) else None for key in ("table", "ref"))
+    if isinstance(ingestion.get("source"), str):
+        table = ingestion["source"]
+    return Feed(ingestion.get("layer", "bronze"), table, ref, source.at("ref" if ref else "table"))
+
+
+def _values(holder: Map, key: str) -> tuple[str, ...]:
+    """A null among them says nothing: `nullable` decides that."""
+    given = holder.get(key)
+    return tuple(text for text in map(as_text, given if isinstance(given, Seq) else [given]) if text is not None)
+
+
+def _of_columns(listed: Map, default: Severity, scope: Scope) -> Iterator[Rule]:
+    seen: set[str] = set()
+    for name in listed:
+        part = listed.section(name)
+        if fold(name) in seen:
+            message = f"The column '{name}' is listed twice; case makes no difference."
+            scope.problems.error("duplicate-key", listed.at(name), message, "Keep one of them.")
+        seen.add(fold(name))
+        rule = Rule(Demand.REQUIRED, (name,), (), Severity(part.get("severity", default)), source=listed.at(name))
+        yield rule
+        if not part.flag("nullable", default=True):
+            yield replace(rule, demand=Demand.NOT_NULL, source=part.at("nullable"))
+        for demand in (Demand.TYPE, *BOUNDS, Demand.ACCEPTED_VALUES, Demand.PATTERN, Demand.PARSES_AS):
+            if demand in part:
+                values = _values(part, demand)
+                values = (canonical(values[0]),) if demand in (Demand.TYPE, Demand.PARSES_AS) else values
+                yield replace(rule, demand=demand, values=values, source=part.at(demand))
+
+
+def _of_table(rules: Map, severity: Severity) -> Iterator[Rule]:
+    for key, demand in (("required_columns", Demand.REQUIRED), ("not_null", Demand.NOT_NULL)):
+        yield from (Rule(demand, (name,), (), severity, source=source) for name, source in rules.names(key))
+    if unique := tuple(name for name, _ in rules.names("unique_key")):
+        yield Rule(Demand.UNIQUE, unique, (), severity, source=rules.at("unique_key"))
+    for demand in (Demand.ACCEPTED_VALUES, Demand.MAX_NULL_RATIO):
+        by_column = rules.section(demand)
+        yield from (Rule(demand, (c,), _values(by_column, c), severity, source=by_column.at(c)) for c in by_column)
+    for demand in (Demand.MIN_ROWS, Demand.MAX_NULL_RATIO):
+        if isinstance(rules.get(demand), str):
+            yield Rule(demand, (), (rules[demand],), severity, source=rules.at(demand))
+    for entry in rules.entries("expressions"):
+        own, text = Severity(entry.get("severity", "quarantine")), entry["expression"].strip()
+        yield Rule(Demand.EXPRESSION, (), (text,), own, entry["name"], entry.get("message"), entry.at("expression"))
+
+
+def _of_key(holder: Map, key: str, severity: Severity) -> Iterator[Rule]:
+    if columns := dict(holder.names(key)):
+        yield from (Rule(Demand.NOT_NULL, (name,), (), severity, source=source) for name, source in columns.items())
+        yield Rule(Demand.UNIQUE, tuple(columns), (), severity, source=holder.at(key))
+
+
+def _foreign_key(entry: Map, scope: Scope) -> Key | None:
+    columns, theirs = (tuple(name for name, _ in entry.names(key)) for key in ("columns", "referenced_columns"))
+    parts, source = name_parts(entry["references"]), entry.at("references")
+    for name in theirs:
+        scope.check_identifier("column", name, entry.at("referenced_columns"))
+    if len(parts) != 3:
+        message = f"The table {entry['references']!r} is not named in three parts."
+        scope.problems.error("bad-name", source, message, "Write it as catalog.schema.table.")
+    elif theirs and len(theirs) != len(columns):
+        message = f"The key has {len(columns)} column(s), and refers to {len(theirs)}."
+        scope.problems.error("bad-rule", entry.at("referenced_columns"), message, "List as many on each side.")
+    elif all(scope.check_object_name(part, source) for part in parts):
+        return Key(columns, entry.source, FullName.of((scope.catalog(parts[0], source), *parts[1:])), theirs)
+    return None
+
+
+def _sound(rules: list[Rule], scope: Scope) -> Iterator[Rule]:
+    """Those with no fault, each expression with the columns that it reads."""
+    types = {rule.folded[0]: rule.value for rule in rules if rule.demand is Demand.TYPE}
+    names: dict[str, Rule] = {}
+    for rule in rules:
+        assert rule.source is not None
+        if fault := rule_fault(rule, types):
+            scope.problems.error("bad-rule", rule.source, *fault)
+            continue
+        if rule.demand is Demand.EXPRESSION:
+            from reconciler.rules.expressions import columns_of  # sqlglot is slow to import
+
+            if (other := names.setdefault(plain_name(rule.name), rule)).values != rule.values:
+                message = f"The expression at {other.source} is also called '{other.name}'."
+                scope.problems.error("bad-rule", rule.source, message, "Give each a name of its own.")
+            rule = replace(rule, columns=columns_of(rule.value))
+        for column in rule.columns:
+            scope.check_identifier("column", column, rule.source or Source("", 0))
+        yield rule
+
+
+def _check_columns(rules: list[Rule], declared: set[str], known: set[str], scope: Scope) -> None:
+    """`columns` need not list them all, so a key or `not_null` may name another."""
+    for rule in rules:
+        for column in rule.columns:
+            assert rule.source is not None
+            message = f"The column '{column}' is not among the contract's columns."
+            if fold(column) not in known:
+                advice = suggest(column, declared) or "Add it under 'columns', or correct the name."
+                scope.problems.error("unknown-column", rule.source, message, advice)
+            elif fold(column) not in declared and (meant := near_miss(column, sorted(declared))):
+                scope.problems.warning("unknown-column", rule.source, message, f"Did you mean '{meant}'?")
+
+
+def _check_contradictions(quality: Quality, scope: Scope) -> None:
+    for rule in quality.of(Demand.NOT_NULL):
+        if source := quality.nullable.get(rule.folded[0]):
+            message = f"'{rule.columns[0]}' is nullable here, but not at {rule.source}."
+            scope.problems.error("bad-rule", source, message, "Keep one of them.")
+    for rule in quality.rules:
+        if rule.source and (source := quality.removed_constraints.get(plain_name(rule.name))):
+            scope.problems.declared_and_removed(f"The constraint '{rule.name}'", source, rule.source)
+
+
+def _private(described: Map, access: Map) -> Iterator[str]:
+    """Columns whose values are never shown, whatever the file's `policy` or `mode`: PII, and masked ones."""
+    for name in described:
+        part = described.section(name)
+        pii, tags = part.get("pii"), part.section("tags")
+        is_marked = pii.flag("enabled", default=True) if isinstance(pii, Map) else part.flag("pii")
+        if is_marked or "pii_type" in tags or ("pii" in tags and tags.text("pii") != "false"):
+            yield name
+    masks = access.get("column_masks") or ()
+    yield from masks if isinstance(masks, Mapping) else (mask["column"] for mask in masks)

@@ -1,0 +1,165 @@
+"""What a table's data must look like."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import NamedTuple
+
+from reconciler.model.findings import Source
+from reconciler.model.names import FullName, fold
+
+_VERSION = re.compile(r"v?([0-9]{1,9})(\.[0-9]+){0,2}([-+][\w.+-]+)?")
+
+
+class Severity(StrEnum):
+    WARN = "warn"
+    QUARANTINE = "quarantine"
+    ABORT = "abort"
+
+    @classmethod
+    def on_fail(cls, word: str) -> "Severity":
+        return cls.ABORT if word == "fail" else cls(word)
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+
+class Demand(StrEnum):
+    """The kinds of rule, by the keys that contracts write them with."""
+
+    REQUIRED = "required"
+    TYPE = "type"
+    NOT_NULL = "not_null"
+    GREATER_THAN = "greater_than"
+    AT_LEAST = "at_least"
+    LESS_THAN = "less_than"
+    AT_MOST = "at_most"
+    ACCEPTED_VALUES = "accepted_values"
+    PATTERN = "pattern"
+    PARSES_AS = "parses_as"
+    EXPRESSION = "expression"
+    UNIQUE = "unique"
+    MIN_ROWS = "min_rows"
+    MAX_NULL_RATIO = "max_null_ratio"
+    NO_EXTRA_COLUMNS = "no_extra_columns"
+    FRESHNESS = "freshness"
+
+
+BOUNDS = {Demand.GREATER_THAN: ">", Demand.AT_LEAST: ">=", Demand.LESS_THAN: "<", Demand.AT_MOST: "<="}
+ON_ROWS = frozenset(
+    {*BOUNDS, Demand.NOT_NULL, Demand.ACCEPTED_VALUES, Demand.PATTERN, Demand.PARSES_AS, Demand.EXPRESSION}
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    demand: Demand
+    columns: tuple[str, ...] = ()  # none in a limit on nulls means every column
+    values: tuple[str, ...] = ()  # as written; the column's type decides how they are read
+    severity: Severity = Severity.ABORT
+    name: str = ""
+    message: str | None = None
+    source: Source | None = field(default=None, compare=False)
+
+    @property
+    def value(self) -> str:
+        return self.values[0]
+
+    @property
+    def folded(self) -> tuple[str, ...]:
+        return tuple(map(fold, self.columns))
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    """A primary key, or with a parent a foreign one."""
+
+    columns: tuple[str, ...]
+    source: Source = field(compare=False)
+    parent: FullName | None = None
+    parent_columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Quality:
+    """Columns are keyed by their folded name."""
+
+    rules: tuple[Rule, ...] = ()
+    columns: Mapping[str, str] = field(default_factory=dict)  # those under `columns`, as written
+    known: frozenset[str] = frozenset()  # all that the bundle names
+    null_values: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    pii: frozenset[str] = frozenset()
+    custom: Source | None = field(default=None, compare=False)  # rules that only the pipeline can run
+    constraints: Source | None = field(default=None, compare=False)  # where they are switched on
+    primary_key: Key | None = None
+    foreign_keys: tuple[Key, ...] = ()
+    nullable: Mapping[str, Source] = field(default_factory=dict, compare=False)  # said outright
+    removed_constraints: Mapping[str, Source] = field(default_factory=dict, compare=False)
+
+    def of(self, *demands: Demand) -> list[Rule]:
+        return [rule for rule in self.rules if rule.demand in demands]
+
+    @property
+    def types(self) -> dict[str, str]:
+        return {rule.folded[0]: rule.value for rule in self.of(Demand.TYPE)}
+
+    @property
+    def needed(self) -> dict[str, str]:
+        """Every column that a rule reads, as it was first written."""
+        spellings = [column for rule in self.rules for column in rule.columns]
+        return {fold(column): column for column in spellings} | {fold(column): column for column in spellings[::-1]}
+
+
+class Feed(NamedTuple):
+    """Where a table's rows come from, as its ingestion file says."""
+
+    layer: str
+    table: str | None = None
+    ref: str | None = None  # layer.table
+    source: Source | None = None
+
+
+class LiveConstraints(NamedTuple):
+    not_null: frozenset[str] = frozenset()
+    named: Mapping[str, str] = {}  # by folded name, each as it would follow ADD CONSTRAINT name
+    # Of the missing ones, by label: why it cannot be added, and why its count of rows proves little.
+    obstacles: Mapping[str, str] = {}
+    doubts: Mapping[str, str] = {}
+    unread: str | None = None  # why none of this is known
+
+
+def named(rules: Iterable[Rule]) -> tuple[Rule, ...]:
+    """One of each, at its strictest severity, and with a name of its own."""
+    distinct: dict[object, Rule] = {}
+    for rule in rules:
+        identity = (rule.demand, rule.folded, rule.values, rule.name)
+        if identity not in distinct or rule.severity.rank > distinct[identity].severity.rank:
+            distinct[identity] = rule
+    taken = {plain_name(rule.name) for rule in distinct.values() if rule.name}
+    return tuple(
+        rule if rule.name else replace(rule, name=free_name("_".join((*rule.columns, rule.demand)), taken))
+        for rule in distinct.values()
+    )
+
+
+def plain_name(text: str) -> str:
+    """As a constraint can be called."""
+    return re.sub(r"\W", "_", text.lower(), flags=re.ASCII)[:240]
+
+
+def free_name(wanted: str, taken: set[str]) -> str:
+    """Adds it to `taken`."""
+    stem = name = plain_name(wanted)
+    number = 1
+    while name in taken:
+        number += 1
+        name = f"{stem}_{number}"
+    taken.add(name)
+    return name
+
+
+def major_of(version: str | None) -> int | None:
+    found = _VERSION.fullmatch(version or "")
+    return int(found[1]) if found else None

@@ -1,0 +1,1 @@
+"""Holds data to its contract: frames in a pipeline, files, and live tables."""

@@ -1,0 +1,152 @@
+"""The parts of a contract that is written in code."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from decimal import Decimal
+from typing import Any, Literal
+
+from reconciler.model.quality import Demand, Rule, Severity
+from reconciler.quality.results import ContractError
+from reconciler.rules.types import canonical
+
+SeverityName = Literal["warn", "quarantine", "abort"] | Severity | None
+Scalar = str | int | float | Decimal | date
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """One rule. With no severity, it has its column's or else its contract's."""
+
+    rule: Demand
+    values: tuple[str, ...] = ()
+    severity: SeverityName = None
+    columns: tuple[str, ...] = ()
+    name: str = ""
+    message: str | None = None
+
+    @classmethod
+    def greater_than(cls, value: Scalar, *, severity: SeverityName = None) -> "Check":
+        return cls(Demand.GREATER_THAN, (as_text(value),), severity)
+
+    @classmethod
+    def greater_than_or_equal_to(cls, value: Scalar, *, severity: SeverityName = None) -> "Check":
+        return cls(Demand.AT_LEAST, (as_text(value),), severity)
+
+    @classmethod
+    def less_than(cls, value: Scalar, *, severity: SeverityName = None) -> "Check":
+        return cls(Demand.LESS_THAN, (as_text(value),), severity)
+
+    @classmethod
+    def less_than_or_equal_to(cls, value: Scalar, *, severity: SeverityName = None) -> "Check":
+        return cls(Demand.AT_MOST, (as_text(value),), severity)
+
+    @classmethod
+    def isin(cls, values: Iterable[Scalar | None], *, severity: SeverityName = None) -> "Check":
+        return cls(Demand.ACCEPTED_VALUES, as_texts(values), severity)
+
+    @classmethod
+    def matches(cls, pattern: str, *, severity: SeverityName = None) -> "Check":
+        """Anywhere in the value, unless it has ^ and $."""
+        return cls(Demand.PATTERN, (as_text(pattern),), severity)
+
+    @classmethod
+    def parses_as(cls, type: str, *, severity: SeverityName = None) -> "Check":
+        return cls(Demand.PARSES_AS, (type_name(type),), severity)
+
+    @classmethod
+    def unique(cls, *columns: str, severity: SeverityName = None) -> "Check":
+        """Of its own column; among a contract's `checks`, of the columns named."""
+        return cls(Demand.UNIQUE, (), severity, columns)
+
+    @classmethod
+    def expression(
+        cls, sql: str, *, name: str = "", message: str | None = None, severity: SeverityName = "quarantine"
+    ) -> "Check":
+        """A condition in Databricks SQL, which must be true for each row."""
+        return cls(Demand.EXPRESSION, (as_text(sql).strip(),), severity, (), name, message)
+
+    def _as_rule(self, column: str | None, default: Severity) -> Rule:
+        if column is None and not self.columns and self.rule is not Demand.EXPRESSION:
+            raise ContractError(f"The check {self.rule} needs a column. Put it in a Column's checks.")
+        columns = self.columns or (() if column is None else (column,))
+        return Rule(self.rule, columns, self.values, severity_of(self.severity, default), self.name, self.message)
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    type: str | None = None
+    nullable: bool = True
+    checks: Sequence[Check] = ()
+    pii: bool = False
+    null_values: Sequence[Scalar] = ()  # placeholders that mean missing
+    severity: SeverityName = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "type", None if self.type is None else type_name(self.type))
+        object.__setattr__(self, "checks", as_checks(self.checks))
+        object.__setattr__(self, "null_values", as_texts(self.null_values))
+
+    def _rules(self, name: str, default: Severity) -> Iterator[Rule]:
+        required = Rule(Demand.REQUIRED, (name,), (), severity_of(self.severity, default))
+        yield required
+        if self.type is not None:
+            yield replace(required, demand=Demand.TYPE, values=(self.type,))
+        if not self.nullable:
+            yield replace(required, demand=Demand.NOT_NULL)
+        yield from (check._as_rule(name, required.severity) for check in self.checks)
+
+
+class Columns(Mapping[str, Column]):
+    """Unlike a mapping proxy, it can be pickled, and so sent to a cluster."""
+
+    def __init__(self, columns: Mapping[str, Column]) -> None:
+        self._columns = dict(columns)
+
+    def __getitem__(self, name: str) -> Column:
+        return self._columns[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._columns.items()))
+
+    def __repr__(self) -> str:
+        return repr(self._columns)
+
+
+def severity_of(word: str | None, default: Severity) -> Severity:
+    try:
+        return default if word is None else Severity.on_fail(word)
+    except ValueError:
+        raise ContractError(f"The severity {word!r} is not one of warn, quarantine and abort.") from None
+
+
+def as_checks(checks: Iterable[Check] | Check) -> tuple[Check, ...]:
+    listed = (checks,) if isinstance(checks, Check) else tuple(checks)
+    if not all(isinstance(check, Check) for check in listed):
+        raise ContractError("A check is made by Check, as in checks=[Check.greater_than(0)].")
+    return listed
+
+
+def type_name(given: Any) -> str:
+    """Also of a dtype, or of a class such as `str`. Python's int and float have 64 bits."""
+    return {int: "bigint", float: "double"}.get(given) or canonical(getattr(given, "__name__", None) or str(given))
+
+
+def as_text(value: Any) -> str:
+    """As a contract file would have it."""
+    value = value.item() if type(value).__module__ == "numpy" else value
+    if not isinstance(value, Scalar) or (isinstance(value, float | Decimal) and not math.isfinite(value)):
+        raise ContractError(f"{value!r} is not text, a finite number, a boolean or a date.")
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def as_texts(values: Iterable[Any]) -> tuple[str, ...]:
+    texts = [as_text(value) for value in ([values] if isinstance(values, Scalar) else values) if value is not None]
+    return tuple(sorted(texts) if isinstance(values, set | frozenset) else texts)

@@ -1,0 +1,96 @@
+"""pandas, Polars and Arrow data, which DuckDB reads as Arrow, in place where the layout allows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reconciler.model.quality import Quality, Rule
+from reconciler.quality.local import Local
+from reconciler.quality.running import BROKEN_RULES, by_folded_name, read_by
+from reconciler.rules.compiler import Compiler
+from reconciler.rules.types import VOID
+
+_MIXED = "of mixed types"
+
+
+class ArrowFrame(Local):
+    def __init__(self, frame: Any, quality: Quality) -> None:
+        super().__init__()
+        self._frame = frame
+        self._noted: dict[str, str] = {}  # types that DuckDB is not shown
+        self.columns = by_folded_name(self._names())
+        positions = {name: position for position, name in enumerate(self.columns)}
+        arrays = {name: self._readable(name, positions[name]) for name in read_by(quality, self.columns)}
+        # A table with no column has no length, and DuckDB takes no column without a name.
+        self.connection.register("data", pa.table(arrays or {"_": pa.nulls(len(frame))}))
+        self.describe()
+        self.types = {**self.types, **self._noted}
+
+    def split(self, compiler: Compiler, rules: Sequence[Rule]) -> tuple[Any, Any]:
+        """Both parts are taken from the frame itself, so their values and types are as they were."""
+        names = (f"CASE WHEN NOT {compiler.passes(rule)} THEN {self.dialect.text(rule.name)} END" for rule in rules)
+        broken = f"list_filter(CAST([{', '.join(names)}] AS VARCHAR[]), lambda name: name IS NOT NULL)"
+        lists = self.query(f"SELECT {broken} FROM data").to_arrow_table().column(0).combine_chunks()
+        is_bad = pc.greater(pc.list_value_length(lists), 0)
+        return self._rows(pc.invert(is_bad)), self._with_rules(self._rows(is_bad), lists.filter(is_bad))
+
+    def _readable(self, name: str, position: int) -> Any:
+        array = self._column(name, position)
+        if pa.types.is_null(array.type):
+            self._noted[name] = VOID
+        return array.cast(pa.float32()) if pa.types.is_float16(array.type) else array
+
+    def _names(self) -> Sequence[object]:
+        return list(self._frame.schema.names)
+
+    def _column(self, name: str, position: int) -> Any:
+        return self._frame.column(position)
+
+    def _rows(self, mask: Any) -> Any:
+        return self._frame.filter(mask)
+
+    def _with_rules(self, frame: Any, lists: Any) -> Any:
+        return frame.select([n for n in frame.schema.names if n != BROKEN_RULES]).append_column(BROKEN_RULES, lists)
+
+
+class PandasFrame(ArrowFrame):
+    def _names(self) -> Sequence[object]:
+        return list(self._frame.columns)
+
+    def _column(self, name: str, position: int) -> Any:
+        series = self._frame.iloc[:, position]
+        if str(series.dtype) in ("float32", "float64"):
+            return pa.array(series.to_numpy(), from_pandas=False)  # the rules see to NaN, which saves a pass here
+        try:
+            return pa.array(series, from_pandas=True)
+        except (pa.ArrowException, OverflowError):
+            self._noted[name] = _MIXED
+            return pa.array(series.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True)
+
+    def _rows(self, mask: Any) -> Any:
+        return self._frame.loc[mask.to_numpy(zero_copy_only=False)]
+
+    def _with_rules(self, frame: Any, lists: Any) -> Any:
+        import pandas as pd
+
+        return frame.assign(**{BROKEN_RULES: pd.Series(lists.to_pylist(), dtype=object).to_numpy()})
+
+
+class PolarsFrame(ArrowFrame):
+    def _names(self) -> Sequence[object]:
+        return list(self._frame.columns)
+
+    def _column(self, name: str, position: int) -> Any:
+        return self._frame.to_series(position).to_arrow()
+
+    def _rows(self, mask: Any) -> Any:
+        import polars as pl
+
+        return self._frame.filter(pl.Series(mask))
+
+    def _with_rules(self, frame: Any, lists: Any) -> Any:
+        import polars as pl
+
+        return frame.with_columns(pl.Series(BROKEN_RULES, lists))

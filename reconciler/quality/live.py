@@ -1,0 +1,129 @@
+"""Runs contracts' rules on tables in the warehouse. Only counts come back."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
+
+from reconciler.model.contract import Contract
+from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
+from reconciler.model.functions import normal_type
+from reconciler.model.quality import Demand, Quality, Rule
+from reconciler.model.state import LiveObject, LiveState, ObjectType
+from reconciler.planning.shields import shields
+from reconciler.quality.assessment import Assessment, violation
+from reconciler.quality.results import Violation
+from reconciler.quality.running import read_by
+from reconciler.rules.compiler import Compiler
+from reconciler.rules.types import TIMES, Family, family
+from reconciler.unity.errors import NoWarehouseError, UnityError
+from reconciler.unity.parallel import each
+from reconciler.unity.rows import Rows, as_moment
+
+if TYPE_CHECKING:
+    from reconciler.unity.reader import Reader
+
+DATA_HIDDEN = "data-hidden"
+
+
+@dataclass(slots=True)
+class Checked:
+    contract: Contract
+    rows: int | None = None  # None: it could not be read
+    violations: list[Violation] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+    def say(self, code: str, level: Level, message: str, advice: str | None = None, rule: Rule | None = None) -> None:
+        source = rule.source if rule else self.contract.source
+        self.findings.append(Finding(code, level, message, advice, self.contract.name, source=source))
+
+    def note_unchecked(self, assessment: Assessment) -> None:
+        for rule, why in assessment.cannot_run.items():
+            message = f"The rule '{rule.name}' cannot be run on a file: {why}."
+            self.say(COULD_NOT_CHECK, Level.ERROR, message, "Check the live table, or a Spark DataFrame.", rule)
+        if custom := assessment.compiler.quality.custom:
+            message = "Its custom rules were not checked: only the pipeline can run them."
+            self.findings.append(Finding("not-checked", Level.NOTE, message, None, self.contract.name, source=custom))
+
+
+def check_tables(contracts: Sequence[Contract], reader: "Reader", now: datetime) -> list[Checked]:
+    by_name = {contract.name: contract for contract in contracts}
+    live = reader.read_for_data(by_name)
+    answers = each(lambda name: _check(by_name[name], live, reader.rows(), now), by_name)
+    return [
+        answer if isinstance(answer, Checked) else _unread(by_name[name], answer) for name, answer in answers.items()
+    ]
+
+
+def _unread(contract: Contract, fault: UnityError | str) -> Checked:
+    if isinstance(fault, NoWarehouseError):
+        raise fault
+    checked = Checked(contract)
+    advice = "Checking data takes SELECT on the table, with USE CATALOG and USE SCHEMA."
+    is_about_access = isinstance(fault, str) or "PERMISSION" in str(fault)
+    message = fault if isinstance(fault, str) else f"Its rules could not be run: {str(fault).rstrip('.')}."
+    checked.say(COULD_NOT_CHECK, Level.ERROR, message, advice if is_about_access else None)
+    return checked
+
+
+def _check(contract: Contract, live: LiveState, rows: Rows, now: datetime) -> Checked:
+    name, quality = contract.name, contract.quality or Quality()
+    if name not in live.objects:
+        return _unread(contract, live.unseen.get(name, "The table does not exist, or is hidden from the caller."))
+    table = live.objects[name]
+    types = {column: normal_type(text) for column, text in table.column_types.items()}
+    assessment = Assessment(compiler := Compiler(quality, types), table.columns)
+    freshness = next(iter(quality.of(Demand.FRESHNESS)), None)
+    newest = list(_newest(freshness, compiler)) if freshness else []
+    answers = rows.aggregate(name, [*assessment.aggregates, *newest])
+    counts = [int(answer or 0) for answer in answers[: len(assessment.aggregates)]]
+    checked = Checked(contract, counts[0], [found for _, found in assessment.violations(counts)])
+    checked.note_unchecked(assessment)
+    _note_hidden(checked, table, live, quality)
+    if freshness and freshness.columns and not newest:
+        message = f"Freshness goes by '{freshness.columns[0]}', and the table has no such column of dates or times."
+        checked.say(COULD_NOT_CHECK, Level.ERROR, message, "Correct freshness_column.", freshness)
+    elif freshness:
+        try:
+            _judge_freshness(checked, freshness, as_moment(answers[-1]) if newest else rows.last_write(name), now)
+        except UnityError as fault:
+            message = f"Its history does not show when it was last written: {str(fault).rstrip('.')}."
+            checked.say(COULD_NOT_CHECK, Level.ERROR, message, "Set freshness_column in its quality file.", freshness)
+    return checked
+
+
+def _newest(freshness: Rule, compiler: Compiler) -> Iterator[str]:
+    for column in freshness.folded:
+        kind = family(compiler.types.get(column))
+        if kind in TIMES:
+            yield f"max({compiler.value(column)})"
+        elif kind is Family.TEXT:
+            yield f"max({compiler.parsed(compiler.value(column), 'timestamp')})"
+
+
+def _judge_freshness(checked: Checked, rule: Rule, latest: datetime | None, now: datetime) -> None:
+    sla = f"its SLA is {int(rule.value):,} minutes"
+    what = f"Its newest '{rule.columns[0]}'" if rule.columns else "Its last write"
+    if latest is None:
+        checked.violations.append(violation(rule, f"It has no data to be fresh, and {sla}."))
+    elif (minutes := (now - latest) / timedelta(minutes=1)) > int(rule.value):
+        checked.violations.append(violation(rule, f"{what} is {minutes:,.0f} minutes old, and {sla}."))
+
+
+def _note_hidden(checked: Checked, table: LiveObject, live: LiveState, quality: Quality) -> None:
+    """Whom a mask or filter spares is its function's secret, so each one counts."""
+    read = read_by(quality, table.columns)
+    advice = "Run as a principal that sees all of it, to be sure."
+    for shield in shields(table, live):
+        if shield.column is None:
+            message = f"The row filter {shield.binding.function} applies: only rows that the caller sees were checked."
+            checked.say(DATA_HIDDEN, Level.WARNING, message, advice)
+        elif shield.column in read:
+            column = table.columns[shield.column]
+            message = f"'{column}' has the mask {shield.binding.function}: it was checked as the caller sees it."
+            checked.say(DATA_HIDDEN, Level.WARNING, message, advice)
+            checked.findings[-1] = replace(checked.findings[-1], column=column)
+    if table.type is ObjectType.VIEW:
+        checked.say(DATA_HIDDEN, Level.NOTE, "It is a view, so masks and filters on its tables may hide data.")
+    elif table.policies is None:
+        checked.say(DATA_HIDDEN, Level.NOTE, "Its policies could not be listed, and one may mask or filter it.")

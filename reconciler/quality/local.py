@@ -1,0 +1,81 @@
+"""Data in an in-memory DuckDB."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import duckdb
+
+from reconciler.quality.results import ContractError
+from reconciler.quality.running import RefusedQueryError, without_values
+from reconciler.rules.dialects import DuckDB, Spark
+
+_OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_REFUSALS = (duckdb.BinderException, duckdb.ParserException, duckdb.CatalogException)
+_TYPES = {
+    "integer": "int",
+    "varchar": "string",
+    "enum": "string",
+    "uuid": "string",
+    "blob": "binary",
+    "utinyint": "smallint",
+    "usmallint": "int",
+    "uinteger": "bigint",
+    "ubigint": "decimal(20,0)",
+    "hugeint": "decimal(38,0)",
+    "null": "void",
+    '"null"': "void",
+}
+
+
+class Local:
+    """Whoever makes one gives its connection a relation called `data`, and then calls `describe`."""
+
+    def __init__(self) -> None:
+        self.dialect: Spark = DuckDB()
+        self.columns: Mapping[str, str] = {}
+        self.types: Mapping[str, str] = {}
+        self.casts: Mapping[str, str] = {}
+        self.connection = duckdb.connect(config=_OFFLINE)
+        self.connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def describe(self) -> None:
+        relation = self.connection.sql("FROM data")
+        self.types = {name.lower(): _type(each) for name, each in zip(relation.columns, relation.types, strict=True)}
+
+    def fault_in(self, aggregate: str) -> str | None:
+        try:
+            self.connection.execute(f"DESCRIBE SELECT {aggregate} FROM data")
+        except duckdb.Error as fault:
+            return str(fault).partition("\n")[0].split(" Error: ", 1)[-1].partition(". You might")[0]
+        return None
+
+    def aggregate(self, aggregates: Sequence[str]) -> Sequence[int]:
+        return list(self.query(f"SELECT {', '.join(aggregates)} FROM data").fetchall()[0])
+
+    def sample(self, values: Sequence[str], where: str, limit: int, *, repeated: bool) -> list[Any]:
+        having = "HAVING count(*) > 1" if repeated else ""
+        sql = f"SELECT {', '.join(values)} FROM data WHERE {where} GROUP BY ALL {having} ORDER BY ALL NULLS FIRST"
+        return self.query(f"{sql} LIMIT {limit}").fetchall()
+
+    def query(self, sql: str) -> duckdb.DuckDBPyConnection:
+        try:
+            return self.connection.execute(sql)
+        except _REFUSALS as fault:
+            raise RefusedQueryError(str(fault)) from None
+        except duckdb.Error as fault:
+            message = f"A rule failed on a value ({without_values(fault)})."
+            raise ContractError(f"{message} In an expression, write try_cast in place of cast.") from None
+
+
+def _type(found: Any) -> str:
+    """In Databricks' spelling."""
+    if found.id in ("list", "array"):
+        return f"array<{_type(found.children[0][1])}>"
+    if found.id == "map":
+        return f"map<{','.join(_type(part) for _, part in found.children)}>"
+    if found.id == "struct":
+        return f"struct<{','.join(f'{name.lower()}:{_type(part)}' for name, part in found.children)}>"
+    return "timestamp" if found.id.startswith("timestamp") else _TYPES.get(found.id, str(found).lower())

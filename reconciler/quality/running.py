@@ -1,0 +1,109 @@
+"""Runs a contract's rules on any engine that holds the data."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any, Protocol
+
+from reconciler.model.names import fold
+from reconciler.model.quality import Demand, Quality, Rule
+from reconciler.quality.assessment import Assessment
+from reconciler.quality.results import ContractError, Violation
+from reconciler.rules.compiler import Compiler
+from reconciler.rules.dialects import Spark
+
+BROKEN_RULES = "_broken_rules"
+
+_EXAMPLES = 3
+_EXAMPLE_LENGTH = 80
+
+
+class Data(Protocol):
+    dialect: Spark
+    columns: Mapping[str, str]  # by folded name
+    types: Mapping[str, str]
+    casts: Mapping[str, str]
+
+    def fault_in(self, aggregate: str) -> str | None:
+        """Why the engine refuses it, without reading a row."""
+
+    def aggregate(self, aggregates: Sequence[str]) -> Sequence[int]: ...
+
+    def sample(self, values: Sequence[str], where: str, limit: int, *, repeated: bool) -> Iterable[Sequence[Any]]:
+        """Distinct rows in order; with `repeated`, only those that are there more than once."""
+
+
+class Frame(Data, Protocol):
+    def split(self, compiler: Compiler, rules: Sequence[Rule]) -> tuple[Any, Any]: ...
+
+    def close(self) -> None: ...
+
+
+class RefusedQueryError(Exception):
+    """The engine could not make sense of a query, and read no row."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ran:
+    assessment: Assessment
+    rows: int
+    found: list[tuple[Rule, Violation]]
+
+
+def run(quality: Quality, data: Data) -> Ran:
+    assessment = Assessment(Compiler(quality, data.types, data.dialect, datetime.now(UTC), data.casts), data.columns)
+    try:
+        answers = data.aggregate(assessment.aggregates)
+    except RefusedQueryError:
+        for rule, aggregate in list(assessment.counts.items()):
+            if fault := data.fault_in(aggregate):
+                assessment.cannot_run[rule] = fault
+                del assessment.counts[rule]
+        answers = data.aggregate(assessment.aggregates)
+    return Ran(assessment, answers[0], assessment.violations(answers))
+
+
+def with_examples(ran: Ran, data: Data, found: Iterable[tuple[Rule, Violation]]) -> list[Violation]:
+    """These cost a further query each, so only data that breaks a rule pays."""
+    compiler = ran.assessment.compiler
+    return [
+        replace(violation, examples=_examples(rule, compiler, data)) if ran.assessment.may_show(rule) else violation
+        for rule, violation in found
+    ]
+
+
+def _examples(rule: Rule, compiler: Compiler, data: Data) -> tuple[str | None, ...]:
+    repeated = rule.demand is Demand.UNIQUE
+    where = f"{compiler.key(rule.columns)} IS NOT NULL" if repeated else f"NOT {compiler.passes(rule)}"
+    values = [(compiler.value if repeated else compiler.raw)(column) for column in rule.columns]
+    rows = data.sample([f"CAST({value} AS STRING)" for value in values], where, _EXAMPLES, repeated=repeated)
+    return tuple(_example(rule.columns, row) for row in rows)
+
+
+def _example(columns: Sequence[str], row: Sequence[str | None]) -> str | None:
+    pairs = (f"{column}={'NULL' if cell is None else cell}" for column, cell in zip(columns, row, strict=True))
+    text = row[0] if len(row) == 1 else ", ".join(pairs)
+    return text if text is None or len(text) <= _EXAMPLE_LENGTH else text[: _EXAMPLE_LENGTH - 3] + "..."
+
+
+def by_folded_name(names: Iterable[object]) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for name in map(str, names):
+        if fold(name) in columns:
+            raise ContractError(f"The data has two columns called '{name}'; case makes no difference. Rename one.")
+        columns[fold(name)] = name
+    return columns
+
+
+def read_by(quality: Quality, columns: Mapping[str, str]) -> list[str]:
+    """The folded names of the data's columns that some rule reads."""
+    reads_all = any(not rule.columns for rule in quality.of(Demand.MAX_NULL_RATIO))
+    needed = quality.needed
+    return [name for name in columns if reads_all or name in needed]
+
+
+def without_values(fault: Exception) -> str:
+    """Only the class of an engine's error, since its text quotes the value that it failed on."""
+    found = re.search(r"\[([A-Z][A-Z_.]+)\]", str(fault))
+    return found[1] if found else type(fault).__name__

@@ -1,0 +1,56 @@
+"""A Spark DataFrame, judged on Spark. Only counts and a few examples reach the driver."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import functions
+
+from reconciler.model.functions import normal_type
+from reconciler.model.names import fold
+from reconciler.model.quality import Rule
+from reconciler.quality.results import ContractError
+from reconciler.quality.running import BROKEN_RULES, RefusedQueryError, by_folded_name, without_values
+from reconciler.rules.compiler import Compiler
+from reconciler.rules.dialects import Spark
+
+
+class SparkFrame:
+    def __init__(self, frame: Any) -> None:
+        if frame.isStreaming:
+            raise ContractError("A streaming DataFrame has no end to count to. Check each batch in foreachBatch.")
+        self._frame = frame
+        self.dialect = Spark()
+        self.columns: Mapping[str, str] = by_folded_name(frame.columns)
+        self.types: Mapping[str, str] = {fold(name): normal_type(text) for name, text in frame.dtypes}
+        self.casts: Mapping[str, str] = {}
+
+    def close(self) -> None:
+        """The session is the caller's."""
+
+    def fault_in(self, aggregate: str) -> str | None:
+        try:
+            self._frame.selectExpr(aggregate).schema  # noqa: B018 (Spark Connect analyses only when asked)
+        except AnalysisException as fault:
+            return str(fault).partition("\n")[0].partition(" SQLSTATE")[0]
+        return None
+
+    def aggregate(self, aggregates: Sequence[str]) -> Sequence[int]:
+        try:
+            return list(self._frame.selectExpr(*aggregates).first())
+        except AnalysisException as fault:
+            raise RefusedQueryError(str(fault).partition("\n")[0]) from None
+        except PySparkException as fault:
+            message = f"Spark failed while it ran the rules ({without_values(fault)})."
+            raise ContractError(f"{message} In an expression, write try_cast and try_divide.") from None
+
+    def sample(self, values: Sequence[str], where: str, limit: int, *, repeated: bool) -> list[Any]:
+        names = [f"c{position}" for position in range(len(values))]
+        chosen = self._frame.where(where).selectExpr(*map(" AS ".join, zip(values, names, strict=True)))
+        grouped = chosen.groupBy(*names).count().where(f"count > {int(repeated)}")
+        return list(grouped.select(*names).orderBy(*names).take(limit))
+
+    def split(self, compiler: Compiler, rules: Sequence[Rule]) -> tuple[Any, Any]:
+        good = " AND ".join(map(compiler.passes, rules)) or "true"
+        bad = self._frame.where(f"NOT ({good})").withColumn(BROKEN_RULES, functions.expr(compiler.broken(rules)))
+        return self._frame.where(good), bad

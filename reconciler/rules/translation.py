@@ -1,0 +1,87 @@
+"""A rule's own SQL for DuckDB. Only what a test compares with Spark is translated; the rest is refused."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from sqlglot import exp
+
+from reconciler.model.names import fold
+from reconciler.rules.dialects import CannotRunError, DuckDB
+from reconciler.rules.expressions import as_spark_reads
+from reconciler.rules.types import NUMBERS, TIMES, Family, family
+
+_ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
+_COMPARISONS = (*_ORDERINGS, exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In)
+_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs, exp.Floor, exp.Ceil)
+_ON_DATES = (exp.Year, exp.Month, exp.Day, exp.TsOrDsAdd, exp.DateAdd, exp.DateDiff, exp.TsOrDsToDate)
+_PORTABLE = {
+    *(*_COMPARISONS, *_ARITHMETIC, *_ON_DATES, exp.And, exp.Or, exp.Not, exp.Is, exp.Paren, exp.Case, exp.If),
+    *(exp.Column, exp.Identifier, exp.Literal, exp.Null, exp.Boolean, exp.Var, exp.Interval),
+    *(exp.Cast, exp.TryCast, exp.DataType, exp.DataTypeParam, exp.Coalesce, exp.Nullif, exp.Greatest, exp.Least),
+    *(exp.Like, exp.ILike, exp.RegexpLike, exp.Length, exp.Lower, exp.Upper, exp.Trim, exp.Concat, exp.DPipe),
+    *(exp.Substring, exp.StartsWith, exp.EndsWith, exp.Contains),
+}
+_WHOLE = exp.DataType.INTEGER_TYPES
+
+
+def for_duckdb(text: str, value_of: Callable[[str], str], types: Mapping[str, str]) -> str:
+    tree = exp.Paren(this=as_spark_reads(text))
+    for node in tree.walk():
+        if reason := _obstacle(node):
+            raise CannotRunError(f"it uses {reason}")
+    wanted = {id(column): _read_as(column, types) for column in tree.find_all(exp.Column)}
+    for node in reversed(list(tree.walk())):
+        if isinstance(node, exp.Column):
+            root, *fields = (part.name for part in node.parts)
+            value = ".".join([value_of(root), *map(DuckDB().identifier, fields)])
+            node.replace(exp.Var(this=f"TRY_CAST({value} AS {wanted[id(node)]})" if wanted[id(node)] else value))
+        elif isinstance(node, exp.RegexpLike):
+            node.replace(exp.Var(this=DuckDB().matches(node.this.sql("duckdb"), node.expression.name)))
+        elif isinstance(node, exp.Div | exp.Mod):
+            node.set("expression", exp.Nullif(this=node.expression, expression=exp.Literal.number(0)))
+        elif isinstance(node, exp.Cast) and node.to.this in _WHOLE:  # DuckDB rounds, and Spark cuts
+            node.set("this", exp.Var(this=f"trunc(TRY_CAST({node.this.sql('duckdb')} AS DECIMAL(38, 18)))"))
+    return tree.sql("duckdb")
+
+
+def _obstacle(node: exp.Expr) -> str | None:
+    if type(node) not in _PORTABLE:
+        return f"the function {node.name}" if isinstance(node, exp.Anonymous) else node.sql("databricks")[:60]
+    if isinstance(node, exp.Like | exp.ILike | exp.RegexpLike) and not node.expression.is_string:
+        return "a pattern that is not a literal"
+    if isinstance(node, exp.Like | exp.ILike) and "\\" in node.expression.name:
+        return "LIKE with an escape"
+    if isinstance(node, exp.Substring) and not all(_is_positive(part) for part in list(node.iter_expressions())[1:]):
+        return "substring with other than positive numbers"
+    return "a date format" if node.args.get("format") else None
+
+
+def _is_positive(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Literal) and node.is_int and int(node.name) > 0
+
+
+def _read_as(column: exp.Column, types: Mapping[str, str]) -> str | None:
+    """Spark converts text that meets a number or a time, and DuckDB does not."""
+    parent = column.parent
+    if family(types.get(fold(column.parts[0].name))) is not Family.TEXT or parent is None:
+        return None
+    others = [other.unnest() for other in parent.iter_expressions() if other is not column]
+    kinds = {_family(other, types) for other in others}
+    if isinstance(parent, _COMPARISONS + _ARITHMETIC) and not kinds.isdisjoint(TIMES):
+        return "TIMESTAMPTZ"
+    is_number = isinstance(parent, _COMPARISONS) and not kinds.isdisjoint(NUMBERS)
+    return "DOUBLE" if is_number or isinstance(parent, _ARITHMETIC) else None
+
+
+def _family(node: exp.Expr, types: Mapping[str, str]) -> Family:
+    if isinstance(node, exp.Column):
+        return family(types.get(fold(node.name)))
+    if node.find(exp.Interval) or (isinstance(node, exp.Cast) and node.to.this in exp.DataType.TEMPORAL_TYPES):
+        return Family.TIMESTAMP
+    return Family.FLOAT if node.is_number or isinstance(node, _ARITHMETIC) else Family.UNKNOWN
+
+
+def compared_columns(text: str) -> Iterator[str]:
+    """Those that are ordered against another column, where text and numbers would give different answers."""
+    for comparison in as_spark_reads(text).find_all(*_ORDERINGS):
+        columns = [side for side in comparison.iter_expressions() if isinstance(side, exp.Column)]
+        yield from (fold(column.name) for column in columns if len(columns) > 1)

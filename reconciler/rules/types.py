@@ -1,0 +1,112 @@
+"""Column types, in Databricks' spelling, and which written values belong to them."""
+
+import re
+from datetime import date, datetime
+from enum import StrEnum
+
+from reconciler.model.functions import normal_type, type_fault
+
+
+class Family(StrEnum):
+    INTEGER = "integer"
+    DECIMAL = "decimal"
+    FLOAT = "float"
+    TEXT = "text"
+    BOOLEAN = "boolean"
+    DATE = "date"
+    TIMESTAMP = "timestamp"
+    OTHER = "other"
+    UNKNOWN = "unknown"
+
+
+NUMBERS = (Family.INTEGER, Family.DECIMAL, Family.FLOAT)
+TIMES = (Family.DATE, Family.TIMESTAMP)
+VOID = "void"  # of a column that holds only nulls
+
+_INTEGERS = ("tinyint", "smallint", "int", "bigint")
+_FAMILIES = {
+    **dict.fromkeys(_INTEGERS, Family.INTEGER),
+    **dict.fromkeys(("float", "double"), Family.FLOAT),
+    **dict.fromkeys(("string", "varchar", "char"), Family.TEXT),
+    **dict.fromkeys(("timestamp", "timestamp_ntz"), Family.TIMESTAMP),
+    **{family.value: family for family in (Family.DECIMAL, Family.BOOLEAN, Family.DATE)},
+    **dict.fromkeys(("binary", "array", "map", "struct", "variant", "interval", "time"), Family.OTHER),
+    **dict.fromkeys(("geography", "geometry"), Family.OTHER),
+}
+# Those of pandas, Polars and Arrow. An unsigned integer stands for the smallest type that holds it.
+_SPELLINGS = {
+    **dict(zip(("int8", "int16", "int32", "int64"), _INTEGERS, strict=True)),
+    "uint8": "smallint", "uint16": "int", "uint32": "bigint", "uint64": "decimal(20,0)",
+    "float16": "float", "float32": "float", "float64": "double", "bool": "boolean", "date32": "date",
+    **dict.fromkeys(("str", "object", "category", "categorical", "utf8", "large_string", "text", "varchar"), "string"),
+    **dict.fromkeys(("datetime", "datetime64"), "timestamp"),
+}
+
+_FRACTION = r"[+-]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)"
+_DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_CLOCK = "[ T](?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:[.][0-9]{1,9})?(?:Z|[+-](?:0[0-9]|1[0-4]):[0-5][0-9])?)?"
+# The text that counts as a value. Each engine's own cast takes more, and no two take the same.
+FORMS = {
+    Family.INTEGER: "[+-]?[0-9]+",
+    Family.DECIMAL: _FRACTION,
+    Family.FLOAT: _FRACTION + "(?:[eE][+-]?[0-9]{1,3})?",
+    Family.BOOLEAN: "true|false|True|False|TRUE|FALSE",
+    Family.DATE: _DAY,
+    Family.TIMESTAMP: f"{_DAY}(?:{_CLOCK})?",
+}
+TYPE_NAMES = (*_FAMILIES, *_SPELLINGS)
+
+
+def canonical(text: str) -> str:
+    bare = re.sub(r"\[.*\]$", "", text.strip().lower())
+    return _SPELLINGS.get(bare) or normal_type(text)
+
+
+def family(data_type: str | None) -> Family:
+    if data_type is None:
+        return Family.UNKNOWN
+    return _FAMILIES.get(re.split(r"[(< ]", data_type)[0], Family.OTHER)
+
+
+def is_type(data_type: str) -> bool:
+    if type_fault(data_type) or re.split(r"[(< ]", data_type)[0] not in _FAMILIES:
+        return False
+    if family(data_type) is Family.DECIMAL:
+        found = re.fullmatch(r"decimal\((\d+),(\d+)\)", data_type)
+        return found is not None and int(found[2]) <= int(found[1]) and 1 <= int(found[1]) <= 38
+    return family(data_type) is Family.OTHER or re.fullmatch(r"\w+(?<!char)|\w*char\(\d+\)", data_type) is not None
+
+
+def fits(actual: str, declared: str) -> bool:
+    """Whether every value of the actual type is one of the declared type. Frames know no lengths and few zones."""
+    kind = family(declared)
+    if actual in (declared, VOID):
+        return True
+    if kind is not family(actual):
+        return False
+    if kind is Family.INTEGER:
+        return _INTEGERS.index(actual) < _INTEGERS.index(declared)
+    if kind is Family.DECIMAL:
+        (digits, scale), (most_digits, most_scale) = (map(int, re.findall(r"\d+", each)) for each in (actual, declared))
+        return scale <= most_scale and digits - scale <= most_digits - most_scale
+    return declared == "double" or kind in (Family.TEXT, Family.TIMESTAMP)
+
+
+def is_value(text: str, kind: Family) -> bool:
+    """Any number can be compared with any kind of number, and a day with a time."""
+    if kind not in FORMS:
+        return kind is not Family.OTHER
+    form = Family.FLOAT if kind in NUMBERS else Family.TIMESTAMP if kind in TIMES else kind
+    if not re.fullmatch(FORMS[form], text):
+        return False
+    try:
+        return kind not in TIMES or isinstance(datetime.fromisoformat(text), date)
+    except ValueError:
+        return False
+
+
+def type_of_value(text: str) -> str:
+    """What a bound asks a column of text to be read as."""
+    if is_value(text, Family.FLOAT):
+        return "double"
+    return "timestamp" if is_value(text, Family.TIMESTAMP) else "string"
