@@ -15,7 +15,7 @@ from reconciler.rules.types import fits
 _MAX_VALUES_NAMED = 10
 _NEED_NO_COUNT = (Demand.REQUIRED, Demand.TYPE, Demand.MIN_ROWS, Demand.NO_EXTRA_COLUMNS, Demand.FRESHNESS)
 _FAULTS = {
-    Demand.TYPE: "is not a {}",
+    Demand.TYPE: "is not of type {}",
     Demand.NOT_NULL: "is null",
     Demand.GREATER_THAN: "is not greater than {}",
     Demand.AT_LEAST: "is not at least {}",

@@ -32,7 +32,8 @@ class ArrowFrame(Local):
         """Both parts are taken from the frame itself, so their values and types are as they were."""
         names = (f"CASE WHEN NOT {compiler.passes(rule)} THEN {self.dialect.text(rule.name)} END" for rule in rules)
         broken = f"list_filter(CAST([{', '.join(names)}] AS VARCHAR[]), lambda name: name IS NOT NULL)"
-        lists = self.query(f"SELECT {broken} FROM data").to_arrow_table().column(0).combine_chunks()
+        with self.running() as connection:
+            lists = connection.sql(f"SELECT {broken} FROM data").to_arrow_table().column(0).combine_chunks()
         is_bad = pc.greater(pc.list_value_length(lists), 0)
         return self._rows(pc.invert(is_bad)), self._with_rules(self._rows(is_bad), lists.filter(is_bad))
 

@@ -1,6 +1,7 @@
 """Data in an in-memory DuckDB."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import duckdb
@@ -53,16 +54,21 @@ class Local:
         return None
 
     def aggregate(self, aggregates: Sequence[str]) -> Sequence[int]:
-        return list(self.query(f"SELECT {', '.join(aggregates)} FROM data").fetchall()[0])
+        return list(self.query(f"SELECT {', '.join(aggregates)} FROM data")[0])
 
     def sample(self, values: Sequence[str], where: str, limit: int, *, repeated: bool) -> list[Any]:
         having = "HAVING count(*) > 1" if repeated else ""
         sql = f"SELECT {', '.join(values)} FROM data WHERE {where} GROUP BY ALL {having} ORDER BY ALL NULLS FIRST"
-        return self.query(f"{sql} LIMIT {limit}").fetchall()
+        return self.query(f"{sql} LIMIT {limit}")
 
-    def query(self, sql: str) -> duckdb.DuckDBPyConnection:
+    def query(self, sql: str) -> list[Any]:
+        with self.running() as connection:
+            return connection.execute(sql).fetchall()
+
+    @contextmanager
+    def running(self) -> Iterator[duckdb.DuckDBPyConnection]:
         try:
-            return self.connection.execute(sql)
+            yield self.connection
         except _REFUSALS as fault:
             raise RefusedQueryError(str(fault)) from None
         except duckdb.Error as fault:

@@ -77,8 +77,8 @@ def source_of(contract: Contract, project: Mapping[FullName, Contract], environm
     feed = contract.feed
     if feed is None or not (feed.ref or feed.table):
         message = f"{contract.name} has no source table to read rows from."
-        advice = "Set source.table, or source.ref: layer.table, in its ingestion file."
-        return Finding(NOT_RENDERED, Level.WARNING, message, advice, contract.name, source=contract.source)
+        fix = "Set source.table, or source.ref: layer.table, in its ingestion file."
+        return Finding(NOT_RENDERED, Level.WARNING, message, fix, contract.name, source=contract.source)
     if feed.ref:
         refs = [(f"{each.feed.layer}.{name.name}".lower(), name) for name, each in project.items() if each.feed]
         matches = [name for ref, name in refs if ref == feed.ref.lower()]

@@ -60,7 +60,7 @@ def _read(name: FullName, rest: Rest, rows: Rows) -> LiveConstraints:
 
 def _missing(table: LiveObject, quality: Quality, live: LiveConstraints) -> list[Constraint]:
     declared = () if live.unread else constraints.declared(table.name, quality, table.column_types)
-    return [each for each in declared if all(map(table.has, each.columns)) and not each.is_in(live)]
+    return [one for one in declared if all(map(table.has, one.columns)) and not one.is_in(live)]
 
 
 def _counted(table: LiveObject, missing: Sequence[Constraint], live: LiveConstraints, rows: Rows) -> LiveConstraints:
@@ -75,10 +75,10 @@ def _counted(table: LiveObject, missing: Sequence[Constraint], live: LiveConstra
                 doubts[wanted.label] = "a row filter applies, so rows against it may be hidden from the caller"
         elif wanted.parent is None:
             obstacles[wanted.label] = "its column has a type that it does not fit"
-    counts = rows.aggregate(table.name, [each.breaking or "" for each in countable]) if countable else []
-    obstacles |= {each.label: _against(int(n or 0)) for each, n in zip(countable, counts, strict=True) if int(n or 0)}
-    for key in (each for each in missing if each.text.startswith(PRIMARY_KEY)):
-        parts = (each for each in missing if each.name is None and fold(each.columns[0]) in map(fold, key.columns))
+    counts = rows.aggregate(table.name, [one.breaking or "" for one in countable]) if countable else []
+    obstacles |= {one.label: _against(int(n or 0)) for one, n in zip(countable, counts, strict=True) if int(n or 0)}
+    for key in (one for one in missing if one.text.startswith(PRIMARY_KEY)):
+        parts = (one for one in missing if one.name is None and fold(one.columns[0]) in map(fold, key.columns))
         if any(part.label in obstacles for part in parts):
             obstacles.setdefault(key.label, "a column of it holds nulls")
     return live._replace(obstacles=obstacles, doubts=doubts)

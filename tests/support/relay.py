@@ -27,7 +27,7 @@ class Request:
     def is_write(self):
         """To a governed object. The evidence is kept in the catalog `ops`."""
         evidence = ("INSERT INTO `ops`.", "CREATE TABLE IF NOT EXISTS `ops`.", "CREATE SCHEMA IF NOT EXISTS `ops`.")
-        return bool(self.statement) and not self.statement.startswith(("SELECT", *evidence))
+        return bool(self.statement) and not self.statement.startswith(("SELECT", "DESCRIBE", *evidence))
 
     def mentions(self, text):
         return text in unquote(self.target) or text in self.statement
