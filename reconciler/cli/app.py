@@ -13,8 +13,20 @@ import structlog
 import typer
 
 from reconciler import __version__
-from reconciler.cli import applying, auditing, github, importing, marking, offline, planning, sandbox, starting, testing
-from reconciler.cli.checking import check
+from reconciler.cli import (
+    access,
+    applying,
+    auditing,
+    checking,
+    github,
+    importing,
+    marking,
+    offline,
+    planning,
+    sandbox,
+    starting,
+    testing,
+)
 from reconciler.cli.demo import run_demo
 from reconciler.cli.options import ExitCode, Format, ReportFormat
 from reconciler.cli.output import configure_logs, emit
@@ -41,13 +53,14 @@ app.command("import")(importing.import_)
 app.command()(offline.validate)
 app.command()(offline.validate_bundle)
 app.command()(testing.test)
-app.command()(check)
+app.command()(checking.check)
 app.command()(offline.render)
 app.command()(planning.plan)
 app.command()(offline.show)
 app.command()(applying.apply)
 app.command()(planning.drift)
 app.command()(marking.mark_applied)
+app.command()(access.access)
 app.command()(auditing.doctor)
 app.command()(auditing.history)
 github_app.command()(github.report)

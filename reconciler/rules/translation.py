@@ -12,7 +12,7 @@ from reconciler.rules.types import NUMBERS, TIMES, Family, family
 _ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 _COMPARISONS = (*_ORDERINGS, exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In)
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs, exp.Floor, exp.Ceil)
-_ON_DATES = (exp.Year, exp.Month, exp.Day, exp.TsOrDsAdd, exp.DateAdd, exp.DateDiff, exp.TsOrDsToDate)
+_ON_DATES = (exp.Year, exp.Month, exp.Day, exp.TsOrDsAdd, exp.DateDiff, exp.TsOrDsToDate)
 _PORTABLE = {
     *(*_COMPARISONS, *_ARITHMETIC, *_ON_DATES, exp.And, exp.Or, exp.Not, exp.Is, exp.Paren, exp.Case, exp.If),
     *(exp.Column, exp.Identifier, exp.Literal, exp.Null, exp.Boolean, exp.Var, exp.Interval),

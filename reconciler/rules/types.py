@@ -36,8 +36,15 @@ _FAMILIES = {
 # Those of pandas, Polars and Arrow. An unsigned integer stands for the smallest type that holds it.
 _SPELLINGS = {
     **dict(zip(("int8", "int16", "int32", "int64"), _INTEGERS, strict=True)),
-    "uint8": "smallint", "uint16": "int", "uint32": "bigint", "uint64": "decimal(20,0)",
-    "float16": "float", "float32": "float", "float64": "double", "bool": "boolean", "date32": "date",
+    "uint8": "smallint",
+    "uint16": "int",
+    "uint32": "bigint",
+    "uint64": "decimal(20,0)",
+    "float16": "float",
+    "float32": "float",
+    "float64": "double",
+    "bool": "boolean",
+    "date32": "date",
     **dict.fromkeys(("str", "object", "category", "categorical", "utf8", "large_string", "text", "varchar"), "string"),
     **dict.fromkeys(("datetime", "datetime64"), "timestamp"),
 }

@@ -90,7 +90,12 @@ def test_a_live_table_takes_one_query_and_exits_2(bench):
     bench.write("t.quality.yaml", {"columns": columns, "unique_key": ["id", "region"], "max_null_ratio": 0.3})
     run = bench.json("check")
     assert (run.code, bench.calls("FROM `main`.`s`.`t`"), bench.writes) == (2, 1, [])
-    assert violations(run) == [("id_less_than", 2), ("email_pattern", 1), ("id_region_unique", 1), ("max_null_ratio", 1)]
+    assert violations(run) == [
+        ("id_less_than", 2),
+        ("email_pattern", 1),
+        ("id_region_unique", 1),
+        ("max_null_ratio", 1),
+    ]
     assert "main.s.t  failed  3 rows" in bench.run("check").out
     bench.write("t.quality.yaml", {"columns": columns, "on_quality_fail": "warn", "custom": {"mine": {}}})
     run = bench.json("check")

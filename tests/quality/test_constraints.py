@@ -99,7 +99,9 @@ def test_one_dropped_by_hand_is_drift(bench, git):
 def test_types_and_extra_columns_are_drift_that_is_never_altered(bench):
     target = {"catalog": "main", "schema": "s", "table": "t"}
     bench.write("t.ingestion.yaml", {"target": target, "schema_policy": "strict"})
-    bench.write("t.quality.yaml", {"columns": {"id": {"type": "int64"}, "email": {"type": "str"}, "phone": {}, "x": {}}})
+    bench.write(
+        "t.quality.yaml", {"columns": {"id": {"type": "int64"}, "email": {"type": "str"}, "phone": {}, "x": {}}}
+    )
     run = bench.json("drift")
     found = [(each["code"], each["column"]) for each in run.json["findings"]]
     assert (run.code, run.changes) == (2, [])
