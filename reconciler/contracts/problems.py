@@ -28,9 +28,5 @@ class Problems:
             "declared-and-removed", removed, f"{what} is both removed here and declared {place}.", "Keep one of them."
         )
 
-    def not_supported(self, source: Source, what: str) -> None:
-        """For a setting that is valid but does nothing, which must not pass for enforced."""
-        self.warning("not-supported", source, f"This version does not act on {what}.", "Do not rely on it.")
-
     def findings(self) -> tuple[Finding, ...]:
         return tuple(sorted(self._found, key=lambda found: (-found.level.rank, found.source or ("", 0))))

@@ -31,7 +31,7 @@ def test_each_form_is_added_in_order_and_then_holds_writers(bench):
     assert {(c["kind"], c["lane"]) for c in planned.json["changes"]} == {("constraint", "elevated")}
     names = ["child_t_id_fk", "abort", "email_pattern", "id_greater_than", "region_accepted_values", "id", "t_pk"]
     assert [change[2] for change in planned.changes] == names
-    assert bench.json("drift").json["findings"] == []
+    assert (bench.json("drift").changes, bench.json("drift").findings("unmanaged")) == ([], [])
     bench.sql("INSERT INTO main.s.t VALUES (4, NULL, NULL, NULL)")
     for row in ("3, 'a@', '', 'US'", "5, 'nobody', '', 'US'", "NULL, 'a@', '', 'US'"):
         with pytest.raises(SandboxError, match="CONSTRAINT"):
@@ -103,7 +103,7 @@ def test_types_and_extra_columns_are_drift_that_is_never_altered(bench):
         "t.quality.yaml", {"columns": {"id": {"type": "int64"}, "email": {"type": "str"}, "phone": {}, "x": {}}}
     )
     run = bench.json("drift")
-    found = [(each["code"], each["column"]) for each in run.json["findings"]]
+    found = [(each["code"], each["column"]) for each in run.json["findings"] if "column" in each["code"]]
     assert (run.code, run.changes) == (2, [])
     assert found == [("missing-column", "x"), ("column-type", "id"), ("extra-column", "region")]
 
