@@ -71,6 +71,21 @@ def on_a_new_schema(project, catalog, group):
         scratch.sql(f"DROP SCHEMA {schema} CASCADE")
 
 
+def test_constraints_and_checks(scratch):
+    table = f"{scratch.schema}.t"
+    rules = {"constraints": True, "primary_key": "id", "columns": {"email": {"pattern": r"^\w+@"}}}
+    scratch.contract()
+    scratch.write("t.operations.yaml", {"freshness_sla_minutes": 60})
+    scratch.write("t.quality.yaml", rules | {"accepted_values": {"region": ["US", "EU"]}})
+    assert len(scratch.converge().changes) == 4
+    assert scratch.json("check").code == 0
+    scratch.write("t.quality.yaml", rules | {"accepted_values": {"region": ["US", "EU", AWKWARD]}})
+    assert [change[0] for change in scratch.converge().changes] == ["remove", "add"]
+    scratch.tamper(f"ALTER TABLE {table} DROP CONSTRAINT email_pattern", f"ALTER TABLE {table} DROP PRIMARY KEY")
+    scratch.write("t.quality.yaml", rules | {"remove_constraints": "region_accepted_values"})
+    assert [change[0] for change in scratch.converge().changes] == ["remove"]
+
+
 @pytest.mark.parametrize("kind", ["TABLE", "VIEW", "MATERIALIZED VIEW"])
 def test_comments_and_tags(scratch, kind):
     name = f"{scratch.schema}.o"

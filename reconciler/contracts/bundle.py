@@ -56,7 +56,9 @@ def resolve_bundle(files: BundleFiles, project: Project, scope: Scope) -> Contra
     metadata = read_metadata(sections, problems)
     ingestion, sla = sections.get("ingestion", empty), operations.get("freshness_sla_minutes")
     freshness = (sla, _sla_source(sections.get("operations", empty))) if isinstance(sla, int) else None
-    around = Surroundings(merged, sections.get("access", empty), freshness)
+    # Whatever `only_in` says: a column is personal in every environment.
+    described = read.by_kind.get("annotations", empty).over(defaults.section("annotations"))
+    around = Surroundings(described, read.by_kind.get("access", empty), freshness)
     quality = resolve_quality(ingestion, sections.get("quality", empty), around, scope, intact=read.intact)
     return target and Contract(
         *target,

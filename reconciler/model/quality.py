@@ -102,6 +102,11 @@ class Quality:
         return [rule for rule in self.rules if rule.demand in demands]
 
     @property
+    def judges_frames(self) -> bool:
+        """Freshness alone is about a live table."""
+        return any(rule.demand is not Demand.FRESHNESS for rule in self.rules)
+
+    @property
     def types(self) -> dict[str, str]:
         return {rule.folded[0]: rule.value for rule in self.of(Demand.TYPE)}
 

@@ -62,7 +62,7 @@ class DataContract:
         if len(tables) != 1:
             raise ContractError(f"'{prefix}' holds {len(tables)} tables' bundles. Give the prefix of one.")
         (bundle,) = tables
-        if bundle.quality is None:
+        if bundle.quality is None or not bundle.quality.judges_frames:
             raise ContractError(f"'{prefix}' has no quality rules, so it would pass any data. Add a quality file.")
         if version is not None:
             _check_pin(bundle.name.name, bundle.version, str(version))

@@ -78,6 +78,10 @@ def _read_csv(data: Local, path: Path, encoding: str, clean: Path, quality: Qual
             line = next((number for number, text in enumerate(file, 1) if "\ufffd" in text), 1)
         _refuse(path, line, "It is not UTF-8 text.", _SAVE_AGAIN)
     data.columns = by_folded_name(filter(None, header))
+    # Were it a row of data, its values would be printed as the names of columns.
+    if len(quality.needed) > 1 and data.columns.keys().isdisjoint(quality.needed):
+        advice = f"Start it with a header that names them, such as {','.join(list(quality.needed.values())[:3])}."
+        _refuse(path, 1, "Its first row names none of the contract's columns.", advice)
     fields = ", ".join(f"'c{position}': 'VARCHAR'" for position in range(len(header)))
     layout = f"""header = true, auto_detect = false, delim = ',', quote = '"', escape = '"', columns = {{{fields}}}"""
     declared = {name: kind for name, kind in quality.types.items() if family(kind) in FORMS}

@@ -1,6 +1,7 @@
 """pandas, Polars and Arrow data, which DuckDB reads as Arrow, in place where the layout allows."""
 
 from collections.abc import Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from reconciler.rules.compiler import Compiler
 from reconciler.rules.types import VOID
 
 _MIXED = "of mixed types"
+_BATCH_ROWS = 2**17  # DuckDB gives each batch to one thread
 
 
 class ArrowFrame(Local):
@@ -24,9 +26,19 @@ class ArrowFrame(Local):
         positions = {name: position for position, name in enumerate(self.columns)}
         arrays = {name: self._readable(name, positions[name]) for name in read_by(quality, self.columns)}
         # A table with no column has no length, and DuckDB takes no column without a name.
-        self.connection.register("data", pa.table(arrays or {"_": pa.nulls(len(frame))}))
+        self._table = table = pa.table(arrays or {"_": pa.nulls(len(frame))})
+        self.connection.register("data", pa.Table.from_batches(table.to_batches(_BATCH_ROWS), table.schema))
         self.describe()
         self.types = {**self.types, **self._noted}
+
+    def repeats(self, column: str) -> int | None:
+        """Sorting whole numbers takes a fifth of the time of DuckDB's hash table."""
+        array = self._table.column(column)
+        if not pa.types.is_integer(array.type) or find_spec("numpy") is None:
+            return None
+        ordered = array.drop_null().to_numpy().copy()
+        ordered.sort()
+        return int((ordered[1:] == ordered[:-1]).sum())
 
     def split(self, compiler: Compiler, rules: Sequence[Rule]) -> tuple[Any, Any]:
         """Both parts are taken from the frame itself, so their values and types are as they were."""

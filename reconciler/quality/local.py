@@ -7,7 +7,7 @@ from typing import Any
 import duckdb
 
 from reconciler.quality.results import ContractError
-from reconciler.quality.running import RefusedQueryError, without_values
+from reconciler.quality.running import SAMPLED_ROWS, RefusedQueryError, without_values
 from reconciler.rules.dialects import DuckDB, Spark
 
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -57,9 +57,12 @@ class Local:
         return list(self.query(f"SELECT {', '.join(aggregates)} FROM data")[0])
 
     def sample(self, values: Sequence[str], where: str, limit: int, *, repeated: bool) -> list[Any]:
-        having = "HAVING count(*) > 1" if repeated else ""
-        sql = f"SELECT {', '.join(values)} FROM data WHERE {where} GROUP BY ALL {having} ORDER BY ALL NULLS FIRST"
-        return self.query(f"{sql} LIMIT {limit}")
+        enough = "GROUP BY ALL HAVING count(*) > 1" if repeated else f"LIMIT {SAMPLED_ROWS}"
+        found = f"SELECT {', '.join(values)} FROM data WHERE {where} {enough}"
+        return self.query(f"SELECT DISTINCT * FROM ({found}) ORDER BY ALL NULLS FIRST LIMIT {limit}")
+
+    def repeats(self, column: str) -> int | None:
+        return None
 
     def query(self, sql: str) -> list[Any]:
         with self.running() as connection:

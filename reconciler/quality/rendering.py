@@ -86,7 +86,9 @@ def source_of(contract: Contract, project: Mapping[FullName, Contract], environm
         if len(matches) != 1:
             message = f"The source {feed.ref!r} is {len(matches) or 'none'} of the project's tables."
             advice = suggest(feed.ref, dict(refs)) if not matches else None
-            return _bad_source(message, advice or "Write layer.table, or name it in source.table.", feed.source)
+            return _bad_source(
+                message, advice or "Write layer.table of a bundle under the same project.yaml.", feed.source
+            )
         source = matches[0]
     else:
         parts = name_parts(feed.table or "")

@@ -14,6 +14,7 @@ from reconciler.rules.compiler import Compiler
 from reconciler.rules.dialects import Spark
 
 BROKEN_RULES = "_broken_rules"
+SAMPLED_ROWS = 1000  # examples come from the first bad rows, so that the search can stop there
 
 _EXAMPLES = 3
 _EXAMPLE_LENGTH = 80
@@ -29,6 +30,9 @@ class Data(Protocol):
         """Why the engine refuses it, without reading a row."""
 
     def aggregate(self, aggregates: Sequence[str]) -> Sequence[int]: ...
+
+    def repeats(self, column: str) -> int | None:
+        """How many of its values repeat an earlier one, if there is a quicker way to tell than SQL."""
 
     def sample(self, values: Sequence[str], where: str, limit: int, *, repeated: bool) -> Iterable[Sequence[Any]]:
         """Distinct rows in order; with `repeated`, only those that are there more than once."""
@@ -53,6 +57,10 @@ class Ran:
 
 def run(quality: Quality, data: Data) -> Ran:
     assessment = Assessment(Compiler(quality, data.types, data.dialect, datetime.now(UTC), data.casts), data.columns)
+    for rule in quality.of(Demand.UNIQUE):
+        is_plain = rule in assessment.counts and len(rule.columns) == 1 and rule.folded[0] not in quality.null_values
+        if is_plain and (repeats := data.repeats(rule.folded[0])) is not None:
+            assessment.counts[rule] = str(repeats)
     try:
         answers = data.aggregate(assessment.aggregates)
     except RefusedQueryError:

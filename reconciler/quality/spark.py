@@ -10,7 +10,7 @@ from reconciler.model.functions import normal_type
 from reconciler.model.names import fold
 from reconciler.model.quality import Rule
 from reconciler.quality.results import ContractError
-from reconciler.quality.running import BROKEN_RULES, RefusedQueryError, by_folded_name, without_values
+from reconciler.quality.running import BROKEN_RULES, SAMPLED_ROWS, RefusedQueryError, by_folded_name, without_values
 from reconciler.rules.compiler import Compiler
 from reconciler.rules.dialects import Spark
 
@@ -47,8 +47,12 @@ class SparkFrame:
     def sample(self, values: Sequence[str], where: str, limit: int, *, repeated: bool) -> list[Any]:
         names = [f"c{position}" for position in range(len(values))]
         chosen = self._frame.where(where).selectExpr(*map(" AS ".join, zip(values, names, strict=True)))
+        chosen = chosen if repeated else chosen.limit(SAMPLED_ROWS)
         grouped = chosen.groupBy(*names).count().where(f"count > {int(repeated)}")
         return list(grouped.select(*names).orderBy(*names).take(limit))
+
+    def repeats(self, column: str) -> int | None:
+        return None
 
     def split(self, compiler: Compiler, rules: Sequence[Rule]) -> tuple[Any, Any]:
         good = " AND ".join(map(compiler.passes, rules)) or "true"

@@ -66,7 +66,7 @@ TYPE_NAMES = (*_FAMILIES, *_SPELLINGS)
 
 def canonical(text: str) -> str:
     bare = re.sub(r"\[.*\]$", "", text.strip().lower())
-    return _SPELLINGS.get(bare) or normal_type(text)
+    return _SPELLINGS.get(bare) or normal_type(bare if family(bare) is not Family.OTHER else text)
 
 
 def family(data_type: str | None) -> Family:

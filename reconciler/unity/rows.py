@@ -40,12 +40,12 @@ class Rows:
     def checks(self, table: FullName) -> dict[str, str]:
         """Each CHECK's condition by its folded name. They are in no view, only among the table's properties."""
         maps = []
-        for cell in self._one_row(f"DESCRIBE DETAIL {full_name(table)}"):
+        # The fourth cell is the table's comment, which could be written to look like them.
+        for cell in self._one_row(f"DESCRIBE DETAIL {full_name(table)}")[4:]:
             with suppress(ValueError):
                 maps += [json.loads(cell)] if cell and cell.startswith("{") else []
         if not maps:
             raise UnityError("DESCRIBE DETAIL gave no properties")
-        # The description comes before the properties and could look like them, so the later map wins.
         pairs = ((key, str(value)) for found in maps for key, value in found.items())
         return {fold(key).removeprefix(_CHECK_PROPERTY): text for key, text in pairs if key.startswith(_CHECK_PROPERTY)}
 

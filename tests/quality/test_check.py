@@ -1,7 +1,7 @@
 """`check` on files and live tables, `render --as`, and `validate --base`."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 import pandas as pd
@@ -63,6 +63,7 @@ def test_a_csv_as_people_save_it_reads_like_a_clean_one(project, content):
         ("id,amount,email\n1,2,a\n1,2,5,secret\n", "4 field(s)", 3),
         ('id,amount,email\n1,2,"secret\n', "not CSV", 2),
         ("id,ID\n", "twice", 1),
+        ("1,2,secret\n", "names none of the contract's columns", 1),
     ],
 )
 def test_a_file_that_cannot_be_read_gets_its_cause_and_line(project, content, cause, line):
@@ -100,6 +101,38 @@ def test_a_live_table_takes_one_query_and_exits_2(bench):
     bench.write("t.quality.yaml", {"columns": columns, "on_quality_fail": "warn", "custom": {"mine": {}}})
     run = bench.json("check")
     assert (run.code, run.codes, len(run.findings("not-checked"))) == (0, ["violation"] * 2, 1)
+
+
+def test_the_warehouse_counts_as_a_frame_does(bench):
+    bench.sql(
+        "CREATE TABLE main.s.u (x DOUBLE, raw STRING, day DATE); INSERT INTO main.s.u VALUES (double('NaN'), 'soon', NULL),"
+        "(-1, '2026-02-30', '2020-01-01'), (0.1, '2026-01-01 10:00:00', '2030-01-01'), (7, 'n/a', '2030-01-01')"
+    )
+    days = [None, date(2020, 1, 1), date(2030, 1, 1), date(2030, 1, 1)]
+    raw = ["soon", "2026-02-30", "2026-01-01 10:00:00", "n/a"]
+    frame = pd.DataFrame({"x": [float("nan"), -1, 0.1, 7], "raw": raw, "day": days})
+    columns = {
+        "x": {"nullable": False, "at_most": 0.1, "null_values": [-1]},
+        "raw": {"parses_as": "timestamp", "less_than": "2026-01-01", "null_values": "n/a"},
+        "day": {"at_least": "2020-01-01 00:00:01"},
+    }
+    bench.contract("u")
+    bench.write("u.quality.yaml", {"columns": columns, "unique_key": "day"})
+    local = [(each.name, each.rows_affected) for each in DataContract.load("contracts/u").validate(frame).violations]
+    assert violations(bench.json("check")) == local
+    assert [rows for _, rows in local] == [2, 1, 3, 2, 1, 1]
+
+
+def test_a_policys_mask_is_said_too(bench):
+    bench.sql(
+        f"{ROWS} CREATE GOVERNED TAG kind VALUES ('email');"
+        "ALTER TABLE main.s.t ALTER COLUMN email SET TAGS ('kind' = 'email');"
+        "CREATE POLICY p ON SCHEMA main.s COLUMN MASK main.s.hide TO `account users` FOR TABLES "
+        "MATCH COLUMNS has_tag('kind') AS c ON COLUMN c"
+    )
+    bench.contract()
+    bench.write("t.quality.yaml", {"columns": {"email": {"pattern": "@"}}})
+    assert bench.json("check").finding("data-hidden")["column"] == "email"
 
 
 def test_what_the_caller_cannot_see_is_said(bench):

@@ -1,5 +1,7 @@
 """The `constraint` kind, through plan, apply and drift."""
 
+import random
+
 import pytest
 
 from reconciler.rules.expressions import same_expression
@@ -53,6 +55,62 @@ def test_rows_against_a_constraint_are_counted_and_the_rest_is_applied(bench):
     bench.apply()
     assert bench.writes == ["ALTER TABLE `main`.`s`.`t` ALTER COLUMN `email` SET NOT NULL, `id` SET NOT NULL"]
     assert bench.json("drift").code == 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_rules_on_any_rows_converge_with_no_write_that_fails(bench, seed):
+    chance = random.Random(seed)
+    values = [chance.choice([None, 1, 2, 3, 4]) for _ in range(3)]
+    present = [value for value in values if value is not None]
+    bench.sql("INSERT INTO main.s.t (id) VALUES " + ", ".join(f"({value or 'NULL'})" for value in values))
+    for _ in range(2):
+        low, high, accepted = chance.randint(0, 2), chance.randint(3, 5), chance.sample(range(1, 5), 3)
+        constrain(
+            bench, columns={"id": {"at_least": low, "less_than": high, "accepted_values": accepted}}, not_null="id"
+        )
+        broken = {
+            "id_at_least": any(value < low for value in present),
+            "id_less_than": any(value >= high for value in present),
+            "id_accepted_values": not set(present) <= set(accepted),
+            "id": None in values,
+        }
+        bench.converge()
+        assert {change[2] for change in bench.json("drift").changes} == {name for name in broken if broken[name]}
+
+
+def test_a_comment_cannot_pass_for_a_constraint(bench):
+    bench.sql("""COMMENT ON TABLE main.s.t IS '{"delta.constraints.c": "id IS NULL OR id > 0"}'""")
+    constrain(bench, columns={"id": {"greater_than": 0}})
+    assert [change[0] for change in bench.plan().changes] == ["add"]
+
+
+def test_doctor_asks_for_select_only_on_a_constrained_table(bench):
+    bench.sql("GRANT MANAGE, MODIFY ON CATALOG main TO bots")
+    bench.environment(identities={"elevated": ["bots"]})
+    constrain(bench, not_null="id")
+    bench.call_as(BOT)
+    (statement,) = bench.json("doctor").json["mend"]
+    assert statement == "GRANT SELECT ON TABLE `main`.`s`.`t` TO `bots`;"
+    bench.sql(statement)
+    assert bench.json("doctor").codes == []
+    assert len(bench.converge().changes) == 1
+
+
+@pytest.mark.parametrize(
+    ("statement", "refusal"),
+    [
+        ("ADD CONSTRAINT c CHECK (id > 1)", "DELTA_NEW_CHECK_CONSTRAINT_VIOLATION"),
+        ("ADD CONSTRAINT KEPT CHECK (id < 9)", "ALREADY_EXISTS"),
+        ("ADD PRIMARY KEY (id)", "must be NOT NULL"),
+        ("ADD FOREIGN KEY (id) REFERENCES main.s.t", "no primary key"),
+        ("DROP CONSTRAINT other", "DOES_NOT_EXIST"),
+        ("DROP COLUMN id", "DEPENDENT_COLUMN"),
+    ],
+)
+def test_the_sandbox_refuses_what_databricks_does(bench, statement, refusal):
+    bench.sql(ROWS + "ALTER TABLE main.s.t ADD CONSTRAINT kept CHECK (id >= 1)")
+    with pytest.raises(SandboxError, match=refusal):
+        bench.sql(f"ALTER TABLE main.s.t {statement}")
 
 
 def test_orphans_hold_a_foreign_key(bench):

@@ -105,7 +105,8 @@ def random_case(seed):
         against[None, check.name] = [i for i, row in enumerate(clean) if not holds(row)]
     counts = {rule: len(found) for rule, found in against.items()}
 
-    whole = [Check.unique(*chance.sample(list(POOLS), size), severity="warn") for size in (1, 2)]
+    keys = (["n"], [chance.choice(list(POOLS)[1:])], chance.sample(list(POOLS), 2))
+    whole = [Check.unique(*key, severity="warn") for key in keys]
     for check in whole:
         keys = [key for row in clean if None not in (key := tuple(row[name] for name in check.columns))]
         counts[", ".join(check.columns), "unique"] = len(keys) - len(set(keys))
@@ -197,6 +198,7 @@ def test_every_form_that_is_translated_counts_as_on_spark(spark):
 
 def test_the_quarantine_statements_run_on_spark(spark, project):
     target = {"catalog": "spark_catalog", "schema": "default"}
+    project.write("project.yaml", {"defaults": target})
     project.write("raw.ingestion.yaml", {"target": target | {"table": "raw_orders"}})
     project.write("o.ingestion.yaml", {"target": target | {"table": "orders"}, "source": {"ref": "bronze.raw_orders"}})
     project.write(
