@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from reconciler import DataContract
-from tests.support.bench import BOT, ROWS, SET_MASK
+from tests.support.bench import BOT, MASK_BY_POLICY, ROWS, SET_MASK
 
 SAMPLES = Path(__file__).parents[3] / "shared/samples"
 RULES = """
@@ -105,7 +105,8 @@ def test_a_live_table_takes_one_query_and_exits_2(bench):
 
 def test_the_warehouse_counts_as_a_frame_does(bench):
     bench.sql(
-        "CREATE TABLE main.s.u (x DOUBLE, raw STRING, day DATE); INSERT INTO main.s.u VALUES (double('NaN'), 'soon', NULL),"
+        "CREATE TABLE main.s.u (x DOUBLE, raw STRING, day DATE);"
+        "INSERT INTO main.s.u VALUES (double('NaN'), 'soon', NULL),"
         "(-1, '2026-02-30', '2020-01-01'), (0.1, '2026-01-01 10:00:00', '2030-01-01'), (7, 'n/a', '2030-01-01')"
     )
     days = [None, date(2020, 1, 1), date(2030, 1, 1), date(2030, 1, 1)]
@@ -124,12 +125,7 @@ def test_the_warehouse_counts_as_a_frame_does(bench):
 
 
 def test_a_policys_mask_is_said_too(bench):
-    bench.sql(
-        f"{ROWS} CREATE GOVERNED TAG kind VALUES ('email');"
-        "ALTER TABLE main.s.t ALTER COLUMN email SET TAGS ('kind' = 'email');"
-        "CREATE POLICY p ON SCHEMA main.s COLUMN MASK main.s.hide TO `account users` FOR TABLES "
-        "MATCH COLUMNS has_tag('kind') AS c ON COLUMN c"
-    )
+    bench.sql(ROWS + MASK_BY_POLICY)
     bench.contract()
     bench.write("t.quality.yaml", {"columns": {"email": {"pattern": "@"}}})
     assert bench.json("check").finding("data-hidden")["column"] == "email"

@@ -6,7 +6,7 @@ import pytest
 
 from reconciler.rules.expressions import same_expression
 from reconciler.sandbox import SandboxError
-from tests.support.bench import BOT, MASK, ROWS, SET_MASK
+from tests.support.bench import BOT, MASK, MASK_BY_POLICY, ROWS, SET_MASK
 from tests.support.git import TAG
 
 CHILD = "CREATE TABLE main.s.child (t_id INT); INSERT INTO main.s.child VALUES (1), (NULL);"
@@ -174,8 +174,9 @@ def test_constraints_that_cannot_be_read_are_not_in_sync_and_hold_no_mask_back(b
     assert (run.code, run.codes, [change[1] for change in run.changes]) == (1, ["could-not-check"], ["mask"])
 
 
-def test_masked_values_are_not_counted_against_a_constraint(bench):
-    bench.sql(ROWS + SET_MASK)
+@pytest.mark.parametrize("mask", [SET_MASK, MASK_BY_POLICY], ids=["own", "policy"])
+def test_masked_values_are_not_counted_against_a_constraint(bench, mask):
+    bench.sql(ROWS + mask)
     constrain(bench, columns={"email": {"pattern": "@"}})
     assert bench.converge().codes == ["data-hidden"]
 

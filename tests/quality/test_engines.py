@@ -242,6 +242,11 @@ def test_the_quarantine_statements_run_on_spark(spark, project):
         condition = re.fullmatch(r"CONSTRAINT `\w+` EXPECT (.*) ON VIOLATION DROP ROW", each["statement"])[1]
         assert spark.table("orders").where(condition).count() == 3
 
+    every = {name: {"type": kind} for name, kind in spark.table("orders").dtypes}
+    project.write("o.quality.yaml", {"columns": every})
+    spark.sql(project.json("render", "contracts/o", "--as", "quarantine").json["statements"][0]["statement"])
+    assert spark.table("orders").count() == 3 + 6  # with no column left for the star, too
+
     # Only Delta can run constraints, so they are parsed.
     project.write(
         "o.quality.yaml", "{constraints: true, primary_key: id, columns: {id: {at_least: 1, pattern: '\\d'}}}"

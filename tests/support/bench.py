@@ -35,6 +35,12 @@ FILTER = {"function": "main.s.only_us", "columns": ["region"]}
 ROWS = "INSERT INTO main.s.t VALUES (1, 'a@example.com', '555', 'US'), (2, 'b@example.com', '556', 'EU');"
 CLEAR, HIDDEN = [("a@example.com",), ("b@example.com",)], [("***",), ("***",)]
 SET_MASK = "ALTER TABLE main.s.t ALTER COLUMN email SET MASK main.s.hide;"
+MASK_BY_POLICY = """
+CREATE GOVERNED TAG kind VALUES ('email');
+ALTER TABLE main.s.t ALTER COLUMN email SET TAGS ('kind' = 'email');
+CREATE POLICY p ON SCHEMA main.s COLUMN MASK main.s.hide TO `account users` FOR TABLES
+  MATCH COLUMNS has_tag('kind') AS c ON COLUMN c;
+"""
 
 
 def grant(principal, *privileges, **more):

@@ -11,6 +11,7 @@ from reconciler.model.names import fold
 from reconciler.model.quality import Demand, LiveConstraints, Quality, Severity
 from reconciler.model.spelling import suggest
 from reconciler.model.state import LiveObject, ObjectType
+from reconciler.planning.shields import shields
 from reconciler.planning.subject import Subject
 from reconciler.rules import constraints
 from reconciler.rules.constraints import Constraint
@@ -115,7 +116,11 @@ def _added(
     subject: Subject, blank: Change, wanted: Constraint, in_the_way: list[str], live: LiveConstraints
 ) -> Iterator[Change | Finding]:
     """Databricks changes none in place. The old one is dropped only if the new one can follow."""
-    obstacle = live.obstacles.get(wanted.label)
+    obstacle, doubt = live.obstacles.get(wanted.label), live.doubts.get(wanted.label)
+    for shield in shields(subject.actual, subject.live) if wanted.breaking else ():
+        if shield.via and shield.column in (None, *map(fold, wanted.columns)):
+            # A filter can only hide rows against it, but a mask can make them up.
+            obstacle, doubt = None if shield.column else obstacle, f"the {shield} may hide its data from the caller"
     blank = replace(blank, held=blank.held or obstacle)
     for name in in_the_way:
         yield replace(blank, key=name, before=live.named[name], reason="it differs from the contract")
@@ -125,6 +130,6 @@ def _added(
     if obstacle:
         message, advice = f"The {change.subject} cannot be added: {obstacle}.", "Mend the data, or loosen the rule."
         yield subject.finding("constraint-violated", Level.ERROR, message, wanted.source, advice, column)
-    elif doubt := live.doubts.get(wanted.label):
+    elif doubt:
         message = f"Adding the {change.subject} may fail: {doubt}."
         yield subject.finding("data-hidden", Level.WARNING, message, wanted.source, None, column)
