@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import Path
 from typing import Annotated, NoReturn
 
 import structlog
@@ -28,8 +29,9 @@ from reconciler.cli import (
     testing,
 )
 from reconciler.cli.demo import run_demo
-from reconciler.cli.options import ExitCode, Format, ReportFormat
+from reconciler.cli.options import DocumentFormat, ExitCode, Format
 from reconciler.cli.output import configure_logs, emit
+from reconciler.git.repository import Repository
 from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, error
 from reconciler.planning.documents import new_document
 from reconciler.reports import findings, terminal
@@ -96,8 +98,8 @@ def _common(
 
 def main(arguments: Sequence[str]) -> int:
     """Runs one command line and returns its exit code."""
-    asked = (f for f in ReportFormat if f"--format={f}" in arguments or ("--format", f) in pairwise(arguments))
-    output = next(asked, ReportFormat.TEXT)
+    asked = (f for f in DocumentFormat if f"--format={f}" in arguments or ("--format", f) in pairwise(arguments))
+    output = next(asked, DocumentFormat.TEXT)
     try:
         code = int(app(_tidied(arguments), prog_name="reconciler", standalone_mode=False) or 0)
         if code != _INTERRUPTED:
@@ -152,9 +154,19 @@ def _tidied(arguments: Sequence[str]) -> list[str]:
 
 
 def _report(
-    output: ReportFormat, found: Sequence[Finding], verdict: str | None = None, *, refused: bool = False
+    output: DocumentFormat, found: Sequence[Finding], verdict: str | None = None, *, refused: bool = False
 ) -> None:
-    if output is not ReportFormat.TEXT:
-        emit(output, new_document("error", found, refused=refused), [])
+    if output is not DocumentFormat.TEXT:
+        emit(output, new_document("error", found, refused=refused, **_project_of(found)), [])
     else:
         terminal.show([*findings.standalone(found), *([[(verdict, "bold red")]] if verdict else [])], sys.stderr)
+
+
+def _project_of(found: Sequence[Finding]) -> dict[str, object]:
+    """The folder that the sources are relative to, from the top of the repository. SARIF needs it."""
+    root = next((finding.source.root for finding in found if finding.source and finding.source.root), None)
+    if root is None:
+        return {}
+    folder = Path(root).resolve()
+    repository = Repository.around(folder)
+    return {"inputs": {"project": repository.relative(folder).as_posix() if repository else root}}
