@@ -5,12 +5,15 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from reconciler.model.names import FullName, fold
 from reconciler.unity.errors import StatementError, UnityError
-from reconciler.unity.information_schema import Query
 from reconciler.unity.sql import full_name, identifier
-from reconciler.unity.warehouse import Row
+
+if TYPE_CHECKING:  # these bring in the SDK
+    from reconciler.unity.information_schema import Query
+    from reconciler.unity.warehouse import Row
 
 _CHECK_PROPERTY = "delta.constraints."
 _COMMITS_READ = 1000
@@ -22,10 +25,10 @@ _BEFORE_ANY_ROW = re.compile(r"PERMISSION|UNRESOLVED|NOT_FOUND|DATATYPE_MISMATCH
 
 
 class Rows:
-    def __init__(self, query: Query) -> None:
+    def __init__(self, query: "Query") -> None:
         self._query = query
 
-    def aggregate(self, table: FullName, aggregates: Sequence[str]) -> Row:
+    def aggregate(self, table: FullName, aggregates: Sequence[str]) -> "Row":
         listed = ", ".join(f"{aggregate} AS a{position}" for position, aggregate in enumerate(aggregates))
         return self._one_row(f"SELECT {listed} FROM {full_name(table)}")
 
@@ -59,7 +62,7 @@ class Rows:
             raise UnityError(f"none of its last {len(commits):,} commits wrote data")
         return max(filter(None, writes), default=None)
 
-    def _one_row(self, statement: str) -> Row:
+    def _one_row(self, statement: str) -> "Row":
         try:
             rows = self._query(statement, {})
         except StatementError as fault:

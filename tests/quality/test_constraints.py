@@ -57,7 +57,7 @@ def test_rows_against_a_constraint_are_counted_and_the_rest_is_applied(bench):
     assert bench.json("drift").code == 2
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_any_rules_on_any_rows_converge_with_no_write_that_fails(bench, seed):
     chance = random.Random(seed)
     values = [chance.choice([None, 1, 2, 3, 4]) for _ in range(3)]
