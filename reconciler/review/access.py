@@ -7,7 +7,7 @@ from reconciler.model.access import SENSITIVITIES, Ability, AccessChange, Direct
 from reconciler.model.names import EVERYONE, FullName, could_be_group, fold
 from reconciler.model.state import ObjectType
 from reconciler.review.holders import UNSEEN, Chain, has, may_also_be, via
-from reconciler.review.sight import Seen, TableSight
+from reconciler.review.sight import TableSight
 from reconciler.review.states import State, Transition
 
 # Past this many entries, a user whose entry is that of one of its groups is left out.
@@ -181,7 +181,7 @@ class _Subject:
         if ability is not Ability.READ:
             return entry
         verdicts = {column: sight.verdict(fold(principal), column) for column in columns}
-        clear = [c for c, verdict in verdicts.items() if verdict.seen.is_clear or verdict.seen is Seen.MAYBE_BARE]
+        clear = [c for c, verdict in verdicts.items() if verdict.seen.is_unmasked]
         rows = sight.verdict(fold(principal), None)
         is_view = sight.table.type in (ObjectType.VIEW, ObjectType.MATERIALIZED_VIEW)
         about_view = f"what this {sight.table.type} shows of other tables is unknown" if is_view else None

@@ -1,6 +1,7 @@
 """What a mask's or a filter's body plainly does for a caller. Anything else is unknown."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from enum import Enum, auto
 from functools import cache
 from typing import TYPE_CHECKING
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 IsIn = Callable[[str], bool | None]  # for a folded group; None if that is not known
 
 _MEMBERSHIP = ("is_account_group_member", "is_member")
-_HIDING = {"sha", "sha2", "md5", "hash", "xxhash64", "mask", "length", "year", "split_part"}
+_HIDING = {"sha", "sha2", "md5", "hash", "xxhash64", "length", "year"}
 _KEEPING = {"upper", "lower", "trim", "cast", "try_cast", "coalesce", "concat", "concat_ws", "dpipe", "reverse"}
 _MOST_CHARACTERS_SHOWN = 4
 
@@ -30,12 +31,19 @@ def mask_shows(definition: Definition, is_in: IsIn) -> Shows:
     tree = _parsed(definition.body)
     if tree is None or not definition.parameters:
         return Shows.UNKNOWN
-    return _shows(tree, fold(definition.parameters[0].name), is_in)
+    if sum(_characters_shown(node) or 0 for node in tree.walk()) > 2 * _MOST_CHARACTERS_SHOWN:
+        return Shows.UNKNOWN  # small parts add up
+    try:
+        return _shows(tree, fold(definition.parameters[0].name), is_in)
+    except RecursionError:
+        return Shows.UNKNOWN
 
 
 def filter_passes_all(definition: Definition, is_in: IsIn) -> bool:
     tree = _parsed(definition.body)
-    return tree is not None and _truth(tree, is_in) is True
+    with suppress(RecursionError):
+        return _truth(tree, is_in) is True
+    return False
 
 
 def groups_named(definition: Definition) -> list[str]:
@@ -73,12 +81,14 @@ def _branches(node: "Expr") -> "Iterator[tuple[Expr | None, Expr | None]]":
     yield None, node.args.get("default" if node.key == "case" else "false")
 
 
-def _reachable(node: "Expr", is_in: IsIn) -> "Iterator[tuple[Expr | None, bool]]":
+def _reachable(node: "Expr", is_in: IsIn, value: str = "") -> "Iterator[tuple[Expr | None, bool]]":
     """The results that this caller may get, each with whether that hangs on an unknown membership."""
     in_doubt = False
     for condition, result in _branches(node):
         is_simple_case = node.key == "case" and node.this is not None
         truth = True if condition is None else None if is_simple_case else _truth(condition, is_in)
+        if _is_null_test(condition, value):  # a missing value has nothing to show
+            continue
         if truth is None and condition is not None:
             in_doubt |= any(_asks_who(each, is_in) for each in condition.walk()) or (
                 is_simple_case and any(_asks_who(each, is_in) for each in node.this.walk())
@@ -100,7 +110,7 @@ def _shows(node: "Expr | None", value: str, is_in: IsIn) -> Shows:
         return Shows.NOTHING
     node = node.unnest()
     if node.key in ("case", "if"):
-        results = [(_shows(result, value, is_in), in_doubt) for result, in_doubt in _reachable(node, is_in)]
+        results = [(_shows(result, value, is_in), in_doubt) for result, in_doubt in _reachable(node, is_in, value)]
         kinds = {Shows.UNKNOWN if in_doubt and shown is not Shows.NOTHING else shown for shown, in_doubt in results}
         if len(kinds) > 1 and kinds & {Shows.ALL, Shows.SOME_ROWS}:
             return Shows.SOME_ROWS
@@ -115,18 +125,29 @@ def _shows(node: "Expr | None", value: str, is_in: IsIn) -> Shows:
         node.key == "dot" and not any(fold(c.name) == value for c in node.walk() if c.key == "column")
     ):
         return Shows.UNKNOWN  # it may look the value up
-    if worst is Shows.NOTHING or name in _HIDING or _is_short_part(node):
+    if worst is Shows.NOTHING or _hides(node):
         return Shows.NOTHING
     return worst if name in _KEEPING else Shows.UNKNOWN
 
 
-def _is_short_part(node: "Expr") -> bool:
-    length = (
-        node.args.get("length" if node.key == "substring" else "expression")
-        if node.key in ("left", "right", "substring")
-        else None
-    )
-    return length is not None and length.is_int and int(length.to_py()) <= _MOST_CHARACTERS_SHOWN
+def _hides(node: "Expr") -> bool:
+    name, arguments = _function_name(node), list(node.iter_expressions())
+    if name == "split_part":  # an address's domain
+        return [each.name for each in arguments[1:]] == ["@", "2"]
+    if name == "mask":  # NULL keeps a class of characters
+        return all(each.is_string for each in arguments[1:])
+    return name in _HIDING or _characters_shown(node) is not None
+
+
+def _characters_shown(node: "Expr") -> int | None:
+    """For a small part of a text."""
+    length = node.args.get({"left": "expression", "right": "expression", "substring": "length"}.get(node.key, ""))
+    shown = int(length.to_py()) if length is not None and length.is_int else None
+    return shown if shown is not None and 0 <= shown <= _MOST_CHARACTERS_SHOWN else None
+
+
+def _is_null_test(node: "Expr | None", value: str) -> bool:
+    return node is not None and node.key == "is" and node.expression.key == "null" and fold(node.this.name) == value
 
 
 def _truth(node: "Expr | None", is_in: IsIn) -> bool | None:
@@ -137,6 +158,9 @@ def _truth(node: "Expr | None", is_in: IsIn) -> bool | None:
         return is_in(fold(group))
     if node.key == "boolean":
         return bool(node.this)
+    if node.key == "eq" and node.expression.key == "boolean":
+        inner = _truth(node.this, is_in)
+        return None if inner is None else inner == node.expression.this
     if node.key == "not":
         inner = _truth(node.this, is_in)
         return None if inner is None else not inner

@@ -16,7 +16,9 @@ from reconciler.review.bodies import IsIn, Shows
 
 class Seen(Enum):
     HIDDEN = auto()
-    UNKNOWN = auto()
+    UNKNOWN = auto()  # it hangs on who is in a group
+    UNREAD = auto()  # the function could not be read, or understood
+    PARTLY = auto()  # in the clear in some rows
     MAYBE_BARE = auto()  # it has no mask of its own, and a policy that could not be read may match it
     EXEMPT = auto()  # in the clear, as its mask intends for this reader
     BARE = auto()
@@ -27,7 +29,11 @@ class Seen(Enum):
 
     @property
     def is_known(self) -> bool:
-        return self not in (Seen.UNKNOWN, Seen.MAYBE_BARE)
+        return self not in (Seen.UNKNOWN, Seen.UNREAD, Seen.MAYBE_BARE)
+
+    @property
+    def is_unmasked(self) -> bool:
+        return self.value >= Seen.PARTLY.value
 
 
 class Verdict(NamedTuple):
@@ -101,10 +107,11 @@ class TableSight:
             {is_in(fold(name)) for name in names} for names in (shield.via.policy.to, shield.via.policy.exempt)
         )
         if True in exempt:
-            return Verdict(Seen.EXEMPT, f"the {shield.via} exempts it from {what}")
+            is_for_all = EVERYONE in map(fold, shield.via.policy.exempt)
+            return Verdict(Seen.BARE if is_for_all else Seen.EXEMPT, f"the {shield.via} exempts it from {what}")
         if to <= {False}:
             return Verdict(Seen.BARE, f"the {shield.via} does not apply to it")
-        if not verdict.seen.is_clear and (True not in to or None in exempt or not shield.certain):
+        if verdict.seen is Seen.HIDDEN and (True not in to or None in exempt or not shield.certain):
             spared = f"; members of {', '.join(shield.via.policy.exempt)} see clear values" * bool(exempt)
             return Verdict(Seen.UNKNOWN, f"whether the {shield.via} applies to it is unknown{spared}")
         return verdict
@@ -114,10 +121,11 @@ class TableSight:
         if shield.column is None:
             exempt = definition is not None and bodies.filter_passes_all(definition, is_in)
             return Verdict(Seen.EXEMPT, "the row filter passes every row for it") if exempt else Verdict(Seen.HIDDEN)
-        if definition is None:
-            return Verdict(Seen.UNKNOWN, f"{what} is {shield.binding.function}, which could not be read")
-        if bodies.mask_shows(definition, lambda group: group == EVERYONE) is Shows.ALL:
-            return Verdict(Seen.BARE, f"{what} hides nothing from someone in no group")
+        if definition is None or shield.column in map(fold, shield.binding.columns):
+            return Verdict(Seen.UNREAD, f"what {what}, {shield.binding.function}, shows could not be worked out")
+        shown, to_anyone = (bodies.mask_shows(definition, each) for each in (is_in, {EVERYONE}.__contains__))
+        if shown is to_anyone is Shows.ALL:
+            return Verdict(Seen.BARE, f"{what} hides nothing from it, or from someone in no group")
         spared = [
             group
             for group in bodies.groups_named(definition)
@@ -128,14 +136,12 @@ class TableSight:
             if spared
             else None
         )
-        match bodies.mask_shows(definition, is_in):
-            case Shows.ALL:
-                return Verdict(Seen.EXEMPT, note or f"{what} exempts it")
-            case Shows.SOME_ROWS:
-                return Verdict(Seen.EXEMPT, f"{what} shows some rows in the clear")
-            case Shows.UNKNOWN:
-                return Verdict(
-                    Seen.UNKNOWN,
-                    f"{note}, and who they are is unknown" if note else f"what {what} shows could not be worked out",
-                )
-        return Verdict(Seen.HIDDEN, note)
+        if shown is Shows.ALL:
+            return Verdict(Seen.EXEMPT, note or f"{what} exempts it")
+        if shown is Shows.SOME_ROWS:
+            return Verdict(Seen.PARTLY, f"{what} shows some rows in the clear")
+        if shown is Shows.NOTHING:
+            return Verdict(Seen.HIDDEN, note)
+        if to_anyone is Shows.NOTHING and note:
+            return Verdict(Seen.UNKNOWN, f"{note}, and who they are is unknown")
+        return Verdict(Seen.UNREAD, f"what {what} shows could not be worked out")
