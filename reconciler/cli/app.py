@@ -18,6 +18,7 @@ from reconciler.cli import (
     access,
     applying,
     auditing,
+    checking,
     github,
     importing,
     marking,
@@ -54,6 +55,7 @@ app.command("import")(importing.import_)
 app.command()(offline.validate)
 app.command()(offline.validate_bundle)
 app.command()(testing.test)
+app.command()(checking.check)
 app.command()(offline.render)
 app.command()(planning.plan)
 app.command()(offline.show)
