@@ -4,9 +4,8 @@ import pytest
 
 from tests.support.bench import BOT, CLEAR, HIDDEN, MASK, ROWS, SET_MASK, grant
 from tests.support.git import TAG
-from tests.support.relay import statement_failure
+from tests.support.relay import DENIED
 
-DENIED = statement_failure("[PERMISSION_DENIED] no")
 READERS = [grant("analysts")]
 
 

@@ -3,9 +3,8 @@
 import pytest
 
 from tests.support.bench import BOT, FILTER, HIDDEN, MASK, ROWS, SET_MASK, grant
-from tests.support.relay import statement_failure
+from tests.support.relay import DENIED
 
-DENIED = statement_failure("[PERMISSION_DENIED] no")
 READERS = {"grants": [grant("analysts")]}
 OWNED = "ALTER FUNCTION main.s.hide OWNER TO eng; GRANT EXECUTE, MANAGE ON FUNCTION main.s.hide TO analysts;"
 APPLIER = "GRANT MANAGE, CREATE FUNCTION ON CATALOG main TO bots;"

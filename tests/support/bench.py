@@ -47,6 +47,10 @@ def grant(principal, *privileges, **more):
     return {"principal": principal, "privileges": list(privileges or ["SELECT"]), **more}
 
 
+DESCRIBED = {"table": {"description": "d", "tags": {"domain": "x"}}}
+GUARDED = {"grants": [grant("analysts")], "column_masks": [MASK]}
+
+
 def policy(name="p", **more):
     start = {"name": name, "type": "column_mask", "function": "main.s.hide", "to": ["account users"]}
     return start | {"match": {"kind": "email"}} | more

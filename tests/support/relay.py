@@ -59,6 +59,9 @@ def statement_failure(message):
     return lambda _request: (200, {"statement_id": "failed", "status": status})
 
 
+DENIED = statement_failure("[PERMISSION_DENIED] not allowed")
+
+
 def pretended_success(_request):
     return 200, {"statement_id": "pretended", "status": {"state": "SUCCEEDED"}}
 
