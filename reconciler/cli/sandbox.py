@@ -53,15 +53,31 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 0,
     caller: _Caller = None,
     log: Annotated[Path | None, typer.Option(metavar="FILE", help="Gets a JSON line for each request.")] = None,
+    latency: Annotated[
+        int, typer.Option(min=0, max=600_000, metavar="MILLISECONDS", help="Added to each request.")
+    ] = 0,
+    fault: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KIND[:TEXT]", help="Strikes once, at the first statement or path that holds TEXT. Repeatable."
+        ),
+    ] = None,
 ) -> ExitCode:
     """Serve the sandbox on loopback until stopped. First prints its host, token and warehouse id as JSON."""
-    from reconciler.sandbox import Server
+    from reconciler.sandbox import Fault, Server
 
     stop = threading.Event()
     with (
         open_sandbox(sandbox) as opened,
         stopping_on_signals(stop),
-        Server(opened, port=port, caller=caller, log=log) as server,
+        Server(
+            opened,
+            port=port,
+            caller=caller,
+            log=log,
+            faults=map(Fault.parse, fault or ()),
+            latency_seconds=latency / 1000,
+        ) as server,
     ):
         sys.stdout.write(json.dumps({"host": server.host, "token": server.token, "warehouse_id": server.warehouse_id}))
         print(flush=True)

@@ -1,5 +1,6 @@
 """The sandbox itself: scripts and single statements, each in one transaction."""
 
+import copy
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -61,6 +62,11 @@ class Sandbox:
                 if principal is None:
                     raise SandboxError(f"the sandbox has no user, group or service principal named '{caller}'")
                 yield Scope(metastore, self._engine, Access(metastore, principal.name))
+
+    def copy(self) -> Self:
+        """In memory, as it is now."""
+        with self.transaction(None) as scope:
+            return type(self)(MemoryStorage(copy.deepcopy(scope.metastore)))
 
     def close(self) -> None:
         with self._lock:

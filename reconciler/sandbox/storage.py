@@ -25,8 +25,8 @@ _CHANGES = """(SELECT unnest(from_json(?, '[["VARCHAR"]]')) AS change)"""
 
 
 class MemoryStorage:
-    def __init__(self) -> None:
-        self._metastore = Metastore.new()
+    def __init__(self, metastore: Metastore | None = None) -> None:
+        self._metastore = metastore or Metastore.new()
         self._metastore.commit()
 
     @contextmanager

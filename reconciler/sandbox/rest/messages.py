@@ -32,6 +32,11 @@ class Request:
     headers: Message
     body: Json | None  # None unless it was a JSON object
 
+    @property
+    def statement(self) -> str:
+        statement = (self.body or {}).get("statement")
+        return statement if isinstance(statement, str) else ""
+
     def integer(self, name: str) -> int | None:
         try:
             return int(self.query[name]) if name in self.query else None

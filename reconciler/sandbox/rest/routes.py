@@ -41,16 +41,23 @@ class _Route(NamedTuple):
 
 class Router:
     def __init__(
-        self, sandbox: Sandbox, caller: str | None, limits: Limits, *, host: str, token: str, warehouse_id: str
+        self,
+        sandbox_for: Callable[[Request], Sandbox],
+        caller: str | None,
+        limits: Limits,
+        *,
+        host: str,
+        token: str,
+        warehouse_id: str,
     ) -> None:
         def in_transaction(read: Callable[..., Json]) -> Callable[..., Json]:
             def answer(request: Request, *names: str) -> Json:
-                with sandbox.transaction(caller) as scope:
+                with sandbox_for(request).transaction(caller) as scope:
                     return read(scope, request, limits, *names)
 
             return answer
 
-        warehouse = Warehouse(sandbox, caller, limits, warehouse_id=warehouse_id, host=host)
+        warehouse = Warehouse(sandbox_for, caller, limits, warehouse_id=warehouse_id, host=host)
         discovery = {"oidc_endpoint": f"{host}/oidc", "workspace_id": str(unity_catalog.WORKSPACE_ID)}
         self._authorization = f"Bearer {token}".encode()
         self._routes = [

@@ -5,7 +5,8 @@ import secrets
 import selectors
 import socket
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any, Self
 from urllib.parse import parse_qsl
 
 from reconciler.sandbox.errors import SandboxError
+from reconciler.sandbox.rest.faults import Fault, Faults
 from reconciler.sandbox.rest.limits import Limits
 from reconciler.sandbox.rest.messages import ApiError, Json, Request
 from reconciler.sandbox.rest.request_log import RequestLog
@@ -37,7 +39,11 @@ class Server:
         caller: str | None = None,
         log: Path | None = None,
         limits: Limits = _DEFAULT_LIMITS,
+        faults: Iterable[Fault] = (),
+        latency_seconds: float = 0,
     ) -> None:
+        self.faults = Faults(sandbox, faults)
+        self._latency_seconds = latency_seconds
         self.token = f"sandbox-{secrets.token_hex(24)}"
         self.warehouse_id = secrets.token_hex(8)
         self._sandbox = sandbox
@@ -54,7 +60,12 @@ class Server:
         self._listener = _listen(self._port)
         self.host = f"http://{_LOOPBACK}:{self._listener.getsockname()[1]}"
         self._router = Router(
-            self._sandbox, self._caller, self._limits, host=self.host, token=self.token, warehouse_id=self.warehouse_id
+            self.faults.sandbox_for,
+            self._caller,
+            self._limits,
+            host=self.host,
+            token=self.token,
+            warehouse_id=self.warehouse_id,
         )
         self._stop_signal, stop_watch = socket.socketpair()
         self._acceptor = threading.Thread(target=self._accept, args=(stop_watch,), daemon=True)
@@ -91,7 +102,8 @@ class Server:
         try:
             if self._log:
                 self._log.record(request)
-            return 200, self._router.answer(request)
+            time.sleep(self._latency_seconds)
+            return 200, self.faults.around(request, self._router.answer)
         except ApiError as error:
             return error.status, error.body
         except SandboxError as error:  # the file or the log failed, not the request

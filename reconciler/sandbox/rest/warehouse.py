@@ -5,6 +5,7 @@ import json
 import secrets
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import accumulate, takewhile
 
@@ -45,8 +46,16 @@ class _Execution:
 
 
 class Warehouse:
-    def __init__(self, sandbox: Sandbox, caller: str | None, limits: Limits, *, warehouse_id: str, host: str) -> None:
-        self._sandbox = sandbox
+    def __init__(
+        self,
+        sandbox_for: Callable[[Request], Sandbox],
+        caller: str | None,
+        limits: Limits,
+        *,
+        warehouse_id: str,
+        host: str,
+    ) -> None:
+        self._sandbox_for = sandbox_for
         self._caller = caller
         self._limits = limits
         self._warehouse_id = warehouse_id
@@ -59,7 +68,7 @@ class Warehouse:
     def execute(self, request: Request) -> Json:
         submission = read_submission(request.body, self._warehouse_id, self._limits)
         try:
-            result = self._sandbox.run_statement(
+            result = self._sandbox_for(request).run_statement(
                 submission.statement,
                 caller=self._caller,
                 parameters=submission.parameters,
