@@ -26,6 +26,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--live", action="store_true", help="run tests/test_scenarios.py on the configured workspace")
+    parser.addoption("--all-faults", action="store_true", help="run every fault at every step, not a sample")
 
 
 def pytest_configure(config):

@@ -17,6 +17,7 @@ from jsonschema import Draft202012Validator
 
 from reconciler.resources import EXAMPLE_PROJECT, satisfies
 from tests.support.bench import FILTER, MASK, SEED, SET_MASK, grant
+from tests.support.mangling import mangle
 from tests.support.project import COMMAND
 
 ROOT = Path(__file__).parents[1]
@@ -122,22 +123,10 @@ def test_a_damaged_plan_is_bad_input(bench, damage):
     assert bench.writes == []
 
 
-def places_in(node):
-    for key, value in node.items() if isinstance(node, dict) else enumerate(node):
-        yield node, key
-        if isinstance(value, dict | list):
-            yield from places_in(value)
-
-
 @settings(max_examples=150)
-@given(st.data(), st.sampled_from([None, "", "a.b.c", "``.``.``", "x:1", 7, 1.0, True, [], {}, [None], "delete"]))
-def test_any_one_wrong_field_in_a_plan_is_drawn_or_explained(project, data, value):
-    document = json.loads((ROOT / "tests/stored/v1/plan.json").read_text())
-    holder, key = data.draw(st.sampled_from(list(places_in(document))))
-    if value == "delete":
-        del holder[key]
-    else:
-        holder[key] = value
+@given(st.data())
+def test_any_one_wrong_field_in_a_plan_is_drawn_or_explained(project, data):
+    document = mangle(json.loads((ROOT / "tests/stored/v1/plan.json").read_text()), data)
     (project.folder / "plan.json").write_text(json.dumps(document))
     shown = project.run("show", "plan.json")
     assert shown.out.startswith("Plan for") if shown.code == 0 else "-plan]" in shown.err

@@ -1,14 +1,18 @@
 """Reading contract files: YAML as people write it, and a clear error for all the rest."""
 
 import json
+import shutil
 
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reconciler.contracts import load
 from reconciler.model.findings import ReconcilerError
 from reconciler.model.state import TagId
+from reconciler.resources import EXAMPLE_PROJECT
+from tests.support.mangling import mangle
 
 TARGET = "target: {catalog: main, schema: s, table: t}\n"
 
@@ -316,3 +320,22 @@ def test_any_file_gives_a_result_or_findings_with_a_place(project, name, content
         assert all(finding.source for finding in fault.findings)
     finally:
         path.unlink()
+
+
+def test_any_one_wrong_field_in_the_example_project_is_valid_or_explained(project):
+    files = sorted(shutil.copytree(EXAMPLE_PROJECT, project.folder / "contracts").rglob("*.yaml"))
+
+    @settings(max_examples=100)
+    @given(st.sampled_from(files), st.data())
+    def check(path, data):
+        sound = path.read_text()
+        path.write_text(yaml.safe_dump(mangle(yaml.safe_load(sound), data)))
+        try:
+            run = project.json("validate")
+        finally:
+            path.write_text(sound)
+        errors = [finding for finding in run.json["findings"] if finding["level"] == "error"]
+        assert run.code == bool(errors)
+        assert all(finding["source"] for finding in errors)
+
+    check()

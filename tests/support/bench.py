@@ -76,7 +76,7 @@ class Bench(Project):
 
     def call_as(self, caller, **limits):
         server = self._stack.enter_context(Server(self.sandbox, caller=caller, limits=Limits(**limits)))
-        self.relay.upstream = server.host
+        self.relay.upstream, self.faults = server.host, server.faults
         self.token, self.warehouse_id = server.token, server.warehouse_id
         self._monkeypatch.setenv("DATABRICKS_HOST", self.relay.host)
         self._monkeypatch.setenv("DATABRICKS_TOKEN", server.token)

@@ -1,0 +1,192 @@
+"""Each fault at each step of a plan with every kind of change: no exposure, a true journal, and a rerun converges.
+
+A seeded sample runs by default, and all of it with --all-faults.
+"""
+
+import random
+import subprocess
+import threading
+
+import pytest
+
+from reconciler.evidence.journal import DEFAULT_FOLDER, read_journals
+from reconciler.model.changes import Kind
+from reconciler.sandbox import Fault, FaultKind
+from tests.support.bench import FILTER, grant, policy
+from tests.support.project import COMMAND
+from tests.support.relay import DROP
+
+GROUPS = ["analysts", "eng", "Data-Engineers"]
+TABLES = ["swapped", "by_policy", "redefined"]
+ROWS = [("1", "a@example.com", "555", "US"), ("2", "b@example.com", "556", "EU")]
+LIVE = f"""
+INSERT INTO main.s.t VALUES {", ".join(f"({row[0]}, {repr(row[1:])[1:]}" for row in ROWS)};
+{"".join(f"CREATE TABLE main.s.{table} AS SELECT * FROM main.s.t;" for table in TABLES)}
+CREATE GOVERNED TAG kind VALUES ('email');
+CREATE FUNCTION main.s.leaky(v STRING) RETURNS STRING RETURN v;
+ALTER TABLE main.s.swapped ALTER COLUMN phone SET MASK main.s.hide;
+ALTER TABLE main.s.swapped SET ROW FILTER main.s.only_eu ON (region);
+ALTER TABLE main.s.swapped SET TAGS ('old' = 'x');
+ALTER TABLE main.s.redefined ALTER COLUMN email SET MASK main.s.leaky;
+GRANT EXECUTE ON FUNCTION main.s.leaky TO `eng`;
+GRANT SELECT ON TABLE main.s.swapped TO `eng`;
+GRANT SELECT ON TABLE main.s.redefined TO `eng`;
+"""
+# A part of each statement that the plan leads to.
+STEPS = [
+    "REVOKE SELECT",
+    "EXISTS `main`.`s`.`veil`",
+    "SET MASK",
+    "POLICY",
+    "SET TAGS ('kind'",
+    "REPLACE FUNCTION `main`.`s`.`leaky`",
+    "GRANT EXECUTE",
+    "SET ROW FILTER",
+    "`swapped` TO `analysts`",
+    "`by_policy` TO `analysts`",
+    "`redefined` TO `Data-Engineers`",
+    "DROP MASK",
+    "COMMENT ON TABLE",
+    "UNSET TAGS",
+    "SET NOT NULL",
+    "PRIMARY KEY",
+    "OWNER TO",
+]
+KILLS = ["killed-before", "killed-after"]
+FAULTS = [*map(str, FaultKind), *KILLS]
+RIDDEN_OUT = set(FaultKind) - {FaultKind.DENIED, FaultKind.TRUNCATED}
+
+
+def pytest_generate_tests(metafunc):
+    if "fault" in metafunc.fixturenames:
+        steps = random.Random(7).sample(STEPS, len(FAULTS))
+        everything = [(step, fault) for step in STEPS for fault in FAULTS]
+        sample = list(zip(steps, FAULTS, strict=True))
+        metafunc.parametrize(("step", "fault"), everything if metafunc.config.getoption("--all-faults") else sample)
+
+
+@pytest.fixture
+def planned(bench):
+    bench.sql(LIVE)
+    bench.function("veil", "'***'")
+    bench.function("leaky", "'***'")
+    bench.declare("schema", policies=[policy()])
+    swapped = {
+        "grants": [grant("analysts")],
+        "column_masks": [{"column": "email", "function": "main.s.veil"}],
+        "row_filters": [FILTER],
+        "remove": {"grants": [grant("eng")], "column_masks": "phone"},
+    }
+    bench.contract("swapped", annotations={"table": {"description": "d", "remove_tags": "old"}}, access=swapped)
+    tagged = {"columns": {"email": {"tags": {"kind": "email"}}}}
+    bench.contract("by_policy", annotations=tagged, access={"grants": [grant("analysts")]})
+    bench.contract("redefined", access={"grants": [grant("eng"), grant("Data-Engineers")]})
+    bench.contract("t", access={"owner": "bots", "grants": [grant("admin@example.com")]})
+    bench.write("t.quality.yaml", {"constraints": True, "primary_key": "id"})
+    bench.sql("GRANT SELECT ON TABLE main.s.t TO `admin@example.com`")
+    run = bench.plan()
+    assert run.code == 0, run.out
+    return run.json["changes"]
+
+
+def readable(bench):
+    """Each (group, table, value) that the sandbox gives in the clear."""
+    seen = {(group, table): bench.seen_by(group, "email, phone", table) for group in GROUPS for table in TABLES}
+    assert all("PERMISSION" in rows for rows in seen.values() if isinstance(rows, str)), seen
+    given = {place: rows for place, rows in seen.items() if not isinstance(rows, str)}
+    return {(*place, value) for place, rows in given.items() for row in rows for value in row if value != "***"}
+
+
+class Watch:
+    """Passes writes on one at a time, and notes what can be read after each."""
+
+    def __init__(self, bench):
+        self.bench, self.exposed = bench, set()
+        self.victim, self._kill_at, self._kill = None, None, None
+        self._lock = threading.Lock()
+        bench.relay.on("", self._answer)
+
+    def apply_and_kill(self, step, when):
+        command = [*COMMAND, "apply", "plan.json", "--approve", self.bench.saved["digest"]]
+        self._kill_at, self._kill = step, when
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as self.victim:
+            self.victim.wait(timeout=120)
+        with self._lock:
+            return self.victim.returncode
+
+    def _answer(self, request):
+        if not request.is_write:
+            return request.forward()
+        with self._lock:
+            if self.victim and self.victim.poll() is not None:
+                return DROP
+            kill = self._kill if self._kill_at and self._kill_at in request.statement else None
+            try:
+                return DROP if kill == "killed-before" else request.forward()
+            finally:
+                if kill:
+                    self._kill_at = None
+                    self.victim.kill()
+                self.exposed |= readable(self.bench)
+
+
+def identity(change):
+    return tuple(change[field] for field in ("action", "kind", "securable", "column", "key"))
+
+
+def test_the_steps_are_the_whole_plan_and_have_every_kind(bench, planned):
+    assert ({change["kind"] for change in planned}, bench.apply().code) == (set(Kind), 0)
+    assert sorted([step for step in STEPS if step in write] for write in bench.writes) == [
+        [s] for s in sorted(STEPS)
+    ], "\n".join(bench.writes)
+
+
+def test_a_fault_at_a_step(bench, planned, step, fault):
+    before, watch = readable(bench), Watch(bench)
+    if fault in KILLS:
+        code = watch.apply_and_kill(step, fault)
+        assert code == -9
+    else:
+        bench.faults.waiting.append(Fault(FaultKind(fault), step))
+        code = bench.apply().code
+        assert bench.faults.waiting == []
+        assert code == (0 if fault in RIDDEN_OUT else 1)
+        bench.faults.clear()
+
+    (run,), damage = read_journals([DEFAULT_FOLDER])
+    said = {identity(change): change["status"] for change in run.changes}
+    left = {identity(change) for change in bench.json("plan").json["changes"]}
+    assert (damage, run.fields["outcome"] == "unfinished") == ([], fault in KILLS)
+    assert set(bench.writes) <= {change["statement"] for change in run.changes}
+    for change in map(identity, planned):
+        assert said.get(change) == "unknown" or (said.get(change) in ("done", "skipped")) is (change not in left), (
+            change
+        )
+    assert code or not left
+
+    watch.victim = None
+    again = bench.apply()
+    assert (again.code, bench.json("plan").changes) == (0, []), again.out
+    assert bench.sql("SELECT grantee FROM main.information_schema.routine_privileges") == [("eng",)]
+    assert watch.exposed <= before | readable(bench)
+
+
+def test_of_two_applies_at_once_each_answers_for_its_own_last_read(bench):
+    def let_the_other_run(request):
+        answer = request.forward()
+        bench.contract(annotations={"table": {"description": "Theirs."}})
+        others.append(subprocess.run([*COMMAND, "apply", "other.json"], capture_output=True, check=False).returncode)
+        return answer
+
+    others = []
+    bench.sql("COMMENT ON TABLE main.s.t IS 'Ours.'")
+    bench.contract(annotations={"table": {"description": "Theirs."}})
+    bench.json("plan", "--out", "other.json")
+    bench.sql("COMMENT ON TABLE main.s.t IS 'Old.'")
+    bench.contract(annotations={"table": {"description": "Ours."}})
+    bench.plan()
+    bench.relay.on("COMMENT ON", let_the_other_run, times=1)
+    ours = bench.apply()
+    assert (others, ours.code, ours.statuses) == ([0], 1, {("comment", None): "failed"})
+    bench.contract(annotations={"table": {"description": "Ours."}})
+    assert bench.json("drift").changes == [("update", "comment", "", "Theirs.", "Ours.")]
