@@ -1,3 +1,4 @@
+import gc
 import ipaddress
 import os
 import socket
@@ -33,6 +34,11 @@ def pytest_configure(config):
     needed = ("DATABRICKS_WAREHOUSE_ID", "RECONCILER_LIVE_CATALOG", "RECONCILER_LIVE_GROUP")
     if config.getoption("--live") and (missing := [name for name in needed if not os.environ.get(name)]):
         raise pytest.UsageError(f"The live suite needs {', '.join(missing)}; see docs/testing.md.")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks every imported library
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

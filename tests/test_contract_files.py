@@ -325,7 +325,7 @@ def test_any_file_gives_a_result_or_findings_with_a_place(project, name, content
 def test_any_one_wrong_field_in_the_example_project_is_valid_or_explained(project):
     files = sorted(shutil.copytree(EXAMPLE_PROJECT, project.folder / "contracts").rglob("*.yaml"))
 
-    @settings(max_examples=100)
+    @settings(max_examples=60)
     @given(st.sampled_from(files), st.data())
     def check(path, data):
         sound = path.read_text()

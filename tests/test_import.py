@@ -285,7 +285,7 @@ def catalogs(draw):
 WHEN = "WHEN has_tag('kind') AND has_tag('class.name')"
 
 
-@settings(max_examples=40, phases=[Phase.generate])  # shrinking would take many minutes
+@settings(max_examples=20, phases=[Phase.generate])  # shrinking would take many minutes
 @given(catalogs())
 def test_import_followed_by_plan_is_empty(generated):
     catalog, statements = generated

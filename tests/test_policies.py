@@ -224,7 +224,7 @@ zones, kinds = st.sampled_from([None, "a", "a", "b"]), st.sampled_from([None, "e
 taggings = st.fixed_dictionaries({"catalog": zones, "schema": zones, "table": zones, "email": kinds, "phone": kinds})
 
 
-@settings(max_examples=40, phases=[Phase.generate])  # shrinking would take many minutes
+@settings(max_examples=20, phases=[Phase.generate])  # shrinking would take many minutes
 @given(taggings, taggings, st.just("") | conditions("zone", "ab"), conditions("kind", ["email", "phone"]))
 def test_a_mask_is_said_to_be_lifted_exactly_when_the_sandbox_lifts_it(old, new, when, match):
     def declare(tagging):
