@@ -47,3 +47,9 @@ $(BIN)/python:
 .venv/.spark: .venv/.dev
 	$(PIP) --editable '.[spark]'
 	touch $@
+
+# ContractForge is only compared with, so it is no dependency of the product or the tests.
+.PHONY: bench
+bench: .venv/.installed
+	$(PIP) contractforge-core==0.2.0 contractforge-databricks==0.2.0
+	$(BIN)/python benchmarks/scale.py $(ARGS)

@@ -1,0 +1,107 @@
+"""Generates bundles, and sandboxes that hold their tables. What is already in the folder is used again."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from processes import RECONCILER, run
+
+OWNER = "owner@example.com"
+READER = "reader@example.com"
+
+_SCHEMAS = [f"area_{number:02}" for number in range(20)]
+_COLUMNS = [f"field_{number:02}" for number in range(20)]
+_MASKED = _COLUMNS[:2]
+_GROUPS = ["analysts", "auditors", "engineers", "support"]
+_MASK = f"main.{_SCHEMAS[0]}.hide"
+
+
+@dataclass(frozen=True)
+class Estate:
+    work: Path
+    size: int
+
+    @property
+    def folder(self) -> Path:
+        return self.work / str(self.size)
+
+    def contracts(self) -> Path:
+        folder, draft = self.folder / "contracts", self.folder / "draft"
+        if not folder.exists():
+            for schema, table in self._tables():
+                (draft / schema).mkdir(parents=True, exist_ok=True)
+                for kind, text in _bundle(schema, table).items():
+                    (draft / schema / f"{table}.{kind}.yaml").write_text(text, encoding="utf-8")
+            draft.rename(folder)
+        return folder
+
+    def sandbox(self, *, in_sync: bool) -> Path:
+        """A fresh copy. It is put in sync by SQL written here, so that an empty plan also checks the reconciler."""
+        original = self.folder / ("in-sync.duckdb" if in_sync else "ungoverned.duckdb")
+        copy = self.folder / "served.duckdb"
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for leftover in self.folder.glob("served.duckdb*"):
+            leftover.unlink()
+        if not original.exists():
+            self._seed(copy, _principals())
+            self._seed(copy, self._objects(in_sync), "--as", OWNER)
+            copy.rename(original)
+        return shutil.copyfile(original, copy)
+
+    def _seed(self, sandbox: Path, statements: Iterator[str], *options: str) -> None:
+        """In another process: a child's peak memory starts from its parent's, so this one must stay small."""
+        seed = self.folder / "seed.sql"
+        with seed.open("w", encoding="utf-8") as file:
+            file.writelines(f"{statement};\n" for statement in statements)
+        run([*RECONCILER, "sandbox", "sql", "--sandbox", str(sandbox), "--file", str(seed), *options], self.folder)
+
+    def _tables(self) -> Iterator[tuple[str, str]]:
+        return ((_SCHEMAS[number % len(_SCHEMAS)], f"table_{number:05}") for number in range(self.size))
+
+    def _objects(self, in_sync: bool) -> Iterator[str]:
+        yield from (f"CREATE SCHEMA main.{schema}" for schema in _SCHEMAS)
+        yield f"CREATE FUNCTION {_MASK}(value STRING) RETURNS STRING RETURN '***'"
+        for schema, table in self._tables():
+            if in_sync:
+                yield from _governed(schema, table)
+            else:
+                yield f"CREATE TABLE main.{schema}.{table} ({', '.join(f'{column} STRING' for column in _COLUMNS)})"
+
+
+def _principals() -> Iterator[str]:
+    yield from (f"CREATE USER `{user}`" for user in (OWNER, READER))
+    yield from (f"CREATE GROUP {group}" for group in _GROUPS)
+    yield "CREATE CATALOG main"
+    yield "GRANT USE CATALOG, USE SCHEMA ON CATALOG main TO `account users`"
+    yield f"GRANT READ METADATA ON CATALOG main TO `{READER}`"
+    yield f"ALTER CATALOG main OWNER TO `{OWNER}`"
+
+
+def _description(subject: str, table: str) -> str:
+    return f"What the source system records as {subject} of {table}."
+
+
+def _governed(schema: str, table: str) -> Iterator[str]:
+    name = f"main.{schema}.{table}"
+    columns = ", ".join(
+        f"{column} STRING COMMENT '{_description(column, table)}'" + (f" MASK {_MASK}" if column in _MASKED else "")
+        for column in _COLUMNS
+    )
+    yield f"CREATE TABLE {name} ({columns}) COMMENT '{_description('rows', table)}'"
+    yield f"ALTER TABLE {name} SET TAGS ('domain' = '{schema}')"
+    yield from (f"ALTER TABLE {name} ALTER COLUMN {column} SET TAGS ('term' = '{column}')" for column in _COLUMNS)
+    yield from (f"GRANT SELECT ON TABLE {name} TO {group}" for group in _GROUPS)
+
+
+def _bundle(schema: str, table: str) -> dict[str, str]:
+    ingestion = (
+        f"source:\n  type: table\n  table: raw.{schema}.{table}\n"
+        f"target:\n  catalog: main\n  schema: {schema}\n  table: {table}\nlayer: silver\nmode: append\n"
+    )
+    annotations = f"table:\n  description: {_description('rows', table)}\n  tags:\n    domain: {schema}\ncolumns:\n"
+    for column in _COLUMNS:
+        annotations += f"  {column}:\n    description: {_description(column, table)}\n    tags:\n      term: {column}\n"
+    grants = "".join(f"  - principal: {group}\n    privileges: [SELECT]\n" for group in _GROUPS)
+    masks = "".join(f"  - column: {column}\n    function: {_MASK}\n" for column in _MASKED)
+    return {"ingestion": ingestion, "annotations": annotations, "access": f"grants:\n{grants}column_masks:\n{masks}"}

@@ -1,0 +1,153 @@
+"""One function for each target. Each prints what it measured, then whether that reaches the target."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from estate import OWNER, READER, Estate
+from processes import RECONCILER, Cost, run, script
+from serving import Visit, visit
+
+_HEAVY_MODULES = {"databricks", "duckdb", "sqlglot"}
+_PAGES_OF_A_LISTING = 2  # the sandbox's first page of grants is always empty
+
+
+class Bench:
+    """Rows that need the same measurement share it."""
+
+    def __init__(self, work: Path, sizes: Sequence[int], apply_size: int, latency: int) -> None:
+        self.work, self.sizes, self.apply_size, self.latency = work, sorted(set(sizes)), apply_size, latency
+        self._bare_loads: dict[int, Cost] = {}
+        self._plans: dict[tuple[int, str], Visit] = {}
+
+    def estate(self, size: int) -> Estate:
+        estate = Estate(self.work, size)
+        estate.contracts()
+        return estate
+
+    def offline(self, title: str, size: int, *command: str) -> Cost:
+        cost = run([*command, "contracts"], self.estate(size).folder).cost
+        _say(f"{title}, {size:,} bundles: {cost}")
+        return cost
+
+    def remote(self, title: str, size: int, *command: str, in_sync: bool, caller: str = OWNER) -> Visit:
+        visited = visit(command, self.estate(size).sandbox(in_sync=in_sync), caller, self.latency)
+        _say(f"{title}, {size:,} tables, simulated: {visited}")
+        return visited
+
+    def bare_load(self, size: int) -> Cost:
+        if size not in self._bare_loads:
+            self._bare_loads[size] = self.offline("bare load", size, *script("bare_load.py"))
+        return self._bare_loads[size]
+
+    def plan(self, size: int, caller: str) -> Visit:
+        """Of tables in sync. It is saved as CALLER.json."""
+        if (size, caller) not in self._plans:
+            command = (*RECONCILER, "plan", "--out", f"{caller}.json")
+            self._plans[size, caller] = self.remote(f"plan as {caller}", size, *command, in_sync=True, caller=caller)
+            plan = json.loads((self.estate(size).folder / f"{caller}.json").read_bytes())
+            if plan["changes"] or not plan["complete"] or plan["tables_checked"] != size:
+                sys.exit(f"The plan of {size:,} tables in sync is not empty, or does not cover them all.")
+        return self._plans[size, caller]
+
+    def contractforge_apply(self, *, in_sync: bool) -> Visit:
+        command = (*script("contractforge_apply.py"), "contracts")
+        return self.remote("ContractForge's apply", self.apply_size, *command, in_sync=in_sync)
+
+
+def imports(bench: Bench) -> None:
+    for arguments in (["--help"], ["validate"]):
+        finished = run([sys.executable, "-X", "importtime", "-m", "reconciler", *arguments], bench.estate(1).folder)
+        loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in finished.stderr.splitlines()}
+        heavy = loaded & _HEAVY_MODULES
+        _say(f"{arguments[0]}: {finished.cost}")
+        _judge(not heavy, f"{arguments[0]} imports {', '.join(sorted(heavy)) or 'none of the SDK, DuckDB and sqlglot'}")
+
+
+def validate(bench: Bench) -> None:
+    for size in bench.sizes:
+        bare = bench.bare_load(size).cpu
+        ours = bench.offline("validate", size, *RECONCILER, "validate").cpu
+        _judge(ours <= bare, f"{ours / bare:.2f} times the CPU of the bare load (at most 1)")
+        theirs = bench.offline("ContractForge's load", size, *script("contractforge_load.py")).cpu
+        _judge(theirs >= 8 * ours, f"{theirs / ours:.1f} times faster than ContractForge (at least 8)")
+
+
+def statements(bench: Bench) -> None:
+    """A result past the inline limit is asked for again in the same words, which is a retry."""
+    counts = {}
+    for size in sorted({100, *bench.sizes}):
+        sent = bench.plan(size, OWNER).statements
+        counts[size] = len(set(sent))
+        _say(f"{size:,} tables: {counts[size]} different statements, and {len(sent) - counts[size]} sent again")
+    most = max(counts.values())
+    _judge(most <= 15 and min(counts.values()) == most, f"up to {most} (at most 15, and the same at each size)")
+
+
+def grants(bench: Bench) -> None:
+    for size in bench.sizes:
+        for caller, allowed in ((OWNER, 0), (READER, _PAGES_OF_A_LISTING)):
+            paths = (request["path"] for request in bench.plan(size, caller).requests)
+            calls = Counter(path for path in paths if "permissions/table/" in path.lower())
+            most = max(calls.values(), default=0)
+            _judge(most <= allowed, f"{caller}: {calls.total():,} requests, up to {most} a table (at most {allowed})")
+
+
+def plan(bench: Bench) -> None:
+    for size in bench.sizes:
+        ours = bench.plan(size, OWNER).cost
+        ratio = ours.cpu / bench.bare_load(size).cpu
+        _judge(ratio <= 2.5, f"{size:,} tables: {ratio:.2f} times the CPU of the bare load (at most 2.5)")
+        _judge(ours.mebibytes < 1024, f"{size:,} tables: {ours.mebibytes:,.0f} MiB (under 1,024)")
+        if size / 10 in bench.sizes:
+            growth = ours.cpu / bench.plan(size // 10, OWNER).cost.cpu
+            _judge(growth <= 12, f"{growth:.1f} times the CPU of {size // 10:,} tables (at most 12)")
+    for size in bench.sizes:
+        bench.plan(size, READER)
+
+
+def changed(_: Bench) -> None:
+    _say("not built: there is no `plan --changed` to measure")
+
+
+def no_op(bench: Bench) -> None:
+    size = bench.apply_size
+    bench.plan(size, OWNER)
+    ours = bench.remote("apply", size, *RECONCILER, "apply", f"{OWNER}.json", in_sync=True)
+    _judge(ours.writes == 0, f"{ours.writes:,} writes (none)")
+    bench.contractforge_apply(in_sync=True)
+
+
+def first_apply(bench: Bench) -> None:
+    """Our side is `plan` and `apply` together, reads included."""
+    size = bench.apply_size
+    planned = bench.remote("plan", size, *RECONCILER, "plan", "--out", "first.json", in_sync=False)
+    digest = json.loads((bench.estate(size).folder / "first.json").read_bytes())["digest"]
+    applied = bench.remote("apply", size, *RECONCILER, "apply", "first.json", "--approve", digest, in_sync=False)
+    theirs = bench.contractforge_apply(in_sync=False)
+    share = (len(planned.statements) + len(applied.statements)) / len(theirs.statements)
+    sooner = theirs.cost.wall / (planned.cost.wall + applied.cost.wall)
+    _judge(share <= 0.65, f"{share:.1%} of ContractForge's statements (at most 65%)")
+    _judge(sooner >= 10, f"{sooner:.1f} times sooner (at least 10)")
+
+
+def profile(bench: Bench) -> None:
+    size = bench.sizes[0]
+    print(run([*script("profiled.py"), "validate"], bench.estate(size).folder).stdout)
+    print(bench.remote("profiled plan", size, *script("profiled.py"), "plan", in_sync=True).stdout)
+
+
+ROWS: dict[str, Callable[[Bench], None]] = {
+    row.__name__.replace("_", "-"): row
+    for row in (imports, validate, statements, grants, plan, changed, no_op, first_apply, profile)
+}
+
+
+def _say(text: str) -> None:
+    print(f"  {text}", flush=True)
+
+
+def _judge(met: bool, text: str) -> None:
+    _say(f"{'met' if met else 'MISSED'}: {text}")
