@@ -76,12 +76,12 @@ def validate(bench: Bench) -> None:
 
 
 def statements(bench: Bench) -> None:
-    """A result past the inline limit is asked for again in the same words, which is a retry."""
+    """A result past the inline limit is asked for again as links, which counts as a retry."""
     counts = {}
     for size in sorted({100, *bench.sizes}):
-        sent = bench.plan(size, OWNER).statements
-        counts[size] = len(set(sent))
-        _say(f"{size:,} tables: {counts[size]} different statements, and {len(sent) - counts[size]} sent again")
+        planned = bench.plan(size, OWNER)
+        counts[size] = len(planned.statements) - planned.linked_results
+        _say(f"{size:,} tables: {counts[size]} statements, and {planned.linked_results} sent again for links")
     most = max(counts.values())
     _judge(most <= 15 and min(counts.values()) == most, f"up to {most} (at most 15, and the same at each size)")
 

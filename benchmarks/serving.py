@@ -37,6 +37,11 @@ class Visit:
         listings = sum("permissions/" in request["path"] for request in self.requests)
         return listings + sum(statement.startswith("SHOW GRANTS") for statement in self.statements)
 
+    @property
+    def linked_results(self) -> int:
+        paths = (request["path"].split("/") for request in self.requests)
+        return len({path[2] for path in paths if path[1] == "results"})
+
     def __str__(self) -> str:
         return (
             f"{self.cost}; {len(self.requests):,} requests, {len(self.statements):,} statements, "
