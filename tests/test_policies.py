@@ -1,7 +1,7 @@
 """Attribute-based policies: what they reach through tags, and what is unknown when they cannot be read."""
 
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from tests.support.bench import BOT, CLEAR, HIDDEN, MASK, ROWS, SET_MASK, benched, grant, policy
@@ -12,6 +12,7 @@ GOVERNED = "CREATE GOVERNED TAG kind VALUES ('email', 'phone', 'region'); CREATE
 TAGGED = "ALTER TABLE main.s.t ALTER COLUMN email SET TAGS ('kind' = 'email');"
 EMAIL = {"columns": {"email": {"tags": {"kind": "email"}}}}
 UNTAG = {"columns": {"email": {"remove_tags": "kind"}}}
+ZONED = {"catalog": "b", "schema": None, "table": "b", "email": "email", "phone": "phone"}
 READERS = {"grants": [grant("analysts")]}
 
 
@@ -226,6 +227,8 @@ taggings = st.fixed_dictionaries({"catalog": zones, "schema": zones, "table": zo
 
 @settings(max_examples=20, phases=[Phase.generate])  # shrinking would take many minutes
 @given(taggings, taggings, st.just("") | conditions("zone", "ab"), conditions("kind", ["email", "phone"]))
+@example(ZONED, ZONED | {"catalog": "a"}, "has_tag_value('zone', 'b')", "NOT (has_tag_value('kind', 'phone'))")
+@example(ZONED, ZONED | {"email": None}, "", "has_tag('kind')")
 def test_a_mask_is_said_to_be_lifted_exactly_when_the_sandbox_lifts_it(old, new, when, match):
     def declare(tagging):
         parts = {
@@ -246,7 +249,8 @@ def test_a_mask_is_said_to_be_lifted_exactly_when_the_sandbox_lifts_it(old, new,
         bench.sql(by_hand("CATALOG main", when=when, match=match))
         _, masked_before = declare(old)
         planned, masked_after = declare(new)
-        assert {finding["column"] for finding in planned.findings("policy-lifted")} == masked_before - masked_after
+        lifted = {each["column"] for each in planned.findings("policy-lifted") if each["securable"] == "main.s.u"}
+        assert lifted == masked_before - masked_after
 
 
 def watching(bench):
