@@ -36,6 +36,11 @@ def pytest_configure(config):
         raise pytest.UsageError(f"The live suite needs {', '.join(missing)}; see docs/testing.md.")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest start first, so that no worker is left alone with them at the end."""
+    items.sort(key=lambda item: item.path.name != "test_workflows.py")
+
+
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks every imported library
     gc.set_threshold(50_000)

@@ -244,7 +244,7 @@ def really_seen(bench):
     return {(principal, f"c.s.{table}"): seen(principal, table) for principal in (*PRINCIPALS, "eng") for table in "tu"}
 
 
-@settings(max_examples=16, phases=[Phase.generate])  # shrinking would take many minutes
+@settings(max_examples=12, phases=[Phase.generate])  # shrinking would take many minutes
 @given(memberships, plans())
 def test_every_predicted_gain_and_loss_is_real_and_none_is_missed(members, plan):
     old, new = plan

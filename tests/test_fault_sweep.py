@@ -158,10 +158,9 @@ def test_a_fault_at_a_step(bench, planned, step, fault):
     left = {identity(change) for change in bench.json("plan").json["changes"]}
     assert (damage, run.fields["outcome"] == "unfinished") == ([], fault in KILLS)
     assert set(bench.writes) <= {change["statement"] for change in run.changes}
-    for change in map(identity, planned):
-        assert said.get(change) == "unknown" or (said.get(change) in ("done", "skipped")) is (change not in left), (
-            change
-        )
+    same_owner = ("add", "owner", "main.s.leaky", None, None)  # the replacer owned it already, so nothing is sent
+    for change in set(map(identity, planned)) - {same_owner}:
+        assert said.get(change) == "unknown" or (said.get(change) == "done") is (change not in left), change
     assert code or not left
 
     watch.victim = None
