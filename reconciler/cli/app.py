@@ -1,14 +1,16 @@
 """The command line: its commands, and the one place where errors become output and exit codes."""
 
+import gc
 import io
 import os
 import re
 import sys
 import traceback
 from collections.abc import Sequence
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import structlog
 import typer
@@ -38,6 +40,7 @@ from reconciler.reports import findings, terminal
 from reconciler.unity.errors import UnityError
 
 _INTERRUPTED = 130  # what typer returns after Ctrl-C
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 log = structlog.get_logger()
 
@@ -101,7 +104,7 @@ def main(arguments: Sequence[str]) -> int:
     asked = (f for f in DocumentFormat if f"--format={f}" in arguments or ("--format", f) in pairwise(arguments))
     output = next(asked, DocumentFormat.TEXT)
     try:
-        code = int(app(_tidied(arguments), prog_name="reconciler", standalone_mode=False) or 0)
+        code = int(_command().main(_tidied(arguments), prog_name="reconciler", standalone_mode=False) or 0)
         if code != _INTERRUPTED:
             return code
         _report(output, [error("interrupted", "Interrupted.")])
@@ -127,6 +130,8 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def run() -> NoReturn:
+    # A large project is millions of objects that live to the end; at the default, walking them is a fifth of a run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, 50)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # Whatever the locale: rendered SQL with a character replaced would write the wrong text.
@@ -138,7 +143,13 @@ def run() -> NoReturn:
         # Whoever was reading has gone; keep Python from complaining at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = ExitCode.FAILED
+    gc.freeze()  # spares the last collection
     sys.exit(code)
+
+
+@cache
+def _command() -> Any:
+    return typer.main.get_command(app)
 
 
 def _tidied(arguments: Sequence[str]) -> list[str]:

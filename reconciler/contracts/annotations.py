@@ -14,6 +14,8 @@ from reconciler.model.state import TagId
 
 _Tag = tuple[str, str, Source]
 
+_DERIVING_KEYS = frozenset({"aliases", "pii", "deprecated"})
+
 
 def resolve_annotations(section: Map, scope: Scope, *, intact: bool) -> Annotations:
     """`intact` is false when parts were cut for breaking the schema, so that an absence proves nothing."""
@@ -22,18 +24,19 @@ def resolve_annotations(section: Map, scope: Scope, *, intact: bool) -> Annotati
     parts: dict[str | None, Map] = {None: section.section("table")}
     listed = section.section("columns")
     for name in listed:
-        scope.check_identifier("column", name, listed.at(name))
-        if earlier := columns.get(fold(name)):
+        column, source = fold(name), listed.sources[name]
+        scope.check_identifier("column", name, source)
+        if earlier := columns.get(column):
             message = f"The column '{name}' is already described at {earlier.source.path}; case makes no difference."
-            problems.error("duplicate-key", listed.at(name), message, "Keep one of them.")
-        columns[fold(name)] = Declared(name, listed.at(name))
-        parts[fold(name)] = listed.section(name)
+            problems.error("duplicate-key", source, message, "Keep one of them.")
+        columns[column] = Declared(name, source)
+        parts[column] = listed.section(name)
 
     comments: dict[str | None, Declared[str]] = {}
     tags: dict[TagId, Declared[str]] = {}
     for column, part in parts.items():
         if (description := part.get("description")) is not None:
-            comments[column] = Declared(description.rstrip() or None, part.at("description"))
+            comments[column] = Declared(description.rstrip() or None, part.sources["description"])
         for key, declared in _tags_of(part, problems).items():
             tags[TagId(column, key)] = declared
 
@@ -52,7 +55,22 @@ def resolve_description(document: Map, problems: Problems) -> Annotations:
 
 def _tags_of(part: Map, problems: Problems) -> dict[str, Declared[str]]:
     written = part.section("tags")
-    tags = {key: Declared(_tag_text(value), written.at(key)) for key, value in written.items()}
+    tags: dict[str, Declared[str]] = {}
+    for key, value in written.items():
+        tags[key] = Declared(value if type(value) is str else _tag_text(value), written.sources[key])
+    if not _DERIVING_KEYS.isdisjoint(part):
+        _derive_tags(part, tags, problems)
+    for key, declared in tags.items():
+        _check_tag(key, declared, problems)
+    if len(tags) > tag_rules.MAX_PER_OBJECT:
+        message = f"{len(tags)} tags are more than Unity Catalog's limit of {tag_rules.MAX_PER_OBJECT} on one object."
+        problems.error("bad-tag", part.at("tags"), message, "Remove some.")
+    if "remove_tags" in part:
+        _remove_tags(part, tags, problems)
+    return tags
+
+
+def _derive_tags(part: Map, tags: dict[str, Declared[str]], problems: Problems) -> None:
     for key, value, source in _derived_tags(part):
         other = tags.get(key)
         # A project default in another file gives way to the bundle.
@@ -63,12 +81,9 @@ def _tags_of(part: Map, problems: Problems) -> dict[str, Declared[str]]:
             tags[key] = Declared(value, source)
     for key, value, source in _pii_defaults(part):
         tags.setdefault(key, Declared(value, source))
-    for key, declared in tags.items():
-        _check_tag(key, declared, problems)
-    if len(tags) > tag_rules.MAX_PER_OBJECT:
-        message = f"{len(tags)} tags are more than Unity Catalog's limit of {tag_rules.MAX_PER_OBJECT} on one object."
-        problems.error("bad-tag", part.at("tags"), message, "Remove some.")
 
+
+def _remove_tags(part: Map, tags: dict[str, Declared[str]], problems: Problems) -> None:
     for key, source in part.names("remove_tags"):
         other = tags.get(key)
         if key.startswith(tag_rules.SYSTEM_PREFIXES):
@@ -81,7 +96,6 @@ def _tags_of(part: Map, problems: Problems) -> dict[str, Declared[str]]:
             problems.error("declared-and-removed", source, message, "Keep one of them.")
         elif other is None or source.file == part.source.file:
             tags[key] = Declared(None, source)
-    return tags
 
 
 def _tag_text(value: Any) -> str:

@@ -82,16 +82,19 @@ def _group(folder: Path, names: list[str], locate: Locate, problems: Problems) -
     others = []
     for name in sorted(name for name in names if name[0] != "."):
         parts = name.rsplit(".", 2)
-        if len(parts) < 3 or not _is_contract(folder / name, parts[1], parts[2]):
+        path = folder / name
+        if len(parts) < 3 or not _is_contract(path, parts[1], parts[2]):
             others.append(name)
             continue
         prefix, kind, _ = parts
-        files = bundles.setdefault(prefix, BundleFiles(folder, prefix)).files
+        if prefix not in bundles:
+            bundles[prefix] = BundleFiles(folder, prefix)
+        files = bundles[prefix].files
         if kind in files:
             message = f"{files[kind].name} and {name} are both this bundle's {kind} file."
-            problems.error("duplicate-section", locate(folder / name), message, "Keep one of them.")
+            problems.error("duplicate-section", locate(path), message, "Keep one of them.")
         else:
-            files[kind] = folder / name
+            files[kind] = path
     for name in others:
         _check_stray(folder / name, bundles, locate, problems)
     return list(bundles.values())

@@ -10,6 +10,7 @@ from reconciler.model.spelling import near_miss
 from reconciler.resources import schema_keys
 
 _ANNOTATION_KEYS = frozenset({"description", "pii", "tags", "aliases", "deprecated"})
+_ACCESS_KEYS = tuple(sorted(ACCESS_KEYS))
 
 
 def check_ingestion_keys(ingestion: Map, problems: Problems) -> None:
@@ -20,7 +21,7 @@ def check_ingestion_keys(ingestion: Map, problems: Problems) -> None:
 
 def _misplaced(ingestion: Map) -> Iterator[tuple[Map, str, str]]:
     for key, value in ingestion.items():
-        meant = "column_masks" if key == "masks" else key if key in ACCESS_KEYS else near_miss(key, sorted(ACCESS_KEYS))
+        meant = "column_masks" if key == "masks" else key if key in ACCESS_KEYS else near_miss(key, _ACCESS_KEYS)
         if meant or (key == "remove" and "access" in ingestion):
             yield ingestion, key, _belongs_under("access", meant or key)
         elif _holds_annotations(ingestion, key):
@@ -31,13 +32,15 @@ def _misplaced(ingestion: Map) -> Iterator[tuple[Map, str, str]]:
             yield from ((value, inner, _belongs_under("access", inner)) for inner in value.keys() & ACCESS_KEYS)
             if value.section("access").keys() & ACCESS_KEYS:
                 yield value, "access", "Move it to the top level."
-            if any(_holds_annotations(value.section("annotations"), inner) for inner in ("table", "columns")):
+            if any(_holds_annotations(value["annotations"], inner) for inner in value.section("annotations")):
                 yield value, "annotations", "Move it to the top level."
 
 
 def _holds_annotations(holder: Map, key: str) -> bool:
+    if key not in ("table", "columns"):
+        return False
     section = holder.section(key)
-    parts = {"table": [section], "columns": map(section.section, section)}.get(key, [])
+    parts = [section] if key == "table" else map(section.section, section)
     return any(part.keys() & _ANNOTATION_KEYS for part in parts)
 
 

@@ -11,6 +11,7 @@ from reconciler.contracts.bundle import resolve_bundle
 from reconciler.contracts.discovery import PROJECT_FILES, SHARED, STANDALONE, BundleFiles, find_one, find_under
 from reconciler.contracts.environment import OTHER_PLATFORMS, EnvironmentFile, read_environment
 from reconciler.contracts.grants import check_removals, resolve_shared
+from reconciler.contracts.memory import long_lived
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.project import Project, Projects
 from reconciler.contracts.safeguards import Safeguards
@@ -22,6 +23,8 @@ from reconciler.model.findings import Finding, Level, ReconcilerError, Source, e
 from reconciler.model.guardrails import Guardrails
 from reconciler.model.names import FullName, SecurableType
 from reconciler.model.spelling import suggest
+
+_NO_ENVIRONMENT = Environment()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -141,8 +144,9 @@ class _Loader:
                 self._settle_on(self._environment_of(BundleFiles(folder, ""), outer, self._problems), outer)
             else:
                 self._problems.add(no_contracts(text))
-        for files in bundles:
-            self._load_bundle(files, self._projects.above(files.folder) or outer)
+        with long_lived(len(bundles)):
+            for files in bundles:
+                self._load_bundle(files, self._projects.above(files.folder) or outer)
         return outer
 
     def _locate(self, outer: Project, path: Path) -> Source:
@@ -227,8 +231,8 @@ class _Loader:
     def _settle_on(self, chosen: EnvironmentFile | None, project: Project) -> None:
         self._safeguards |= project.safeguards
         self._consulted[project.root] = project
-        settings, source = (chosen.settings, chosen.source) if chosen else (Environment(), None)
-        if any(settings == earlier for earlier, _ in self._chosen):
+        settings, source = (chosen.settings, chosen.source) if chosen else (_NO_ENVIRONMENT, None)
+        if any(settings is earlier or settings == earlier for earlier, _ in self._chosen):
             return
         self._chosen.append((settings, source))
         self._check_seeds([chosen, *project.environments.values()])
@@ -269,4 +273,4 @@ def _scope(project: Project, chosen: EnvironmentFile | None, problems: Problems)
     active = chosen.names if chosen else frozenset()
     listed = frozenset[str]().union(*(environment.names for environment in project.environments.values()))
     known = listed | active if listed and not project.damaged else frozenset()
-    return Scope(chosen.settings if chosen else Environment(), active, known, problems)
+    return Scope(chosen.settings if chosen else _NO_ENVIRONMENT, active, known, problems)

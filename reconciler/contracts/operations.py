@@ -9,6 +9,8 @@ _LISTS = frozenset({"owners", "groups"})
 
 
 def resolve_operations(section: Map, defaults: Map, problems: Problems) -> dict[str, object]:
+    if not (section or defaults):
+        return {}
     flat = _flattened(section, problems).over(_flattened(defaults, problems))
     return {key: _typed(flat, key) for key, value in flat.items() if value is not None}
 

@@ -5,13 +5,16 @@ the limits stop a hostile file before it has been built.
 """
 
 import codecs
+import io
 import json
 import re
 import stat
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
+from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
 from reconciler.contracts.document import Map, Seq
 from reconciler.contracts.problems import Problems
@@ -22,9 +25,12 @@ MAX_DEPTH = 50
 MAX_NODES = 1_000_000
 
 _TOO_DEEP = f"Nesting is deeper than the limit of {MAX_DEPTH}."
-_Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_NULLS = frozenset({"", "~", "null", "Null", "NULL"})
-_BOOLEANS = {"true": True, "false": False}
+_Parser: Any = yaml.cyaml.CParser if yaml.__with_libyaml__ else yaml.BaseLoader
+_KEYWORDS: dict[str, bool | None] = dict.fromkeys(("", "~", "null", "Null", "NULL")) | {
+    "".join(letters): word == "true"
+    for word in ("true", "false")
+    for letters in product(*zip(word, word.upper(), strict=True))
+}
 _CORE_TAGS = frozenset({"!"} | {f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq")})
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -54,7 +60,7 @@ def read_document(path: Path, start: Source, problems: Problems) -> Map | None:
     """The file's top-level mapping, or None with the reason in `problems`. `start` is the file's first line."""
     try:
         text = _read_text(path)
-        if path.suffix == ".json":
+        if start.file.endswith(".json"):
             text = _JSON_ONLY.sub(_as_yaml_escape, text)
         return _parse(text, start, problems)
     except _UnreadableError as fault:
@@ -69,10 +75,13 @@ def _read_text(path: Path) -> str:
             raise _UnreadableError("unreadable-file", 1, "This is not a regular file.", "Replace it with one.")
         if status.st_size > MAX_BYTES:
             raise _UnreadableError("limit", 1, "The file is larger than the limit of 5 MB.", "Make it smaller.")
-        raw = path.read_bytes()
+        with io.FileIO(path) as file:
+            raw = file.readall()
     except OSError as fault:
         message = f"The file cannot be read: {fault.strerror}."
         raise _UnreadableError("unreadable-file", 1, message, "Check its path and permissions.") from None
+    if raw.isascii():
+        return raw.decode()
     encoding = next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), "utf-8-sig")
     try:
         return raw.decode(encoding)
@@ -125,6 +134,7 @@ class _Builder:
     def __init__(self, text: str, start: Source, problems: Problems) -> None:
         self._next = _Parser(text).get_event
         self._file, _, self._root = start
+        self._line, self._here = start.line, start
         self._problems = problems
         self._anchors: dict[str, _Anchor] = {}
         self._nodes = 0
@@ -148,46 +158,58 @@ class _Builder:
         return found
 
     def _node(self, event: Any, depth: int) -> Any:
+        """Runs for every value of every file, so what is rare is kept out of its way."""
         kind = type(event)
-        if kind is yaml.AliasEvent:
+        if kind is AliasEvent:
             return self._alias(event, depth)
+        if event.anchor is not None:
+            return self._anchored(event, depth)
         if event.tag is not None and event.tag not in _CORE_TAGS:
             message = f"The YAML tag {event.tag!r} is not supported."
             raise self._fault(event, "syntax", message, "Remove it, or put the value in quotes.")
-        nodes_before, deepest_outside = self._nodes, self._deepest
-        self._deepest = 0
-        self._count(event, 1, depth)
-        value: Any
-        if kind is yaml.ScalarEvent:
+        self._nodes += 1
+        if depth > self._deepest or self._nodes > MAX_NODES:
+            self._reach(event, depth)
+        if kind is ScalarEvent:
             value = event.value
-            if not event.style and event.tag is None and len(value) <= 5:
-                value = None if value in _NULLS else _BOOLEANS.get(value.lower(), value)
-        elif kind is yaml.MappingStartEvent:
-            value = self._mapping(event, depth)
-        else:
-            value = Seq(self._source(event))
-            while type(item := self._next()) is not yaml.SequenceEndEvent:
-                value.add(self._node(item, depth + 1), self._source(item))
-        if event.anchor is not None:
-            self._anchors[event.anchor] = _Anchor(value, self._nodes - nodes_before, self._deepest - depth)
+            return _KEYWORDS[value] if value in _KEYWORDS and not event.style and event.tag is None else value
+        if kind is MappingStartEvent:
+            return self._mapping(event, depth)
+        sequence = Seq(self._source(event))
+        while type(item := self._next()) is not SequenceEndEvent:
+            sequence.add(self._node(item, depth + 1), self._source(item))
+        return sequence
+
+    def _anchored(self, event: Any, depth: int) -> Any:
+        name, nodes_before, deepest_outside = event.anchor, self._nodes, self._deepest
+        event.anchor, self._deepest = None, 0
+        value = self._node(event, depth)
+        self._anchors[name] = _Anchor(value, self._nodes - nodes_before, self._deepest - depth)
         self._deepest = max(self._deepest, deepest_outside)
         return value
 
     def _mapping(self, start: Any, depth: int) -> Map:
         mapping = Map(self._source(start))
+        next_event, sources, inner = self._next, mapping.sources, depth + 1
         merged: list[Map] = []
-        while type(event := self._next()) is not yaml.MappingEndEvent:
-            key, source = self._key(event, depth), self._source(event)
-            value = self._node(self._next(), depth + 1)
-            if key == "<<" and type(event) is yaml.ScalarEvent and not event.style:
-                merged += value if isinstance(value, Seq) else [value]
-                if not all(isinstance(other, Map) for other in merged):
+        while (kind := type(event := next_event())) is not MappingEndEvent:
+            if kind is ScalarEvent and event.anchor is None and event.tag is None:
+                key = event.value
+                self._nodes += 1
+            else:
+                key = self._key(event, depth)
+            source = self._source(event)
+            value = self._node(next_event(), inner)
+            if key == "<<" and kind is ScalarEvent and not event.style:
+                added = value if isinstance(value, Seq) else [value]
+                if not all(isinstance(other, Map) for other in added):
                     raise self._fault(event, "syntax", "`<<` merges only mappings.", "Point it at a mapping's anchor.")
+                merged += added
             elif key in mapping:
                 message = f"The key '{key}' is already set on line {mapping.at(key).line}."
                 self._problems.error("duplicate-key", source, message, "Keep one of them.")
             else:
-                mapping.put(key, value, source)
+                mapping[key], sources[key] = value, source
         for other in merged:
             for key, value in other.items():
                 if key not in mapping:
@@ -197,7 +219,7 @@ class _Builder:
     def _key(self, event: Any, depth: int) -> str:
         """Keys are always text, so a column can be called `null` or `true`."""
         parsed = self._node(event, depth + 1)
-        key = event.value if type(event) is yaml.ScalarEvent else parsed
+        key = event.value if type(event) is ScalarEvent else parsed
         if not isinstance(key, str):
             raise self._fault(
                 event, "syntax", "A key must be plain text.", "Put text that starts with { or [ in quotes."
@@ -209,11 +231,11 @@ class _Builder:
         if anchor is None:
             message = f"The alias *{event.anchor} has no finished anchor above it."
             raise self._fault(event, "syntax", message, f"Define &{event.anchor} first, or put the value in quotes.")
-        self._count(event, anchor.nodes, depth + anchor.height)
+        self._nodes += anchor.nodes
+        self._reach(event, depth + anchor.height)
         return anchor.value
 
-    def _count(self, event: Any, nodes: int, depth: int) -> None:
-        self._nodes += nodes
+    def _reach(self, event: Any, depth: int) -> None:
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
             raise self._fault(event, "limit", _TOO_DEEP, "Flatten it.")
@@ -222,7 +244,10 @@ class _Builder:
             raise self._fault(event, "limit", message, "Make it smaller.")
 
     def _source(self, event: Any) -> Source:
-        return Source(self._file, event.start_mark.line + 1, self._root)
+        line = event.start_mark.line + 1
+        if line != self._line:  # events come in the order of the text, and those of one line share its source
+            self._line, self._here = line, tuple.__new__(Source, (self._file, line, self._root))
+        return self._here
 
     @staticmethod
     def _fault(event: Any, code: str, message: str, suggestion: str) -> _UnreadableError:

@@ -19,6 +19,7 @@ from reconciler.model.spelling import suggest
 from reconciler.resources import schema_keys
 
 _DEFAULT_KEYS = ("catalog", "schema", "schemas", "annotations", "operations", "adapters", "access")
+_PLATFORMS = ("databricks", *OTHER_PLATFORMS)
 
 
 @dataclass(slots=True)
@@ -34,16 +35,18 @@ class Project:
     guardrails: Guardrails = field(default_factory=Guardrails)
     damaged: bool = False
     _defaults: dict[bool, Map] = field(default_factory=dict)  # by whether the bundle is under contracts/databricks
+    _platforms: dict[Path, str | None] = field(default_factory=dict)  # by folder
     _shown_root: str = field(init=False)
+    _prefix: str = field(init=False)
 
     def __post_init__(self) -> None:
         inside = self.root.is_relative_to(Path.cwd()) or Path.cwd().is_relative_to(self.root)
         shown = Path(os.path.relpath(self.root) if inside else self.root).as_posix()
         self._shown_root = "" if shown == "." else shown
+        self._prefix = f"{self.root}{os.sep}"
 
     def locate(self, path: Path) -> Source:
-        relative = str(path).removeprefix(f"{self.root}{os.sep}")
-        return Source(relative.replace(os.sep, "/"), 1, self._shown_root)
+        return Source(str(path).removeprefix(self._prefix).replace(os.sep, "/"), 1, self._shown_root)
 
     def defaults_for(self, folder: Path) -> Map:
         return self._defaults.get(self._platform(folder) == "databricks") or Map(self.locate(folder))
@@ -54,9 +57,11 @@ class Project:
         return None if ours else platform
 
     def _platform(self, folder: Path) -> str | None:
-        parts = folder.parts[len(self.root.parts) - 1 :]
-        known = ("databricks", *OTHER_PLATFORMS)
-        return next((child for parent, child in pairwise(parts) if parent == "contracts" and child in known), None)
+        if folder not in self._platforms:
+            pairs = pairwise(folder.parts[len(self.root.parts) - 1 :])
+            known = (child for parent, child in pairs if parent == "contracts" and child in _PLATFORMS)
+            self._platforms[folder] = next(known, None)
+        return self._platforms[folder]
 
     def read(self, file: Path, problems: Problems) -> None:
         self.file = file

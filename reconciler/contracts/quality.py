@@ -26,6 +26,8 @@ class Surroundings:
 
 
 def resolve_quality(ingestion: Map, own: Map, around: Surroundings, scope: Scope, *, intact: bool) -> Quality | None:
+    if not (own or around.freshness or "quality_rules" in ingestion or "merge_keys" in ingestion):
+        return None
     severity = Severity.on_fail(own.get("on_quality_fail") or ingestion.get("on_quality_fail") or "fail")
     inline, listed = ingestion.section("quality_rules"), own.section("columns")
     foreign_keys = tuple(filter(None, (_foreign_key(entry, scope) for entry in own.entries("foreign_keys"))))

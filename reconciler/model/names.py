@@ -4,7 +4,7 @@ import fnmatch
 import re
 from collections.abc import Sequence
 from enum import StrEnum
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 EVERYONE = "account users"
@@ -44,6 +44,7 @@ class FullName(NamedTuple):
         return cls(catalog, schema, name, (*_CONTAINERS, leaf)[len(path)])
 
     @classmethod
+    @lru_cache(maxsize=4096)
     def of_function(cls, text: str) -> "FullName":
         parts = name_parts(text)
         if len(parts) != 3 or not all(parts):
@@ -124,6 +125,7 @@ def fold(name: str) -> str:
     return name.lower()
 
 
+@lru_cache(maxsize=4096)  # principals and columns are named over and over
 def identifier_fault(name: str) -> str | None:
     """Why `name` cannot be a column or principal in a contract, if it cannot."""
     if not name.strip():
@@ -137,6 +139,7 @@ def identifier_fault(name: str) -> str | None:
     return None
 
 
+@lru_cache(maxsize=4096)
 def object_name_fault(name: str) -> str | None:
     """Why `name` cannot be one part of a catalog's, schema's, table's or function's name, if it cannot."""
     if barred := _BARRED_IN_OBJECT_NAMES.search(name):

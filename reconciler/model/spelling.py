@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import lru_cache
 
 
 def suggest(word: str, choices: Iterable[str]) -> str | None:
@@ -13,6 +14,11 @@ def suggest(word: str, choices: Iterable[str]) -> str | None:
 
 def near_miss(word: str, ours: Iterable[str]) -> str | None:
     """The one of `ours` that `word` is a slip of. Stricter than `suggest`, because the answer rejects input."""
+    return _near_miss(word, tuple(ours))
+
+
+@lru_cache(maxsize=4096)  # each bundle asks about the same few keys
+def _near_miss(word: str, ours: tuple[str, ...]) -> str | None:
     plain = word.lower().replace("-", "_")
     for candidate in ours:
         allowed = 1 if len(candidate) < 8 else 2
