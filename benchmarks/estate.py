@@ -1,6 +1,5 @@
 """Generates bundles, and sandboxes that hold their tables. What is already in the folder is used again."""
 
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,17 +36,16 @@ class Estate:
         return folder
 
     def sandbox(self, *, in_sync: bool) -> Path:
-        """A fresh copy. It is put in sync by SQL written here, so that an empty plan also checks the reconciler."""
-        original = self.folder / ("in-sync.duckdb" if in_sync else "ungoverned.duckdb")
-        copy = self.folder / "served.duckdb"
-        self.folder.mkdir(parents=True, exist_ok=True)
-        for leftover in self.folder.glob("served.duckdb*"):
-            leftover.unlink()
-        if not original.exists():
-            self._seed(copy, _principals())
-            self._seed(copy, self._objects(in_sync), "--as", OWNER)
-            copy.rename(original)
-        return shutil.copyfile(original, copy)
+        """It is put in sync by SQL written here, so that an empty plan also checks the reconciler."""
+        file, draft = self.folder / ("in-sync.duckdb" if in_sync else "ungoverned.duckdb"), self.folder / "draft.duckdb"
+        if not file.exists():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            for leftover in self.folder.glob("draft.duckdb*"):
+                leftover.unlink()
+            self._seed(draft, _principals())
+            self._seed(draft, self._objects(in_sync), "--as", OWNER)
+            draft.rename(file)
+        return file
 
     def _seed(self, sandbox: Path, statements: Iterator[str], *options: str) -> None:
         """In another process: a child's peak memory starts from its parent's, so this one must stay small."""

@@ -131,6 +131,8 @@ def first_apply(bench: Bench) -> None:
     sooner = theirs.cost.wall / (planned.cost.wall + applied.cost.wall)
     _judge(share <= 0.65, f"{share:.1%} of ContractForge's statements (at most 65%)")
     _judge(sooner >= 10, f"{sooner:.1f} times sooner (at least 10)")
+    waiting = len(theirs.statements) * bench.latency / 1000
+    _say(f"{sooner * waiting / theirs.cost.wall:.1f} times sooner than ContractForge's added latency alone")
 
 
 def profile(bench: Bench) -> None:

@@ -52,7 +52,7 @@ class Visit:
 def visit(command: Sequence[str], sandbox: Path, caller: str, latency: int) -> Visit:
     folder, log = sandbox.parent, sandbox.with_name("requests.jsonl")
     log.unlink(missing_ok=True)
-    serve = ["sandbox", "serve", "--sandbox", str(sandbox), "--as", caller, "--log", str(log)]
+    serve = ["sandbox", "serve", "--in-memory", "--sandbox", str(sandbox), "--as", caller, "--log", str(log)]
     started = time.monotonic()
     with subprocess.Popen(
         [*RECONCILER, *serve, "--latency", str(latency)], cwd=folder, env=environment(folder), stdout=subprocess.PIPE

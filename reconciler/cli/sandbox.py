@@ -6,7 +6,7 @@ import re
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -62,6 +62,9 @@ def serve(
             metavar="KIND[:TEXT]", help="Strikes once, at the first statement or path that holds TEXT. Repeatable."
         ),
     ] = None,
+    in_memory: Annotated[
+        bool, typer.Option("--in-memory", help="Serve a copy, which is quicker. The file stays as it is.")
+    ] = False,
 ) -> ExitCode:
     """Serve the sandbox on loopback until stopped. First prints its host, token and warehouse id as JSON."""
     from reconciler.sandbox import Fault, Server
@@ -69,9 +72,10 @@ def serve(
     stop = threading.Event()
     with (
         open_sandbox(sandbox) as opened,
+        opened.copy() if in_memory else nullcontext(opened) as served,
         stopping_on_signals(stop),
         Server(
-            opened,
+            served,
             port=port,
             caller=caller,
             log=log,

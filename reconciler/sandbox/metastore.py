@@ -44,6 +44,10 @@ class Metastore:
             metastore.put(GovernedTag(key=key))
         return metastore
 
+    def copy(self) -> Self:
+        """Records are frozen, so both can hold the same ones."""
+        return type(self)(self.id, (record for records in self._records.values() for record in records.values()))
+
     def get(self, record_type: type[R], key: str) -> R | None:
         return cast(R | None, self._records[record_type.kind].get(key))
 

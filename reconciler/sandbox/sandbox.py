@@ -1,6 +1,5 @@
 """The sandbox itself: scripts and single statements, each in one transaction."""
 
-import copy
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -66,7 +65,7 @@ class Sandbox:
     def copy(self) -> Self:
         """In memory, as it is now."""
         with self.transaction(None) as scope:
-            return type(self)(MemoryStorage(copy.deepcopy(scope.metastore)))
+            return type(self)(MemoryStorage(scope.metastore.copy()))
 
     def close(self) -> None:
         with self._lock:

@@ -2,14 +2,14 @@
 
 import base64
 import datetime
+import hashlib
 import json
 import math
-import secrets
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import duckdb
 from duckdb.sqltypes import DuckDBPyType
@@ -22,35 +22,39 @@ from reconciler.sandbox.sql.types import INTEGERS, DataType, data_type, duckdb_i
 
 QUERY_SECONDS = 120.0
 MAX_RESULT_ROWS = 5_000_000
+_KEPT_TABLES = 100
+_KEPT_TYPES = 10_000
 _SETTINGS = "SET TimeZone = 'UTC'; SET memory_limit = '2GB'; SET lock_configuration = true"
 _ALREADY_JSON = INTEGERS | {"string", "boolean"}
 
 
+class _Loaded(NamedTuple):
+    version: object
+    digest: bytes  # of the rows
+
+
 class Engine:
+    # A table's name follows from its columns, so a query's text decides its types in every engine.
+    _types: ClassVar[dict[str, list[DataType]]] = {}
+
     def __init__(self) -> None:
         self._connection: duckdb.DuckDBPyConnection | None = None
-        self._tables: dict[Hashable, str] = {}
-        self._version: object = None
+        self._tables: dict[str, _Loaded] = {}
 
     def table(
         self, version: object, key: Hashable, columns: Sequence[Column], rows: Callable[[], Iterable[Sequence[object]]]
     ) -> str:
-        """The name of a DuckDB table that holds the rows. It is reused for that key until the version changes."""
-        with self._running() as connection:
-            if version is not self._version:
-                while self._tables:
-                    connection.execute(f"DROP TABLE {self._tables.popitem()[1]}")
-                self._version = version
-            if key not in self._tables:
-                name = f"t_{secrets.token_hex(8)}"
-                cells = ", ".join(
-                    f"CAST(cells[{position}] AS {data_type(column.type).duckdb}) AS {duckdb_identifier(column.name)}"
-                    for position, column in enumerate(columns, 1)
-                )
-                source = """SELECT unnest(from_json(?, '[["VARCHAR"]]')) AS cells"""
-                connection.execute(f"CREATE TABLE {name} AS SELECT {cells} FROM ({source})", [json.dumps(list(rows()))])
-                self._tables[key] = name
-            return self._tables[key]
+        """The name of a DuckDB table that holds the rows. They are asked for again only when the version changes."""
+        name = f"t_{_digest(repr((key, [(column.name, column.type) for column in columns]))).hex()}"
+        loaded = self._tables.get(name)
+        if loaded is None or loaded.version is not version:
+            content = json.dumps(list(rows()))
+            digest = _digest(content)
+            if loaded is None or loaded.digest != digest:
+                self._forget_stale(version)
+                self._fill(name, columns, content)
+            self._tables[name] = _Loaded(version, digest)
+        return name
 
     def describe(self, sql: str) -> list[Column]:
         with self._running() as connection:
@@ -58,13 +62,23 @@ class Engine:
             return [Column(name, _reported(each)) for name, each in zip(relation.columns, relation.types, strict=True)]
 
     def types(self, sql: str) -> list[DataType]:
-        with self._running() as connection:
-            return [type_from_duckdb(each) for each in connection.sql(sql).types]
+        if (found := self._types.get(sql)) is None:
+            if len(self._types) >= _KEPT_TYPES:
+                self._types.clear()
+            with self._running() as connection:
+                found = self._types[sql] = [type_from_duckdb(each) for each in connection.sql(sql).types]
+        return list(found)
 
     def run(self, sql: str) -> Result:
         with self._running() as connection:
-            description = connection.execute(sql).description
-            rows = connection.fetchmany(MAX_RESULT_ROWS + 1)
+            # A runaway query would hold the sandbox's lock for ever.
+            watchdog = threading.Timer(QUERY_SECONDS, connection.interrupt)
+            watchdog.start()
+            try:
+                description = connection.execute(sql).description
+                rows = connection.fetchmany(MAX_RESULT_ROWS + 1)
+            finally:
+                watchdog.cancel()
         if len(rows) > MAX_RESULT_ROWS:
             raise cannot_run_locally(f"a result of more than {MAX_RESULT_ROWS:,} rows")
         types = tuple(_reported(column[1]) for column in description)
@@ -76,14 +90,27 @@ class Engine:
         if self._connection is not None:
             self._connection.close()
 
+    def _fill(self, name: str, columns: Sequence[Column], content: str) -> None:
+        cells = ", ".join(
+            f"CAST(cells[{position}] AS {data_type(column.type).duckdb}) AS {duckdb_identifier(column.name)}"
+            for position, column in enumerate(columns, 1)
+        )
+        source = """SELECT unnest(from_json(?, '[["VARCHAR"]]')) AS cells"""
+        with self._running() as connection:
+            connection.execute(f"CREATE OR REPLACE TABLE {name} AS SELECT {cells} FROM ({source})", [content])
+
+    def _forget_stale(self, version: object) -> None:
+        if len(self._tables) >= _KEPT_TABLES:
+            with self._running() as connection:
+                for name in [name for name, loaded in self._tables.items() if loaded.version is not version]:
+                    connection.execute(f"DROP TABLE {name}")
+                    del self._tables[name]
+
     @contextmanager
     def _running(self) -> Iterator[duckdb.DuckDBPyConnection]:
         if self._connection is None:
             self._connection = connect(":memory:")
             self._connection.execute(_SETTINGS)
-        # A runaway query would hold the sandbox's lock for ever.
-        watchdog = threading.Timer(QUERY_SECONDS, self._connection.interrupt)
-        watchdog.start()
         try:
             yield self._connection
         except duckdb.FatalException as error:
@@ -91,8 +118,10 @@ class Engine:
             raise _explain(error) from error
         except (duckdb.Error, OverflowError) as error:
             raise _explain(error) from error
-        finally:
-            watchdog.cancel()
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(), digest_size=16).digest()
 
 
 def _reported(duckdb_type: DuckDBPyType) -> str:

@@ -1,6 +1,7 @@
 """Reading one statement's tokens from left to right."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from typing import NamedTuple, Self, TypeVar
 
 from reconciler.sandbox.errors import SqlError
@@ -23,6 +24,7 @@ class Cursor:
         self.source = source
         self._end = end
         self._tokens = tokens
+        self._keywords = tuple(token.value.upper() if token.kind in ("word", "symbol") else None for token in tokens)
         self._parameters = parameters
         self._position = 0
 
@@ -49,15 +51,13 @@ class Cursor:
         return token
 
     def at(self, *phrases: str) -> bool:
-        return any(all(self._is(ahead, word) for ahead, word in enumerate(phrase.split())) for phrase in phrases)
+        return self._next_of(phrases) is not None
 
     def accept(self, *phrases: str) -> str | None:
         """Steps over the first of the phrases that comes next, and returns it."""
-        for phrase in phrases:
-            if self.at(phrase):
-                self._position += len(phrase.split())
-                return phrase
-        return None
+        phrase = self._next_of(phrases)
+        self._position += len(_words(phrase or ""))
+        return phrase
 
     def expect(self, *phrases: str) -> str:
         phrase = self.accept(*phrases)
@@ -81,7 +81,7 @@ class Cursor:
 
     def principal(self) -> str:
         token, following = self.peek(), self.peek(1)
-        runs_on = following.start == token.end and not self._is(1, ",")
+        runs_on = following.start == token.end and following[:2] != ("symbol", ",")
         if token.kind == "word" and (runs_on or self.at("ACCOUNT USERS")):
             self.take()
         elif token.kind not in ("string", "number"):
@@ -146,9 +146,12 @@ class Cursor:
         self.text_until()
         return self.source[start : self._end].strip()
 
-    def _is(self, ahead: int, word: str) -> bool:
-        token = self.peek(ahead)
-        return token.kind in ("word", "symbol") and token.value.upper() == word
+    def _next_of(self, phrases: Iterable[str]) -> str | None:
+        for phrase in phrases:
+            words = _words(phrase)
+            if self._keywords[self._position : self._position + len(words)] == words:
+                return phrase
+        return None
 
 
 def split_statements(text: str, parameters: Mapping[str, BoundValue]) -> list[Cursor]:
@@ -163,6 +166,11 @@ def split_statements(text: str, parameters: Mapping[str, BoundValue]) -> list[Cu
             statements[-1].append(token)
     ends.append(len(source))
     return [Cursor(source, tokens, parameters, end) for tokens, end in zip(statements, ends, strict=True) if tokens]
+
+
+@cache
+def _words(phrase: str) -> tuple[str, ...]:
+    return tuple(phrase.split())
 
 
 def _alternatives(phrases: Iterable[str]) -> str:
