@@ -1,10 +1,13 @@
 """A loopback HTTP server that answers with JSON, for the stand-ins to build on."""
 
 import json
+import sys
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
+
+DROP = object()  # an answer that closes the connection instead
 
 
 @dataclass
@@ -12,7 +15,11 @@ class Call:
     method: str
     target: str
     raw: bytes
-    token: str
+    headers: object
+
+    @property
+    def token(self):
+        return self.headers.get("Authorization", "").removeprefix("Bearer ")
 
     @property
     def path(self):
@@ -28,7 +35,7 @@ class Call:
 
 
 class Loopback(ThreadingHTTPServer):
-    """A subclass's `answer(call)` gives (status, body) or (status, body, headers)."""
+    """A subclass's `answer(call)` gives (status, body), (status, body, headers) or DROP."""
 
     daemon_threads = True
     block_on_close = False
@@ -39,6 +46,10 @@ class Loopback(ThreadingHTTPServer):
         self.host = f"http://127.0.0.1:{self.server_port}"
         self.calls = []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):  # a client may hang up at any time
+            super().handle_error(request, client_address)
 
     def __exit__(self, *_):
         self.shutdown()
@@ -51,10 +62,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def serve(self):
         raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        call = Call(self.command, self.path, raw, self.headers.get("Authorization", "").removeprefix("Bearer "))
+        call = Call(self.command, self.path, raw, self.headers)
         self.server.calls.append(call)
-        status, body, *headers = self.server.answer(call)
-        payload = json.dumps(body).encode()
+        answer = self.server.answer(call)
+        if answer is DROP:
+            self.close_connection = True
+            return
+        status, body, *headers = answer
+        payload = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         for name, value in {"Content-Length": len(payload), **(headers[0] if headers else {})}.items():
             self.send_header(name, str(value))

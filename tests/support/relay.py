@@ -2,13 +2,11 @@
 
 import http.client
 import json
-import sys
 import threading
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
-DROP = object()  # an answer that closes the connection instead
+from tests.support.loopback import DROP, Loopback
 
 
 @dataclass
@@ -87,62 +85,25 @@ def altered(change):
     return forward_and_alter
 
 
-class Relay(ThreadingHTTPServer):
-    daemon_threads = True
-    block_on_close = False
-    request_queue_size = 64
-
+class Relay(Loopback):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.host = f"http://127.0.0.1:{self.server_port}"
         self.upstream = None
         self.requests = []
         self.rules = []
         self._lock = threading.Lock()
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        super().__init__()
 
     def on(self, text, answer, times=float("inf")):
         """Answers requests whose path or statement holds `text` with `answer(request)`."""
         self.rules.append(Rule(text, answer, times))
 
-    def answer(self, request):
+    def answer(self, call):
+        headers = {name: call.headers[name] for name in ("Authorization", "Content-Type") if name in call.headers}
+        request = Request(call.method, call.target, call.json, headers, self.upstream)
         with self._lock:
             self.requests.append(request)
             rule = next((rule for rule in self.rules if rule.times > 0 and request.mentions(rule.text)), None)
             if rule:
                 rule.times -= 1
-        return rule.answer(request) if rule else request.forward()
-
-    def handle_error(self, request, client_address):
-        if not isinstance(sys.exception(), ConnectionError):  # a client may hang up at any time
-            super().handle_error(request, client_address)
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def relay(self):
-        raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        headers = {name: self.headers[name] for name in ("Authorization", "Content-Type") if name in self.headers}
-        request = Request(self.command, self.path, json.loads(raw) if raw else None, headers, self.server.upstream)
-        answer = self.server.answer(request)
-        if answer is DROP:
-            self.close_connection = True
-            return
-        status, body = answer
-        payload = body if isinstance(body, bytes) else json.dumps(body).encode()
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(payload)))
-        self.send_header("Retry-After", "0")
-        self.end_headers()
-        self.wfile.write(payload)
-
-    do_GET = do_POST = relay
-
-    def log_message(self, *_):
-        pass
+        answer = rule.answer(request) if rule else request.forward()
+        return DROP if answer is DROP else (*answer, {"Retry-After": 0})
