@@ -201,7 +201,7 @@ def test_an_owner_reads_any_number_of_tables_with_the_same_calls(bench):
         return len(bench.relay.requests) - bench.calls("/result/chunks/"), bench.calls("SELECT")
 
     assert calls_for(range(2)) == calls_for(range(2, 150))
-    assert bench.calls("SELECT") == 9 + 6 + 3  # the tables; their parents and functions; coverage
+    assert bench.calls("SELECT") == 9 + 4 + 2  # the tables; their parents and functions; coverage
 
 
 @pytest.mark.parametrize("links", [True, False], ids=["links", "by-schema"])

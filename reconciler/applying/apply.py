@@ -36,7 +36,7 @@ def apply_plan(
 ) -> tuple[tuple[Outcome, ...], tuple[Finding, ...]]:
     """Raises RefusedError, before any write, if the plan no longer fits."""
     everything, reader = options.lane is Lane.ELEVATED, workspace.reader
-    survey = Survey(reader, desired, environment, options.today)
+    survey = Survey(reader.remembering(), desired, environment, options.today)
     governed, unlisted = survey.governed()
     contracts = {contract.name: contract for contract in (*desired.objects, *governed)}
     if everything:

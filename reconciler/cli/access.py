@@ -61,7 +61,7 @@ def access(
         glob.split(".")[0] for share in contracts.shared for glob in share.globs
     }
     with open_target(contracts.environment, sandbox) as opened:
-        reader = opened.workspace.reader
+        reader = opened.workspace.reader.remembering()
         paths = (
             [parts]
             if name

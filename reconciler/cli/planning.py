@@ -128,7 +128,7 @@ def _compare_with_target(
         base = repository_of(contracts).base(ref, contracts.environment.name)
         contracts = recall(contracts, paths, base).contracts
     with open_target(contracts.environment, sandbox) as opened:
-        survey = Survey(opened.workspace.reader, contracts, contracts.environment, today())
+        survey = Survey(opened.workspace.reader.remembering(), contracts, contracts.environment, today())
         governed, of_globs = survey.governed()
         restores = restoring(restore, [contract.name for contract in governed])
         comparison, _ = survey.compare(governed, restores=restores, for_drift=for_drift)

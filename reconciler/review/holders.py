@@ -32,6 +32,7 @@ class Holders:
     def __init__(self, live: LiveState) -> None:
         self._live = live
         self._parts: dict[tuple[str, FullName], Part] = {}
+        self._usages: dict[tuple[FullName, ...], Chain] = {}
 
     def chain(self, name: FullName, ability: Ability) -> Chain | None:
         """None if the object has no such use."""
@@ -49,8 +50,11 @@ class Holders:
 
     def usage(self, name: FullName) -> Chain:
         """USE SCHEMA, then USE CATALOG."""
-        pairs = zip((USE_CATALOG, USE_SCHEMA), (*name.parents, name), strict=False)
-        return [{**self._owner(place), **self._granted(privilege, place)} for privilege, place in pairs][::-1]
+        places = (*name.parents, name)[:2]
+        if places not in self._usages:
+            pairs = zip((USE_CATALOG, USE_SCHEMA), places, strict=False)
+            self._usages[places] = [{**self._owner(place), **self._granted(use, place)} for use, place in pairs][::-1]
+        return self._usages[places]
 
     def _owner(self, name: FullName) -> Part:
         actual = self._live.objects.get(name)

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from reconciler.model.access import SENSITIVITIES, Directory
 from reconciler.model.contract import Contract
 from reconciler.model.names import FullName
 from reconciler.model.state import LiveState, TagId
+from reconciler.model.tags import is_pii_key
 from reconciler.review.holders import Holders
 from reconciler.review.sight import TableSight
 
@@ -32,15 +33,18 @@ class Transition:
     contracts: Mapping[FullName, Contract]  # the whole project's
 
     def tags(self, name: FullName) -> list[tuple[TagId, str]]:
-        """Every value that a tag has before, after, or in the contract."""
-        contract = self.contracts.get(name)
-        declared = (
-            {tag: found.value for tag, found in contract.annotations.tags.items() if found.value is not None}
-            if contract
-            else {}
-        )
-        states = (state.live.objects[name].tags for state in (self.before, self.after) if name in state.live.objects)
-        return list({pair: None for tags in (*states, declared) for pair in tags.items()})
+        """Every value that a tag which the review understands has before, after, or in the contract."""
+        pairs = [
+            (tag, value)
+            for state in (self.before, self.after)
+            if name in state.live.objects
+            for tag, value in state.live.objects[name].tags.items()
+            if _is_understood(tag.key)
+        ]
+        if contract := self.contracts.get(name):
+            declared = contract.annotations.tags.items()
+            pairs += ((tag, value) for tag, (value, _) in declared if _is_understood(tag.key) and value is not None)
+        return list(dict.fromkeys(pairs))
 
     def pii(self, name: FullName) -> dict[str, str]:
         """Each PII column with its sensitivity, by the strictest of those. So no class decides its own judgement."""
@@ -56,3 +60,8 @@ class Transition:
         return {
             column: SENSITIVITIES[rank] if column in stated else "internal" for column, rank in sorted(found.items())
         }
+
+
+@cache
+def _is_understood(key: str) -> bool:
+    return is_pii_key(key) or key.startswith("class.") or key == "deprecated_removal_date"

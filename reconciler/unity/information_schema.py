@@ -1,10 +1,10 @@
 """Reads the objects of one catalog in bulk: the same few statements for one as for ten thousand."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from reconciler.model.functions import Parameter, normal_type
 from reconciler.model.names import FullName, SecurableType, fold
@@ -16,6 +16,7 @@ from reconciler.unity.sql import identifier
 from reconciler.unity.warehouse import Row
 
 Query = Callable[[str, Mapping[str, str]], list[Row]]
+_Cells = tuple[str, ...]  # NULL and empty text mean the same in all of these views
 
 # Past this many names, a statement reads without that filter and the rest is dropped here.
 _MAX_NAMES_IN_FILTER = 100
@@ -89,7 +90,7 @@ class BulkObject:
     parameters: list[Parameter] = field(default_factory=list)
     language: str = "SQL"
     returns: str = ""
-    body: str | None = None
+    body: str = ""
 
 
 Bulk = Mapping[FullName, BulkObject]
@@ -102,10 +103,9 @@ def read_catalog(query: Query, catalog: str, names: Collection[FullName], *, wit
     present = {name.type for name in names if name in bulk}
     wanted = [_COLUMNS, *_TAGS, _COLUMN_TAGS, _PARAMETERS, *([_MASKS, _FILTERS, _PRIVILEGES] if with_access else [])]
     for view, rows in each(named.rows, [view for view in wanted if view.of in present]).items():
-        if isinstance(rows, list):
-            for name, row in sorted(rows, key=_position) if view in (_COLUMNS, _PARAMETERS) else rows:
-                if name in bulk:
-                    _add_row(bulk[name], view, row)
+        if isinstance(rows, dict):
+            for name in rows.keys() & bulk.keys():
+                _add_rows(bulk[name], view, rows[name])
         elif view in (_MASKS, _FILTERS) and "UNRESOLVED_COLUMN" in str(rows):
             for table in bulk.values():
                 table.protections_listed = False
@@ -122,7 +122,7 @@ def list_catalog(query: Query, catalog: str, places: Collection[FullName], types
 
 def count_parameters(query: Query, catalog: str, functions: Collection[FullName]) -> Counter[FullName]:
     """Leaves out functions that the caller cannot see, or that take none."""
-    return Counter(name for name, _ in _Views(query, catalog, functions).rows(_PARAMETERS))
+    return Counter({name: len(rows) for name, rows in _Views(query, catalog, functions).rows(_PARAMETERS).items()})
 
 
 def tables_bound_to(query: Query, functions: Collection[FullName]) -> Iterator[FullName]:
@@ -141,56 +141,53 @@ def _objects(views: "_Views") -> dict[FullName, BulkObject]:
         if any(sign in str(fault) for sign in _NO_CATALOG):
             return {}
         raise
-    listed += (found for view in rest for found in views.rows(view))
-    return {name: _new_object(name, *row) for name, row in listed}
+    for view in rest:
+        listed |= views.rows(view)
+    return {name: _new_object(name, *rows[-1]) for name, rows in listed.items()}
 
 
-def _new_object(
-    name: FullName, owner: str | None, comment: str | None, created: str | None, *rest: str | None
-) -> BulkObject:
-    object_type = _TABLE_TYPES.get(rest[0] or "", ObjectType.TABLE) if name.is_table else ObjectType(name.type)
-    found = BulkObject(object_type, owner or "", _moment(created), comments={None: comment or ""})
+def _new_object(name: FullName, owner: str, comment: str, created: str, *rest: str) -> BulkObject:
+    object_type = _TABLE_TYPES.get(rest[0], ObjectType.TABLE) if name.is_table else ObjectType(name.type)
+    found = BulkObject(object_type, owner, _moment(created), comments={None: comment})
     if name.type is _FUNCTION:
-        found.language, found.returns, found.body = rest[0] or "SQL", normal_type(rest[1] or ""), rest[2]
+        found.language, found.returns, found.body = rest[0] or "SQL", normal_type(rest[1]), rest[2]
     return found
 
 
-def _position(found: tuple[FullName, Row]) -> int:
-    return int(found[1][-1] or 0)
+def _position(cells: _Cells) -> int:
+    return int(cells[-1] or 0)
 
 
-def _moment(text: str | None) -> datetime | None:
+def _moment(text: str) -> datetime | None:
     try:
-        moment = datetime.fromisoformat(text or "")
+        moment = datetime.fromisoformat(text)
     except ValueError:
         return None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def _add_row(found: BulkObject, view: _View, row: Row) -> None:
-    # NULL and empty text mean the same in all of these.
-    cells = [cell or "" for cell in row]
+def _add_rows(found: BulkObject, view: _View, rows: list[_Cells]) -> None:
     if view is _COLUMNS:
-        found.columns[fold(cells[0])] = cells[0]
-        found.comments[fold(cells[0])] = cells[1]
-        found.column_types[fold(cells[0])] = cells[2].lower()
+        for name, comment, data_type, _ in sorted(rows, key=_position):
+            column = fold(name)
+            found.columns[column], found.comments[column], found.column_types[column] = name, comment, data_type.lower()
     elif view is _COLUMN_TAGS:
-        found.tags[TagId(fold(cells[0]), cells[1])] = cells[2]
+        found.tags |= {TagId(fold(column), key): value for column, key, value in rows}
     elif view is _PARAMETERS:
-        found.parameters.append(Parameter(cells[0], normal_type(cells[1])))
+        found.parameters += (Parameter(name, normal_type(kind)) for name, kind, _ in sorted(rows, key=_position))
     elif view in _TAGS:
-        found.tags[TagId(None, cells[0])] = cells[1]
+        found.tags |= {TagId(None, key): value for key, value in rows}
     elif view is _PRIVILEGES:
-        found.grants.append(
-            Grant(cells[0], normalise(cells[1]), None if cells[2] in ("NONE", "") else cells[2].lower())
+        found.grants += (
+            Grant(who, normalise(what), None if by in ("NONE", "") else by.lower()) for who, what, by in rows
         )
     else:
-        *column, function, arguments = cells
-        try:
-            binding = Binding(FullName.of_function(function), tuple(arguments.split(", ")) if arguments else ())
-            found.protections[fold(column[0]) if column else None] = binding
-        except ValueError:
-            found.protections_listed = False
+        for *masked, function, arguments in rows:
+            try:
+                binding = Binding(FullName.of_function(function), tuple(arguments.split(", ")) if arguments else ())
+                found.protections[fold(masked[0]) if masked else None] = binding
+            except ValueError:
+                found.protections_listed = False
 
 
 class _Views:
@@ -208,7 +205,7 @@ class _Views:
         self._everything = everything
         self.types = everything[1] if everything else {name.type for name in names}
 
-    def rows(self, view: _View) -> list[tuple[FullName, Row]]:
+    def rows(self, view: _View) -> dict[FullName, list[_Cells]]:
         own = [name for name in self._names if name.type is view.of]
         schemas = self._everything[0] if self._everything else sorted({name.schema for name in own})
         objects = None if self._everything else sorted({name.name for name in own})
@@ -220,8 +217,12 @@ class _Views:
             rows = [row for schema in schemas for row in self._select(view, [schema], objects)]
         width = view.naming.count(",") + 1
         above = () if view.of is _CATALOG else (self._catalog,)
-        named = ((FullName.of((*above, *(cell or "" for cell in row[:width])), view.of), row[width:]) for row in rows)
-        return [(name, row) for name, row in named if self._everything or name in self._names]
+        by_path: defaultdict[_Cells, list[_Cells]] = defaultdict(list)
+        for row in rows:
+            cells: Any = tuple([cell or "" for cell in row] if None in row else row)
+            by_path[cells[:width]].append(cells[width:])
+        named = ((FullName.of((*above, *path), view.of), own) for path, own in by_path.items())
+        return {name: own for name, own in named if self._everything or name in self._names}
 
     def _select(self, view: _View, schemas: Sequence[str] | None, objects: Sequence[str] | None) -> list[Row]:
         values = [[self._catalog]] if view.of is _CATALOG else [schemas, objects]

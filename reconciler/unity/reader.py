@@ -1,7 +1,7 @@
 """Reads the live state of the objects that contracts name, and says which it could not see."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
@@ -22,17 +22,34 @@ from reconciler.unity.rest import Caller, Rest
 from reconciler.unity.rights import Rights
 from reconciler.unity.rows import Rows
 from reconciler.unity.sight import Sight
+from reconciler.unity.warehouse import Row
 
 Unseen = dict[FullName, str]  # with the reason
+
+_MAX_ROWS_REMEMBERED = 1000  # the large results are asked for once anyway
 
 
 class Reader:
     """Is handed nothing that writes."""
 
-    def __init__(self, rest: Rest, query: Query, caller: Caller) -> None:
+    def __init__(self, rest: Rest, query: Query, caller: Caller, sight: Sight | None = None) -> None:
         self._rest = rest
         self._query = query
         self._caller = caller
+        self._kept_sight = sight
+
+    def remembering(self) -> "Reader":
+        """For rounds of reading with no write between them: it does not ask again what it was told."""
+        answers: dict[Hashable, list[Row]] = {}
+
+        def query(statement: str, parameters: Mapping[str, str]) -> list[Row]:
+            key = (statement, *parameters.items())
+            rows = answers[key] if key in answers else self._query(statement, parameters)
+            if len(rows) <= _MAX_ROWS_REMEMBERED:
+                answers[key] = rows
+            return rows
+
+        return Reader(self._rest, query, self._caller, Sight(self._rest, query, self._caller))
 
     def read(self, contracts: Sequence[Contract], *, with_access: bool = True) -> LiveState:
         """The objects, and what their contracts refer to. Without access, only comments and tags are read."""
@@ -163,7 +180,7 @@ class Reader:
         return evidence.select(self._query, schema, table, since, until)
 
     def _sight(self) -> Sight:
-        return Sight(self._rest, self._query, self._caller)
+        return self._kept_sight or Sight(self._rest, self._query, self._caller)
 
     def _read(self, contracts: Sequence[Contract], functions: Functions, depth: Depth) -> LiveState:
         by_catalog: defaultdict[str, dict[FullName, Contract]] = defaultdict(dict)
