@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from datetime import date
 from importlib.util import find_spec
 from typing import Any, Literal, TypeVar
 
@@ -176,11 +177,11 @@ def _rules(contract: DataContract) -> Iterator[Rule]:
         yield from column._rules(name, default)
     yield from (check._as_rule(None, default) for check in contract.checks)
     if (rows := contract.min_row_count) is not None:
-        if not as_text(rows).isdigit():
+        if not as_text(rows).isdecimal():
             raise ContractError(f"min_row_count is {rows!r}, and must be a whole number.")
         yield Rule(Demand.MIN_ROWS, (), (as_text(rows),), default)
     if (rate := contract.max_null_rate) is not None:
-        if isinstance(rate, str | bool):
+        if isinstance(rate, str | bool | date):
             raise ContractError(f"max_null_rate is {rate!r}, and must be a number from 0 to 1.")
         yield Rule(Demand.MAX_NULL_RATIO, (), (as_text(rate),), default)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from decimal import Decimal
 
 from reconciler.model.names import fold
 from reconciler.model.quality import BOUNDS, Demand, Rule
@@ -54,8 +53,7 @@ class Assessment:
                 message = f"There are {rows:,} row(s), and at least {int(rule.value):,} are required."
                 found.append((rule, violation(rule, message)))
         for rule, count in zip(self.counts, counts, strict=True):
-            allowed = Decimal(rule.value) * rows if rule.demand is Demand.MAX_NULL_RATIO else 0
-            if count > allowed:
+            if count and (rule.demand is not Demand.MAX_NULL_RATIO or count / rows > float(rule.value)):
                 found.append((rule, violation(rule, _described(rule, count, rows), count)))
         return found
 

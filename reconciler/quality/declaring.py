@@ -58,6 +58,8 @@ class Check:
     @classmethod
     def unique(cls, *columns: str, severity: SeverityName = None) -> "Check":
         """Of its own column; among a contract's `checks`, of the columns named."""
+        if not all(isinstance(column, str) for column in columns):
+            raise ContractError("Check.unique takes each name on its own, as in Check.unique('a', 'b').")
         return cls(Demand.UNIQUE, (), severity, columns)
 
     @classmethod
@@ -84,6 +86,8 @@ class Column:
     severity: SeverityName = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.nullable, Sequence | Check):  # 'false', or checks given in its place, would allow NULL
+            raise ContractError(f"nullable is {self.nullable!r}, and must be True or False.")
         object.__setattr__(self, "type", None if self.type is None else type_name(self.type))
         object.__setattr__(self, "checks", as_checks(self.checks))
         object.__setattr__(self, "null_values", as_texts(self.null_values))
@@ -102,7 +106,10 @@ class Columns(Mapping[str, Column]):
     """Unlike a mapping proxy, it can be pickled, and so sent to a cluster."""
 
     def __init__(self, columns: Mapping[str, Column]) -> None:
-        self._columns = dict(columns)
+        try:
+            self._columns = dict(columns)
+        except (TypeError, ValueError):
+            raise ContractError("columns goes from each name to a Column, as in {'a': Column('double')}.") from None
 
     def __getitem__(self, name: str) -> Column:
         return self._columns[name]
@@ -128,7 +135,7 @@ def severity_of(word: str | None, default: Severity) -> Severity:
 
 
 def as_checks(checks: Iterable[Check] | Check) -> tuple[Check, ...]:
-    listed = (checks,) if isinstance(checks, Check) else tuple(checks)
+    listed = tuple(checks) if isinstance(checks, Iterable) else (checks,)
     if not all(isinstance(check, Check) for check in listed):
         raise ContractError("A check is made by Check, as in checks=[Check.greater_than(0)].")
     return listed
@@ -141,7 +148,9 @@ def type_name(given: Any) -> str:
 
 def as_text(value: Any) -> str:
     """As a contract file would have it."""
-    value = value.item() if type(value).__module__ == "numpy" else value
+    if type(value).__module__ == "numpy":
+        # A time in nanoseconds would come out as a whole number.
+        value = (value.astype("datetime64[us]") if value.dtype == "datetime64[ns]" else value).item()
     if not isinstance(value, Scalar) or (isinstance(value, float | Decimal) and not math.isfinite(value)):
         raise ContractError(f"{value!r} is not text, a finite number, a boolean or a date.")
     return str(value).lower() if isinstance(value, bool) else str(value)
