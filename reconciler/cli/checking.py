@@ -1,7 +1,7 @@
 """`reconciler check`: quality rules, on live tables or on a file."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -63,9 +63,10 @@ def _check_file(ruled: Sequence[Contract], path: Path) -> Checked:
         raise ReconcilerError(error("usage", message, "Give that bundle's prefix."))
     quality = ruled[0].quality or Quality()
     try:
-        with opened(path, quality) as data:
+        with opened(path, quality) as (data, notes):
             ran = run(quality, data)
             checked = Checked(ruled[0], ran.rows, with_examples(ran, data, ran.found))
+            checked.findings += (replace(note, securable=ruled[0].name) for note in notes)
     except ContractError as fault:
         raise ReconcilerError(error("bad-data-file", f"{path}: {fault}")) from None
     checked.note_unchecked(ran.assessment)

@@ -7,28 +7,32 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reconciler.model.names import fold
 from reconciler.model.quality import Quality, Rule
 from reconciler.quality.local import Local
+from reconciler.quality.results import ContractError
 from reconciler.quality.running import BROKEN_RULES, by_folded_name, read_by
 from reconciler.rules.compiler import Compiler
 from reconciler.rules.types import VOID
 
 _MIXED = "of mixed types"
+_MOST_DIGITS = 38  # of a decimal, in Databricks and DuckDB alike
 _BATCH_ROWS = 2**17  # DuckDB gives each batch to one thread
 
 
 class ArrowFrame(Local):
     def __init__(self, frame: Any, quality: Quality) -> None:
-        super().__init__()
         self._frame = frame
         self._noted: dict[str, str] = {}  # types that DuckDB is not shown
-        self.columns = by_folded_name(self._names())
-        positions = {name: position for position, name in enumerate(self.columns)}
-        arrays = {name: self._readable(name, positions[name]) for name in read_by(quality, self.columns)}
-        # A table with no column has no length, and DuckDB takes no column without a name.
+        columns = by_folded_name(self._names())
+        positions = {name: position for position, name in enumerate(columns)}
+        arrays = {name: self._readable(columns[name], positions[name]) for name in read_by(quality, columns)}
+        # A table with no column has no length.
         self._table = table = pa.table(arrays or {"_": pa.nulls(len(frame))})
-        self.connection.register("data", pa.Table.from_batches(table.to_batches(_BATCH_ROWS), table.schema))
-        self.describe()
+        super().__init__()
+        self.columns = columns
+        self.connection.register("frame", pa.Table.from_batches(table.to_batches(_BATCH_ROWS), table.schema))
+        self.read("frame", table.column_names)
         self.types = {**self.types, **self._noted}
 
     def repeats(self, column: str) -> int | None:
@@ -50,9 +54,17 @@ class ArrowFrame(Local):
         return self._rows(pc.invert(is_bad)), self._with_rules(self._rows(is_bad), lists.filter(is_bad))
 
     def _readable(self, name: str, position: int) -> Any:
-        array = self._column(name, position)
+        try:
+            array = self._column(fold(name), position)
+        except (pa.ArrowException, UnicodeError) as fault:  # its text may quote a value
+            message = f"The column '{name}' cannot be read as Arrow ({type(fault).__name__})."
+            raise ContractError(f"{message} Cast it to a plain type, or to valid text.") from None
+        if pa.types.is_decimal256(array.type):
+            if array.type.precision > _MOST_DIGITS:
+                raise ContractError(f"The column '{name}' has over {_MOST_DIGITS} digits. Round it, or cast it.")
+            return array.cast(pa.decimal128(array.type.precision, array.type.scale))
         if pa.types.is_null(array.type):
-            self._noted[name] = VOID
+            self._noted[fold(name)] = VOID
         return array.cast(pa.float32()) if pa.types.is_float16(array.type) else array
 
     def _names(self) -> Sequence[object]:
@@ -78,7 +90,7 @@ class PandasFrame(ArrowFrame):
             return pa.array(series.to_numpy(), from_pandas=False)  # the rules see to NaN, which saves a pass here
         try:
             return pa.array(series, from_pandas=True)
-        except (pa.ArrowException, OverflowError):
+        except (pa.ArrowException, OverflowError, TypeError):
             self._noted[name] = _MIXED
             return pa.array(series.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True)
 

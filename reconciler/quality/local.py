@@ -6,8 +6,7 @@ from typing import Any
 
 import duckdb
 
-from reconciler.quality.results import ContractError
-from reconciler.quality.running import SAMPLED_ROWS, RefusedQueryError, without_values
+from reconciler.quality.running import SAMPLED_ROWS, FailedQueryError, without_values
 from reconciler.rules.dialects import DuckDB, Spark
 
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -29,7 +28,7 @@ _TYPES = {
 
 
 class Local:
-    """Whoever makes one gives its connection a relation called `data`, and then calls `describe`."""
+    """Whoever makes one calls `read` before anything is counted."""
 
     def __init__(self) -> None:
         self.dialect: Spark = DuckDB()
@@ -42,15 +41,25 @@ class Local:
     def close(self) -> None:
         self.connection.close()
 
-    def describe(self) -> None:
-        relation = self.connection.sql("FROM data")
-        self.types = {name.lower(): _type(each) for name, each in zip(relation.columns, relation.types, strict=True)}
+    def read(self, relation: str, names: Sequence[str]) -> None:
+        """Makes it the view `data`. `names` are the folded names of its columns, in order."""
+        types = dict(zip(names, self.connection.sql(f"FROM {relation}").types, strict=True))
+        cells = (
+            f"#{position}{'::VARCHAR' if found.id == 'uuid' else ''} AS {self.dialect.identifier(name)}"
+            for position, (name, found) in enumerate(types.items(), 1)
+        )
+        self.connection.execute(f"CREATE TEMPORARY VIEW data AS SELECT {', '.join(cells)} FROM {relation}")
+        self.types = {name: _type(found) for name, found in types.items()}
 
     def fault_in(self, aggregate: str) -> str | None:
         try:
             self.connection.execute(f"DESCRIBE SELECT {aggregate} FROM data")
         except duckdb.Error as fault:
             return str(fault).partition("\n")[0].split(" Error: ", 1)[-1].partition(". You might")[0]
+        try:
+            self.aggregate([aggregate])
+        except FailedQueryError as fault:
+            return str(fault)
         return None
 
     def aggregate(self, aggregates: Sequence[str]) -> Sequence[int]:
@@ -73,10 +82,12 @@ class Local:
         try:
             yield self.connection
         except _REFUSALS as fault:
-            raise RefusedQueryError(str(fault)) from None
+            raise FailedQueryError(str(fault)) from None
+        except duckdb.ConversionException as fault:
+            advice = "in an expression, write try_cast in place of cast"
+            raise FailedQueryError(f"it failed on a value ({without_values(fault)}); {advice}") from None
         except duckdb.Error as fault:
-            message = f"A rule failed on a value ({without_values(fault)})."
-            raise ContractError(f"{message} In an expression, write try_cast in place of cast.") from None
+            raise FailedQueryError(f"DuckDB failed on the data ({without_values(fault)})") from None
 
 
 def _type(found: Any) -> str:

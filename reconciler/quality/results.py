@@ -1,5 +1,6 @@
 """What holding data to a contract found."""
 
+import unicodedata
 from dataclasses import dataclass, field
 
 from reconciler.model.findings import Source
@@ -19,9 +20,16 @@ class Violation:
     source: Source | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
-        examples = ", ".join("NULL" if each is None else repr(each) for each in self.examples)
+        examples = ", ".join(map(_shown, self.examples))
         text = f"{self.message}{f' Such as: {examples}.' if examples else ''}"
         return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def _shown(example: str | None) -> str:
+    """An accent that is a character of its own is spelled out, or the value would look like an accepted one."""
+    if example is None:
+        return "NULL"
+    return repr(example) if unicodedata.is_normalized("NFC", example) else ascii(example)
 
 
 @dataclass(frozen=True, slots=True)

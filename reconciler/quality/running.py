@@ -27,7 +27,7 @@ class Data(Protocol):
     casts: Mapping[str, str]
 
     def fault_in(self, aggregate: str) -> str | None:
-        """Why the engine refuses it, without reading a row."""
+        """Why the engine cannot answer it, if it cannot."""
 
     def aggregate(self, aggregates: Sequence[str]) -> Sequence[int]: ...
 
@@ -44,8 +44,8 @@ class Frame(Data, Protocol):
     def close(self) -> None: ...
 
 
-class RefusedQueryError(Exception):
-    """The engine could not make sense of a query, and read no row."""
+class FailedQueryError(ContractError):
+    """A query failed, and `fault_in` can tell which of its rules did. It quotes no value."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +63,7 @@ def run(quality: Quality, data: Data) -> Ran:
             assessment.counts[rule] = str(repeats)
     try:
         answers = data.aggregate(assessment.aggregates)
-    except RefusedQueryError:
+    except FailedQueryError:
         for rule, aggregate in list(assessment.counts.items()):
             if fault := data.fault_in(aggregate):
                 assessment.cannot_run[rule] = fault

@@ -10,7 +10,7 @@ from reconciler.model.functions import normal_type
 from reconciler.model.names import fold
 from reconciler.model.quality import Rule
 from reconciler.quality.results import ContractError
-from reconciler.quality.running import BROKEN_RULES, SAMPLED_ROWS, RefusedQueryError, by_folded_name, without_values
+from reconciler.quality.running import BROKEN_RULES, SAMPLED_ROWS, FailedQueryError, by_folded_name, without_values
 from reconciler.rules.compiler import Compiler
 from reconciler.rules.dialects import Spark
 
@@ -39,7 +39,7 @@ class SparkFrame:
         try:
             return list(self._frame.selectExpr(*aggregates).first())
         except AnalysisException as fault:
-            raise RefusedQueryError(str(fault).partition("\n")[0]) from None
+            raise FailedQueryError(str(fault).partition("\n")[0]) from None
         except PySparkException as fault:
             message = f"Spark failed while it ran the rules ({without_values(fault)})."
             raise ContractError(f"{message} In an expression, write try_cast and try_divide.") from None

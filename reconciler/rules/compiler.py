@@ -33,7 +33,9 @@ class Compiler:
         name, data_type = self.dialect.identifier(column), self.types.get(fold(column))
         missing = [self.dialect.is_nan(name, data_type)] if data_type and family(data_type) is Family.FLOAT else []
         if placeholders := self.quality.null_values.get(fold(column)):
-            missing += self._among(name, data_type, placeholders)
+            # In text that is read as a number, -1.0 is the placeholder -1 too.
+            is_number = family(data_type) is Family.TEXT and family(self.casts.get(fold(column))) in NUMBERS
+            missing += self._among(name, None if is_number else data_type, placeholders)
         return f"CASE WHEN {' OR '.join(missing)} THEN NULL ELSE {name} END" if missing else name
 
     def value(self, column: str) -> str:
@@ -114,6 +116,8 @@ class Compiler:
         if rule.demand is Demand.PATTERN:
             return self.dialect.matches(text, rule.value)
         if rule.demand is Demand.PARSES_AS:
+            if kind is family(rule.value) and kind in (Family.INTEGER, Family.DECIMAL):  # it may be too large
+                return f"try_cast({value} AS {self.dialect.type(rule.value)}) IS NOT NULL"
             return "true" if kind is family(rule.value) else f"{self.parsed(text, rule.value)} IS NOT NULL"
         if rule.demand is Demand.ACCEPTED_VALUES:
             return " OR ".join(self._among(value, data_type, rule.values)) or "false"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from reconciler.model.names import fold
 from reconciler.rules.patterns import for_re2
 from reconciler.rules.types import Family, family
 from reconciler.unity import sql
@@ -46,7 +47,14 @@ class Spark:
 class DuckDB(Spark):
     """In a session whose time zone is UTC."""
 
+    def __init__(self, numbers: frozenset[str] = frozenset()) -> None:
+        self._numbers = numbers  # columns of text that are ordered against each other as numbers
+
     def identifier(self, name: str) -> str:
+        # DuckDB ignores the case of ASCII letters only, and takes no empty name.
+        return self.field(fold(name) or "(no name)")
+
+    def field(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
 
     def text(self, value: str) -> str:
@@ -76,4 +84,4 @@ class DuckDB(Spark):
     def expression(self, text: str, value_of: Callable[[str], str], types: Mapping[str, str]) -> str:
         from reconciler.rules.translation import for_duckdb
 
-        return for_duckdb(text, value_of, types)
+        return for_duckdb(text, value_of, types, self._numbers)

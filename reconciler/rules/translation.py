@@ -23,17 +23,25 @@ _PORTABLE = {
 _WHOLE = exp.DataType.INTEGER_TYPES
 
 
-def for_duckdb(text: str, value_of: Callable[[str], str], types: Mapping[str, str]) -> str:
+def for_duckdb(text: str, value_of: Callable[[str], str], types: Mapping[str, str], numbers: frozenset[str]) -> str:
     tree = exp.Paren(this=as_spark_reads(text))
     for node in tree.walk():
         if reason := _obstacle(node):
             raise CannotRunError(f"it uses {reason}")
     wanted = {id(column): _read_as(column, types) for column in tree.find_all(exp.Column)}
+    strict: set[int] = set()  # coalesce and its like would pass over the NULL of a value that is no number
+    for columns in _compared(tree):
+        if any(fold(column.name) in numbers for column in columns):
+            for column in (each for each in columns if _family(each, types) is Family.TEXT):
+                wanted[id(column)] = "DOUBLE"
+                if not isinstance(column.parent, _ORDERINGS):
+                    strict.add(id(column))
     for node in reversed(list(tree.walk())):
         if isinstance(node, exp.Column):
             root, *fields = (part.name for part in node.parts)
-            value = ".".join([value_of(root), *map(DuckDB().identifier, fields)])
-            node.replace(exp.Var(this=f"TRY_CAST({value} AS {wanted[id(node)]})" if wanted[id(node)] else value))
+            value = ".".join([value_of(root), *map(DuckDB().field, fields)])
+            cast = "CAST" if id(node) in strict else "TRY_CAST"
+            node.replace(exp.Var(this=f"{cast}({value} AS {wanted[id(node)]})" if wanted[id(node)] else value))
         elif isinstance(node, exp.RegexpLike):
             node.replace(exp.Var(this=DuckDB().matches(node.this.sql("duckdb"), node.expression.name)))
         elif isinstance(node, exp.Div | exp.Mod):
@@ -82,6 +90,17 @@ def _family(node: exp.Expr, types: Mapping[str, str]) -> Family:
 
 def compared_columns(text: str) -> Iterator[str]:
     """Those that are ordered against another column, where text and numbers would give different answers."""
-    for comparison in as_spark_reads(text).find_all(*_ORDERINGS):
-        columns = [side for side in comparison.iter_expressions() if isinstance(side, exp.Column)]
-        yield from (fold(column.name) for column in columns if len(columns) > 1)
+    return (fold(column.name) for columns in _compared(as_spark_reads(text)) for column in columns)
+
+
+def _compared(tree: exp.Expr) -> list[list[exp.Column]]:
+    operands = (list(_operands(comparison)) for comparison in tree.find_all(*_ORDERINGS))
+    return [columns for columns in operands if len(columns) > 1]
+
+
+def _operands(node: exp.Expr) -> Iterator[exp.Column]:
+    for side in node.iter_expressions():
+        if isinstance(side, exp.Column):
+            yield side
+        elif isinstance(side, exp.Paren | exp.Coalesce | exp.Greatest | exp.Least):
+            yield from _operands(side)

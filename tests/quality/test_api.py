@@ -4,7 +4,9 @@ import dataclasses
 import pickle
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
+from uuid import UUID
 
 import pandas as pd
 import polars as pl
@@ -95,12 +97,59 @@ def test_a_rule_that_cannot_run_locally_never_passes_for_checked(check):
         DataContract("t", "1", {"s": Column(checks=[check])}).validate(pd.DataFrame({"s": ["a"]}))
 
 
+def test_a_rule_that_fails_on_a_value_is_named_and_stops_nothing_if_it_only_warns():
+    def contract(severity):
+        dated = Check.expression("cast(s AS DATE) IS NOT NULL", name="dated", severity=severity)
+        return DataContract("t", "1", {"s": Column(nullable=False)}, checks=[dated])
+
+    frame = pd.DataFrame({"s": ["secret", None]})
+    result = contract("warn").validate(frame)
+    assert (result.not_checked, [v.rule for v in result.violations]) == (("dated",), ["not_null"])
+    with pytest.raises(ContractError, match="'dated': it failed on a value") as raised:
+        contract("abort").validate(frame)
+    assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "check", "values"),
+    [
+        ("Änderung", Check.greater_than(1), [1, 2]),
+        ("id", Check.matches("1$"), [UUID(int=1), UUID(int=2)]),
+        ("n", Check.parses_as("tinyint"), [1, 300]),
+        ("at", Check.less_than(pd.Timestamp("2026").as_unit("ns").to_numpy()), pd.to_datetime(["2025", "2027"])),
+    ],
+)
+def test_one_of_two_rows_breaks_the_rule(name, check, values):
+    result = DataContract("t", "1", {name: Column(checks=[check])}).validate(pd.DataFrame({name: values}))
+    assert [v.rows_affected for v in result.violations] == [1]
+
+
+def test_a_null_rate_at_its_limit_passes_even_in_a_column_with_no_name():
+    assert DataContract("t", "1", max_null_rate=1 / 3).validate(pd.DataFrame({"": [None, 1, 2]})).passed
+
+
+@pytest.mark.parametrize("value", ["secret\udc80", Decimal(1) / 3 * Decimal("1e-20")], ids=["text", "decimal"])
+def test_a_column_that_cannot_be_read_is_named(value):
+    with pytest.raises(ContractError, match="The column 'c'") as raised:
+        DataContract("t", "1", {"c": Column()}).validate(pd.DataFrame({"c": pd.Series([value], dtype=object)}))
+    assert "secret" not in repr(raised.value)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: Column("int", [Check.unique()]), lambda: Column(checks=len), lambda: Check.unique(["a", "b"])]
+)
+def test_a_misplaced_argument_is_refused(make):
+    with pytest.raises(ContractError):
+        make()
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ({"version": "new"}, "version"),
         ({"max_null_rate": 5}, "0.05"),
         ({"columns": {"a": Column("dubble")}}, "Did you mean 'double'"),
+        ({"columns": ["amount"]}, "from each name to a Column"),
         ({"columns": {"a": "double"}}, "not described by a Column"),
         ({"columns": {"a": Column("int", checks=[Check.less_than("1; DROP")])}}, "cannot be compared"),
         ({"columns": {"amount": Column()}, "checks": [Check.expression("amout > 0")]}, "Did you mean 'amount'"),

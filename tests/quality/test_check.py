@@ -1,6 +1,8 @@
 """`check` on files and live tables, `render --as`, and `validate --base`."""
 
+import os
 import re
+import unicodedata
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
@@ -43,6 +45,10 @@ def check_file(project, content, rules=RULES, name="d[1].csv"):
         CSV.replace(",", "\t"),
         "\n ID ;Amount;EMAIL;\n\n1;2,5;a@b\n;;;\nx;-1;secret;\n",
         "sep=;\n" + CSV.replace(",", ";"),
+        CSV.encode("utf-16-le"),
+        "Orders, March\n\n" + CSV.replace(",", ";"),
+        'id, amount, email\n1, 2.5, "a,@b"\nx, -1, secret\n',
+        "id,amount,email\r1,2.5,a@b,\rx,-1,secret,",
     ],
 )
 def test_a_csv_as_people_save_it_reads_like_a_clean_one(project, content):
@@ -59,7 +65,15 @@ def test_a_csv_as_people_save_it_reads_like_a_clean_one(project, content):
         ("\n\n", "empty", 1),
         (b"PK\x03\x04", "spreadsheet", 1),
         (b"PAR1 cut short", "not a whole Parquet", 1),
-        ("id,amount,email\n1,2,é\n".encode("cp1252"), "not UTF-8", 2),
+        ("id,amount,email\n1,2,Москва\n".encode("cp1251"), "not UTF-8", 2),
+        ("id,amount,email\n1,2,é\n".encode() + b"1,2,\xe9\n", "not UTF-8", 3),
+        ('{"id": 1, "email": "secret"}\n', "JSON", 1),
+        ("1,2,secret\n" + CSV, "Line 2 looks like the header", 1),
+        (CSV + CSV, "repeats the header", 5),
+        ("id,amount,email\n1,2,5,\n1,2,a\n", "4 field(s)", 2),
+        ("id,amount,email,\n1,2,5,secret\n", "4 field(s)", 2),
+        ("id,amount,email\n1,secret\n", "2 field(s)", 2),
+        ("id;amount;email\n1;1.200;a\n2;2,5;a\n", "may part thousands", 2),
         ("id,amount,email\n1,2,a\n1,2,5,secret\n", "4 field(s)", 3),
         ('id,amount,email\n1,2,"secret\n', "not CSV", 2),
         ("id,ID\n", "twice", 1),
@@ -70,6 +84,54 @@ def test_a_file_that_cannot_be_read_gets_its_cause_and_line(project, content, ca
     run = check_file(project, content)
     assert (run.code, run.finding("bad-data-file")["source"]) == (1, f"d[1].csv:{line}")
     assert cause in run.finding("bad-data-file")["message"]
+
+
+def test_accents_in_windows_1252_and_as_macos_writes_them(project):
+    rules = {"columns": {"État": {"accepted_values": ["payé"]}}}
+    run = check_file(project, "ÉTAT\npayé\n".encode("cp1252"), rules)
+    assert (run.code, "Windows-1252" in run.finding("bad-data-file")["message"]) == (0, True)
+    run = check_file(project, unicodedata.normalize("NFD", "État\npayé\n"), rules)
+    assert r"Such as: 'paye\u0301'" in run.finding("violation")["message"]
+
+
+def test_a_blank_line_in_a_single_column_is_null(project):
+    run = check_file(project, 'id\n1\n\n2\n""\n\n', {"not_null": ["id"]})
+    assert (run.json["tables"][0]["rows"], violations(run)) == (4, [("id_not_null", 2)])
+
+
+def test_a_first_row_that_may_be_data_is_not_printed(project):
+    run = check_file(project, "secret,1\n,2\n", {"not_null": ["email"], "max_null_ratio": 0})
+    assert [each["column"] for each in run.json["tables"][0]["violations"]] == ["email", "field 1"]
+
+
+def test_what_is_passed_over_in_a_csv_is_said(project):
+    run = check_file(project, "id,tags\n1,a\n,\n", {"columns": {"tags": {"type": "array<int>"}}})
+    assert (run.code, run.finding("bad-data-file")["source"]) == (0, "d[1].csv:3")
+    assert "'tags' was not checked" in run.finding("not-checked")["message"]
+
+
+def test_nan_and_placeholders_in_a_csv_are_null_however_they_are_spelled(project):
+    rules = {"columns": {"x": {"type": "double", "nullable": False, "at_least": 0, "null_values": [-1]}}}
+    assert violations(check_file(project, "x\nNaN\n-1.0\n-1\n2\n", rules)) == [("x_not_null", 3)]
+
+
+@pytest.mark.skipif(not Path("/dev/fd").is_dir(), reason="a pipe has no path here")
+def test_a_pipe_is_read_whole(project):
+    reading, writing = os.pipe()
+    with os.fdopen(reading, "rb"):
+        with os.fdopen(writing, "w") as pipe:
+            pipe.write(CSV)
+        assert check_file(project, None, name=f"/dev/fd/{reading}").json["tables"][0]["rows"] == 2
+
+
+def test_ordering_as_numbers_outlasts_bad_values_and_leaves_other_rules_the_text(project):
+    rules = {
+        "columns": {"low": {"pattern": r"^\w+$"}, "high": {}},
+        "expressions": [{"name": "e", "expression": "low <= high"}],
+    }
+    assert violations(check_file(project, "low,high\n10,9\n100,20\na,b\n", rules)) == [("e", 3)]
+    rules = {"expressions": [{"name": "e", "expression": "greatest(a, b) <= c"}]}
+    assert violations(check_file(project, "a,b,c\n10,2,9\n", rules)) == [("e", 1)]
 
 
 def test_numbers_in_a_csv_are_numbers_without_a_declared_type(project):
