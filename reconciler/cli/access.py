@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli.options import DEFAULT_PATHS, Env, ExitCode, SandboxFile, TableFormat
+from reconciler.cli.options import DEFAULT_PATHS, Env, ExitCode, SandboxFile, TableFormat, TableOutput
 from reconciler.cli.output import emit
 from reconciler.cli.planning import today
 from reconciler.cli.target import open_target
@@ -29,15 +29,21 @@ def access(
     principal: Annotated[
         str | None, typer.Option(metavar="P", help="Only this user, group or service principal.")
     ] = None,
-    everything: Annotated[bool, typer.Option("--all", help="The project's catalogs; with no project, all.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Cover the project's catalogs; with no project, every catalog.")
+    ] = False,
     project: Annotated[
-        str | None, typer.Option("--contracts", metavar="PATH", help="Default: contracts, if it is there.")
+        str | None,
+        typer.Option("--contracts", metavar="PATH", help="The project's folder. Default: contracts, if it is there."),
     ] = None,
     env: Env = None,
     sandbox: SandboxFile = None,
-    output: Annotated[TableFormat, typer.Option("--format")] = TableFormat.TEXT,
+    output: TableOutput = TableFormat.TEXT,
 ) -> ExitCode:
-    """Say who can read, write and manage what today, and through which grants. Writes nothing."""
+    """Say who can read, write and manage what today.
+
+    Shows the grants that each ability comes through. Give a NAME, --principal or --all. Writes nothing.
+    """
     parts = name_parts(name or "x")
     if (
         not (name or principal or everything)

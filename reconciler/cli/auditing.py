@@ -19,6 +19,7 @@ from reconciler.cli.options import (
     Paths,
     SandboxFile,
     TableFormat,
+    TableOutput,
 )
 from reconciler.cli.output import emit
 from reconciler.cli.planning import today
@@ -43,12 +44,17 @@ _Found = tuple[list[Run], str, list[Finding]]
 
 def doctor(
     paths: Paths = None,
-    role: Annotated[Role | None, typer.Option(help="Default: the caller's, by the environment's identities.")] = None,
+    role: Annotated[
+        Role | None, typer.Option(help="The role to check for. Default: the caller's, by the environment's identities.")
+    ] = None,
     env: Env = None,
     sandbox: SandboxFile = None,
     output: Output = Format.TEXT,
 ) -> ExitCode:
-    """Say who the caller is, what it can see and change, and which GRANT statements it lacks."""
+    """Say what the caller can see and change.
+
+    Exits 1 if it lacks something that its role needs, and prints the GRANT statements that would mend it.
+    """
     contracts = load(paths or DEFAULT_PATHS, env)
     with open_target(contracts.environment, sandbox) as opened:
         governed, of_globs = Survey(opened.workspace.reader, contracts, contracts.environment, today()).governed()
@@ -70,20 +76,26 @@ def history(
     name: Annotated[
         str | None, typer.Argument(metavar="[NAME]", help="A catalog, a schema or an object in one.")
     ] = None,
-    since: Annotated[date | None, typer.Option(parser=_day, metavar="DAY", help="The first day, in UTC.")] = None,
+    since: Annotated[
+        date | None, typer.Option(parser=_day, metavar="DAY", help="The first day, as YYYY-MM-DD in UTC.")
+    ] = None,
     until: Annotated[date | None, typer.Option(parser=_day, metavar="DAY", help="The last day.")] = None,
     principal: Annotated[
         str | None, typer.Option(metavar="P", help="A grantee, or who authored, approved or applied.")
     ] = None,
     journals: Annotated[
-        list[Path] | None, typer.Option("--journal", metavar="PATH", help="Read this journal, or folder of them.")
+        list[Path] | None,
+        typer.Option("--journal", metavar="PATH", help="Read this journal, or folder of them. Repeatable."),
     ] = None,
     contracts: ContractsPath = DEFAULT_PATHS[0],
     env: Env = None,
     sandbox: SandboxFile = None,
-    output: Annotated[TableFormat, typer.Option("--format")] = TableFormat.TEXT,
+    output: TableOutput = TableFormat.TEXT,
 ) -> ExitCode:
-    """Read back past applies: from the evidence tables if the environment stores them, else from local journals."""
+    """Read back past applies.
+
+    They come from the evidence tables if the environment stores them, else from local journals.
+    """
     question = search.Question(_parts(name), since, until, principal)
     if journals:
         runs, source, found = _from_journals(journals, env)

@@ -32,9 +32,14 @@ def report(
     comment: Annotated[bool, typer.Option("--comment", help="Keep one comment on the pull request.")] = False,
     issue: Annotated[bool, typer.Option("--issue", help="Open, update or close the drift issue.")] = False,
     contracts: ContractsPath = DEFAULT_PATHS[0],
-    env: Annotated[str | None, typer.Option(metavar="NAME", help="Whose comment or issue it is.")] = None,
+    env: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The environment. Needed with --comment and --issue.")
+    ] = None,
 ) -> ExitCode:
-    """Draw saved output in the log and the step's summary, annotate its errors, and set the step's outputs."""
+    """Draw saved output in the log and the step's summary.
+
+    Also annotates its errors, and sets the step's outputs.
+    """
     try:
         document, code = plan_file.read_unedited(file), ExitCode.OK
     except ReconcilerError as fault:  # the step before died, and an old plan or a closed issue must not stand for it

@@ -31,6 +31,7 @@ from reconciler.reports import findings
 from reconciler.reports.terminal import Line
 
 _KIND_BY_WORD = {word: kind for kind in Kind for word in (kind.value, kind.plural)}
+_OFFERED = [kind.plural for kind in Kind if kind is not Kind.CONSTRAINT]  # no constraint is imported
 _IN_ANNOTATIONS = {Kind.COMMENT, Kind.TAG}
 _PROJECT = "# Every file below names its whole target, so nothing here is required.\n"
 
@@ -40,15 +41,15 @@ def import_(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new project's folder, or one in a project.")],
     only: Annotated[
         list[str] | None,
-        typer.Option(metavar="KINDS", help=f"With commas, some of: {', '.join(kind.plural for kind in Kind)}."),
+        typer.Option(metavar="KINDS", help=f"With commas, some of: {', '.join(_OFFERED)}."),
     ] = None,
-    exclude: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Objects to leave out. Repeat it.")] = None,
+    exclude: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Objects to leave out. Repeatable.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Overwrite files that differ. Never project.yaml.")] = False,
     env: Env = None,
     sandbox: SandboxFile = None,
     output: Output = Format.TEXT,
 ) -> ExitCode:
-    """Write contracts that say what Unity Catalog holds today. Writes nothing to it."""
+    """Write contracts from what Unity Catalog holds today. Writes nothing to it."""
     asked, kinds = list(map(_path, names)), _kinds(only)
     if os.path.lexists(out) and not out.is_dir():
         raise ReconcilerError(error("usage", f"{out} is not a folder.", "Choose another --out."))
@@ -88,8 +89,7 @@ def _kinds(only: Sequence[str] | None) -> set[Kind]:
     words = [word.strip().lower() for text in only or [",".join(Kind)] for word in text.split(",")]
     for word in words:
         if word not in _KIND_BY_WORD:
-            plurals = [kind.plural for kind in Kind]
-            advice = suggest(word, plurals) or f"The kinds are: {', '.join(plurals)}."
+            advice = suggest(word, _OFFERED) or f"The kinds are: {', '.join(_OFFERED)}."
             raise ReconcilerError(error("usage", f"--only does not know the kind {word!r}.", advice))
     return {_KIND_BY_WORD[word] for word in words}
 

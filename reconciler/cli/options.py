@@ -50,6 +50,7 @@ Paths = Annotated[
 Env = Annotated[str | None, typer.Option("--env", metavar="NAME", help="The environment. Default: the project's.")]
 Output = Annotated[Format, typer.Option("--format", help="json prints exactly one document on stdout.")]
 ReportOutput = Annotated[ReportFormat, typer.Option("--format", help="json prints exactly one document on stdout.")]
+TableOutput = Annotated[TableFormat, typer.Option("--format", help="json and csv print only their data on stdout.")]
 DocumentOutput = Annotated[
     DocumentFormat, typer.Option("--format", help="json, html and sarif print exactly one document on stdout.")
 ]
@@ -58,13 +59,13 @@ BaseRef = Annotated[
     typer.Option("--base", metavar="REF", help="The last commit applied, such as the tag reconciler/applied/ENV."),
 ]
 RequireApproval = Annotated[
-    ApprovalKind, typer.Option("--require-approval", help="Needed whatever the environment file says.")
+    ApprovalKind, typer.Option("--require-approval", help="Require this kind, whatever the environment file says.")
 ]
 JournalFile = Annotated[
     Path | None,
-    typer.Option("--journal", metavar="PATH", help="A file to add to, or a folder. Default: .reconciler/journal."),
+    typer.Option("--journal", metavar="PATH", help="The journal's file or folder. Default: .reconciler/journal."),
 ]
-ContractsPath = Annotated[str, typer.Option("--contracts", metavar="PATH", help="The project.")]
+ContractsPath = Annotated[str, typer.Option("--contracts", metavar="PATH", help="The project's folder.")]
 SandboxFile = Annotated[
     Path | None,
     typer.Option("--sandbox", metavar="FILE", help="Use this local sandbox, whatever the environment says."),

@@ -19,6 +19,12 @@ from reconciler.reports import terminal
 
 # GitHub reads only the first that it finds, so a new one would switch an old one off.
 _CODEOWNERS = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")
+_FORMS = {
+    "--action": "Write OWNER/REPO@REF.",
+    "--reviewer": "Give one GitHub login, and repeat the option for each further one.",
+    "--security-team": "Write @ORG/TEAM or @LOGIN.",
+    "--branch": "Give a name such as main or release/prod.",
+}
 
 
 class Gate(StrEnum):
@@ -28,17 +34,24 @@ class Gate(StrEnum):
 
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The top of the repository.")] = Path(),
-    approval: Annotated[Gate, typer.Option(help="environment needs a public repository or Enterprise.")] = Gate.COMMENT,
+    approval: Annotated[
+        Gate, typer.Option(help="How reviewers approve. environment needs a public repository or Enterprise.")
+    ] = Gate.COMMENT,
     reviewers: Annotated[
-        list[str] | None, typer.Option("--reviewer", metavar="LOGIN", help="May approve by comment. Repeat it.")
+        list[str] | None, typer.Option("--reviewer", metavar="LOGIN", help="May approve by comment. Repeatable.")
     ] = None,
-    security_team: Annotated[str, typer.Option(metavar="@ORG/TEAM", help="For CODEOWNERS.")] = starter.SECURITY_TEAM,
+    security_team: Annotated[
+        str, typer.Option(metavar="@ORG/TEAM", help="Owns the contracts and workflows in CODEOWNERS.")
+    ] = starter.SECURITY_TEAM,
     branch: Annotated[str, typer.Option(metavar="NAME", help="The branch that is applied.")] = "main",
     action: Annotated[
-        str | None, typer.Option(metavar="OWNER/REPO@REF", help="This project's action. Default: the installed commit.")
+        str | None,
+        typer.Option(
+            metavar="OWNER/REPO@REF", help="The action that installs reconciler. Default: the installed commit."
+        ),
     ] = None,
 ) -> ExitCode:
-    """Write a starter project, the three workflows and CODEOWNERS. Overwrites nothing."""
+    """Write a starter project, workflows and CODEOWNERS. Overwrites nothing."""
     choices = starter.Choices(
         _checked("--action", action or starter.installed_action() or starter.ACTION, r"[\w.-]+/[\w./-]+@[\w./-]+"),
         ApprovalKind(approval),
@@ -56,7 +69,7 @@ def init(
 
 def _checked(option: str, value: str, pattern: str) -> str:
     if not re.fullmatch(pattern, value, re.ASCII):
-        raise ReconcilerError(error("usage", f"{option} cannot be {value!r}.", "See `reconciler init --help`."))
+        raise ReconcilerError(error("usage", f"{option} cannot be {value!r}.", _FORMS[option]))
     return value
 
 
@@ -94,11 +107,11 @@ def _lines(files: Mapping[str, str], kept: Mapping[str, str], new: Mapping[str, 
             yield from ([f"        It needs: {rule}"] for rule in rules)
     yield []
     placeholders = {
-        starter.ACTION: "the repository and commit of this project's action",
+        starter.ACTION: "the reconciler's own GitHub repository and commit",
         starter.SECURITY_TEAM: "the team that reviews access",
         starter.REVIEWER: "the logins of those who may approve",
     }
     for placeholder, meaning in placeholders.items():
         if places := [name for name, text in new.items() if placeholder in text]:
             yield [f"Replace {placeholder} with {meaning}, in {', '.join(places)}."]
-    yield ["Try `reconciler plan`. The project's docs/setup.md leads from here to the first approved apply."]
+    yield ["Try `reconciler plan`. In the reconciler's repository, docs/setup.md leads to the first approved apply."]

@@ -28,7 +28,10 @@ _STYLE = {"passed": "green", "failed": "bold red", "not-run": "yellow"}
 def test(
     paths: Paths = None, env: Env = None, output: ReportOutput = ReportFormat.TEXT, _: UnusedSandboxFile = None
 ) -> ExitCode:
-    """Run each function's tests on a temporary sandbox, with no credentials. Exits 2 if one fails."""
+    """Run each function's tests on a temporary sandbox.
+
+    Needs no credentials. Exits 2 if one fails, and 1 if one cannot be run locally.
+    """
     contracts = load(paths or DEFAULT_PATHS, env)
     ran = list(_run_all(contracts)) if any(contract.trials for contract in contracts.objects) else []
     found = [finding for _, finding in ran if finding]
