@@ -279,6 +279,13 @@ def test_a_sandbox_does_not_move_a_workspaces_tag(bench, git):
     assert "[wrong-target]" in bench.run("mark-applied").err
 
 
+def test_a_rehearsal_makes_no_tag_for_a_workspaces_environment(bench, git):
+    git.commit()
+    assert bench.run("sandbox", "sql", "--sandbox", "rehearsal.duckdb", "CREATE CATALOG main").code == 0
+    assert "[wrong-target]" in bench.run("mark-applied", "--sandbox", "rehearsal.duckdb").err
+    assert git("tag") == ""
+
+
 def test_deleting_a_bundle_after_ignore_removes_nothing(bench, git):
     applied(bench, git, access=READERS, annotations={"table": {"tags": {"a": "b"}}})
     bench.contract(access={"mode": "ignore"}, annotations={"policy": "ignore"})

@@ -168,7 +168,7 @@ class Attempt:
         inputs, request = self.plan.inputs, self.request
         environment = self.plan.target.environment if request.env is None else request.env
         try:
-            contracts = load(inputs.paths, environment, allow_empty=bool(request.base or inputs.base))
+            contracts = load(inputs.paths, environment, with_history=bool(request.base or inputs.base))
         except ReconcilerError as fault:
             advice = "The plan names this path. Run apply in the folder where plan ran."
             found = (replace(f, suggestion=advice) if f.code == "no-contracts" else f for f in fault.findings)

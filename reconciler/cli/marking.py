@@ -25,8 +25,14 @@ def mark_applied(
     env: Env = None,
     sandbox: SandboxFile = None,
 ) -> ExitCode:
-    """Plan again and, if nothing is pending, move the local tag reconciler/applied/ENV here. Else exit 2."""
-    contracts = load([path], env, allow_empty=True)
+    """Move the base here, if nothing is pending.
+
+    Plans again, and moves the local tag reconciler/applied/ENV. Exits 2 if changes are pending.
+    """
+    contracts = load([path], env, with_history=True)
+    if sandbox is not None and contracts.environment.name and contracts.environment.sandbox is None:
+        message = f"A rehearsal on a sandbox says nothing of what is applied to '{contracts.environment.name}'."
+        raise ReconcilerError(error(WRONG_TARGET, message, "Leave out --sandbox, or choose a sandbox's environment."))
     repository, tag = repository_of(contracts), applied_tag(contracts.environment.name)
     if contracts.roots != (absolute(path),):
         raise ReconcilerError(error("usage", f"'{path}' is a part of a project.", "The tag stands for the whole."))

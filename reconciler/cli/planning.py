@@ -25,9 +25,10 @@ from reconciler.cli.options import (
 from reconciler.cli.output import emit
 from reconciler.cli.target import open_target
 from reconciler.contracts import load
+from reconciler.contracts.discovery import is_contract_file
 from reconciler.git.recall import recall, repository_of
 from reconciler.git.repository import Repository
-from reconciler.model.findings import Level, ReconcilerError
+from reconciler.model.findings import Finding, Level, ReconcilerError, error
 from reconciler.model.plan import Inputs, Plan
 from reconciler.planning import plan_file
 from reconciler.planning.compare import has_bad_input
@@ -55,17 +56,29 @@ def plan(
         bool, typer.Option("--detailed-exitcode", help="Exit 2 if changes are pending, and 3 if apply would refuse.")
     ] = False,
     base: BaseRef = None,
+    changed: Annotated[
+        bool, typer.Option("--changed", help="With --base: read only the objects whose contracts have changed.")
+    ] = False,
     restore: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Undo what was closed by hand on this table, schema or catalog."),
+        typer.Option(metavar="NAME", help="Undo what was closed by hand on this table, schema or catalog. Repeatable."),
     ] = None,
     env: Env = None,
     sandbox: SandboxFile = None,
     output: DocumentOutput = DocumentFormat.TEXT,
     _: Annotated[Adapter | None, typer.Option("--adapter", help="Accepted for ContractForge's scripts.")] = None,
 ) -> ExitCode:
-    """Show what would change to make Unity Catalog match the contracts. Writes nothing to it."""
-    made = make_plan(paths or DEFAULT_PATHS, env, sandbox, base, restore or ())
+    """Show what would change in Unity Catalog.
+
+    Compares the contracts with the catalog, and writes nothing to it.
+    """
+    _check_out(out)
+    if changed and base is None:
+        raise ReconcilerError(error("usage", "--changed needs --base.", "Add --base reconciler/applied/ENV."))
+    if changed and restore:
+        advice = "Leave out --changed, and give the bundle's path to read less."
+        raise ReconcilerError(error("usage", "--restore is for objects whose contracts have not changed.", advice))
+    made = make_plan(paths or DEFAULT_PATHS, env, sandbox, base, restore or (), changed_only=changed)
     comparison, document = made.comparison, encode_plan(made, "plan")
     if out is not None:
         plan_file.save(document, out)
@@ -88,7 +101,11 @@ def drift(
     sandbox: SandboxFile = None,
     output: DocumentOutput = DocumentFormat.TEXT,
 ) -> ExitCode:
-    """Report where Unity Catalog differs from the contracts. Writes nothing to it."""
+    """Report where Unity Catalog differs from the contracts.
+
+    Writes nothing to it.
+    """
+    _check_out(out)
     compared = _compare_with_target(paths or DEFAULT_PATHS, env, sandbox, base, for_drift=True)
     report = replace(compared, comparison=ranked(as_drift(compared.comparison)))
     document = encode_plan(report, "drift")
@@ -102,9 +119,15 @@ def drift(
 
 
 def make_plan(
-    paths: Sequence[str], env: str | None, sandbox: Path | None, base: str | None, restore: Sequence[str] = ()
+    paths: Sequence[str],
+    env: str | None,
+    sandbox: Path | None,
+    base: str | None,
+    restore: Sequence[str] = (),
+    *,
+    changed_only: bool = False,
 ) -> Plan:
-    made = _compare_with_target(paths, env, sandbox, base, restore)
+    made = _compare_with_target(paths, env, sandbox, base, restore, changed_only=changed_only)
     if has_bad_input(made.comparison):
         raise ReconcilerError(*(found for found in made.comparison.findings if found.level is not Level.NOTE))
     return made
@@ -122,14 +145,17 @@ def _compare_with_target(
     restore: Sequence[str] = (),
     *,
     for_drift: bool = False,
+    changed_only: bool = False,
 ) -> Plan:
-    contracts, base = load(paths, env, allow_empty=ref is not None), None
+    contracts, base, touched = load(paths, env, with_history=ref is not None), None, None
     if ref is not None:
         base = repository_of(contracts).base(ref, contracts.environment.name)
-        contracts = recall(contracts, paths, base).contracts
+        recalled = recall(contracts, paths, base)
+        contracts = recalled.contracts
+        touched = recalled.touched.as_of(contracts, today()) if changed_only and recalled.touched else None
     with open_target(contracts.environment, sandbox) as opened:
         survey = Survey(opened.workspace.reader.remembering(), contracts, contracts.environment, today())
-        governed, of_globs = survey.governed()
+        governed, of_globs = survey.governed(touched)
         restores = restoring(restore, [contract.name for contract in governed])
         comparison, _ = survey.compare(governed, restores=restores, for_drift=for_drift)
     comparison = replace(
@@ -138,12 +164,30 @@ def _compare_with_target(
             *comparison.findings,
             *(waived(found, contracts.guardrails, today()) for found in of_globs),
             *contracts.findings,
+            *([_about_the_scope(narrowed=touched is not None)] if changed_only else []),
         ),
     )
     repository = Repository.around(contracts.roots[0])
     project = Path(os.path.relpath(contracts.roots[0], repository.top if repository else Path.cwd())).as_posix()
-    inputs = Inputs(tuple(paths), repository.commit("HEAD") if repository else None, base, project)
+    inputs = Inputs(tuple(paths), repository.commit("HEAD") if repository else None, base, project, touched is not None)
     return Plan(opened.target, opened.connection, inputs, comparison, contracts.environment.approval.via)
+
+
+def _check_out(out: Path | None) -> None:
+    if out is not None and is_contract_file(out) and not plan_file.is_saved_output(out):
+        message = f"--out would overwrite the contract {out}."
+        raise ReconcilerError(
+            error("usage", message, "Give a name such as plan.json. To plan one file, leave out --out.")
+        )
+
+
+def _about_the_scope(*, narrowed: bool) -> Finding:
+    message = (
+        "Only objects whose contracts changed since the base were compared. Any other may have drifted."
+        if narrowed
+        else "The base does not tell what has changed, so everything was compared."
+    )
+    return Finding("changed-only", Level.NOTE, message)
 
 
 def _next_step(out: Path | None, sandbox: Path | None, digest: str | None) -> str:

@@ -100,6 +100,11 @@ def _group(folder: Path, names: list[str], locate: Locate, problems: Problems) -
     return list(bundles.values())
 
 
+def is_contract_file(path: Path) -> bool:
+    parts = path.name.rsplit(".", 2)
+    return path.is_file() and (path.name in PROJECT_FILES or (len(parts) == 3 and _is_contract(path, *parts[1:])))
+
+
 def _is_contract(path: Path, kind: str, extension: str) -> bool:
     if kind in _OTHER_KINDS and extension == "json":  # JSON Schemas and other tools' catalogs are named so too
         text = _glance_at(path)

@@ -14,6 +14,7 @@ from reconciler.contracts.grants import check_removals, resolve_shared
 from reconciler.contracts.memory import long_lived
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.project import Project, Projects
+from reconciler.contracts.reuse import Resolved
 from reconciler.contracts.safeguards import Safeguards
 from reconciler.contracts.scope import Scope
 from reconciler.contracts.standalone import resolve_standalone
@@ -35,13 +36,19 @@ class Contracts(Desired):
     roots: tuple[Path, ...]  # the projects that the paths are in
     elsewhere_broken: bool  # a bundle outside the paths does not load, and so may name anything
     empty_paths: tuple[str, ...]
+    resolved: Resolved | None
 
 
 def load(
-    paths: Sequence[str], environment: str | None = None, *, allow_empty: bool = False, ceiling: Path | None = None
+    paths: Sequence[str], environment: str | None = None, *, allow_empty: bool = False, with_history: bool = False
 ) -> Contracts:
-    """Raises ReconcilerError with every error found. No project file is looked for above `ceiling`."""
-    return _Loader(environment, allow_empty, ceiling).load(paths)
+    """Raises ReconcilerError with every error found. `with_history` is for a run that loads other commits too."""
+    return _Loader(environment, allow_empty or with_history, Resolved() if with_history else None).load(paths)
+
+
+def load_snapshot(roots: Sequence[str], environment: str | None, scratch: Path, resolved: Resolved) -> Contracts:
+    """A commit's copy in `scratch`, above which no project file is looked for."""
+    return _Loader(environment, True, resolved, scratch).load(roots)
 
 
 def project_root(path: str) -> Path:
@@ -60,11 +67,18 @@ def absolute(path: str) -> Path:
 def no_contracts(path: str) -> Finding:
     what = "holds no contracts" if os.path.lexists(path) else "is not a folder, a file or a bundle's prefix"
     advice = "Give a folder with files such as orders.annotations.yaml, one such file, or its prefix."
+    if path == "contracts" and not os.path.lexists(path):
+        advice = "That is the default. Give your contracts' folder, or start a project with `reconciler init`."
+    elif path.endswith(".json") and path.count(".") == 1:
+        advice += " A plan is saved with --out FILE, and drawn with `reconciler show FILE`."
     return error("no-contracts", f"'{path}' {what}.", advice)
 
 
 class _Loader:
-    def __init__(self, requested: str | None, allow_empty: bool, ceiling: Path | None) -> None:
+    def __init__(
+        self, requested: str | None, allow_empty: bool, resolved: Resolved | None, ceiling: Path | None = None
+    ) -> None:
+        self._resolved = resolved
         self._requested = requested
         self._allow_empty = allow_empty
         self._is_snapshot = ceiling is not None
@@ -112,6 +126,7 @@ class _Loader:
             roots=tuple(roots),
             elsewhere_broken=bool(self._unheard.error_count),
             empty_paths=tuple(self._empty),
+            resolved=self._resolved,
         )
 
     def _check_across_files(self) -> None:
@@ -164,9 +179,14 @@ class _Loader:
             return
         scope = _scope(project, chosen, self._problems)
         self._load_shared(files, project, scope, in_scope=True)
-        for contract in _resolve(files, project, scope):
+        for contract in self._contracts_of(files, project, scope):
             self._refuse_duplicate(contract)
             self._objects.setdefault(contract.name, contract)
+
+    def _contracts_of(self, files: BundleFiles, project: Project, scope: Scope) -> list[Contract]:
+        if self._resolved is None:
+            return _resolve(files, project, scope)
+        return self._resolved.or_else(_resolve, files, project, scope)
 
     def _load_shared(self, files: BundleFiles, project: Project, scope: Scope, *, in_scope: bool) -> None:
         path = files.files.get(SHARED)
@@ -181,7 +201,7 @@ class _Loader:
             scope = _scope(project, self._environment_of(files, project, unheard), unheard)
             # Always judged: were it left out, its grants would pass for unmanaged and might be revoked.
             self._load_shared(files, project, replace(scope, problems=self._problems), in_scope=False)
-            for contract in _resolve(files, project, scope):
+            for contract in self._contracts_of(files, project, scope):
                 self._refuse_duplicate(contract)
                 self._elsewhere[contract.name] = contract
 
@@ -212,8 +232,9 @@ class _Loader:
         if own is not None and name in own.names:
             return own
         if not project.damaged:
-            known = ", ".join(project.environments) or "none"
-            advice = suggest(name, project.environments) or f"The project's environments are: {known}."
+            known = f"The project's environments are: {', '.join(project.environments)}."
+            none = "List it under 'environments' in project.yaml, or leave out --env."
+            advice = suggest(name, project.environments) or (known if project.environments else none)
             source = project.locate(project.file) if project.file else None
             problems.error("unknown-environment", source, f"There is no environment '{name}'.", advice)
         return None

@@ -5,6 +5,7 @@ the limits stop a hostile file before it has been built.
 """
 
 import codecs
+import hashlib
 import io
 import json
 import re
@@ -65,6 +66,13 @@ def read_document(path: Path, start: Source, problems: Problems) -> Map | None:
         return _parse(text, start, problems)
     except _UnreadableError as fault:
         problems.error(fault.code, start._replace(line=fault.line), fault.message, fault.suggestion)
+        return None
+
+
+def fingerprint(path: Path) -> bytes | None:
+    try:
+        return hashlib.sha256(_read_text(path).encode()).digest()
+    except _UnreadableError:
         return None
 
 

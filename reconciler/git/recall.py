@@ -13,6 +13,7 @@ from reconciler.model.findings import GATE_CHANGED, Finding, Level, ReconcilerEr
 from reconciler.model.names import FullName
 from reconciler.model.plan import Base
 from reconciler.planning.deletions import EverDeclared, remember, still_asked, with_deletions
+from reconciler.planning.touched import Touched
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,7 @@ class Recalled:
     contracts: Contracts
     base: Base | None = None
     environment_at_base: Environment | None = None
+    touched: Touched | None = None  # None: git cannot tell
 
 
 def repository_of(contracts: Contracts) -> Repository:
@@ -43,13 +45,17 @@ def recall(contracts: Contracts, paths: Sequence[str], base: Base | None) -> Rec
     at_base = None
     asked: dict[FullName, Contract] = {}
     shares: dict[str, tuple[SharedGrants, str]] = {}
+    touched: Touched | None = Touched()
     with snapshots_of(repository, contracts) as snapshots:
         for commit in (base.commit, *repository.commits_since(base.commit)):
             try:
                 then = snapshots.at(commit)
             except ReconcilerError as fault:
                 findings.append(_skipped(commit, base, fault))
+                touched = None if commit == base.commit else touched
                 continue
+            if touched:
+                touched.add(then, contracts)
             remember(seen, commit, then.objects)
             for share in then.shared:
                 shares.pop(repr(share), None)  # so that it moves to the end
@@ -82,9 +88,8 @@ def recall(contracts: Contracts, paths: Sequence[str], base: Base | None) -> Rec
             )
     past = SharedPast(base.applied_at, base.waiting, at_base, ever)
     recalled = replace(contracts, objects=tuple(objects), shared_past=past, environment=environment)
-    return Recalled(
-        replace(recalled, findings=(*findings, *contracts.findings)), base, at_base.environment if at_base else None
-    )
+    recalled = replace(recalled, findings=(*findings, *contracts.findings))
+    return Recalled(recalled, base, at_base.environment if at_base else None, touched)
 
 
 def _skipped(commit: str, base: Base, fault: ReconcilerError) -> Finding:

@@ -7,7 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
-from reconciler.contracts import Contracts, load
+from reconciler.contracts import Contracts
+from reconciler.contracts.loader import load_snapshot
+from reconciler.contracts.reuse import Resolved
 from reconciler.git.repository import Repository
 from reconciler.model.findings import ReconcilerError, Source, error
 
@@ -24,6 +26,7 @@ class Snapshots:
         self._roots = [str(scratch / repository.relative(root)) for root in current.roots]
         self._environment = current.environment.name
         self._scratch = scratch
+        self._resolved = current.resolved or Resolved()
         self._files: Mapping[str, bytes] = {}
         self._links: Mapping[str, bytes] = {}
         self._loaded: Contracts | None = None
@@ -44,11 +47,11 @@ class Snapshots:
 
     def _load(self) -> Contracts:
         try:
-            return load(self._roots, self._environment, allow_empty=True, ceiling=self._scratch)
+            return load_snapshot(self._roots, self._environment, self._scratch, self._resolved)
         except ReconcilerError as fault:
             if any(finding.code != "unknown-environment" for finding in fault.findings):
                 raise
-            before_environments = load(self._roots, None, allow_empty=True, ceiling=self._scratch)
+            before_environments = load_snapshot(self._roots, None, self._scratch, self._resolved)
             if before_environments.objects:  # they were for some other place, and say nothing about this one
                 raise
             return before_environments

@@ -49,6 +49,7 @@ class Inputs:
     commit: str | None = None
     base: Base | None = None
     project: str | None = None  # the folder that sources are relative to, from the top of the repository
+    changed_only: bool = False
 
 
 @dataclass(frozen=True, slots=True)

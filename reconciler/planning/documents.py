@@ -214,6 +214,7 @@ def _encode_inputs(inputs: Inputs) -> Document:
         **waiting,
         "commit": inputs.commit,
         **({"project": inputs.project} if inputs.project else {}),
+        **({"changed_only": True} if inputs.changed_only else {}),
     }
 
 
@@ -221,7 +222,9 @@ def _decode_inputs(inputs: Document) -> Inputs:
     # With no time, every table counts as older than the apply, which holds the most.
     applied_at = datetime.fromtimestamp(inputs.get("base_applied_at", _FAR_FUTURE), UTC)
     base = Base(inputs["base"], applied_at, frozenset(inputs.get("base_waiting", ()))) if inputs["base"] else None
-    return Inputs(tuple(inputs["paths"]), inputs["commit"], base, inputs.get("project"))
+    return Inputs(
+        tuple(inputs["paths"]), inputs["commit"], base, inputs.get("project"), inputs.get("changed_only", False)
+    )
 
 
 def _decode_place(document: Document) -> tuple[Target, Connection]:

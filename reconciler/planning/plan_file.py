@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from reconciler.model.findings import Finding, ReconcilerError, Source, error
@@ -56,6 +57,12 @@ def read(path: Path) -> Document:
             path, f"at {fault_at.json_path}, {fault_at.message[:200]}" if fault_at else "a field is malformed"
         )
     return dict(document)
+
+
+def is_saved_output(path: Path) -> bool:
+    with suppress(ReconcilerError):
+        return bool(read(path))
+    return False
 
 
 def read_unedited(path: Path) -> Document:

@@ -7,10 +7,11 @@ from reconciler.model.contract import Access, Contract, DeclaredGrant, Desired, 
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level, Source
 from reconciler.model.names import FullName, is_glob
 from reconciler.model.state import Listing
+from reconciler.planning.touched import Touched
 
 
-def places_to_list(desired: Desired) -> set[FullName]:
-    return {_place_of(glob) for share in _in_scope(desired) for glob in share.globs}
+def places_to_list(desired: Desired, touched: Touched | None = None) -> set[FullName]:
+    return {_place_of(glob) for glob, _, _ in _globs(desired, touched)}
 
 
 def spread(desired: Desired, listing: Listing) -> list[Contract]:
@@ -27,15 +28,20 @@ def spread(desired: Desired, listing: Listing) -> list[Contract]:
     return [contracts[name] for name in sorted(contracts) if contracts[name].declares_anything]
 
 
-def glob_findings(desired: Desired, listing: Listing) -> Iterator[Finding]:
+def glob_findings(desired: Desired, listing: Listing, touched: Touched | None = None) -> Iterator[Finding]:
+    for glob, source, share in _globs(desired, touched):
+        place, alone = _place_of(glob), replace(share, tables={}, globs={glob: source})
+        if place in listing.unseen:
+            yield Finding(COULD_NOT_CHECK, Level.ERROR, listing.unseen[place], None, place, source=source)
+        elif share in desired.shared and not any(alone.reaches(name, desired.ignore) for name in listing.names):
+            advice = "Run the pipeline that creates them, or correct the pattern."
+            yield Finding("missing-table", Level.WARNING, f"No table matches {glob}.", advice, place, source=source)
+
+
+def _globs(desired: Desired, touched: Touched | None) -> Iterator[tuple[str, Source, SharedGrants]]:
+    wanted = None if touched is None else {glob for share in touched.shares for glob in share.globs}
     for share in _in_scope(desired):
-        for glob, source in share.globs.items():
-            place, alone = _place_of(glob), replace(share, tables={}, globs={glob: source})
-            if place in listing.unseen:
-                yield Finding(COULD_NOT_CHECK, Level.ERROR, listing.unseen[place], None, place, source=source)
-            elif share in desired.shared and not any(alone.reaches(name, desired.ignore) for name in listing.names):
-                advice = "Run the pipeline that creates them, or correct the pattern."
-                yield Finding("missing-table", Level.WARNING, f"No table matches {glob}.", advice, place, source=source)
+        yield from ((glob, source, share) for glob, source in share.globs.items() if wanted is None or glob in wanted)
 
 
 def _in_scope(desired: Desired) -> list[SharedGrants]:

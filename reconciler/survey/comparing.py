@@ -16,6 +16,7 @@ from reconciler.planning.compare import KeptGrants, compare
 from reconciler.planning.effects import Effects
 from reconciler.planning.hazards import POLICY_LIFTED, hazards
 from reconciler.planning.origins import Restores, restores_nothing
+from reconciler.planning.touched import Touched
 from reconciler.survey.reviewing import Reviewer, out_of_sight
 
 if TYPE_CHECKING:
@@ -29,10 +30,11 @@ class Survey:
     environment: Environment
     today: date
 
-    def governed(self) -> tuple[list[Contract], list[Finding]]:
-        """The contracts under the paths, with the globs of grants files matched against the catalog."""
-        listing = self.reader.listing(sharing.places_to_list(self.desired), [SecurableType.TABLE])
-        return sharing.spread(self.desired, listing), list(sharing.glob_findings(self.desired, listing))
+    def governed(self, touched: Touched | None = None) -> tuple[list[Contract], list[Finding]]:
+        """The contracts under the paths, or those touched, with the globs of grants files matched in the catalog."""
+        listing = self.reader.listing(sharing.places_to_list(self.desired, touched), [SecurableType.TABLE])
+        contracts = [c for c in sharing.spread(self.desired, listing) if touched is None or touched.includes(c.name)]
+        return contracts, list(sharing.glob_findings(self.desired, listing, touched))
 
     def compare(
         self,

@@ -1,0 +1,81 @@
+"""Which objects the commits since the base ask something else of, wherever in the files that is said."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import date
+
+from reconciler.model.contract import Access, Contract, DeclaredGrant, Desired, SharedGrants
+from reconciler.model.names import FullName
+
+
+@dataclass(slots=True)
+class Touched:
+    """A change that was later reverted counts, since an apply that stopped half-way may have written it."""
+
+    names: set[FullName] = field(default_factory=set)
+    shares: list[SharedGrants] = field(default_factory=list)
+
+    def add(self, old: Desired, new: Desired) -> None:
+        before, after = by_name(old), by_name(new)
+        self.names |= {name for name in before.keys() | after.keys() if _differ(before.get(name), after.get(name))}
+        for one, other in ((old, new), (new, old)):
+            same = [_given(share, other) for share in other.shared]
+            self.shares += (s for s in one.shared if _given(s, one) not in same and s not in self.shares)
+
+    def as_of(self, desired: Desired, today: date) -> "Touched":
+        """With what has changed although no line has: a grant that has expired, and an object left waiting."""
+        assert desired.shared_past is not None
+        applied_on, waiting = desired.shared_past.applied_at.date(), desired.shared_past.waiting
+
+        def any_expired(grants: Iterable[DeclaredGrant]) -> bool:
+            return any(grant.expired(today) and not grant.expired(applied_on) for grant in grants)
+
+        names = self.names | {c.name for c in desired.objects if c.access and any_expired(c.access.grants or ())}
+        names |= {contract.name for contract in desired.objects if contract.name.label in waiting}
+        return Touched(names, [*self.shares, *(share for share in desired.shared if any_expired(share.grants))])
+
+    def includes(self, name: FullName) -> bool:
+        return name in self.names or any(share.reaches(name, ()) for share in self.shares)
+
+
+def by_name(desired: Desired) -> dict[FullName, Contract]:
+    return {**desired.elsewhere, **{contract.name: contract for contract in desired.objects}}
+
+
+def asked_of(contract: Contract | None, *, with_access: bool) -> object:
+    """Everything that decides what is written, and nothing about where it is said."""
+    if contract is None:
+        return None
+    annotations, access = contract.annotations, contract.access or Access(contract.source)
+    described = [{key: found.value for key, found in part.items()} for part in (annotations.comments, annotations.tags)]
+    quality = contract.quality
+    if not with_access:
+        return described
+    return (
+        described,
+        contract.ignored,
+        (quality, set(quality.nullable), set(quality.removed_constraints)) if quality and quality.constraints else None,
+        {(grant.identity, grant.expires) for grant in access.grants or ()},
+        {grant.identity for grant in access.removed_grants},
+        {column: declared.value for column, declared in contract.protections()},
+        {name: declared.value for name, declared in access.policies.items()},
+        [declared and declared.value for declared in (access.owner, contract.function)],
+        (access.revoke_unmanaged is None, access.enforced, access.reconciles),
+    )
+
+
+def _differ(old: Contract | None, new: Contract | None) -> bool:
+    return old is not new and (
+        asked_of(old, with_access=True) != asked_of(new, with_access=True) or _checked(old) != _checked(new)
+    )
+
+
+def _checked(contract: Contract | None) -> object:
+    """What writes nothing, and can still give a finding."""
+    lists_grants = contract and contract.access and contract.access.grants is not None
+    return contract and (set(contract.annotations.columns), contract.quality, bool(lists_grants))
+
+
+def _given(share: SharedGrants, desired: Desired) -> object:
+    grants = {(grant.identity, grant.expires) for grant in share.grants}
+    return set(share.tables), set(share.globs), grants, set(desired.ignore) if share.globs else None
