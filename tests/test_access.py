@@ -135,7 +135,7 @@ def test_a_large_change_is_summarised_worst_first(bench):
     )
     bench.declare("schema", grants=[grant(f"g{n}") for n in range(15)])
     lines = [line for line in bench.run("plan").out.splitlines() if "can now" in line or "And " in line]
-    assert (len(lines), "in the clear: email" in lines[0], "more gains" in lines[-1]) == (13, True, True)
+    assert (len(lines), "in the clear: email" in lines[0], "more gained" in lines[-1]) == (13, True, True)
 
 
 def test_access_today(bench):

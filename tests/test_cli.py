@@ -140,6 +140,31 @@ def test_a_plan_that_cannot_be_saved_leaves_nothing(bench):
     assert set(bench.folder.rglob("*")) == before
 
 
+@pytest.mark.parametrize("command", ["plan", "drift"])
+def test_saving_never_overwrites_a_contract(bench, command):
+    bench.contract(access={"grants": []})
+    assert bench.json(command, "--out", "contracts/t.access.yaml").codes == ["usage"]
+    assert (bench.folder / "contracts/t.access.yaml").read_text() == "grants: []\n"
+    assert [bench.run(command, "--out", "saved.access.json").code for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ("plan", "reconciler init"),
+        ("plan plan.json", "reconciler show"),
+        ("apply sha256:abc", "--approve"),
+        ("history --contracts nope", "no-contracts"),
+        ("history --journal plan.json", "No line of this file"),
+        ("import main --out new --only constraints", "does not know the kind"),
+    ],
+)
+def test_a_newcomers_slip_gets_its_fix(project, arguments, advice):
+    (project.folder / "plan.json").write_text("{\n}\n")
+    run = project.run(*arguments.split())
+    assert (run.code, advice in run.out + run.err) == (1, True)
+
+
 def test_hostile_text_stays_text(bench):
     bench.sql("COMMENT ON TABLE main.s.t IS '\\n::warning::from the catalog \x1b]0;title\x07'")
     bench.contract(annotations={"table": {"description": HOSTILE, "tags": {"k": HOSTILE}}})

@@ -78,7 +78,10 @@ app.add_typer(sandbox_app, name="sandbox")
 
 @app.command()
 def demo() -> ExitCode:
-    """Plan, apply, tamper, find the drift and repair it, on a temporary copy of the example project."""
+    """Run the whole loop on the example project.
+
+    Plans, applies, tampers, finds the drift and repairs it, on a temporary copy.
+    """
     return run_demo(main)
 
 
@@ -117,7 +120,7 @@ def main(arguments: Sequence[str]) -> int:
     except UnityError as fault:
         _report(output, [error("unreachable", f"The workspace did not answer as it should: {fault}.", "Try again.")])
     except typer.TyperException as fault:
-        _report(output, [error("usage", fault.format_message(), "See --help.")])
+        _report(output, [error("usage", fault.format_message().replace("Value error, ", ""), "See --help.")])
     except BrokenPipeError:
         raise
     except OSError as fault:

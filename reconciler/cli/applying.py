@@ -12,9 +12,9 @@ from reconciler.cli.attempt import Attempt, Request
 from reconciler.cli.options import (
     DEFAULT_PATHS,
     BaseRef,
-    Env,
     ExitCode,
     JournalFile,
+    PlanEnv,
     ReportFormat,
     ReportOutput,
     RequireApproval,
@@ -25,7 +25,7 @@ from reconciler.cli.planning import make_plan
 from reconciler.evidence.journal import Journal
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.changes import Lane
-from reconciler.model.findings import RefusedError, error
+from reconciler.model.findings import ReconcilerError, RefusedError, error
 from reconciler.planning.documents import Document, encode_plan, encode_result
 from reconciler.reports import terminal, text
 
@@ -45,11 +45,16 @@ def apply(
         typer.Option(metavar="REF", help="Refuse if its contracts have moved on. Default: the branch's upstream."),
     ] = None,
     journal_file: JournalFile = None,
-    env: Env = None,
+    env: PlanEnv = None,
     sandbox: SandboxFile = None,
     output: ReportOutput = ReportFormat.TEXT,
 ) -> ExitCode:
-    """Apply a plan, if it is approved and still fits, then read the catalog back. Run it again to resume."""
+    """Apply a plan, if it is approved and still fits.
+
+    It then reads the catalog back. Run it again to resume.
+    """
+    if file is not None and str(file).startswith("sha256:") and not file.exists():
+        raise ReconcilerError(error("usage", f"{file} is a digest, not a plan.", "Write: apply FILE --approve DIGEST."))
     with closing(Journal(journal_file)) as journal:
         attempt = Attempt(Request(approve, lane, require_approval, base, tip, env, sandbox), journal)
         with attempt.recorded():

@@ -1,5 +1,6 @@
 """`reconciler doctor` and `reconciler history`. Neither writes."""
 
+import os
 import sys
 from dataclasses import replace
 from datetime import date
@@ -25,6 +26,7 @@ from reconciler.cli.output import emit
 from reconciler.cli.planning import today
 from reconciler.cli.target import open_target
 from reconciler.contracts import load
+from reconciler.contracts.loader import no_contracts
 from reconciler.evidence import search, tables
 from reconciler.evidence.journal import DEFAULT_FOLDER, read_journals
 from reconciler.evidence.records import Run
@@ -97,6 +99,8 @@ def history(
     They come from the evidence tables if the environment stores them, else from local journals.
     """
     question = search.Question(_parts(name), since, until, principal)
+    if contracts != DEFAULT_PATHS[0] and not os.path.lexists(contracts):
+        raise ReconcilerError(no_contracts(contracts))
     if journals:
         runs, source, found = _from_journals(journals, env)
     elif (environment := load([contracts], env, allow_empty=True).environment).evidence:

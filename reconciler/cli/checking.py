@@ -34,7 +34,10 @@ def check(
     sandbox: SandboxFile = None,
     output: ReportOutput = ReportFormat.TEXT,
 ) -> ExitCode:
-    """Run the quality rules and freshness SLAs on live tables, or on a file. Exits 2 on violations."""
+    """Run the quality rules on live tables or a file.
+
+    Freshness SLAs are checked too. Exits 2 on violations.
+    """
     contracts = load(paths or DEFAULT_PATHS, env)
     ruled = [contract for contract in contracts.objects if contract.quality]
     place: dict[str, object]

@@ -11,7 +11,15 @@ import typer
 
 from reconciler.applying.approval import NO_APPROVAL
 from reconciler.cli.attempt import Attempt, Request
-from reconciler.cli.options import DEFAULT_PATHS, BaseRef, ContractsPath, Env, ExitCode, JournalFile, RequireApproval
+from reconciler.cli.options import (
+    DEFAULT_PATHS,
+    BaseRef,
+    ContractsPath,
+    ExitCode,
+    JournalFile,
+    PlanEnv,
+    RequireApproval,
+)
 from reconciler.contracts.loader import absolute, project_root
 from reconciler.evidence.journal import Journal
 from reconciler.github.annotations import annotations
@@ -72,7 +80,7 @@ def check_approval(
     require_approval: RequireApproval = ApprovalKind.DIGEST,
     base: BaseRef = None,
     journal_file: JournalFile = None,
-    env: Env = None,
+    env: PlanEnv = None,
 ) -> ExitCode:
     """Check a plan's approvals, with no Databricks credentials. If they fall short, post it on the pull request."""
     with closing(Journal(journal_file)) as journal:

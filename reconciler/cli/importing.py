@@ -30,8 +30,9 @@ from reconciler.planning.needs import declared_kinds
 from reconciler.reports import findings
 from reconciler.reports.terminal import Line
 
-_KIND_BY_WORD = {word: kind for kind in Kind for word in (kind.value, kind.plural)}
-_OFFERED = [kind.plural for kind in Kind if kind is not Kind.CONSTRAINT]  # no constraint is imported
+_IMPORTED = [kind for kind in Kind if kind is not Kind.CONSTRAINT]
+_KIND_BY_WORD = {word: kind for kind in _IMPORTED for word in (kind.value, kind.plural)}
+_OFFERED = [kind.plural for kind in _IMPORTED]
 _IN_ANNOTATIONS = {Kind.COMMENT, Kind.TAG}
 _PROJECT = "# Every file below names its whole target, so nothing here is required.\n"
 
@@ -86,7 +87,7 @@ def _path(text: str) -> tuple[str, ...]:
 
 
 def _kinds(only: Sequence[str] | None) -> set[Kind]:
-    words = [word.strip().lower() for text in only or [",".join(Kind)] for word in text.split(",")]
+    words = [word.strip().lower() for text in only or [",".join(_IMPORTED)] for word in text.split(",")]
     for word in words:
         if word not in _KIND_BY_WORD:
             advice = suggest(word, _OFFERED) or f"The kinds are: {', '.join(_OFFERED)}."

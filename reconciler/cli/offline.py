@@ -82,7 +82,10 @@ def render(
     _: UnusedSandboxFile = None,
     form: RenderAs = None,
 ) -> ExitCode:
-    """Print the SQL for everything declared, offline, in the forms that plain tables take."""
+    """Print the SQL for everything declared, offline.
+
+    It has the forms that plain tables take.
+    """
     contracts = load(paths or DEFAULT_PATHS, env)
     if form is not None:
         return render_rules(contracts, form, output)

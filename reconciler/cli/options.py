@@ -48,6 +48,7 @@ Paths = Annotated[
     typer.Argument(metavar="[PATH]...", help="A project, folder, bundle prefix or file. Default: contracts."),
 ]
 Env = Annotated[str | None, typer.Option("--env", metavar="NAME", help="The environment. Default: the project's.")]
+PlanEnv = Annotated[str | None, typer.Option("--env", metavar="NAME", help="The environment. Default: the plan's.")]
 Output = Annotated[Format, typer.Option("--format", help="json prints exactly one document on stdout.")]
 ReportOutput = Annotated[ReportFormat, typer.Option("--format", help="json prints exactly one document on stdout.")]
 TableOutput = Annotated[TableFormat, typer.Option("--format", help="json and csv print only their data on stdout.")]

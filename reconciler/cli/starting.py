@@ -63,7 +63,7 @@ def init(
     kept = {name: found for name in files if (found := _in_the_way(folder, name))}
     new = {name: text for name, text in files.items() if name not in kept}
     _write_all(folder, new)
-    terminal.show(_lines(files, kept, new), sys.stdout)
+    terminal.show(_lines(folder, files, kept, new), sys.stdout)
     return ExitCode.OK
 
 
@@ -97,13 +97,16 @@ def _write_all(folder: Path, files: Mapping[str, str]) -> None:
         raise
 
 
-def _lines(files: Mapping[str, str], kept: Mapping[str, str], new: Mapping[str, str]) -> Iterator[terminal.Line]:
+def _lines(
+    folder: Path, files: Mapping[str, str], kept: Mapping[str, str], new: Mapping[str, str]
+) -> Iterator[terminal.Line]:
     for name in new:
         yield [("wrote ", "green"), name]
     for found, name in {found: name for name, found in kept.items()}.items():
         yield [("kept  ", "yellow"), found]
         if name in (".gitignore", *_CODEOWNERS):
-            rules = (line for line in files[name].splitlines() if not line.startswith("#"))
+            there = _lines_in(folder / found)
+            rules = (line for line in files[name].splitlines() if not line.startswith("#") and line not in there)
             yield from ([f"        It needs: {rule}"] for rule in rules)
     yield []
     placeholders = {
@@ -115,3 +118,9 @@ def _lines(files: Mapping[str, str], kept: Mapping[str, str], new: Mapping[str, 
         if places := [name for name, text in new.items() if placeholder in text]:
             yield [f"Replace {placeholder} with {meaning}, in {', '.join(places)}."]
     yield ["Try `reconciler plan`. In the reconciler's repository, docs/setup.md leads to the first approved apply."]
+
+
+def _lines_in(path: Path) -> list[str]:
+    with suppress(OSError):
+        return path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    return []

@@ -104,6 +104,8 @@ def read_journals(paths: Sequence[Path]) -> tuple[list[Run], list[Finding]]:
 
 
 def _lines_of(file: Path, findings: list[Finding]) -> Iterator[Document]:
+    strays: list[Finding] = []
+    number = 0
     with file.open("rb") as lines:
         for number, raw in enumerate(lines, start=1):
             try:
@@ -121,7 +123,11 @@ def _lines_of(file: Path, findings: list[Finding]) -> Iterator[Document]:
                 "This is no journal line, and is left out.",
                 "A run that was killed can leave half of one.",
             )
-            findings.append(Finding("bad-journal", Level.WARNING, message, advice, source=Source(str(file), number)))
+            strays.append(Finding("bad-journal", Level.WARNING, message, advice, source=Source(str(file), number)))
+    if len(strays) == number > 1:
+        advice = f"Give a file that apply wrote, such as those in {DEFAULT_FOLDER}."
+        strays = [error("bad-journal", "No line of this file is a journal's.", advice, Source(str(file), 1))]
+    findings += strays
 
 
 def _ends_a_line(path: Path) -> bool:

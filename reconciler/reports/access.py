@@ -39,13 +39,15 @@ def change_lines(entries: Sequence[AccessChange], most: int = _MOST_LINES) -> It
         yield from _reasons(first, "      ", is_example=len(group) > 1)
     if rest := [entry for group in groups[most:] for entry in group]:
         gains = sum(entry.direction is Direction.GAIN for entry in rest)
-        totals = f"{count(gains, 'more gain')} and {len(rest) - gains:,} more lost"
+        totals = " and ".join(f"{n:,} more {how}" for n, how in ((gains, "gained"), (len(rest) - gains, "lost")) if n)
         yield [
             (f"    And {totals}, on {objects({e.securable for e in rest})}. --format json and html list all.", "dim")
         ]
 
 
 def access_lines(entries: Sequence[AccessChange], findings: Sequence[Finding]) -> Iterator[Line]:
+    misspelt = [found for found in findings if found.code == "unknown-principal"]
+    yield from about_the_run(misspelt)  # first, since it puts all the rest in doubt
     for own in grouped(entries, lambda entry: entry.securable).values():
         yield []
         yield [(own[0].securable.label, "bold")]
@@ -56,7 +58,7 @@ def access_lines(entries: Sequence[AccessChange], findings: Sequence[Finding]) -
             if members := [shown(entry.principal) for entry in alike if entry is not first]:
                 yield [(f"          and so {', '.join(members)}", "dim")]
             yield from _reasons(first, "          ", is_example=False)
-    yield from about_the_run(findings)
+    yield from about_the_run([found for found in findings if found not in misspelt])
     yield []
     principals = count(len({entry.principal for entry in entries}), "principal")
     yield [
@@ -86,7 +88,7 @@ def _pii(entry: AccessChange) -> str:
     }
     said = [f"{what}: {', '.join(map(shown, columns))}" for what, columns in parts.items() if columns]
     said += ["rows filtered"] * entry.row_filter
-    return f"  ({'; '.join(said)})" if said else ""
+    return f"  ({'until now: ' * (entry.direction is Direction.LOSS)}{'; '.join(said)})" if said else ""
 
 
 def _doubt(entry: AccessChange) -> Line:

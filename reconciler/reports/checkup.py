@@ -68,4 +68,5 @@ def _ability(what: str, able: dict[FullName, bool]) -> Line:
     unable = [name.label for name, can in able.items() if not can]
     named = f"  not {', '.join(unable[:_MAX_TABLES_NAMED])}{', ...' * (len(unable) > _MAX_TABLES_NAMED)}"
     partly = 0 < len(unable) < len(able)
-    return [f"  Can {what:<18}{len(able) - len(unable):,} of {objects(able)}", (named * partly, "dim")]
+    share = f"{len(able) - len(unable):,} of {len(able):,}"
+    return [f"  Can {what:<18}{share} ({objects(able)})", (named * partly, "dim")]

@@ -17,7 +17,8 @@ def as_lines(document: Document) -> Iterator[Line]:
             return text.drift_lines(documents.decode_plan(document))
         case "apply":
             return text.result_lines(documents.decode_result(document))
-    return findings.standalone(documents.decode_findings(document))
+    found = documents.decode_findings(document)
+    return findings.standalone(found) if found else iter([[f"The saved {document['type']} output has no findings."]])
 
 
 def as_markdown(document: Document, limit: int = markdown.COMMENT_BYTES) -> str:

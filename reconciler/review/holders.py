@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from reconciler.model.access import Ability, Directory
-from reconciler.model.names import EVERYONE, FullName, SecurableType, fold
+from reconciler.model.names import EVERYONE, FullName, SecurableType, could_be_group, fold
 from reconciler.model.privileges import ALL_PRIVILEGES, MANAGE, MODIFY, SELECT, USE_CATALOG, USE_SCHEMA, spoken
 from reconciler.model.state import LiveState, ObjectType
 
@@ -103,9 +103,7 @@ def via(identities: Set[str], chain: Chain, possible: Set[str] = frozenset()) ->
         if own := sorted(identities & part.keys()):
             steps.append(part[own[0]].how)
         elif others := sorted(possible & part.keys()):
-            steps.append(
-                part[others[0]].how
-                if others[0] == UNSEEN
-                else f"if it is also in {part[others[0]].name}: {part[others[0]].how}"
-            )
+            name, how = part[others[0]]
+            condition = f"it is also in {name}" if could_be_group(name) else f"{name} is in it"
+            steps.append(how if name == UNSEEN else f"if {condition}: {how}")
     return tuple(dict.fromkeys(steps))

@@ -104,7 +104,7 @@ class SharedFile:
         """DuckDB would create a missing file, and open CSV, Parquet or SQLite as if it were a database."""
         with self._path.open("rb") as file:
             if file.read(12)[8:] != b"DUCK":
-                raise SandboxError(f"{self._path} is not a sandbox file")
+                raise SandboxError(f"{self._path} is not a sandbox file: give one that `reconciler sandbox sql` made")
 
 
 _shared_files: weakref.WeakValueDictionary[Path, SharedFile] = weakref.WeakValueDictionary()
