@@ -8,7 +8,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reconciler.contracts import load
+from reconciler.contracts import load, parsing
 from reconciler.model.findings import ReconcilerError
 from reconciler.model.state import TagId
 from reconciler.resources import EXAMPLE_PROJECT
@@ -75,6 +75,8 @@ TEXT = TARGET + "table:\n  description: café 🙂\n"
         ("t.annotations.yml", TEXT.encode()),
         ("t.annotations.yaml", TEXT.encode("utf-8-sig")),
         ("t.annotations.yaml", TEXT.encode("utf-16")),
+        ("t.annotations.yaml", TEXT.encode("utf-16-le")),
+        ("t.annotations.yaml", TEXT.encode("utf-16-be")),
         ("t.annotations.yaml", TEXT.replace("\n", "\r\n").encode()),
         ("t.annotations.yaml", f"---\n{TEXT}---\n".encode()),
         (
@@ -85,11 +87,48 @@ TEXT = TARGET + "table:\n  description: café 🙂\n"
             ).encode(),
         ),
     ],
-    ids=["yml", "bom", "utf-16", "crlf", "markers", "json"],
+    ids=["yml", "bom", "utf-16", "unmarked-le", "unmarked-be", "crlf", "markers", "json"],
 )
 def test_files_as_people_save_them(project, name, content):
     project.write(name, content)
     assert only_table().annotations.comments[None].value == "café 🙂"
+
+
+def test_a_utf16_json_file_is_not_passed_over_as_another_tools(project):
+    project.write("s.schema.json", json.dumps({"target": {"catalog": "main", "schema": "s"}}).encode("utf-16"))
+    assert [bundle["securable"] for bundle in project.json("validate").json["bundles"]] == ["main.s"]
+
+
+def test_a_mask_indented_with_pasted_spaces_does_not_pass_for_the_pipelines_key(project):
+    pasted = "\xa0" * 4 + "column_masks: {email: {function: main.s.hide}}"
+    project.write("t.ingestion.yaml", f"{TARGET}access:\n  grants: []\n{pasted}\n")
+    assert "no-break space" in project.json("validate").finding("syntax")["message"]
+
+
+def test_pasted_spaces_in_a_description_are_text(project):
+    project.write("t.annotations.yaml", TARGET + "table:\n  description: |\n    a\n    \xa0b\n")
+    assert only_table().annotations.comments[None].value == "a\n\xa0b"
+
+
+_TREES = st.recursive(
+    st.sampled_from(["x", "", None, "- a", "k: v"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("abc"), inner),
+)
+
+
+@given(_TREES, st.sampled_from([True, False, None]))
+def test_the_quick_count_never_finds_more_nodes_than_there_are(tree, flow):
+    text = yaml.safe_dump(tree, default_flow_style=flow)
+    assert parsing._fewest_nodes(text) <= sum(isinstance(event, yaml.NodeEvent) for event in yaml.parse(text))
+
+
+def test_too_many_bundles_are_refused(project, monkeypatch):
+    monkeypatch.setattr("reconciler.contracts.discovery.MAX_BUNDLES", 2)
+    for table in "ab":
+        project.contract(table, access={})
+    assert project.run("validate").code == 0
+    project.contract("c")
+    assert project.json("validate").codes == ["limit"]
 
 
 BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
@@ -120,6 +159,10 @@ DEEP_BY_ALIAS = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in 
         ("#" * 5_000_001, "limit", 1, "5 MB"),
         ("a: " + "[" * 100_000, "limit", 1, "50"),
         (DEEP_BY_ALIAS, "limit", 49, "50"),
+        ("a: [" + "x," * 1_000_000 + "]", "limit", 1, "1,000,000"),
+        ("```yaml\npolicy: warn\n```", "syntax", 1, "code fence"),
+        ("policy:\xa0warn\ntable: {}", "syntax", 1, "no-break space"),
+        ("table:\n\xa0\xa0description: d", "syntax", 2, "no-break space"),
         (BOMB, "limit", 7, "1,000,000"),
         ("annotations:\n  policy: warn", "unknown-key", 1, "Remove that line"),
         ("table:\n  descripton: d", "unknown-key", 2, "'description'"),

@@ -16,6 +16,7 @@ import typer
 from reconciler.cli.options import ExitCode, Format, Output
 from reconciler.cli.output import emit
 from reconciler.cli.signals import stopping_on_signals
+from reconciler.contracts.text import encoding_of
 from reconciler.model.findings import ReconcilerError, Source, error
 from reconciler.reports.findings import count
 from reconciler.reports.terminal import Line, escape
@@ -123,7 +124,8 @@ def run_script(path: Path, script: str, script_name: str, caller: str | None) ->
 
 def read_script(path: Path) -> str:
     try:
-        return path.read_bytes().decode("utf-8-sig")
+        raw = path.read_bytes()
+        return raw.decode(encoding_of(raw))
     except (OSError, UnicodeDecodeError) as fault:
         why = fault.strerror if isinstance(fault, OSError) else "it is not UTF-8"
         message = f"The SQL file {path} cannot be read: {why}."

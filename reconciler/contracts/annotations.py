@@ -34,11 +34,11 @@ def resolve_annotations(section: Map, scope: Scope, *, intact: bool) -> Annotati
 
     comments: dict[str | None, Declared[str]] = {}
     tags: dict[TagId, Declared[str]] = {}
-    for column, part in parts.items():
+    for place, part in parts.items():
         if (description := part.get("description")) is not None:
-            comments[column] = Declared(description.rstrip() or None, part.sources["description"])
+            comments[place] = Declared(description.rstrip() or None, part.sources["description"])
         for key, declared in _tags_of(part, problems).items():
-            tags[TagId(column, key)] = declared
+            tags[TagId(place, key)] = declared
 
     _check_table_wide(tags, listed, problems, intact)
     level = Level.ERROR if section.get("policy") == "fail" else Level.WARNING

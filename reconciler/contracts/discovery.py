@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reconciler.contracts.problems import Problems
+from reconciler.contracts.text import encoding_of
 from reconciler.model.findings import ReconcilerError, Source, error
 from reconciler.model.spelling import near_miss
 
@@ -23,10 +24,14 @@ ACCESS_KEYS = PROTECTION_KEYS | {"grants", "access_policy", "revoke_unmanaged"}
 _KINDS = ("ingestion", *COMPANIONS, "environment")
 _EXTENSIONS = ("yaml", "yml", "json")
 _OTHER_KINDS = (*STANDALONE, SHARED)
+_ENDINGS = (
+    *(f".{kind}.json" for kind in _KINDS),
+    *(f".{k}.{e}" for k in (*_KINDS, *_OTHER_KINDS) for e in ("yaml", "yml")),
+)
 _BESIDE_A_TARGET = frozenset({"grants", "table", "columns", "policies", "body", *COMPANIONS})
 _NEVER_CONTRACTS = frozenset({"node_modules", "__pycache__"})
 _JOINED_BY_ANOTHER_MARK = re.compile(rf"(.+)[-_ ]({'|'.join(_KINDS)})")
-_TOP_LEVEL_KEY = re.compile(rb"^(?:\xef\xbb\xbf)?(\w+):", re.MULTILINE)
+_TOP_LEVEL_KEY = re.compile(r"^(\w+):", re.MULTILINE)
 _BYTES_GLANCED_AT = 65_536
 
 Locate = Callable[[Path], Source]
@@ -50,6 +55,7 @@ def find_under(top: Path, locate: Locate, problems: Problems) -> Iterator[Bundle
         problems.error("unreadable-file", None, message, "Check its permissions.")
 
     visited: set[str] = set()
+    listed: list[tuple[str, list[str]]] = []
     count = 0
     for folder, subfolders, names in os.walk(top, onerror=unreadable, followlinks=True):
         real = os.path.realpath(folder)
@@ -58,12 +64,13 @@ def find_under(top: Path, locate: Locate, problems: Problems) -> Iterator[Bundle
             continue
         visited.add(real)
         subfolders[:] = sorted(name for name in subfolders if name[0] != "." and name not in _NEVER_CONTRACTS)
-        bundles = _group(Path(folder), names, locate, problems)
-        count += len(bundles)
+        listed.append((folder, names))
+        count += len({name.rsplit(".", 2)[0] for name in names if name.endswith(_ENDINGS)})
         if count > MAX_BUNDLES:
             message = f"There are more bundles under {top} than the limit of {MAX_BUNDLES:,}."
             raise ReconcilerError(error("limit", message, "Split the project."))
-        yield from bundles
+    for folder, names in listed:
+        yield from _group(Path(folder), names, locate, problems)
 
 
 def find_one(path: Path, locate: Locate, problems: Problems) -> BundleFiles | None:
@@ -109,18 +116,19 @@ def _is_contract(path: Path, kind: str, extension: str) -> bool:
     if kind in _OTHER_KINDS and extension == "json":  # JSON Schemas and other tools' catalogs are named so too
         text = _glance_at(path)
         return (
-            b'"$schema"' not in text
-            and re.search(rb'"target"\s*:\s*\{\s*"(catalog|schema|volume|function)"|"privileges"', text) is not None
+            '"$schema"' not in text
+            and re.search(r'"target"\s*:\s*\{\s*"(catalog|schema|volume|function)"|"privileges"', text) is not None
         )
     return kind in (*_KINDS, *_OTHER_KINDS) and extension in _EXTENSIONS
 
 
-def _glance_at(path: Path) -> bytes:
+def _glance_at(path: Path) -> str:
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
-                return file.read(_BYTES_GLANCED_AT)
-    return b""
+                raw = file.read(_BYTES_GLANCED_AT)
+            return raw.decode(encoding_of(raw), errors="replace")
+    return ""
 
 
 def _check_stray(path: Path, bundles: dict[str, BundleFiles], locate: Locate, problems: Problems) -> None:
@@ -162,7 +170,7 @@ def _reads_like_a_contract(path: Path) -> bool:
     """A glance at its top-level keys. A repository can hold thousands of other tools' files, so none is parsed."""
     if path.name.lower().removesuffix(".txt").rpartition(".")[2] not in ("yaml", "yml", *_KINDS):
         return False
-    keys = set() if path.name in PROJECT_FILES else {key.decode() for key in _TOP_LEVEL_KEY.findall(_glance_at(path))}
+    keys = set() if path.name in PROJECT_FILES else set(_TOP_LEVEL_KEY.findall(_glance_at(path)))
     if "target" in keys and near_miss(path.stem.rpartition(".")[2], _OTHER_KINDS):
         return True
     return bool(

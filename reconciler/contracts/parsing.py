@@ -4,12 +4,8 @@ It walks the C parser's events rather than loading objects: that keeps scalars a
 the limits stop a hostile file before it has been built.
 """
 
-import codecs
-import hashlib
-import io
 import json
 import re
-import stat
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,83 +15,39 @@ from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, Se
 
 from reconciler.contracts.document import Map, Seq
 from reconciler.contracts.problems import Problems
+from reconciler.contracts.syntax import explained, refuse_false_indents
+from reconciler.contracts.text import UnreadableError, read_text
 from reconciler.model.findings import Source
 
-MAX_BYTES = 5_000_000
 MAX_DEPTH = 50
 MAX_NODES = 1_000_000
 
 _TOO_DEEP = f"Nesting is deeper than the limit of {MAX_DEPTH}."
-_Parser: Any = yaml.cyaml.CParser if yaml.__with_libyaml__ else yaml.BaseLoader
+_TOO_MANY = f"With any aliases expanded, the file passes the limit of {MAX_NODES:,} nodes."
+# An older libyaml takes quadratic time on deep nesting, unless its reader stops early.
+_BOUNDS_ITS_DEPTH = yaml.__with_libyaml__ and yaml._yaml.get_version() >= (0, 2, 6)
+_Parser: Any = yaml._yaml.CParser if yaml.__with_libyaml__ else yaml.BaseLoader
 _KEYWORDS: dict[str, bool | None] = dict.fromkeys(("", "~", "null", "Null", "NULL")) | {
     "".join(letters): word == "true"
     for word in ("true", "false")
     for letters in product(*zip(word, word.upper(), strict=True))
 }
 _CORE_TAGS = frozenset({"!"} | {f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq")})
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 # JSON is YAML, but for surrogate pairs and the raw characters that YAML bars or reads as line breaks.
 _JSON_ONLY = re.compile(r"\\\\|(\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)|([\x7f-\x9f\u2028\u2029])", re.ASCII)
-_MERGE_CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
-_SYNTAX_ADVICE = (
-    ("tab", "Indent with spaces, not tabs."),
-    ("cannot start any token", "Indent with spaces, not tabs, and put a value that starts with @, ` or % in quotes."),
-    ("mapping values are not allowed", "Check the indentation, and put a value that holds ': ' in quotes."),
-    ("escape", "Inside double quotes a backslash starts an escape; use single quotes."),
-    ("quoted scalar", "Close the quote."),
-    ("flow", "Close the bracket, and separate its items with commas."),
-)
-
-
-class _UnreadableError(Exception):
-    def __init__(self, code: str, line: int, message: str, suggestion: str) -> None:
-        self.code, self.line, self.message, self.suggestion = code, line, message, suggestion
+_NESTED_ITEM = re.compile(r"-\s+(?=[-&!#])")
 
 
 def read_document(path: Path, start: Source, problems: Problems) -> Map | None:
     """The file's top-level mapping, or None with the reason in `problems`. `start` is the file's first line."""
     try:
-        text = _read_text(path)
-        if start.file.endswith(".json"):
+        text = read_text(path)
+        if start.file.endswith(".json") and (not text.isascii() or "\\u" in text or "\x7f" in text):
             text = _JSON_ONLY.sub(_as_yaml_escape, text)
         return _parse(text, start, problems)
-    except _UnreadableError as fault:
+    except UnreadableError as fault:
         problems.error(fault.code, start._replace(line=fault.line), fault.message, fault.suggestion)
         return None
-
-
-def fingerprint(path: Path) -> bytes | None:
-    try:
-        return hashlib.sha256(_read_text(path).encode()).digest()
-    except _UnreadableError:
-        return None
-
-
-def _read_text(path: Path) -> str:
-    try:
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise _UnreadableError("unreadable-file", 1, "This is not a regular file.", "Replace it with one.")
-        if status.st_size > MAX_BYTES:
-            raise _UnreadableError("limit", 1, "The file is larger than the limit of 5 MB.", "Make it smaller.")
-        with io.FileIO(path) as file:
-            raw = file.readall()
-    except OSError as fault:
-        message = f"The file cannot be read: {fault.strerror}."
-        raise _UnreadableError("unreadable-file", 1, message, "Check its path and permissions.") from None
-    if raw.isascii():
-        return raw.decode()
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), "utf-8-sig")
-    try:
-        return raw.decode(encoding)
-    except UnicodeDecodeError as fault:
-        line = raw.count(b"\n", 0, fault.start) + 1
-        raise _UnreadableError("encoding", line, "The text is not valid UTF-8.", "Save the file as UTF-8.") from None
 
 
 def _as_yaml_escape(match: re.Match[str]) -> str:
@@ -110,26 +62,35 @@ def _as_yaml_escape(match: re.Match[str]) -> str:
 
 
 def _parse(text: str, start: Source, problems: Problems) -> Map:
+    if len(text) > MAX_NODES and _fewest_nodes(text) > MAX_NODES:
+        raise UnreadableError("limit", 1, _TOO_MANY, "Make it smaller.")
     try:
-        return _Builder(text, start, problems).document()
+        document = _Builder(text, start, problems).document()
     except yaml.MarkedYAMLError as fault:
-        cause = " ".join(filter(None, (fault.problem, fault.context)))
-        line = fault.problem_mark.line + 1 if fault.problem_mark else 1
-        if fault.context_mark and ("quoted" in cause or "flow" in cause or "simple key" in cause):
-            line = fault.context_mark.line + 1  # the parser notices these late; the cause is where they began
-        line = min(line, text.rstrip().count("\n") + 1)
-        if "nesting depth" in cause:  # the parser reads ahead, and can reach its own limit before we reach ours
-            raise _UnreadableError("limit", line, _TOO_DEEP, "Flatten it.") from None
-        if conflict := _MERGE_CONFLICT.search(text):
-            line, message = text.count("\n", 0, conflict.start()) + 1, "The file holds an unresolved merge."
-            raise _UnreadableError("syntax", line, message, "Resolve it, and remove the markers.") from None
-        advice = next((fix for sign, fix in _SYNTAX_ADVICE if sign in cause), "Check the indentation and the colons.")
-        language = "JSON" if start.file.endswith(".json") else "YAML"
-        raise _UnreadableError("syntax", line, f"Not valid {language}: {cause}.", advice) from None
+        explanation = explained(fault, text, "JSON" if start.file.endswith(".json") else "YAML")
+        if "nesting depth" in str(fault):  # the parser reads ahead, and can reach its own limit before we reach ours
+            raise UnreadableError("limit", explanation.line, _TOO_DEEP, "Flatten it.") from None
+        raise explanation from None
     except yaml.reader.ReaderError as fault:
         line = text.encode()[: fault.position].count(b"\n") + 1
         message = "The file holds a control character, which YAML does not allow."
-        raise _UnreadableError("syntax", line, message, "Remove it, and save the file as UTF-8.") from None
+        raise UnreadableError("syntax", line, message, "Remove it, and save the file as UTF-8.") from None
+    refuse_false_indents(document, text)
+    return document
+
+
+def _fewest_nodes(text: str) -> int:
+    """Counts events without leaving C, which takes a tenth of the time that building the nodes would."""
+    if not _BOUNDS_ITS_DEPTH:
+        return 0
+    try:
+        events: int = _Parser(text).raw_parse() - 4
+    except yaml.YAMLError:
+        return 0
+    # A list or a mapping is two events. Each is opened by one of these, and a key can open both.
+    openings = text.count("[") + text.count("{") + 2 * (text.count(":") + text.count("?")) + 1
+    openings += len(_NESTED_ITEM.findall(text))
+    return events - min(openings, events // 2)
 
 
 class _Anchor(NamedTuple):
@@ -161,7 +122,7 @@ class _Builder:
                 raise self._fault(event, "wrong-type", "The file is not a mapping.", "Write it as `key: value` lines.")
             found = found if value is None else value
         if found is None:
-            raise _UnreadableError("empty-file", 1, "The file is empty.", "Fill it in or delete it.")
+            raise UnreadableError("empty-file", 1, "The file is empty.", "Fill it in or delete it.")
         assert isinstance(found, Map)
         return found
 
@@ -248,8 +209,7 @@ class _Builder:
         if depth > MAX_DEPTH:
             raise self._fault(event, "limit", _TOO_DEEP, "Flatten it.")
         if self._nodes > MAX_NODES:
-            message = f"With its aliases expanded, the file passes the limit of {MAX_NODES:,} nodes."
-            raise self._fault(event, "limit", message, "Make it smaller.")
+            raise self._fault(event, "limit", _TOO_MANY, "Make it smaller.")
 
     def _source(self, event: Any) -> Source:
         line = event.start_mark.line + 1
@@ -258,5 +218,5 @@ class _Builder:
         return self._here
 
     @staticmethod
-    def _fault(event: Any, code: str, message: str, suggestion: str) -> _UnreadableError:
-        return _UnreadableError(code, event.start_mark.line + 1, message, suggestion)
+    def _fault(event: Any, code: str, message: str, suggestion: str) -> UnreadableError:
+        return UnreadableError(code, event.start_mark.line + 1, message, suggestion)

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from reconciler.contracts.discovery import BundleFiles
-from reconciler.contracts.parsing import fingerprint
 from reconciler.contracts.project import Project
 from reconciler.contracts.scope import Scope
+from reconciler.contracts.text import fingerprint
 from reconciler.model.contract import Contract
 
 _Resolve = Callable[[BundleFiles, Project, Scope], list[Contract]]

@@ -1,0 +1,60 @@
+"""Reads a file's text, however an editor or a shell encoded it."""
+
+import codecs
+import hashlib
+import io
+import stat
+from pathlib import Path
+
+MAX_BYTES = 5_000_000
+
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+class UnreadableError(Exception):
+    def __init__(self, code: str, line: int, message: str, suggestion: str) -> None:
+        self.code, self.line, self.message, self.suggestion = code, line, message, suggestion
+
+
+def read_text(path: Path) -> str:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise UnreadableError("unreadable-file", 1, "This is not a regular file.", "Replace it with one.")
+        if status.st_size > MAX_BYTES:
+            raise UnreadableError("limit", 1, "The file is larger than the limit of 5 MB.", "Make it smaller.")
+        with io.FileIO(path) as file:
+            raw = file.readall()
+    except OSError as fault:
+        message = f"The file cannot be read: {fault.strerror}."
+        raise UnreadableError("unreadable-file", 1, message, "Check its path and permissions.") from None
+    encoding = encoding_of(raw)
+    try:
+        return raw.decode(encoding)
+    except UnicodeDecodeError as fault:
+        line, message = (
+            raw.count(b"\n", 0, fault.start) + 1,
+            f"The text is not valid {encoding[:6].rstrip('-').upper()}.",
+        )
+        raise UnreadableError("encoding", line, message, "Save the file as UTF-8.") from None
+
+
+def encoding_of(raw: bytes) -> str:
+    """With no byte order mark, UTF-16 shows by the zero beside a first character, which is ASCII in YAML and SQL."""
+    if raw[:1].isascii() and 0 not in raw[:2]:
+        return "utf-8"
+    if marked := next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), None):
+        return marked
+    return {0: "utf-16-be", 1: "utf-16-le"}.get(raw[:2].find(0), "utf-8-sig")
+
+
+def fingerprint(path: Path) -> bytes | None:
+    try:
+        return hashlib.sha256(read_text(path).encode()).digest()
+    except UnreadableError:
+        return None
