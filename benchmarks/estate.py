@@ -1,5 +1,6 @@
 """Generates bundles, and sandboxes that hold their tables. What is already in the folder is used again."""
 
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +9,14 @@ from processes import RECONCILER, run
 
 OWNER = "owner@example.com"
 READER = "reader@example.com"
+TOUCHED = "table_00000"
 
 _SCHEMAS = [f"area_{number:02}" for number in range(20)]
 _COLUMNS = [f"field_{number:02}" for number in range(20)]
 _MASKED = _COLUMNS[:2]
 _GROUPS = ["analysts", "auditors", "engineers", "support"]
 _MASK = f"main.{_SCHEMAS[0]}.hide"
+_GIT = ("git", "-c", "user.name=bench", "-c", "user.email=bench@example.com", "-c", "gc.auto=0")
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,21 @@ class Estate:
             self._seed(draft, self._objects(in_sync), "--as", OWNER)
             draft.rename(file)
         return file
+
+    def pull_request(self) -> Path:
+        """A repository whose last commit adds a grant to one bundle. The one before it is tagged `base`."""
+        clone, draft = self.folder / "repository", self.folder / "draft-repository"
+        if not clone.exists():
+            shutil.rmtree(draft, ignore_errors=True)
+            shutil.copytree(self.contracts(), draft / "contracts")
+            for arguments in (["init"], ["add", "--all"], ["commit", "--quiet", "--message=Base"], ["tag", "base"]):
+                run([*_GIT, *arguments], draft)
+            access = draft / "contracts" / _SCHEMAS[0] / f"{TOUCHED}.access.yaml"
+            added = "grants:\n  - principal: engineers\n    privileges: [MODIFY]\n"
+            access.write_text(access.read_text(encoding="utf-8").replace("grants:\n", added), encoding="utf-8")
+            run([*_GIT, "commit", "--all", "--message=Grant"], draft)
+            draft.rename(clone)
+        return clone
 
     def _seed(self, sandbox: Path, statements: Iterator[str], *options: str) -> None:
         """In another process: a child's peak memory starts from its parent's, so this one must stay small."""

@@ -48,8 +48,10 @@ def reap(process: subprocess.Popen[bytes], started: float) -> Cost:
     return Cost(usage.ru_utime + usage.ru_stime, time.monotonic() - started, usage.ru_maxrss * _MAXRSS_BYTES / 2**20)
 
 
-def run(command: Sequence[str], folder: Path, variables: Mapping[str, str] | None = None) -> Finished:
-    """A command that fails ends the benchmark, since its cost would mean nothing."""
+def run(
+    command: Sequence[str], folder: Path, variables: Mapping[str, str] | None = None, *, exits: int = 0
+) -> Finished:
+    """Any other exit code ends the benchmark, since its cost would mean nothing."""
     with tempfile.TemporaryFile("w+", encoding="utf-8") as out, tempfile.TemporaryFile("w+", encoding="utf-8") as err:
         started = time.monotonic()
         with subprocess.Popen(
@@ -59,7 +61,7 @@ def run(command: Sequence[str], folder: Path, variables: Mapping[str, str] | Non
         out.seek(0)
         err.seek(0)
         finished = Finished(cost, out.read(), err.read())
-    if process.returncode:
+    if process.returncode != exits:
         sys.exit(
             f"{' '.join(command)} exited {process.returncode}:\n{finished.stdout[-2000:]}{finished.stderr[-2000:]}"
         )

@@ -1,12 +1,16 @@
 """One function for each target. Each prints what it measured, then whether that reaches the target."""
 
 import json
+import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from statistics import median
 
-from estate import OWNER, READER, Estate
+import oversized
+from estate import OWNER, READER, TOUCHED, Estate
 from processes import RECONCILER, Cost, run, script
 from serving import Visit, visit
 
@@ -17,9 +21,9 @@ _PAGES_OF_A_LISTING = 2  # the sandbox's first page of grants is always empty
 class Bench:
     """Rows that need the same measurement share it."""
 
-    def __init__(self, work: Path, sizes: Sequence[int], apply_size: int, latency: int) -> None:
-        self.work, self.sizes, self.apply_size, self.latency = work, sorted(set(sizes)), apply_size, latency
-        self._bare_loads: dict[int, Cost] = {}
+    def __init__(self, work: Path, sizes: Sequence[int], apply_size: int, latency: int, runs: int) -> None:
+        self.work, self.sizes, self.apply_size = work, sorted(set(sizes)), apply_size
+        self.latency, self.runs = latency, runs
         self._plans: dict[tuple[int, str], Visit] = {}
 
     def estate(self, size: int) -> Estate:
@@ -32,24 +36,31 @@ class Bench:
         _say(f"{title}, {size:,} bundles: {cost}")
         return cost
 
-    def remote(self, title: str, size: int, *command: str, in_sync: bool, caller: str = OWNER) -> Visit:
-        visited = visit(command, self.estate(size).sandbox(in_sync=in_sync), caller, self.latency)
+    def remote(
+        self, title: str, size: int, *command: str, in_sync: bool, caller: str = OWNER, folder: Path | None = None
+    ) -> Visit:
+        estate = self.estate(size)
+        visited = visit(command, estate.sandbox(in_sync=in_sync), caller, self.latency, folder or estate.folder)
         _say(f"{title}, {size:,} tables, simulated: {visited}")
         return visited
 
-    def bare_load(self, size: int) -> Cost:
-        if size not in self._bare_loads:
-            self._bare_loads[size] = self.offline("bare load", size, *script("bare_load.py"))
-        return self._bare_loads[size]
+    def beside_bare_load(self, size: int, measure: Callable[[], Cost]) -> tuple[float, float]:
+        """The median CPU of each. They take turns, so that a slow spell of the machine meets both."""
+        bare_load = partial(self.offline, "bare load", size, *script("bare_load.py"))
+        turns = [(measure().cpu, bare_load().cpu) for _ in range(self.runs)]
+        ours, bare = map(median, zip(*turns, strict=True))
+        return ours, bare
 
     def plan(self, size: int, caller: str) -> Visit:
+        return self._plans.get((size, caller)) or self.plan_again(size, caller)
+
+    def plan_again(self, size: int, caller: str) -> Visit:
         """Of tables in sync. It is saved as CALLER.json."""
-        if (size, caller) not in self._plans:
-            command = (*RECONCILER, "plan", "--out", f"{caller}.json")
-            self._plans[size, caller] = self.remote(f"plan as {caller}", size, *command, in_sync=True, caller=caller)
-            plan = json.loads((self.estate(size).folder / f"{caller}.json").read_bytes())
-            if plan["changes"] or not plan["complete"] or plan["tables_checked"] != size:
-                sys.exit(f"The plan of {size:,} tables in sync is not empty, or does not cover them all.")
+        command = (*RECONCILER, "plan", "--out", f"{caller}.json")
+        self._plans[size, caller] = self.remote(f"plan as {caller}", size, *command, in_sync=True, caller=caller)
+        plan = json.loads((self.estate(size).folder / f"{caller}.json").read_bytes())
+        if plan["changes"] or not plan["complete"] or plan["tables_checked"] != size:
+            sys.exit(f"The plan of {size:,} tables in sync is not empty, or does not cover them all.")
         return self._plans[size, caller]
 
     def contractforge_apply(self, *, in_sync: bool) -> Visit:
@@ -67,12 +78,19 @@ def imports(bench: Bench) -> None:
 
 
 def validate(bench: Bench) -> None:
-    for size in bench.sizes:
-        bare = bench.bare_load(size).cpu
-        ours = bench.offline("validate", size, *RECONCILER, "validate").cpu
-        _judge(ours <= bare, f"{ours / bare:.2f} times the CPU of the bare load (at most 1)")
-        theirs = bench.offline("ContractForge's load", size, *script("contractforge_load.py")).cpu
-        _judge(theirs >= 8 * ours, f"{theirs / ours:.1f} times faster than ContractForge (at least 8)")
+    """The target is for the largest size: at a small one, starting Python is much of the time."""
+    size = bench.sizes[-1]
+    ours, bare = bench.beside_bare_load(size, partial(bench.offline, "validate", size, *RECONCILER, "validate"))
+    _judge(ours <= bare, f"{ours:.1f} s against {bare:.1f} s: {ours / bare:.2f} times the bare load (at most 1)")
+    theirs = bench.offline("ContractForge's load", size, *script("contractforge_load.py")).cpu
+    _judge(theirs >= 8 * ours, f"{theirs / ours:.1f} times faster than ContractForge (at least 8)")
+
+
+def limits(bench: Bench) -> None:
+    for name, folder in oversized.projects(bench.work):
+        refused = run([*RECONCILER, "validate", "."], folder, exits=1)
+        is_quick = refused.cost.wall < 2 and refused.cost.mebibytes * 2**20 < 300e6
+        _judge("[limit]" in refused.stderr and is_quick, f"{name}: {refused.cost} (under 2 s and 300 MB)")
 
 
 def statements(bench: Bench) -> None:
@@ -96,28 +114,42 @@ def grants(bench: Bench) -> None:
 
 
 def plan(bench: Bench) -> None:
-    for size in bench.sizes:
-        ours = bench.plan(size, OWNER).cost
-        ratio = ours.cpu / bench.bare_load(size).cpu
-        _judge(ratio <= 2.5, f"{size:,} tables: {ratio:.2f} times the CPU of the bare load (at most 2.5)")
-        _judge(ours.mebibytes < 1024, f"{size:,} tables: {ours.mebibytes:,.0f} MiB (under 1,024)")
-        if size / 10 in bench.sizes:
-            growth = ours.cpu / bench.plan(size // 10, OWNER).cost.cpu
-            _judge(growth <= 12, f"{growth:.1f} times the CPU of {size // 10:,} tables (at most 12)")
+    size = bench.sizes[-1]
+    ours, bare = bench.beside_bare_load(size, lambda: bench.plan_again(size, OWNER).cost)
+    _judge(
+        ours <= 2.5 * bare, f"{ours:.1f} s against {bare:.1f} s: {ours / bare:.2f} times the bare load (at most 2.5)"
+    )
+    memory = bench.plan(size, OWNER).cost.mebibytes
+    _judge(memory < 1024, f"{memory:,.0f} MiB (under 1,024)")
+    growth = ours / bench.plan(max(size // 10, 1), OWNER).cost.cpu
+    _judge(growth <= 12, f"{growth:.1f} times the CPU of a tenth of the tables (at most 12)")
     for size in bench.sizes:
         bench.plan(size, READER)
 
 
-def changed(_: Bench) -> None:
-    _say("not built: there is no `plan --changed` to measure")
+def changed(bench: Bench) -> None:
+    counts = set()
+    for size in bench.sizes:
+        command = (*RECONCILER, "plan", "--base", "base", "--changed", "--format", "json")
+        folder = bench.estate(size).pull_request()
+        planned = bench.remote("plan --changed", size, *command, in_sync=True, caller=READER, folder=folder)
+        plan = json.loads(planned.stdout)
+        others = sum(
+            re.search(rf"(?!{TOUCHED})table_\d{{5}}", request["path"]) is not None for request in planned.requests
+        )
+        is_narrow = (plan["tables_checked"], len(plan["changes"]), others) == (1, 1, 0)
+        _judge(is_narrow, f"{plan['tables_checked']} table compared, and {others} calls about others (1, and none)")
+        counts.add(len(planned.requests))
+    _judge(len(counts) == 1, f"up to {max(counts)} requests (the same at each size)")
 
 
 def no_op(bench: Bench) -> None:
+    """Only writes are counted, so ContractForge is spared the latency."""
     size = bench.apply_size
     bench.plan(size, OWNER)
     ours = bench.remote("apply", size, *RECONCILER, "apply", f"{OWNER}.json", in_sync=True)
     _judge(ours.writes == 0, f"{ours.writes:,} writes (none)")
-    bench.contractforge_apply(in_sync=True)
+    Bench(bench.work, bench.sizes, size, latency=0, runs=1).contractforge_apply(in_sync=True)
 
 
 def first_apply(bench: Bench) -> None:
@@ -143,7 +175,7 @@ def profile(bench: Bench) -> None:
 
 ROWS: dict[str, Callable[[Bench], None]] = {
     row.__name__.replace("_", "-"): row
-    for row in (imports, validate, statements, grants, plan, changed, no_op, first_apply, profile)
+    for row in (imports, validate, limits, plan, statements, grants, changed, no_op, first_apply, profile)
 }
 
 

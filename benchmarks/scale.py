@@ -25,13 +25,15 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", type=positive, default=[1000, 10_000], help="default: 1000 10000")
     parser.add_argument("--apply-size", type=positive, default=1000, help="for no-op and first-apply; default: 1000")
     parser.add_argument("--latency", type=int, default=50, help="milliseconds added to each request; default: 50")
+    parser.add_argument("--runs", type=positive, default=3, help="of each CPU comparison; default: 3")
     parser.add_argument("--work", type=Path, help="keeps what is generated, for the next run")
     options = parser.parse_args()
     libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
     print(f"Python {platform.python_version()}, {os.cpu_count()} cores; {libraries}")
     print(f"Remote figures are simulated: the sandbox, with {options.latency} ms added to each request.")
     with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
-        bench = Bench((options.work or Path(scratch)).resolve(), options.sizes, options.apply_size, options.latency)
+        work = (options.work or Path(scratch)).resolve()
+        bench = Bench(work, options.sizes, options.apply_size, options.latency, options.runs)
         for row in options.rows:
             print(row, flush=True)
             ROWS[row](bench)

@@ -49,8 +49,8 @@ class Visit:
         )
 
 
-def visit(command: Sequence[str], sandbox: Path, caller: str, latency: int) -> Visit:
-    folder, log = sandbox.parent, sandbox.with_name("requests.jsonl")
+def visit(command: Sequence[str], sandbox: Path, caller: str, latency: int, folder: Path) -> Visit:
+    log = sandbox.with_name("requests.jsonl")
     log.unlink(missing_ok=True)
     serve = ["sandbox", "serve", "--in-memory", "--sandbox", str(sandbox), "--as", caller, "--log", str(log)]
     started = time.monotonic()
