@@ -1,6 +1,7 @@
 import gc
 import ipaddress
 import os
+import signal
 import socket
 from contextlib import ExitStack
 
@@ -31,6 +32,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
     needed = ("DATABRICKS_WAREHOUSE_ID", "RECONCILER_LIVE_CATALOG", "RECONCILER_LIVE_GROUP")
     if config.getoption("--live") and (missing := [name for name in needed if not os.environ.get(name)]):
         raise pytest.UsageError(f"The live suite needs {', '.join(missing)}; see docs/testing.md.")

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from reconciler.cli.planning import today
-from tests.support.bench import GUARDED, MASK, grant
+from tests.support.bench import BOT, GUARDED, HIDDEN, MASK, ROWS, grant
 from tests.support.git import TAG
 
 CHANGED = ("--base", TAG, "--changed")
@@ -122,6 +122,39 @@ def test_a_grant_on_the_schema_is_blocked_by_an_unchanged_tables_missing_mask(es
     estate.declare("schema", grants=[grant("eng")])
     plan = estate.plan(*CHANGED, "--detailed-exitcode")
     assert (plan.code, "other_1" in plan.finding("protection-missing")["message"]) == (3, True)
+
+
+@pytest.mark.parametrize("narrowing", [["--changed"], ["contracts/t"]])
+def test_a_mask_stays_while_the_revoke_of_a_stray_reader_is_left_out(estate, git, narrowing):
+    estate.declare("schema", grants=[], revoke_unmanaged=True)
+    settled(estate, git).sql(ROWS + "GRANT SELECT ON SCHEMA main.s TO `bots`")
+    describe(estate, "t", access={"grants": [grant("analysts")], "remove": {"column_masks": "email"}})
+    assert "'bots' on main.s" in estate.plan("--base", TAG, *narrowing).finding("protection-missing")["message"]
+    assert (estate.apply().code, estate.seen_by(BOT)) == (3, HIDDEN)
+    estate.plan("--base", TAG)
+    assert (estate.apply().code, estate.seen_by(BOT)) == (0, "PERMISSION_DENIED")
+
+
+def test_a_functions_new_body_waits_for_a_revoke_on_a_table_that_it_masks(estate, git):
+    describe(estate, "other_1", access=GUARDED | {"revoke_unmanaged": True})
+    estate.write("all.grants.yaml", {"tables": ["main.s.other_*"], "grants": [grant("eng")]})
+    settled(estate, git).function("hide", "v")
+    assert "protection-missing" not in estate.plan(*CHANGED).codes
+    estate.sql("GRANT SELECT ON TABLE main.s.other_1 TO `bots`")
+    assert "'bots' on main.s.other_1" in estate.plan(*CHANGED).finding("protection-missing")["message"]
+
+
+def test_an_exception_deleted_outside_the_paths_lets_an_unchanged_glob_grant(estate, git):
+    estate.write("g/all.grants.yaml", {"tables": ["main.s.other_*"], "grants": [grant("eng")]})
+    describe(estate, "other_1", access=GUARDED | {"remove": {"grants": [grant("eng")]}})
+    describe(settled(estate, git), "other_1")
+    assert estate.plan("contracts/g", *CHANGED).changes == [("add", "grant", "eng", None, "SELECT")]
+
+
+def test_a_changed_guardrail_is_held_against_everything(estate):
+    project = (estate.folder / "contracts/project.yaml").read_text()
+    estate.write("project.yaml", project + "governance: {rules: {pii-undeclared: error}}\n")
+    assert planned(estate) == set(TABLES)
 
 
 def test_a_changed_function_lists_the_unchanged_tables_that_it_masks(estate):

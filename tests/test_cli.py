@@ -19,6 +19,7 @@ from reconciler.resources import EXAMPLE_PROJECT, satisfies
 from tests.support.bench import FILTER, MASK, SEED, SET_MASK, grant
 from tests.support.mangling import mangle
 from tests.support.project import COMMAND
+from tests.support.served import Sql, serving
 
 ROOT = Path(__file__).parents[1]
 HOSTILE = "[red]x[/red] \x1b[2J\x07\u202e\n::error::forged\r##[group]"
@@ -271,6 +272,17 @@ def test_a_failed_script_names_its_line_and_leaves_no_file(project):
     run = project.json("sandbox", "sql", "--sandbox", "s.duckdb", "--file", "seed.sql")
     assert (run.code, run.finding("sandbox")["source"]) == (1, "seed.sql:2")
     assert [path.name for path in project.folder.iterdir()] == ["seed.sql"]
+
+
+def test_serving_in_memory_leaves_the_file_as_it_is(project, monkeypatch):
+    (project.folder / "seed.sql").write_text("CREATE CATALOG saved", encoding="utf-16")  # as PowerShell writes it
+    assert project.run("sandbox", "sql", "--sandbox", "s.duckdb", "--file", "seed.sql").code == 0
+    catalogs = "SELECT catalog_name FROM system.information_schema.catalogs"
+    with serving("s.duckdb", monkeypatch, "--in-memory"):
+        sql = Sql()
+        sql("CREATE CATALOG passing")
+        assert sql(catalogs) == {("saved",), ("passing",)}
+    assert project.json("sandbox", "sql", "--sandbox", "s.duckdb", catalogs).json == [{"catalog_name": "saved"}]
 
 
 def test_the_sandbox_flag_wins_and_is_never_a_fallback(bench, monkeypatch):

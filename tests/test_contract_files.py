@@ -163,6 +163,8 @@ DEEP_BY_ALIAS = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in 
         ("```yaml\npolicy: warn\n```", "syntax", 1, "code fence"),
         ("policy:\xa0warn\ntable: {}", "syntax", 1, "no-break space"),
         ("table:\n\xa0\xa0description: d", "syntax", 2, "no-break space"),
+        ("table:\n  description: |\n    Attention\xa0: texte\ncolumns: {a", "syntax", 4, "Close the bracket"),
+        ("a: 1\n" + "-" * 200_000 + "\nb: [", "syntax", 2, "Not valid YAML"),
         (BOMB, "limit", 7, "1,000,000"),
         ("annotations:\n  policy: warn", "unknown-key", 1, "Remove that line"),
         ("table:\n  descripton: d", "unknown-key", 2, "'description'"),

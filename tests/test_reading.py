@@ -204,6 +204,24 @@ def test_an_owner_reads_any_number_of_tables_with_the_same_calls(bench):
     assert bench.calls("SELECT") == 9 + 4 + 2  # the tables; their parents and functions; coverage
 
 
+def test_a_reader_lists_each_tables_grants_once_and_several_at_a_time(bench):
+    tables, together = [f"t{number}" for number in range(12)], threading.Barrier(2, timeout=30)
+
+    def beside_another(request):
+        together.wait()
+        return request.forward()
+
+    for name in tables:
+        bench.sql(f"CREATE TABLE main.s.{name} (email STRING MASK main.s.hide)")
+        bench.contract(name, access={"grants": [], "column_masks": [MASK]})
+    bench.sql("GRANT READ METADATA ON CATALOG main TO `bots`")
+    bench.call_as(BOT)
+    bench.relay.on("effective-permissions/table/", beside_another, times=2)
+    assert (bench.run("drift").code, together.broken) == (0, False)
+    first_pages = [r for r in bench.relay.requests if r.mentions("permissions/table/") and not r.mentions("page_token")]
+    assert (len(first_pages), bench.calls("SELECT")) == (len(tables), 15)
+
+
 @pytest.mark.parametrize("links", [True, False], ids=["links", "by-schema"])
 def test_a_result_past_the_inline_limit_is_read_whole(bench, links):
     for schema in ("a", "b", "c"):

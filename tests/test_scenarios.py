@@ -49,7 +49,7 @@ def scratch(request, project, monkeypatch):
         yield from on_a_new_schema(project, os.environ["RECONCILER_LIVE_CATALOG"], os.environ["RECONCILER_LIVE_GROUP"])
     else:
         project.run("sandbox", "sql", "--sandbox", "s.duckdb", "CREATE CATALOG scratch; CREATE GROUP `Scratch-Readers`")
-        with serving("s.duckdb", monkeypatch):
+        with serving("s.duckdb", monkeypatch, "--in-memory"):
             yield from on_a_new_schema(project, "scratch", "Scratch-Readers")
 
 

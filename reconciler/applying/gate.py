@@ -9,7 +9,7 @@ from reconciler.model.changes import Action, Change, Kind, Lane, Origin, Phase
 from reconciler.model.findings import Finding, Level, RefusedError, error
 from reconciler.model.names import FullName, fold
 from reconciler.model.plan import WRONG_TARGET, Comparison, Outcome, Status, Target
-from reconciler.model.privileges import ALL_PRIVILEGES, EVER_NEEDED, SELECT, TO_USE
+from reconciler.model.privileges import EVER_NEEDED, TO_READ
 from reconciler.model.state import Binding, LiveState
 from reconciler.planning.holds import Holds
 from reconciler.planning.kinds import in_effect
@@ -69,7 +69,8 @@ def check_beneath_views(others: Comparison) -> None:
     """`others` covers protected tables that the plan does not touch, any of which a view may show."""
     missing = [change for change in others.enforced if change.kind.protects and change.after is not None]
     if missing:
-        raise RefusedError(*(_refusal(c, "is now needed, and may lie beneath a view that is granted") for c in missing))
+        refusals = (_refusal(c, "is now needed, and may lie beneath a view that is granted") for c in missing)
+        raise RefusedError(*(replace(found, suggestion=f"{_PLAN_AGAIN} Leave out --changed.") for found in refusals))
 
 
 def grants_kept_by(saved: Comparison) -> dict[FullName, frozenset[tuple[str, str]]]:
@@ -187,7 +188,7 @@ def _openings_left_bare(saved: Comparison, to_run: list[Change], live: LiveState
             continue
         if change.phase is not Phase.REVOKE:
             protections.add(change)
-        if change.phase is not Phase.REVOKE or change.before in (SELECT, ALL_PRIVILEGES, *TO_USE):
+        if change.phase is not Phase.REVOKE or change.before in TO_READ:
             everything.add(change)
     for change in to_run:
         # A reader who stays is nothing to another's grant, but gains from a looser mask.

@@ -185,7 +185,7 @@ def _about_the_scope(*, narrowed: bool) -> Finding:
     message = (
         "Only objects whose contracts changed since the base were compared. Any other may have drifted."
         if narrowed
-        else "The base does not tell what has changed, so everything was compared."
+        else "Everything was compared, since there is no usable base or a safeguard has changed."
     )
     return Finding("changed-only", Level.NOTE, message)
 

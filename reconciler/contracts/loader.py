@@ -186,7 +186,7 @@ class _Loader:
     def _contracts_of(self, files: BundleFiles, project: Project, scope: Scope) -> list[Contract]:
         if self._resolved is None:
             return _resolve(files, project, scope)
-        return self._resolved.or_else(_resolve, files, project, scope)
+        return self._resolved.or_else(_resolve, files, project, scope, afresh=not self._is_snapshot)
 
     def _load_shared(self, files: BundleFiles, project: Project, scope: Scope, *, in_scope: bool) -> None:
         path = files.files.get(SHARED)

@@ -17,14 +17,16 @@ class Resolved:
     def __init__(self) -> None:
         self._by_place: dict[str, tuple[object, list[Contract]]] = {}
 
-    def or_else(self, resolve: _Resolve, files: BundleFiles, project: Project, scope: Scope) -> list[Contract]:
+    def or_else(
+        self, resolve: _Resolve, files: BundleFiles, project: Project, scope: Scope, *, afresh: bool
+    ) -> list[Contract]:
         place, environment = project.locate(files.folder / files.prefix).file, scope.environment
         inputs = (
             [(path.name, fingerprint(path)) for path in files.files.values()],
             (project.defaults_for(files.folder), project.damaged),
             (environment.catalogs, environment.principals, scope.active_names, scope.known_names),
         )
-        if (known := self._by_place.get(place)) and known[0] == inputs:
+        if not afresh and (known := self._by_place.get(place)) and known[0] == inputs:
             return known[1]
         errors_before = scope.problems.error_count
         contracts = resolve(files, project, scope)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,8 +14,8 @@ from reconciler.model.findings import Source
 
 # Pasted from a web page, these look like indentation and are a part of the key.
 _FALSE_SPACES = "\u00a0\u2000-\u200b\u202f\u205f\u3000\ufeff"
-_FALSE_INDENT = re.compile(rf"^[ -]*([{_FALSE_SPACES}])", re.MULTILINE)
-_FALSE_SEPARATOR = re.compile(rf"^[ -]*(?:[\w-]+:?)?([{_FALSE_SPACES}])", re.MULTILINE)
+_FALSE_INDENT = re.compile(rf"^[ -]*+([{_FALSE_SPACES}])", re.MULTILINE)
+_FALSE_SEPARATOR = re.compile(rf"^[ -]*+(?:[\w-]++:?)?([{_FALSE_SPACES}])", re.MULTILINE)
 _SIGNS = (
     (re.compile(r"^<{7} ", re.MULTILINE), "The file holds an unresolved merge.", "Resolve it, and remove the markers."),
     (re.compile(r"^```", re.MULTILINE), "The file holds a Markdown code fence.", "Remove the lines with ```."),
@@ -38,7 +39,7 @@ def explained(fault: yaml.MarkedYAMLError, text: str, language: str) -> Unreadab
     if fault.context_mark and ("quoted" in cause or "flow" in cause or "simple key" in cause):
         line = fault.context_mark.line + 1  # the parser notices these late; the cause is where they began
     line = min(line, text.rstrip().count("\n") + 1)
-    if (found := _FALSE_SEPARATOR.search(text)) and _line_of(found) <= line:
+    if (found := _FALSE_SEPARATOR.search(text)) and _line_of(found) <= line and _is_the_cause(found, fault):
         return _false_space(found[1], _line_of(found))
     advice = next((fix for sign, fix in _ADVICE if sign in cause), "Check the indentation and the colons.")
     return UnreadableError("syntax", line, f"Not valid {language}: {cause}.", advice)
@@ -50,6 +51,20 @@ def refuse_false_indents(document: Map, text: str) -> None:
         for key, source in _keys(document):
             if found := _FALSE_INDENT.match(key):
                 raise _false_space(found[1], source.line)
+
+
+def _is_the_cause(found: re.Match[str], fault: yaml.MarkedYAMLError) -> bool:
+    """Inside a description it is only text, and the same fault remains without it."""
+    try:
+        deque(yaml.parse(found.string.replace(found[1], " "), getattr(yaml, "CBaseLoader", yaml.BaseLoader)), maxlen=0)
+    except yaml.YAMLError as other:
+        return _place(other) != _place(fault)
+    return True
+
+
+def _place(fault: yaml.YAMLError) -> object:
+    mark = getattr(fault, "problem_mark", None)
+    return mark and mark.line
 
 
 def _keys(node: Any) -> Iterator[tuple[str, Source]]:

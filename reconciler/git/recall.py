@@ -21,7 +21,7 @@ class Recalled:
     contracts: Contracts
     base: Base | None = None
     environment_at_base: Environment | None = None
-    touched: Touched | None = None  # None: git cannot tell
+    touched: Touched | None = None  # None: anything may have been
 
 
 def repository_of(contracts: Contracts) -> Repository:
@@ -75,7 +75,9 @@ def recall(contracts: Contracts, paths: Sequence[str], base: Base | None) -> Rec
 
     environment = contracts.environment
     if at_base is not None:
-        findings = [*_changed_safeguards(at_base, contracts), *findings]
+        safeguards = list(_changed_safeguards(at_base, contracts))
+        findings = [*safeguards, *findings]
+        touched = None if safeguards else touched  # they bear on every object
         environment = _no_weaker(environment, at_base.environment)
         if contracts.objects and not at_base.objects:
             message = "The base has no contracts here, so every difference counts as newly asked for."

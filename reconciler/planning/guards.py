@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from reconciler.model.changes import WAITS_FOR_COLUMN, WAITS_FOR_SIGHT, Change, Kind, Lane
+from reconciler.model.changes import WAITS_FOR_COLUMN, WAITS_FOR_SIGHT, Change, Kind, Lane, Phase
 from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level
 from reconciler.model.functions import callees
 from reconciler.model.names import FullName, SecurableType
+from reconciler.model.privileges import TO_READ
 from reconciler.model.state import LiveState
 from reconciler.planning.holds import Holds
 from reconciler.planning.kinds.protection import cannot_be_bound
@@ -59,14 +60,35 @@ def left_bare(
             holds.add(replace(change, before=None, affects=_users(change.securable, contracts)))
     for change in changes if left_out else ():
         if change.enforced and change.lane is Lane.ELEVATED and (guard := holds.on(change)):
-            message = (
-                f"The {change.subject} ({change.action}) relies on the {guard.subject} of {guard.securable}, "
-                f"which is not as {guard.source} declares, and is not in this plan."
-            )
-            advice = "Plan both together."
-            yield Finding(
-                "protection-missing", Level.ERROR, message, advice, change.securable, None, change.source, True
-            )
+            yield _relies_on(change, f"the {guard.subject} of {guard.securable}", guard)
+
+
+def wardens_of(loosened: Collection[FullName], others: Iterable[Contract]) -> list[Contract]:
+    """Those of the other contracts that say who may read the loosened tables."""
+    places = {place for name in loosened for place in (*name.parents, name)}
+    return [each for each in others if each.name in places and each.access and each.access.manages_grants]
+
+
+def left_in(changes: Iterable[Change], left_out: Iterable[Change]) -> Iterator[Finding]:
+    """A reader whom the contracts revoke, in a change that this run will not write, would gain from a looser mask."""
+    revokes = {c.securable: c for c in left_out if c.enforced and c.phase is Phase.REVOKE and c.before in TO_READ}
+    for change in changes:
+        places = (place for name in (change.securable, *change.affects) for place in (*name.parents, name))
+        if (
+            change.enforced
+            and change.loosens_protection
+            and (revoke := next(filter(None, map(revokes.get, places)), None))
+        ):
+            yield _relies_on(change, f"revoking the {revoke.subject} on {revoke.securable}", revoke)
+
+
+def _relies_on(change: Change, what: str, guard: Change) -> Finding:
+    message = (
+        f"The {change.subject} ({change.action}) relies on {what}, "
+        f"which is not as {guard.source} declares, and is not in this plan."
+    )
+    advice = "Plan both together: give the whole project, and leave out --changed."
+    return Finding("protection-missing", Level.ERROR, message, advice, change.securable, None, change.source, True)
 
 
 def _may_have_policies(contracts: Sequence[Contract], live: LiveState) -> bool:

@@ -64,4 +64,5 @@ class Transition:
 
 @cache
 def _is_understood(key: str) -> bool:
+    """A rule that reads another tag must name it here."""
     return is_pii_key(key) or key.startswith("class.") or key == "deprecated_removal_date"

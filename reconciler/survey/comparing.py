@@ -1,7 +1,7 @@
 """Reads and compares in rounds, since what a change may reach is known only once the change is."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ from reconciler.model.contract import Contract, Desired, Environment
 from reconciler.model.findings import Finding
 from reconciler.model.names import FullName, SecurableType
 from reconciler.model.plan import Comparison
-from reconciler.model.state import Grant, LiveState
+from reconciler.model.state import Grant, Listing, LiveState
 from reconciler.planning import guards, sharing
 from reconciler.planning.compare import KeptGrants, compare
 from reconciler.planning.effects import Effects
@@ -33,7 +33,10 @@ class Survey:
     def governed(self, touched: Touched | None = None) -> tuple[list[Contract], list[Finding]]:
         """The contracts under the paths, or those touched, with the globs of grants files matched in the catalog."""
         listing = self.reader.listing(sharing.places_to_list(self.desired, touched), [SecurableType.TABLE])
-        contracts = [c for c in sharing.spread(self.desired, listing) if touched is None or touched.includes(c.name)]
+        # A bundle outside the paths can change what an unchanged glob gives its table.
+        outside = sorted(touched.names & self.desired.elsewhere.keys()) if touched else ()
+        spread = sharing.spread(self.desired, replace(listing, names=(*listing.names, *outside)))
+        contracts = [each for each in spread if touched is None or touched.includes(each.name)]
         return contracts, list(sharing.glob_findings(self.desired, listing, touched))
 
     def compare(
@@ -47,7 +50,8 @@ class Survey:
     ) -> tuple[Comparison, LiveState]:
         names = frozenset(contract.name for contract in subjects)
         project = [*self.desired.objects, *self.desired.elsewhere.values()]
-        contracts = [*subjects, *guards.guards_of(subjects, (each for each in project if each.name not in names))]
+        unplanned = [each for each in project if each.name not in names]
+        contracts = [*subjects, *guards.guards_of(subjects, unplanned)]
         live = self.reader.read(contracts, with_access=with_access)
         compared = compare(contracts, live, self.environment, self.today, kept, restores)
 
@@ -70,12 +74,20 @@ class Survey:
         findings += guards.left_bare(held, left_out, contracts, live)
         loosened = {name for c in held if c.enforced and c.loosens_protection for name in (c.securable, *c.affects)}
         loosened |= {found.securable for found in findings if found.code == POLICY_LIFTED and found.securable}
+        if not for_drift and (wardens := guards.wardens_of(loosened, unplanned)):
+            findings += guards.left_in(held, self._changes_to(wardens, kept))
         live, unlisted = self.reader.with_grants(live, [name for name in loosened if name.is_table])
         findings += out_of_sight(unseen | unlisted)
         context = {name: _in_order(live.objects[name].grants or ()) for name in sorted(loosened) if name.is_table}
         comparison = Comparison(held, tuple(dict.fromkeys(findings)), context, tables, others)
         reviewer = Reviewer(self.reader, self.desired, self.environment, self.today)
         return (reviewer.drift if for_drift else reviewer.plan)(comparison, live, subjects), live
+
+    def _changes_to(self, contracts: Sequence[Contract], kept: KeptGrants | None) -> Sequence[Change]:
+        names = {each.name for each in contracts}
+        spread = sharing.spread(replace(self.desired, objects=tuple(contracts)), Listing())
+        whole = [each for each in spread if each.name in names]
+        return compare(whole, self.reader.read(whole), self.environment, self.today, kept).changes
 
     def _widened(
         self, live: LiveState, changes: Sequence[Change], catalogs: Iterable[str]
