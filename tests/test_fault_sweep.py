@@ -130,6 +130,10 @@ class Watch:
                 self.exposed |= readable(self.bench)
 
 
+def may_execute(bench):
+    return bench.sql("SELECT grantee FROM main.information_schema.routine_privileges")
+
+
 def identity(change):
     return tuple(change[field] for field in ("action", "kind", "securable", "column", "key"))
 
@@ -159,14 +163,17 @@ def test_a_fault_at_a_step(bench, planned, step, fault):
     assert (damage, run.fields["outcome"] == "unfinished") == ([], fault in KILLS)
     assert set(bench.writes) <= {change["statement"] for change in run.changes}
     same_owner = ("add", "owner", "main.s.leaky", None, None)  # the replacer owned it already, so nothing is sent
-    for change in set(map(identity, planned)) - {same_owner}:
+    put_back = ("add", "grant", "main.s.leaky", None, "eng")  # no contract has it, so only the catalog can judge
+    if said.get(put_back) in ("done", "failed"):
+        assert (said[put_back] == "done") is (may_execute(bench) == [("eng",)])
+    for change in set(map(identity, planned)) - {same_owner, put_back}:
         assert said.get(change) == "unknown" or (said.get(change) == "done") is (change not in left), change
     assert code or not left
 
     watch.victim = None
     again = bench.apply()
     assert (again.code, bench.json("plan").changes) == (0, []), again.out
-    assert bench.sql("SELECT grantee FROM main.information_schema.routine_privileges") == [("eng",)]
+    assert may_execute(bench) == [("eng",)]
     assert watch.exposed <= before | readable(bench)
 
 
