@@ -107,7 +107,7 @@ def about_the_audit(audit: Audit | None) -> str | None:
     if audit is None or audit.status == "not-needed":
         return None
     lead = (
-        "Who changed what is from the audit log, where it has a matching event."
+        "A change is put down to no one where the audit log has no matching event."
         if audit.status == "read"
         else "Who changed it is not known."
     )
