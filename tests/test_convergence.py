@@ -154,7 +154,7 @@ def replaces_filter_and_mask(live, declared):
     return None in replaced and len(replaced) > 1
 
 
-@settings(max_examples=15)
+@settings(max_examples=25)
 @given(st.lists(tables(), min_size=1, max_size=3), st.booleans())
 def test_apply_converges_and_exposes_nothing_on_the_way(generated, as_owner):
     named = {f"g{index}": table for index, table in enumerate(generated)}

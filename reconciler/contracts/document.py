@@ -41,7 +41,7 @@ class Map(dict[str, Any]):
     def section(self, key: str) -> "Map":
         """The mapping under `key`; an empty one if it is left out or null."""
         value = self.get(key)
-        return value if isinstance(value, Map) else Map(self.at(key))
+        return value if type(value) is Map else Map(self.at(key))
 
     def entries(self, key: str) -> list["Map"]:
         return list(self.get(key) or ())

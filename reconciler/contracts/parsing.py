@@ -167,7 +167,7 @@ class _Builder:
                 self._nodes += 1
             else:
                 key = self._key(event, depth)
-            source = self._source(event)
+            source = self._here if event.start_mark.line + 1 == self._line else self._source(event)
             value = self._node(next_event(), inner)
             if key == "<<" and kind is ScalarEvent and not event.style:
                 added = value if isinstance(value, Seq) else [value]

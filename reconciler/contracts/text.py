@@ -9,6 +9,7 @@ from pathlib import Path
 MAX_BYTES = 5_000_000
 
 _BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF8, "utf-8-sig"),
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
@@ -45,12 +46,17 @@ def read_text(path: Path) -> str:
 
 
 def encoding_of(raw: bytes) -> str:
-    """With no byte order mark, UTF-16 shows by the zero beside a first character, which is ASCII in YAML and SQL."""
-    if raw[:1].isascii() and 0 not in raw[:2]:
-        return "utf-8"
-    if marked := next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), None):
+    return stated_encoding(raw[:4]) or "utf-8"
+
+
+def stated_encoding(start: bytes) -> str | None:
+    """By the first four bytes. With no byte order mark, UTF-16 shows in the zero beside each plain letter."""
+    if start.isascii() and 0 not in start:
+        return None
+    if marked := next((name for mark, name in _BYTE_ORDER_MARKS if start.startswith(mark)), None):
         return marked
-    return {0: "utf-16-be", 1: "utf-16-le"}.get(raw[:2].find(0), "utf-8-sig")
+    zeros = [position for position, byte in enumerate(start) if not byte]
+    return "utf-16-le" if zeros == [1, 3] else "utf-16-be" if zeros == [0, 2] else None
 
 
 def fingerprint(path: Path) -> bytes | None:

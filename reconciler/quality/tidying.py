@@ -3,7 +3,6 @@
 Python's reader does it, because it can say which line is wrong without quoting the line.
 """
 
-import codecs
 import csv
 import re
 import unicodedata
@@ -13,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, NoReturn, TextIO
 
+from reconciler.contracts.text import stated_encoding
 from reconciler.model.findings import Finding, Level, ReconcilerError, Source, error
 from reconciler.model.names import fold
 from reconciler.model.quality import Quality
@@ -72,7 +72,7 @@ class Csv:
 
     def _encoding(self, source: Path) -> str:
         with source.open("rb") as file:
-            encoding = _stated_encoding(file.read(4))
+            encoding = stated_encoding(file.read(4))
         line = _first_undecodable(source, encoding or "utf-8")
         if line is None:
             return encoding or "utf-8"
@@ -215,16 +215,6 @@ class Csv:
                 message = f"Its numbers have both points and commas, so the mark in '{doubtful[1]}' may part thousands."
                 refuse(self.path, doubtful[0], message, "Write one decimal mark throughout, and none for thousands.")
             yield line, row
-
-
-def _stated_encoding(start: bytes) -> str | None:
-    if start.startswith(codecs.BOM_UTF8):
-        return "utf-8-sig"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    # With no mark, UTF-16 shows in the zero beside each plain letter.
-    zeros = [position for position, byte in enumerate(start) if not byte]
-    return "utf-16-le" if zeros == [1, 3] else "utf-16-be" if zeros == [0, 2] else None
 
 
 def _first_undecodable(source: Path, encoding: str) -> int | None:
