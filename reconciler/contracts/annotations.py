@@ -1,6 +1,7 @@
 """Turns an annotations section into comments and tags."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from reconciler.contracts.document import Map, as_text
@@ -14,6 +15,8 @@ from reconciler.model.state import TagId
 
 _Tag = tuple[str, str, Source]
 
+_new: Any = tuple.__new__  # for each column of each table; a named tuple's own constructor takes twice as long
+_CONTAINS_PII = TagId(None, "contains_pii")
 _DERIVING_KEYS = frozenset({"aliases", "pii", "deprecated"})
 
 
@@ -21,24 +24,26 @@ def resolve_annotations(section: Map, scope: Scope, *, intact: bool) -> Annotati
     """`intact` is false when parts were cut for breaking the schema, so that an absence proves nothing."""
     problems = scope.problems
     columns: dict[str, Declared[str]] = {}
-    parts: dict[str | None, Map] = {None: section.section("table")}
-    listed = section.section("columns")
-    for name in listed:
-        column, source = fold(name), listed.sources[name]
-        scope.check_identifier("column", name, source)
-        if earlier := columns.get(column):
-            message = f"The column '{name}' is already described at {earlier.source.path}; case makes no difference."
-            problems.error("duplicate-key", source, message, "Keep one of them.")
-        columns[column] = Declared(name, source)
-        parts[column] = listed.section(name)
-
     comments: dict[str | None, Declared[str]] = {}
     tags: dict[TagId, Declared[str]] = {}
-    for place, part in parts.items():
+
+    def add(place: str | None, part: Map) -> None:
         if (description := part.get("description")) is not None:
-            comments[place] = Declared(description.rstrip() or None, part.sources["description"])
+            comments[place] = _new(Declared, (description.rstrip() or None, part.sources["description"]))
         for key, declared in _tags_of(part, problems).items():
-            tags[TagId(place, key)] = declared
+            tags[_new(TagId, (place, key))] = declared
+
+    add(None, section.section("table"))
+    listed = section.section("columns")
+    for name, source in listed.sources.items():
+        column = fold(name)
+        scope.check_identifier("column", name, source)
+        if column in columns:
+            message = f"The column '{name}' is already described at {columns[column].source.path}"
+            problems.error("duplicate-key", source, f"{message}; case makes no difference.", "Keep one of them.")
+        columns[column] = _new(Declared, (name, source))
+        if part := listed[name]:
+            add(column, part)
 
     _check_table_wide(tags, listed, problems, intact)
     level = Level.ERROR if section.get("policy") == "fail" else Level.WARNING
@@ -54,14 +59,15 @@ def resolve_description(document: Map, problems: Problems) -> Annotations:
 
 
 def _tags_of(part: Map, problems: Problems) -> dict[str, Declared[str]]:
-    written = part.section("tags")
     tags: dict[str, Declared[str]] = {}
-    for key, value in written.items():
-        tags[key] = Declared(value if type(value) is str else _tag_text(value), written.sources[key])
+    if written := part.get("tags"):
+        for key, value in written.items():
+            tags[key] = _new(Declared, (value if type(value) is str else _tag_text(value), written.sources[key]))
     if not _DERIVING_KEYS.isdisjoint(part):
         _derive_tags(part, tags, problems)
     for key, declared in tags.items():
-        _check_tag(key, declared, problems)
+        for message, advice in _tag_faults(key, declared.value):
+            problems.error("bad-tag", declared.source, message, advice)
     if len(tags) > tag_rules.MAX_PER_OBJECT:
         message = f"{len(tags)} tags are more than Unity Catalog's limit of {tag_rules.MAX_PER_OBJECT} on one object."
         problems.error("bad-tag", part.at("tags"), message, "Remove some.")
@@ -133,24 +139,30 @@ def _pii_defaults(part: Map) -> Iterator[_Tag]:
         yield "sensitivity", "internal", source
 
 
-def _check_tag(key: str, declared: Declared[str], problems: Problems) -> None:
+@lru_cache(maxsize=4096)  # a project has few tags, on many columns
+def _tag_faults(key: str, value: str | None) -> tuple[tuple[str, str], ...]:
+    """Each with its fix."""
+    faults = []
     if key.startswith(tag_rules.SYSTEM_PREFIXES):
         message = f"The tag '{key}' belongs to Databricks, and contracts do not manage it."
-        problems.error("bad-tag", declared.source, message, "Remove it; use 'pii' to classify a column.")
+        faults.append((message, "Remove it; use 'pii' to classify a column."))
     elif fault := tag_rules.key_fault(key):
         message = f"Unity Catalog would refuse the tag key {key!r}: it {fault}."
-        problems.error("bad-tag", declared.source, message, "Use up to 255 letters, digits and underscores.")
-    if fault := tag_rules.value_fault(declared.value or ""):
+        faults.append((message, "Use up to 255 letters, digits and underscores."))
+    if fault := tag_rules.value_fault(value or ""):
         message = f"Unity Catalog would refuse the value of the tag {key!r}: it {fault}."
-        problems.error("bad-tag", declared.source, message, "Trim it; long text belongs in the description.")
+        faults.append((message, "Trim it; long text belongs in the description."))
+    return tuple(faults)
 
 
 def _check_table_wide(tags: dict[TagId, Declared[str]], columns: Map, problems: Problems, intact: bool) -> None:
+    limit, claim = tag_rules.MAX_ON_COLUMNS_OF_A_TABLE, tags.get(_CONTAINS_PII)
+    if len(tags) <= limit and claim is None:
+        return
     on_columns = {tag: found.value for tag, found in tags.items() if tag.column is not None and found.value is not None}
-    if len(on_columns) > (limit := tag_rules.MAX_ON_COLUMNS_OF_A_TABLE):
+    if len(on_columns) > limit:
         message = f"{len(on_columns)} column tags are more than Unity Catalog's limit of {limit} on one table."
         problems.error("bad-tag", columns.source, message, "Remove some.")
-    claim = tags.get(TagId(None, "contains_pii"))
     if claim is None or claim.value != "true" or not intact:
         return
     if not any(tag.key == "pii" and value == "true" for tag, value in on_columns.items()):

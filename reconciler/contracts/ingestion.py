@@ -10,6 +10,7 @@ from reconciler.model.spelling import near_miss
 from reconciler.resources import schema_keys
 
 _ANNOTATION_KEYS = frozenset({"description", "pii", "tags", "aliases", "deprecated"})
+_MISPLACEABLE = ACCESS_KEYS | {"access", "annotations"}
 _ACCESS_KEYS = tuple(sorted(ACCESS_KEYS))
 
 
@@ -28,7 +29,7 @@ def _misplaced(ingestion: Map) -> Iterator[tuple[Map, str, str]]:
             yield ingestion, key, _belongs_under("annotations", key)
         elif key == "only_in":
             yield ingestion, key, "Put it in the annotations or access section, or on a grant."
-        elif key != "access" and isinstance(value, Map):
+        elif key != "access" and isinstance(value, Map) and not _MISPLACEABLE.isdisjoint(value):
             yield from ((value, inner, _belongs_under("access", inner)) for inner in value.keys() & ACCESS_KEYS)
             if value.section("access").keys() & ACCESS_KEYS:
                 yield value, "access", "Move it to the top level."

@@ -35,6 +35,7 @@ _KEYWORDS: dict[str, bool | None] = dict.fromkeys(("", "~", "null", "Null", "NUL
 _CORE_TAGS = frozenset({"!"} | {f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq")})
 # JSON is YAML, but for surrogate pairs and the raw characters that YAML bars or reads as line breaks.
 _JSON_ONLY = re.compile(r"\\\\|(\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)|([\x7f-\x9f\u2028\u2029])", re.ASCII)
+_new = tuple.__new__  # a named tuple's own constructor is Python, and takes twice as long
 _NESTED_ITEM = re.compile(r"-\s+(?=[-&!#])")
 
 
@@ -158,6 +159,7 @@ class _Builder:
         return value
 
     def _mapping(self, start: Any, depth: int) -> Map:
+        """Plain keys and plain text are most of every file, so they are taken here, with no call for each."""
         mapping = Map(self._source(start))
         next_event, sources, inner = self._next, mapping.sources, depth + 1
         merged: list[Map] = []
@@ -167,8 +169,15 @@ class _Builder:
                 self._nodes += 1
             else:
                 key = self._key(event, depth)
-            source = self._here if event.start_mark.line + 1 == self._line else self._source(event)
-            value = self._node(next_event(), inner)
+            if (line := event.start_mark.line + 1) != self._line:
+                self._line, self._here = line, _new(Source, (self._file, line, self._root))
+            source, item = self._here, next_event()
+            is_plain = item.anchor is None and inner <= self._deepest and self._nodes < MAX_NODES
+            if is_plain and type(item) is ScalarEvent and item.tag is None and item.value not in _KEYWORDS:
+                value = item.value
+                self._nodes += 1
+            else:
+                value = self._node(item, inner)
             if key == "<<" and kind is ScalarEvent and not event.style:
                 added = value if isinstance(value, Seq) else [value]
                 if not all(isinstance(other, Map) for other in added):
@@ -214,7 +223,7 @@ class _Builder:
     def _source(self, event: Any) -> Source:
         line = event.start_mark.line + 1
         if line != self._line:  # events come in the order of the text, and those of one line share its source
-            self._line, self._here = line, tuple.__new__(Source, (self._file, line, self._root))
+            self._line, self._here = line, _new(Source, (self._file, line, self._root))
         return self._here
 
     @staticmethod

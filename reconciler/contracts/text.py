@@ -30,7 +30,8 @@ def read_text(path: Path) -> str:
         if status.st_size > MAX_BYTES:
             raise UnreadableError("limit", 1, "The file is larger than the limit of 5 MB.", "Make it smaller.")
         with io.FileIO(path) as file:
-            raw = file.readall()
+            raw = file.read(status.st_size + 1)  # one call, unless the size was wrong
+            raw += b"" if len(raw) == status.st_size else file.readall()
     except OSError as fault:
         message = f"The file cannot be read: {fault.strerror}."
         raise UnreadableError("unreadable-file", 1, message, "Check its path and permissions.") from None

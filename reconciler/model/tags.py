@@ -1,7 +1,6 @@
 """Unity Catalog's limits on tags, and the keys that carry meaning here."""
 
 import re
-from functools import lru_cache
 
 _PII_KEYS = frozenset({"pii", "pii_type", "sensitivity"})
 SYSTEM_PREFIXES = ("class.", "system.")
@@ -19,7 +18,6 @@ def is_pii_key(key: str) -> bool:
     return key.lower() in _PII_KEYS
 
 
-@lru_cache(maxsize=4096)  # a project has few keys, on many columns
 def key_fault(key: str) -> str | None:
     if not key:
         return "is empty"
