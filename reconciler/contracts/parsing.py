@@ -163,6 +163,7 @@ class _Builder:
         mapping = Map(self._source(start))
         next_event, sources, inner = self._next, mapping.sources, depth + 1
         merged: list[Map] = []
+        value: Any
         while (kind := type(event := next_event())) is not MappingEndEvent:
             if kind is ScalarEvent and event.anchor is None and event.tag is None:
                 key = event.value
