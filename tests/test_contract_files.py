@@ -105,6 +105,13 @@ def test_a_mask_indented_with_pasted_spaces_does_not_pass_for_the_pipelines_key(
     assert "no-break space" in project.json("validate").finding("syntax")["message"]
 
 
+@pytest.mark.parametrize(("day", "codes"), [("2027-01-31", []), ("31/01/2027", ["bad-value"])])
+def test_a_removal_date_that_cannot_become_overdue_is_a_warning(project, day, codes):
+    project.contract(annotations={"table": {"deprecated": {"since": "v2", "replacement": "u", "removal_date": day}}})
+    run = project.json("validate")
+    assert (run.code, run.codes) == (0, codes)
+
+
 def test_pasted_spaces_in_a_description_are_text(project):
     project.write("t.annotations.yaml", TARGET + "table:\n  description: |\n    a\n    \xa0b\n")
     assert only_table().annotations.comments[None].value == "a\n\xa0b"
@@ -165,6 +172,7 @@ DEEP_BY_ALIAS = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in 
         ("table:\n\xa0\xa0description: d", "syntax", 2, "no-break space"),
         ("table:\n  description: |\n    Attention\xa0: texte\ncolumns: {a", "syntax", 4, "Close the bracket"),
         ("a: 1\n" + "-" * 200_000 + "\nb: [", "syntax", 2, "Not valid YAML"),
+        ("// remark\npolicy: warn", "syntax", 1, "// comments"),
         (BOMB, "limit", 7, "1,000,000"),
         ("annotations:\n  policy: warn", "unknown-key", 1, "Remove that line"),
         ("table:\n  descripton: d", "unknown-key", 2, "'description'"),

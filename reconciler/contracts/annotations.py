@@ -87,6 +87,10 @@ def _derive_tags(part: Map, tags: dict[str, Declared[str]], problems: Problems) 
             tags[key] = Declared(value, source)
     for key, value, source in _pii_defaults(part):
         tags.setdefault(key, Declared(value, source))
+    deprecated = part.section("deprecated")
+    if (day := deprecated.get("removal_date")) and not tag_rules.DAY.fullmatch(day):
+        message = f"{day!r} is not read as a day, so it will never be reported as overdue."
+        problems.warning("bad-value", deprecated.at("removal_date"), message, "Write it like 2027-03-31.")
 
 
 def _remove_tags(part: Map, tags: dict[str, Declared[str]], problems: Problems) -> None:

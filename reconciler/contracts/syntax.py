@@ -19,6 +19,7 @@ _FALSE_SEPARATOR = re.compile(rf"^[ -]*+(?:[\w-]++:?)?([{_FALSE_SPACES}])", re.M
 _SIGNS = (
     (re.compile(r"^<{7} ", re.MULTILINE), "The file holds an unresolved merge.", "Resolve it, and remove the markers."),
     (re.compile(r"^```", re.MULTILINE), "The file holds a Markdown code fence.", "Remove the lines with ```."),
+    (re.compile(r"^ *+//", re.MULTILINE), "Neither JSON nor YAML has // comments.", "Remove it; YAML takes #."),
 )
 _ADVICE = (
     ("tab", "Indent with spaces, not tabs."),

@@ -4,6 +4,7 @@ import re
 
 _PII_KEYS = frozenset({"pii", "pii_type", "sensitivity"})
 SYSTEM_PREFIXES = ("class.", "system.")
+DAY = re.compile(r"\d{4}-\d\d-\d\d")  # the only form of a removal date that is compared with today
 
 MAX_PER_OBJECT = 50
 MAX_ON_COLUMNS_OF_A_TABLE = 1000

@@ -12,6 +12,7 @@ from reconciler.model.findings import Level
 from reconciler.model.names import EVERYONE, FullName, SecurableType, could_be_group, fold
 from reconciler.model.privileges import ALL_PRIVILEGES, MANAGE, MODIFY, SELECT, spoken
 from reconciler.model.state import Grant, LiveObject
+from reconciler.model.tags import DAY
 from reconciler.review.holders import UNSEEN, Chain, has, may_also_be
 from reconciler.review.sight import Seen
 from reconciler.review.states import State, Transition
@@ -140,7 +141,7 @@ class Rules:
                 yield Violation(codes.PII_UNDECLARED, table.name, spelling, Level.WARNING, message, advice)
         # The contract's day comes last, and so counts: moving it is the way to put this off.
         for place, day in {tag.column: value for tag, value in tags if tag.key == "deprecated_removal_date"}.items():
-            if table.has(place) and re.fullmatch(r"\d{4}-\d\d-\d\d", day) and day < str(self.today):
+            if table.has(place) and DAY.fullmatch(day) and day < str(self.today):
                 what = f"The column '{table.spelling(place)}'" if place else "The table"
                 message, advice = f"{what} was to be removed by {day}.", "Drop it, or set a later removal_date."
                 yield Violation(
