@@ -86,7 +86,8 @@ class Survey:
     def _changes_to(self, contracts: Sequence[Contract], kept: KeptGrants | None) -> Sequence[Change]:
         names = {each.name for each in contracts}
         spread = sharing.spread(replace(self.desired, objects=tuple(contracts)), Listing())
-        whole = [each for each in spread if each.name in names]
+        # Only their revokes matter, and constraints would cost a count of each table's rows.
+        whole = [replace(each, quality=None) for each in spread if each.name in names]
         return compare(whole, self.reader.read(whole), self.environment, self.today, kept).changes
 
     def _widened(
