@@ -16,7 +16,7 @@ from reconciler.sandbox import Sandbox, SandboxError
 from reconciler.sandbox.query import allowed
 from reconciler.sandbox.query.builtins import BUILTINS
 from tests.sandbox.spark_cases import FUNCTIONS, OPERATORS, POOLS, QUERIES
-from tests.support.spark import local_spark
+from tests.support.spark import spark_for_small_queries
 
 pytestmark = pytest.mark.xdist_group("spark")
 
@@ -28,14 +28,9 @@ POOL = re.compile(r"\{(" + "|".join(POOLS) + r")\}")
 
 @pytest.fixture(scope="module")
 def spark(tmp_path_factory):
-    with local_spark(tmp_path_factory.mktemp("warehouse")) as session:
+    with spark_for_small_queries(tmp_path_factory.mktemp("warehouse")) as session:
         session.conf.set("spark.sql.ansi.enabled", "true")
-        session.conf.set("spark.sql.session.timeZone", "UTC")
-        session.conf.set("spark.sql.shuffle.partitions", "1")
         session.conf.set("spark.sql.adaptive.enabled", "false")
-        session.conf.set("spark.sql.codegen.wholeStage", "false")
-        session.conf.set("spark.sql.codegen.factoryMode", "NO_CODEGEN")
-        session.sparkContext.setLogLevel("OFF")
         yield session
 
 

@@ -14,7 +14,7 @@ import pytest
 from reconciler import Check, Column, ContractError, DataContract
 from reconciler.rules import translation
 from reconciler.rules.expressions import as_spark_reads
-from tests.support.spark import local_spark
+from tests.support.spark import spark_for_small_queries
 
 pytestmark = pytest.mark.xdist_group("spark")
 
@@ -54,12 +54,7 @@ EXPRESSIONS = {
 
 @pytest.fixture(scope="module")
 def spark(tmp_path_factory):
-    with local_spark(tmp_path_factory.mktemp("warehouse")) as session:
-        session.conf.set("spark.sql.session.timeZone", "UTC")
-        session.conf.set("spark.sql.shuffle.partitions", "1")
-        session.conf.set("spark.sql.codegen.wholeStage", "false")
-        session.conf.set("spark.sql.codegen.factoryMode", "NO_CODEGEN")
-        session.sparkContext.setLogLevel("OFF")
+    with spark_for_small_queries(tmp_path_factory.mktemp("warehouse")) as session:
         yield session
 
 

@@ -25,3 +25,15 @@ def local_spark(warehouse):
         .getOrCreate()
     )
     yield session.newSession()
+
+
+@contextmanager
+def spark_for_small_queries(warehouse):
+    """In UTC, and with no code generation, which costs more than it saves on a few rows."""
+    with local_spark(warehouse) as session:
+        session.conf.set("spark.sql.session.timeZone", "UTC")
+        session.conf.set("spark.sql.shuffle.partitions", "1")
+        session.conf.set("spark.sql.codegen.wholeStage", "false")
+        session.conf.set("spark.sql.codegen.factoryMode", "NO_CODEGEN")
+        session.sparkContext.setLogLevel("OFF")
+        yield session
