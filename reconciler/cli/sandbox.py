@@ -63,12 +63,18 @@ def serve(
             metavar="KIND[:TEXT]", help="Strikes once, at the first statement or path that holds TEXT. Repeatable."
         ),
     ] = None,
+    quirk: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Give the less friendly answer to an open question, or to `all`. Repeatable."
+        ),
+    ] = None,
     in_memory: Annotated[
         bool, typer.Option("--in-memory", help="Serve a copy, which is quicker. The file stays as it is.")
     ] = False,
 ) -> ExitCode:
     """Serve the sandbox on loopback until stopped. First prints its host, token and warehouse id as JSON."""
-    from reconciler.sandbox import Fault, Server
+    from reconciler.sandbox import Fault, Server, parse_quirks
 
     stop = threading.Event()
     with (
@@ -82,6 +88,7 @@ def serve(
             log=log,
             faults=map(Fault.parse, fault or ()),
             latency_seconds=latency / 1000,
+            quirks=parse_quirks(quirk or ()),
         ) as server,
     ):
         sys.stdout.write(json.dumps({"host": server.host, "token": server.token, "warehouse_id": server.warehouse_id}))

@@ -48,22 +48,22 @@ class Access:
     def manages(self, securable: Securable) -> bool:
         return self.owns_or_oversees(securable) or self.can("MANAGE", securable)
 
-    def sees_all_grants(self, securable: Securable) -> bool:
-        return (
-            self.manages(securable)
-            or self.holds("READ_METADATA", self._catalog_of(securable))
-            or self.can("READ_METADATA", securable)
-        )
+    def reads_metadata(self, securable: Securable) -> bool:
+        return self.holds("READ_METADATA", self._catalog_of(securable)) or self.can("READ_METADATA", securable)
 
-    def sees_details(self, securable: Securable) -> bool:
+    def sees_all_grants(self, securable: Securable) -> bool:
+        return self.manages(securable) or self.reads_metadata(securable)
+
+    def sees_details(self, securable: Securable, *, by_read_metadata: bool = True) -> bool:
         """Whether it sees more than BROWSE shows."""
-        if self.sees_all_grants(securable):
+        if self.manages(securable) or (by_read_metadata and self.reads_metadata(securable)):
             return True
-        granted = self._granted(securable) & applicable_privileges(securable) - {"BROWSE"}
+        granted = self._granted(securable) & applicable_privileges(securable) - {"BROWSE", "READ_METADATA"}
         return bool(granted) and self._missing_usage(securable) is None
 
-    def sees(self, securable: Securable) -> bool:
-        return self.sees_details(securable) or self.holds("BROWSE", self._catalog_of(securable))
+    def sees(self, securable: Securable, *, by_read_metadata: bool = True) -> bool:
+        browses = self.holds("BROWSE", self._catalog_of(securable))
+        return browses or self.sees_details(securable, by_read_metadata=by_read_metadata)
 
     def require(self, privilege: str, securable: Securable) -> None:
         self._require_usage(securable)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 
 from reconciler.sandbox.errors import SqlError
+from reconciler.sandbox.quirks import Quirk
 from reconciler.sandbox.records import AuditEvent, Column, Policy, Record, Securable, Table, Tags, new_id
 from reconciler.sandbox.scope import Scope
 
@@ -38,11 +39,13 @@ def load(scope: Scope) -> str:
     if not scope.access.is_admin:
         raise SqlError("INSUFFICIENT_PERMISSIONS", "User does not have USE SCHEMA on Schema 'system.access'.")
 
+    omitted = "updateTables" if Quirk.AUDIT_OMITS_TABLES in scope.quirks else None
+
     def rows() -> list[tuple[object, ...]]:
-        return list(map(_row, scope.metastore.every(AuditEvent)))
+        return [_row(event) for event in scope.metastore.every(AuditEvent) if event.action != omitted]
 
     columns = [Column(name, data_type) for name, data_type in _COLUMNS.items()]
-    return scope.engine.table(scope.metastore.version, NAME, columns, rows)
+    return scope.engine.table(scope.metastore.version, (NAME, omitted), columns, rows)
 
 
 def _row(event: AuditEvent) -> tuple[object, ...]:

@@ -5,7 +5,9 @@ from dataclasses import replace
 from reconciler.sandbox.access import Access
 from reconciler.sandbox.errors import SqlError
 from reconciler.sandbox.metastore import Metastore
+from reconciler.sandbox.quirks import Quirk
 from reconciler.sandbox.records import Argument, Binding, Column, Function, GovernedTag, Policy, Securable, Table
+from reconciler.sandbox.scope import Scope
 from reconciler.sandbox.sql.conditions import TagTest, condition
 
 _Matches = dict[str, list[Column]]  # by alias
@@ -15,6 +17,13 @@ def policies_on(metastore: Metastore, securable: Securable, *, inherited: bool =
     levels = {(each.kind, each.key) for each in (metastore.lineage(securable) if inherited else [securable])}
     found = (policy for policy in metastore.every(Policy) if (policy.on_kind, policy.on_name) in levels)
     return sorted(found, key=lambda policy: (policy.on_name, policy.name))
+
+
+def may_read_policies(scope: Scope, securable: Securable) -> bool:
+    access = scope.access
+    return (
+        access.manages(securable) if Quirk.POLICIES_NEED_MANAGE in scope.quirks else access.sees_all_grants(securable)
+    )
 
 
 def tag_tests(policy: Policy) -> list[TagTest]:

@@ -10,6 +10,7 @@ from reconciler.sandbox.access import Access
 from reconciler.sandbox.errors import SandboxError, SqlError
 from reconciler.sandbox.metastore import ADMIN
 from reconciler.sandbox.query.engine import Engine
+from reconciler.sandbox.quirks import NO_QUIRKS, Quirks
 from reconciler.sandbox.result import Result
 from reconciler.sandbox.scope import Scope
 from reconciler.sandbox.sql.cursor import BoundValue, split_statements
@@ -41,18 +42,24 @@ class Sandbox:
         return result
 
     def run_statement(
-        self, text: str, *, caller: str | None, parameters: Mapping[str, BoundValue], namespace: Sequence[str]
+        self,
+        text: str,
+        *,
+        caller: str | None,
+        parameters: Mapping[str, BoundValue],
+        namespace: Sequence[str],
+        quirks: Quirks = NO_QUIRKS,
     ) -> Result:
         """Runs the text as a warehouse would, which takes exactly one statement."""
         statements = split_statements(text, parameters)
         if len(statements) != 1:
             raise SqlError("PARSE_SYNTAX_ERROR", f"Expected one statement, and got {len(statements)}.")
-        with self.transaction(caller) as scope:
+        with self.transaction(caller, quirks) as scope:
             scope.namespace = namespace
             return execute(scope, statements[0])
 
     @contextmanager
-    def transaction(self, caller: str | None) -> Iterator[Scope]:
+    def transaction(self, caller: str | None, quirks: Quirks = NO_QUIRKS) -> Iterator[Scope]:
         with self._lock:
             if self._closed:
                 raise SandboxError("the sandbox is closed")
@@ -60,7 +67,7 @@ class Sandbox:
                 principal = metastore.find_principal(ADMIN if caller is None else caller)
                 if principal is None:
                     raise SandboxError(f"the sandbox has no user, group or service principal named '{caller}'")
-                yield Scope(metastore, self._engine, Access(metastore, principal.name))
+                yield Scope(metastore, self._engine, Access(metastore, principal.name), quirks=quirks)
 
     def copy(self) -> Self:
         """In memory, as it is now."""

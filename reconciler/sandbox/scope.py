@@ -8,6 +8,7 @@ from reconciler.sandbox.access import Access
 from reconciler.sandbox.errors import SqlError
 from reconciler.sandbox.metastore import Metastore
 from reconciler.sandbox.query.engine import Engine
+from reconciler.sandbox.quirks import NO_QUIRKS, Quirk, Quirks
 from reconciler.sandbox.records import Column, Securable, Table
 
 S = TypeVar("S", bound=Securable)
@@ -27,6 +28,11 @@ class Scope:
     engine: Engine
     access: Access
     namespace: Sequence[str] = ()  # the current catalog and schema, as far as they are set
+    quirks: Quirks = NO_QUIRKS
+
+    def require_select_under(self, quirk: Quirk, securable: Securable) -> None:
+        if quirk in self.quirks and isinstance(securable, Table):
+            self.access.require("SELECT", securable)
 
     def qualify(self, securable_type: type[Securable], name: Sequence[str]) -> tuple[str, ...]:
         missing = securable_type.depth - len(name)

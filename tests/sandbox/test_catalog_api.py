@@ -3,7 +3,7 @@ from urllib.parse import quote
 import pytest
 from databricks.sdk.errors import BadRequest, NotFound, PermissionDenied
 
-from reconciler.sandbox import ADMIN, Limits
+from reconciler.sandbox import ADMIN, Limits, Quirk
 
 TABLE = "main.sales.customers"
 
@@ -52,12 +52,13 @@ def test_grants_are_filtered_silently(sql, usage, connect, privilege, visible):
     assert {each.principal for each in grants.get_effective("table", TABLE).privilege_assignments or ()} == visible
 
 
-def test_read_metadata_on_the_catalog_shows_all_grants_but_does_not_open_tables(sql, connect):
+def test_read_metadata_on_the_catalog_shows_all_grants_and_perhaps_opens_tables(sql, connect):
     sql("GRANT SELECT ON customers TO stewards; GRANT READ METADATA ON CATALOG main TO analysts")
     client = connect("analyst")
     assert [each.principal for each in client.grants.get("table", TABLE).privilege_assignments] == ["stewards"]
+    assert client.tables.get(TABLE).full_name == TABLE
     with pytest.raises(PermissionDenied):
-        client.tables.get(TABLE)
+        connect("analyst", quirks={Quirk.DETAILS_NEED_SELECT}).tables.get(TABLE)
 
 
 def test_a_table_shows_its_masks_and_filter_except_to_a_browser(sql, connect):
@@ -108,7 +109,7 @@ def test_tag_policies_are_paged(sql, connect):
 
 def test_me_lists_direct_groups_only(connect):
     me = connect("analyst").current_user.me()
-    assert (me.user_name, [group.display for group in me.groups]) == ("analyst@example.com", ["analysts"])
+    assert (me.user_name, [group.display for group in me.groups]) == ("analyst@example.com", ["analysts", "users"])
 
 
 def test_scim_filters_and_shows_members_only_to_the_admin(sql, connect):

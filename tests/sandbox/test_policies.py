@@ -1,7 +1,7 @@
 import pytest
 from databricks.sdk.errors import BadRequest, NotFound, PermissionDenied
 
-from reconciler.sandbox import Limits
+from reconciler.sandbox import Limits, Quirk
 
 TABLE = "main.sales.customers"
 ROWS = f"SELECT id, email FROM {TABLE} ORDER BY id"
@@ -111,14 +111,14 @@ def test_a_materialized_view_holds_what_its_owner_sees(sql, refusal):
         (f"q ON TABLE v {MASK}", "is a view"),
         (f"q ON SCHEMA sales {MASK.replace('pii', 'plain')}", "not a governed tag"),
         (f"q ON SCHEMA sales {MASK.replace('email', 'fax')}", "not an allowed value"),
-        (f"q ON SCHEMA sales {MASK.replace('has_tag_value', 'hasTagValue')}", "PARSE_SYNTAX_ERROR"),
+        (f"q ON SCHEMA sales {MASK.replace('has_tag_value', 'has_value')}", "PARSE_SYNTAX_ERROR"),
         (f"q ON SCHEMA sales {MASK.replace('account users', 'nobody')}", "PRINCIPAL_DOES_NOT_EXIST"),
         (f"q ON SCHEMA sales {MASK.removesuffix(' ON COLUMN e')}", "expected ON COLUMN"),
         (f"q ON SCHEMA sales {MASK} USING COLUMNS (region)", "not an alias"),
         (f"q ON SCHEMA sales {MASK} USING COLUMNS (1, 2, 3)", "WRONG_NUM_ARGS"),
         (f"q ON SCHEMA sales {FILTER.replace('in_eu', 'hide')}", "must return boolean"),
         (f"q ON SCHEMA sales {FILTER.replace('USING', 'ON COLUMN g USING')}", "PARSE_SYNTAX_ERROR"),
-        ("q ON SCHEMA sales " + FILTER.replace("AS g", "AS g" + ", has_tag('geo')" * 3), "at most 3"),
+        ("q ON SCHEMA sales " + FILTER.replace("AS g", "AS g" + ", has_tag('geo')" * 6), "at most 6"),
     ],
 )
 def test_a_bad_policy_is_refused(refusal, policy, reason):
@@ -158,7 +158,7 @@ def test_policies_are_listed_and_go_with_their_securable(sql, refusal):
     assert "[POLICY_NOT_FOUND]" in refusal("DROP POLICY f ON TABLE customers")
 
 
-def test_the_sdk_reads_policies_with_manage_only(sql, connect):
+def test_the_sdk_reads_policies_with_manage_and_perhaps_with_read_metadata(sql, connect):
     sql(f"""CREATE POLICY m ON CATALOG main {MASK} USING COLUMNS ('x'); CREATE POLICY f ON TABLE customers {FILTER};
             GRANT MANAGE ON customers TO stewards; GRANT READ METADATA ON CATALOG main TO analysts""")
     api = connect("steward", limits=Limits(page_size=1)).policies
@@ -172,5 +172,6 @@ def test_the_sdk_reads_policies_with_manage_only(sql, connect):
         api.get_policy("TABLE", TABLE, "m")
     with pytest.raises(BadRequest):
         list(api.list_policies("FUNCTION", "main.sales.hide"))
+    assert list(connect("analyst").policies.list_policies("TABLE", TABLE)) == [row_filter]
     with pytest.raises(PermissionDenied):
-        list(connect("analyst").policies.list_policies("TABLE", TABLE))
+        list(connect("analyst", quirks={Quirk.POLICIES_NEED_MANAGE}).policies.list_policies("TABLE", TABLE))

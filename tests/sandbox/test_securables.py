@@ -65,7 +65,13 @@ def test_comments_tags_and_grants_need_their_privileges_and_read_back(sql, refus
 def test_an_owner_who_hands_over_loses_control(sql, refusal, usage, kind, definition):
     transfer = f"ALTER {kind} main.sales.x SET OWNER TO"
     sql(f"CREATE {kind} x {definition}; {transfer} `steward@example.com`")
-    sql(f"{transfer} `analyst@example.com`", "steward")
+    if kind in ("VIEW", "FUNCTION"):  # they go only to one's own group
+        assert "Only a metastore admin" in refusal(f"{transfer} `analyst@example.com`", "steward")
+        assert "Only a metastore admin" in refusal(f"{transfer} analysts", "steward")
+        sql(f"{transfer} stewards", "steward")
+        sql(f"{transfer} `analyst@example.com`; ALTER GROUP stewards ADD USER `analyst@example.com`")
+    else:
+        sql(f"{transfer} `analyst@example.com`", "steward")
     assert "[PERMISSION_DENIED]" in refusal(f"{transfer} `steward@example.com`", "steward")
     if " " in kind:
         assert "cannot be owned by a group" in refusal(f"{transfer} stewards", "analyst")

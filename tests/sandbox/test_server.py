@@ -18,8 +18,8 @@ def authorized(server):
 def test_only_its_own_token_and_known_paths_are_answered(sandbox):
     with Server(sandbox) as server, Server(sandbox) as other:
         assert requests.get(server.host + ME, headers=authorized(server)).status_code == 200
-        assert requests.get(server.host + ME, headers=authorized(other)).status_code == 401
-        assert requests.get(server.host + ME).status_code == 401
+        assert requests.get(server.host + ME, headers=authorized(other)).json()["error_code"] == 403
+        assert requests.get(server.host + ME).status_code == 403
         assert requests.delete(server.host + ME, headers=authorized(server)).status_code == 404
         assert requests.get(server.host + "/.well-known/databricks-config").status_code == 200
 

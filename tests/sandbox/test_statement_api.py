@@ -1,6 +1,6 @@
 import pytest
 import requests
-from databricks.sdk.errors import BadRequest, NotFound
+from databricks.sdk.errors import BadRequest, NotFound, PermissionDenied
 from databricks.sdk.service.sql import Disposition, StatementParameterListItem, StatementState
 
 from reconciler.sandbox import Limits
@@ -75,7 +75,7 @@ def test_bad_requests_are_refused(connect):
     for options in ({"wait_timeout": "4s"}, {"wait_timeout": "51s"}, {"disposition": Disposition.EXTERNAL_LINKS}):
         with pytest.raises(BadRequest):
             execute(client, "SELECT 1", **options)
-    with pytest.raises(NotFound):
+    with pytest.raises(PermissionDenied):
         client.statement_execution.execute_statement("SELECT 1", "another")
     with pytest.raises(NotFound):
         client.statement_execution.get_statement("absent")

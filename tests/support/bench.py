@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from reconciler.sandbox import Limits, Sandbox, SandboxError, Server
+from reconciler.sandbox import Limits, Sandbox, SandboxError, Server, parse_quirks
 from tests.support.project import Project
 from tests.support.relay import Relay
 
@@ -74,8 +74,9 @@ class Bench(Project):
     def __exit__(self, *_):
         self._stack.close()
 
-    def call_as(self, caller, **limits):
-        server = self._stack.enter_context(Server(self.sandbox, caller=caller, limits=Limits(**limits)))
+    def call_as(self, caller, *quirks, **limits):
+        server = Server(self.sandbox, caller=caller, limits=Limits(**limits), quirks=parse_quirks(quirks))
+        self._stack.enter_context(server)
         self.relay.upstream, self.faults = server.host, server.faults
         self.token, self.warehouse_id = server.token, server.warehouse_id
         self._monkeypatch.setenv("DATABRICKS_HOST", self.relay.host)

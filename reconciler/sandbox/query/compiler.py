@@ -22,7 +22,7 @@ from reconciler.sandbox.query.expressions import adapt, field
 from reconciler.sandbox.query.frames import Frame
 from reconciler.sandbox.query.relations import align_values, require_alike
 from reconciler.sandbox.query.values import BOOLEAN, NULL, STRING, Value, generate, quoted, refuses, text, typed
-from reconciler.sandbox.records import Binding, Column, Function, Securable, Table
+from reconciler.sandbox.records import Binding, Column, Function, Parameter, Securable, Table
 from reconciler.sandbox.scope import Scope, resolve_column
 from reconciler.sandbox.sql.queries import called_function, parse_expression, parse_query
 from reconciler.sandbox.sql.types import VOID, data_type, duckdb_identifier
@@ -44,6 +44,7 @@ def describe_query(scope: Scope, query: exp.Expr) -> list[Column]:
 def compile_condition(scope: Scope, table: Table, condition: exp.Expr) -> str:
     """Counts the stored rows for which it is not true. The table itself asks, so no privilege or mask applies."""
     compiler = _Compiler(scope, scope.access, Frame(scope.engine), shape_only=False)
+    compiler.note_collations(table.columns)
     stored = scope.engine.table(
         scope.metastore.version, table.id, table.columns, lambda: scope.metastore.rows_of(table)
     )
@@ -69,6 +70,7 @@ class _Compiler:
     frame: Frame
     shape_only: bool  # the SQL is good for its columns, and for nothing else
     untyped: list[str] = dataclasses.field(default_factory=list)  # what could not run and has no known type
+    collated: set[str] = dataclasses.field(default_factory=set)  # the names of such columns and parameters, so far
     refreshing: Table | None = None  # the materialized view or streaming table whose query this is
     entered: tuple[Securable, ...] = ()
     named_queries: Mapping[str, str] = dataclasses.field(default_factory=dict)
@@ -80,6 +82,8 @@ class _Compiler:
     def compile(self, node: exp.Expr) -> exp.Expr:
         if isinstance(node, exp.Table):
             return self._relation(node)
+        if isinstance(node, exp.Column) and node.name.lower() in self.collated and _is_compared(node):
+            raise cannot_run_locally(f"comparing `{node.name}`, which has a collation")
         if special := self._argument(node) or self._identity(node) or self._function_call(node):
             return special.node
         if reason := obstacle(node):
@@ -207,6 +211,7 @@ class _Compiler:
 
     def function_body(self, function: Function, arguments: Sequence[Value]) -> Value:
         inside = self._enter(function, function.namespace)
+        self.note_collations(function.parameters)
         omitted = function.parameters[len(arguments) :]
         defaults = [inside.value(parse_expression(each.default)) for each in omitted if each.default]
         values = {
@@ -225,6 +230,10 @@ class _Compiler:
         frame = inside.frame.within([row(cast(NULL, value.type) for value in values.values())])
         result = replace(inside, frame=frame).value(body)
         return Value(f"(SELECT {result.sql} {generate(row(values.values()))})", result.type)
+
+    def note_collations(self, named: Iterable[Column | Parameter]) -> None:
+        if not self.shape_only:
+            self.collated.update(each.name.lower() for each in named if data_type(each.type).is_collated)
 
     def _enter(self, definition: Securable, namespace: Sequence[str]) -> "_Compiler":
         if any(each.id == definition.id for each in self.entered):
@@ -266,6 +275,7 @@ class _Compiler:
         return exp.Subquery(this=self._protected(with_policies(self.scope.metastore, table, self.caller)))
 
     def _protected(self, table: Table) -> exp.Select:
+        self.note_collations(table.columns)
         projections: list[exp.Expr] = []
         for column in table.columns:
             value = _stored(column)
@@ -309,6 +319,12 @@ class _Compiler:
             for reference, found, column in zip(columns, given, table.columns, strict=True)
         ]
         return _subquery(_select(columns, source), _SOURCE, [column.name for column in table.columns])
+
+
+def _is_compared(column: exp.Column) -> bool:
+    """DuckDB would compare it byte by byte."""
+    user = column.find_ancestor(exp.Predicate, exp.Group, exp.Order, exp.Distinct, exp.Min, exp.Max, exp.Select)
+    return bool(user.args.get("distinct")) if isinstance(user, exp.Select) else not isinstance(user, exp.Is | None)
 
 
 def _stored(column: Column) -> Value:

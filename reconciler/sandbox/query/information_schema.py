@@ -2,12 +2,12 @@
 
 import datetime
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic
 
-from reconciler.sandbox.access import Access
 from reconciler.sandbox.privileges import effective_grants
-from reconciler.sandbox.records import Catalog, Column, Function, Schema, Securable, Table, Volume
+from reconciler.sandbox.quirks import Quirk
+from reconciler.sandbox.records import Binding, Catalog, Column, Function, Schema, Securable, Table, Volume
 from reconciler.sandbox.scope import S, Scope, not_found
 from reconciler.sandbox.sql.types import data_type
 
@@ -23,7 +23,7 @@ class _View(Generic[S]):
     lists: type[S]
     column_names: str
     rows: Callable[[Scope, S], _Rows]
-    shows: Callable[[Access, Securable], bool] = Access.sees
+    hidden_by: Quirk | None = None  # under which READ METADATA does not fill it
 
 
 def load(scope: Scope, catalog: str, view_name: str) -> str:
@@ -32,13 +32,40 @@ def load(scope: Scope, catalog: str, view_name: str) -> str:
     if view is None or (catalog != ALL_CATALOGS and scope.metastore.get(Catalog, catalog) is None):
         raise not_found(Table, (catalog, NAME, view_name))
 
+    if view_name in _DOCUMENTED and Quirk.DOCUMENTED_MASK_COLUMNS in scope.quirks:
+        view = _as_documented(view, _DOCUMENTED[view_name])
+
     def rows() -> list[tuple[object, ...]]:
         listed = (each for each in scope.metastore.every(view.lists) if catalog in (ALL_CATALOGS, each.parts[0]))
         # No order is promised, so a client that forgets to sort should notice.
-        return [row for each in listed if view.shows(scope.access, each) for row in view.rows(scope, each)][::-1]
+        return [row for each in listed if _shows(scope, view, each) for row in view.rows(scope, each)][::-1]
 
     columns = [Column(name, _COLUMN_TYPES.get(name, "string")) for name in view.column_names.split()]
-    return scope.engine.table(scope.metastore.version, (catalog, view_name, scope.access.principal), columns, rows)
+    key = (catalog, view_name, scope.access.principal, *sorted(scope.quirks))
+    return scope.engine.table(scope.metastore.version, key, columns, rows)
+
+
+def reported_type(scope: Scope, text: str) -> str:
+    return data_type(text).with_default_collation.text if Quirk.COLLATED_TYPES in scope.quirks else text
+
+
+def _shows(scope: Scope, view: _View[Any], securable: Securable) -> bool:
+    access = scope.access
+    hides_all = Quirk.METADATA_HIDES_TABLES in scope.quirks and securable.depth == 3
+    by_read_metadata = not hides_all and view.hidden_by not in scope.quirks
+    if view.hidden_by is not Quirk.METADATA_HIDES_MASKS:
+        return access.sees(securable, by_read_metadata=by_read_metadata)
+    if by_read_metadata:
+        return access.sees_details(securable)
+    return access.owns_or_oversees(securable) or access.can("SELECT", securable)
+
+
+def _as_documented(view: _View[Any], column_names: str) -> _View[Any]:
+    def rows(scope: Scope, table: Table) -> _Rows:
+        for *place, function, arguments in view.rows(scope, table):
+            yield *place, *str(function).split("."), arguments
+
+    return replace(view, column_names=column_names, rows=rows)
 
 
 def _creation(securable: Securable) -> tuple[str, str]:
@@ -65,15 +92,15 @@ def _tables(scope: Scope, table: Table) -> _Rows:
 
 def _columns(scope: Scope, table: Table) -> _Rows:
     parts = table.parts
-    api_names = {each: data_type(each).api_name for each in {column.type for column in table.columns}}
+    types = {each: (reported_type(scope, each), data_type(each).api_name) for each in {c.type for c in table.columns}}
     for position, column in enumerate(table.columns):
         nullable = _yes_or_no(column.nullable)
-        yield *parts, column.name, position, nullable, column.type, api_names[column.type], None, column.comment
+        yield *parts, column.name, position, nullable, *types[column.type], None, column.comment
 
 
 def _views(scope: Scope, table: Table) -> _Rows:
     if table.table_type in ("VIEW", "MATERIALIZED_VIEW"):
-        yield *table.parts, table.query if scope.access.sees_details(table) else None
+        yield *table.parts, table.query if scope.access.owns(table) else None
 
 
 def _tags(scope: Scope, securable: Securable) -> _Rows:
@@ -92,13 +119,14 @@ def _privileges(scope: Scope, securable: Securable) -> _Rows:
     sees_all = access.is_admin or access.owns(securable)  # MANAGE and READ METADATA are not enough here
     for grant in effective_grants(scope.metastore, securable):
         if sees_all or grant.principal in access.identities:
-            inherited_from = "NONE" if grant.source is securable else grant.source.kind.upper()
+            parent = grant.source.key if Quirk.INHERITED_FROM_NAMES in scope.quirks else grant.source.kind.upper()
+            inherited_from = "NONE" if grant.source is securable else parent
             yield grant.grantor, grant.principal, *parts, grant.privilege, "NO", inherited_from
 
 
 def _routines(scope: Scope, function: Function) -> _Rows:
-    body = function.body if scope.access.sees_details(function) else None
-    returns = (function.returns, data_type(function.returns).api_name)
+    body = function.body if scope.access.owns(function) else None
+    returns = (reported_type(scope, function.returns), data_type(function.returns).api_name)
     language = ("SQL", None) if function.language == "SQL" else ("EXTERNAL", function.language.capitalize())
     details = (function.comment, function.owner, *language, _yes_or_no(function.deterministic))
     yield *function.parts, *function.parts, body, *returns, *details, *_creation(function)
@@ -106,23 +134,33 @@ def _routines(scope: Scope, function: Function) -> _Rows:
 
 def _parameters(scope: Scope, function: Function) -> _Rows:
     for position, parameter in enumerate(function.parameters):
-        types = (parameter.type, data_type(parameter.type).api_name)
+        types = (reported_type(scope, parameter.type), data_type(parameter.type).api_name)
         yield *function.parts, parameter.name, position, *types, parameter.default, parameter.comment
 
 
 def _column_masks(scope: Scope, table: Table) -> _Rows:
     for column in table.columns:
         if column.mask:
-            yield *table.parts, column.name, column.mask.function, ", ".join(column.mask.column_names) or None
+            yield *table.parts, column.name, column.mask.function, _arguments(scope, column.mask)
 
 
 def _row_filters(scope: Scope, table: Table) -> _Rows:
     if table.row_filter:
-        yield *table.parts, table.row_filter.function, ", ".join(table.row_filter.column_names) or None
+        yield *table.parts, table.row_filter.function, _arguments(scope, table.row_filter)
+
+
+def _arguments(scope: Scope, binding: Binding) -> str | None:
+    if Quirk.TIGHT_COLUMN_LISTS in scope.quirks:
+        return ",".join(argument.text for argument in binding.arguments)
+    return ", ".join(binding.column_names) or None
 
 
 def _yes_or_no(value: bool) -> str:
     return "YES" if value else "NO"
+
+
+def _tags_view(lists: type[S], name_columns: str, rows: Callable[[Scope, S], _Rows] = _tags) -> _View[S]:
+    return _View(lists, f"{name_columns} tag_name tag_value", rows, Quirk.METADATA_HIDES_TAGS)
 
 
 def _privileges_view(lists: type[Securable], name_columns: str) -> _View[Securable]:
@@ -133,6 +171,10 @@ _TABLE = "table_catalog table_schema table_name"
 _VOLUME = "volume_catalog volume_schema volume_name"
 _ROUTINE = "routine_catalog routine_schema routine_name"
 _SPECIFIC = "specific_catalog specific_schema specific_name"
+_DOCUMENTED = {
+    "column_masks": "catalog_name schema_name table_name column_name mask_catalog mask_schema mask_name mask_col_usage",
+    "row_filters": "catalog_name schema_name table_name filter_catalog filter_schema filter_name filter_col_usage",
+}
 _VIEWS: dict[str, _View[Any]] = {
     "catalogs": _View(Catalog, "catalog_name catalog_owner comment created created_by", _containers),
     "schemata": _View(Schema, "catalog_name schema_name schema_owner comment created created_by", _containers),
@@ -146,17 +188,18 @@ _VIEWS: dict[str, _View[Any]] = {
         Table,
         f"{_TABLE} column_name ordinal_position is_nullable full_data_type data_type column_default comment",
         _columns,
+        Quirk.METADATA_HIDES_COLUMNS,
     ),
     "views": _View(Table, f"{_TABLE} view_definition", _views),
     "volumes": _View(
         Volume, f"{_VOLUME} volume_type volume_owner comment storage_location created created_by", _volumes
     ),
-    "volume_tags": _View(Volume, "catalog_name schema_name volume_name tag_name tag_value", _tags),
+    "volume_tags": _tags_view(Volume, "catalog_name schema_name volume_name"),
     "volume_privileges": _privileges_view(Volume, _VOLUME),
-    "catalog_tags": _View(Catalog, "catalog_name tag_name tag_value", _tags),
-    "schema_tags": _View(Schema, "catalog_name schema_name tag_name tag_value", _tags),
-    "table_tags": _View(Table, "catalog_name schema_name table_name tag_name tag_value", _tags),
-    "column_tags": _View(Table, "catalog_name schema_name table_name column_name tag_name tag_value", _column_tags),
+    "catalog_tags": _tags_view(Catalog, "catalog_name"),
+    "schema_tags": _tags_view(Schema, "catalog_name schema_name"),
+    "table_tags": _tags_view(Table, "catalog_name schema_name table_name"),
+    "column_tags": _tags_view(Table, "catalog_name schema_name table_name column_name", _column_tags),
     "catalog_privileges": _privileges_view(Catalog, "catalog_name"),
     "schema_privileges": _privileges_view(Schema, "catalog_name schema_name"),
     "table_privileges": _privileges_view(Table, _TABLE),
@@ -172,6 +215,8 @@ _VIEWS: dict[str, _View[Any]] = {
         f"{_SPECIFIC} parameter_name ordinal_position full_data_type data_type parameter_default comment",
         _parameters,
     ),
-    "column_masks": _View(Table, f"{_TABLE} column_name mask_name using_columns", _column_masks, Access.sees_details),
-    "row_filters": _View(Table, f"{_TABLE} filter_name target_columns", _row_filters, Access.sees_details),
+    "column_masks": _View(
+        Table, f"{_TABLE} column_name mask_name using_columns", _column_masks, Quirk.METADATA_HIDES_MASKS
+    ),
+    "row_filters": _View(Table, f"{_TABLE} filter_name target_columns", _row_filters, Quirk.METADATA_HIDES_MASKS),
 }

@@ -10,7 +10,7 @@ from typing import Self
 from urllib.parse import unquote
 
 from reconciler.sandbox.errors import SandboxError, SqlError
-from reconciler.sandbox.rest.messages import ApiError, Json, Request
+from reconciler.sandbox.rest.messages import ApiError, Json, Request, bad_token
 from reconciler.sandbox.sandbox import Sandbox
 
 _READ = re.compile(r"\s*(SELECT|WITH|DESCRIBE|SHOW)\b", re.IGNORECASE)
@@ -27,6 +27,7 @@ class FaultKind(StrEnum):
     DENIED = "denied"
     TRUNCATED = "truncated"
     LAGGING = "lagging"
+    EXPIRED = "expired"
 
 
 _REFUSED_CALLS = {
@@ -64,17 +65,19 @@ class Faults:
         self._sandbox = sandbox
         self._lock = threading.Lock()
         self._failing = threading.local()  # a request is answered on one thread
-        self._truncating = False
+        self._truncating = self._expired = False
         self._past: Sandbox | None = None
         self._read_from_past: set[str] = set()
 
     def clear(self) -> None:
         with self._lock:
-            self.waiting, self._truncating, self._past = [], False, None
+            self.waiting, self._truncating, self._expired, self._past = [], False, False, None
 
     def around(self, request: Request, answer: Callable[[Request], Json | bytes]) -> Json | bytes:
         """Raises ConnectionError where the connection is to be dropped."""
         kind = self._take(request)
+        if self._expired and "Authorization" in request.headers:
+            raise bad_token("Token is expired")
         if kind in _REFUSED_CALLS:
             raise ApiError(*_REFUSED_CALLS[kind])
         if kind is FaultKind.DROPPED_BEFORE:
@@ -111,6 +114,7 @@ class Faults:
                 return None
             self.waiting.remove(fault)
             self._truncating |= fault.kind is FaultKind.TRUNCATED
+            self._expired |= fault.kind is FaultKind.EXPIRED
             if fault.kind is FaultKind.LAGGING:
                 self._past, self._read_from_past = self._sandbox.copy(), set()
             return fault.kind

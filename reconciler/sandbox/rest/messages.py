@@ -10,7 +10,7 @@ Json = dict[str, Any]
 
 
 class ApiError(Exception):
-    def __init__(self, status: int, error_code: str, message: str) -> None:
+    def __init__(self, status: int, error_code: str | int, message: str) -> None:
         super().__init__(message)
         self.status = status
         self.body = {"error_code": error_code, "message": message}
@@ -22,6 +22,10 @@ def bad_request(message: str) -> ApiError:
 
 def denied(message: str) -> ApiError:
     return ApiError(403, "PERMISSION_DENIED", message)
+
+
+def bad_token(message: str) -> ApiError:
+    return ApiError(403, 403, message)
 
 
 @dataclass(frozen=True)

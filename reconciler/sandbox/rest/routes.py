@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from reconciler.sandbox.quirks import Quirks
 from reconciler.sandbox.rest import policies, scim, unity_catalog
 from reconciler.sandbox.rest.limits import Limits
-from reconciler.sandbox.rest.messages import ApiError, Json, Request
+from reconciler.sandbox.rest.messages import ApiError, Json, Request, bad_token
 from reconciler.sandbox.rest.warehouse import Warehouse
 from reconciler.sandbox.sandbox import Sandbox
 
@@ -16,12 +17,14 @@ _STATEMENTS = "/api/2.0/sql/statements"
 _SCIM = "/api/2.0/preview/scim/v2"
 _CATALOG = "/api/2.1/unity-catalog"
 _NAME = "([^/]+)"
+_TAGGED = "(catalogs|schemas|tables|columns|volumes)"
 _INDEX = "([0-9]{1,9})"
 _METASTORE_READS: dict[str, Callable[..., Json]] = {
     f"{_CATALOG}/permissions/{_NAME}/{_NAME}": unity_catalog.permissions,
     f"{_CATALOG}/effective-permissions/{_NAME}/{_NAME}": unity_catalog.effective_permissions,
     f"{_CATALOG}/tables/{_NAME}": unity_catalog.get_table,
     f"{_CATALOG}/functions/{_NAME}": unity_catalog.get_function,
+    f"{_CATALOG}/entity-tag-assignments/{_TAGGED}/{_NAME}/tags": unity_catalog.entity_tags,
     f"{_CATALOG}/policies/{_NAME}/{_NAME}": policies.list_policies,
     f"{_CATALOG}/policies/{_NAME}/{_NAME}/{_NAME}": policies.get_policy,
     f"{_CATALOG}/current-metastore-assignment": unity_catalog.metastore_assignment,
@@ -45,6 +48,7 @@ class Router:
         sandbox_for: Callable[[Request], Sandbox],
         caller: str | None,
         limits: Limits,
+        quirks: Quirks,
         *,
         host: str,
         token: str,
@@ -52,12 +56,12 @@ class Router:
     ) -> None:
         def in_transaction(read: Callable[..., Json]) -> Callable[..., Json]:
             def answer(request: Request, *names: str) -> Json:
-                with sandbox_for(request).transaction(caller) as scope:
+                with sandbox_for(request).transaction(caller, quirks) as scope:
                     return read(scope, request, limits, *names)
 
             return answer
 
-        warehouse = Warehouse(sandbox_for, caller, limits, warehouse_id=warehouse_id, host=host)
+        warehouse = Warehouse(sandbox_for, caller, limits, quirks, warehouse_id=warehouse_id, host=host)
         discovery = {"oidc_endpoint": f"{host}/oidc", "workspace_id": str(unity_catalog.WORKSPACE_ID)}
         self._authorization = f"Bearer {token}".encode()
         self._routes = [
@@ -82,4 +86,4 @@ class Router:
     def _require_token(self, request: Request) -> None:
         sent = str(request.headers.get("Authorization", "")).encode(errors="replace")
         if not secrets.compare_digest(sent, self._authorization):
-            raise ApiError(401, "UNAUTHENTICATED", "The token is missing or wrong.")
+            raise bad_token("Invalid access token.")

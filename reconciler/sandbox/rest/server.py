@@ -14,6 +14,7 @@ from typing import Any, Self
 from urllib.parse import parse_qsl
 
 from reconciler.sandbox.errors import SandboxError
+from reconciler.sandbox.quirks import NO_QUIRKS, Quirk, Quirks
 from reconciler.sandbox.rest.faults import Fault, Faults
 from reconciler.sandbox.rest.limits import Limits
 from reconciler.sandbox.rest.messages import ApiError, Json, Request
@@ -24,6 +25,8 @@ from reconciler.sandbox.sandbox import Sandbox
 _LOOPBACK = "127.0.0.1"
 _MAX_BODY_BYTES = 128 * 1024 * 1024
 _DEFAULT_LIMITS = Limits()
+_SMALL_LIMITS = Limits(chunk_rows=5, inline_bytes=1000)
+_SLOW_ME_SECONDS = 5
 
 
 class Server:
@@ -41,6 +44,7 @@ class Server:
         limits: Limits = _DEFAULT_LIMITS,
         faults: Iterable[Fault] = (),
         latency_seconds: float = 0,
+        quirks: Quirks = NO_QUIRKS,
     ) -> None:
         self.faults = Faults(sandbox, faults)
         self._latency_seconds = latency_seconds
@@ -50,7 +54,9 @@ class Server:
         self._port = port
         self._caller = caller
         self._log_path = log
-        self._limits = limits
+        self._limits = _SMALL_LIMITS if Quirk.SMALL_INLINE_LIMIT in quirks else limits
+        self._quirks = quirks
+        self._has_said_who = False
         self._connections: dict[socket.socket, threading.Thread] = {}
 
     def __enter__(self) -> Self:
@@ -63,6 +69,7 @@ class Server:
             self.faults.sandbox_for,
             self._caller,
             self._limits,
+            self._quirks,
             host=self.host,
             token=self.token,
             warehouse_id=self.warehouse_id,
@@ -102,12 +109,19 @@ class Server:
         try:
             if self._log:
                 self._log.record(request)
-            time.sleep(self._latency_seconds)
+            time.sleep(self._latency_seconds + _SLOW_ME_SECONDS * self._is_slow(request))
             return 200, self.faults.around(request, self._router.answer)
         except ApiError as error:
             return error.status, error.body
         except SandboxError as error:  # the file or the log failed, not the request
             return 500, {"error_code": "INTERNAL_ERROR", "message": str(error)}
+
+    def _is_slow(self, request: Request) -> bool:
+        """The first time, and whenever it is asked for entitlements."""
+        if Quirk.SLOW_ME not in self._quirks or Quirk.ME_DENIED in self._quirks or not request.path.endswith("/Me"):
+            return False
+        is_first, self._has_said_who = not self._has_said_who, True
+        return is_first or "entitlements" not in request.query.get("excludedAttributes", "")
 
 
 class _Handler(BaseHTTPRequestHandler):

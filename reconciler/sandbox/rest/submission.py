@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from reconciler.sandbox.rest.limits import Limits
-from reconciler.sandbox.rest.messages import ApiError, Json, bad_request
+from reconciler.sandbox.rest.messages import ApiError, Json, bad_request, denied
 from reconciler.sandbox.sql.cursor import BoundValue
 from reconciler.sandbox.sql.tokens import is_valid_unicode
 
@@ -32,7 +32,7 @@ def read_submission(body: Json | None, warehouse_id: str, limits: Limits) -> Sub
     if not statement or not warehouse:
         raise bad_request("statement and warehouse_id are required.")
     if warehouse != warehouse_id:
-        raise ApiError(404, "RESOURCE_DOES_NOT_EXIST", f"The warehouse {warehouse} was not found.")
+        raise denied(f"You do not have permission to use the SQL warehouse {warehouse}.")
     if len(statement.encode()) > MAX_STATEMENT_BYTES:
         raise bad_request("The statement is larger than 16 MiB.")
     _choice(body, "on_wait_timeout", "CONTINUE", "CANCEL")

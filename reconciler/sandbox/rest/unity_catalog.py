@@ -2,6 +2,8 @@
 
 from reconciler.sandbox.metastore import ADMIN
 from reconciler.sandbox.privileges import Grant, effective_grants
+from reconciler.sandbox.query.information_schema import reported_type
+from reconciler.sandbox.quirks import Quirk
 from reconciler.sandbox.records import SECURABLE_TYPES, Binding, Column, Function, GovernedTag, Key, Securable, Table
 from reconciler.sandbox.rest.limits import Limits
 from reconciler.sandbox.rest.messages import ApiError, Json, Request, bad_request, denied, page, without_nulls
@@ -42,12 +44,13 @@ def effective_permissions(scope: Scope, request: Request, limits: Limits, secura
 
 def get_table(scope: Scope, request: Request, limits: Limits, name: str) -> Json:
     table = find_securable(scope, Table, name)
-    browse_only = _is_browse_only(scope, request, table, "SELECT")
+    by_read_metadata = Quirk.DETAILS_NEED_SELECT not in scope.quirks and scope.access.reads_metadata(table)
+    browse_only = not by_read_metadata and _is_browse_only(scope, request, table, "SELECT")
     info = _securable_info(scope, table) | without_nulls(
         table_id=table.id,
         table_type=table.table_type,
         browse_only=browse_only,
-        columns=[_column_info(column, position, browse_only) for position, column in enumerate(table.columns)],
+        columns=[_column_info(scope, column, position, browse_only) for position, column in enumerate(table.columns)],
     )
     if browse_only:
         return info
@@ -67,20 +70,37 @@ def get_function(scope: Scope, request: Request, limits: Limits, name: str) -> J
     if browse_only:
         return info
     parameters = [
-        _typed_info(each.name, each.type, position)
+        _typed_info(scope, each.name, each.type, position)
         | without_nulls(parameter_default=each.default, comment=each.comment)
         for position, each in enumerate(function.parameters)
     ]
     return info | without_nulls(
         input_params={"parameters": parameters} if parameters else None,
         data_type=data_type(function.returns).api_name,
-        full_data_type=function.returns,
+        full_data_type=reported_type(scope, function.returns),
         routine_body="SQL" if function.language == "SQL" else "EXTERNAL",
         external_language=None if function.language == "SQL" else function.language.capitalize(),
         routine_definition=function.body,
         is_deterministic=function.deterministic,
         specific_name=function.parts[-1],
     )
+
+
+def entity_tags(scope: Scope, request: Request, limits: Limits, entity_type: str, name: str) -> Json:
+    *table_name, column_name = name.split(".", 3)
+    is_column = entity_type == "columns"
+    securable_type = Table if is_column else SECURABLE_TYPES[entity_type.removesuffix("s")]
+    securable = find_securable(scope, securable_type, ".".join(table_name) if is_column else name)
+    if not scope.access.sees(securable):
+        raise denied(f"User does not have any privileges on {securable.label}.")
+    holder = securable.find_column(column_name) if is_column and isinstance(securable, Table) else securable
+    if holder is None:
+        raise ApiError(404, "NOT_FOUND", f"{securable.label} has no column '{column_name}'.")
+    assignments = [
+        without_nulls(entity_type=entity_type, entity_name=name, tag_key=key, tag_value=value)
+        for key, value in holder.tags.items()
+    ]
+    return page(request, "tag_assignments", assignments, limits.page_size)
 
 
 def tag_policies(scope: Scope, request: Request, limits: Limits) -> Json:
@@ -134,7 +154,7 @@ def _assignment_page(request: Request, limits: Limits, assignments: dict[str, li
 
 
 def _is_browse_only(scope: Scope, request: Request, securable: Securable, privilege: str) -> bool:
-    """MANAGE and READ METADATA do not open these calls: the SDK's documentation does not list them."""
+    """MANAGE does not open these calls: the SDK's documentation does not list it."""
     if scope.access.owns_or_oversees(securable) or scope.access.can(privilege, securable):
         return False
     catalog = scope.metastore.lineage(securable)[0]
@@ -160,14 +180,15 @@ def _securable_info(scope: Scope, securable: Securable) -> Json:
     )
 
 
-def _typed_info(name: str, type_text: str, position: int) -> Json:
-    return {"name": name, "type_text": type_text, "type_name": data_type(type_text).api_name, "position": position}
+def _typed_info(scope: Scope, name: str, type_text: str, position: int) -> Json:
+    types = {"type_text": reported_type(scope, type_text), "type_name": data_type(type_text).api_name}
+    return {"name": name, **types, "position": position}
 
 
-def _column_info(column: Column, position: int, browse_only: bool) -> Json:
+def _column_info(scope: Scope, column: Column, position: int, browse_only: bool) -> Json:
     mask = None if browse_only else _binding_info(column.mask, "using_column_names", "using_arguments")
     details = without_nulls(nullable=column.nullable, comment=column.comment, mask=mask)
-    return _typed_info(column.name, column.type, position) | details
+    return _typed_info(scope, column.name, column.type, position) | details
 
 
 def _binding_info(binding: Binding | None, names_field: str, arguments_field: str) -> Json | None:

@@ -7,9 +7,10 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import accumulate, takewhile
+from itertools import accumulate, count, takewhile
 
 from reconciler.sandbox.errors import SqlError
+from reconciler.sandbox.quirks import Quirk, Quirks
 from reconciler.sandbox.records import new_id
 from reconciler.sandbox.rest.limits import Limits
 from reconciler.sandbox.rest.messages import ApiError, Json, Request, denied, without_nulls
@@ -20,6 +21,7 @@ from reconciler.sandbox.sql.types import data_type
 
 LINK_SECONDS = 15 * 60
 LINK_HEADER = "x-sandbox-link-key"
+_THROTTLED_EVERY = 25
 _KEPT_STATEMENTS = 10_000
 _KEPT_BYTES = 512 * 1024 * 1024
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
@@ -51,6 +53,7 @@ class Warehouse:
         sandbox_for: Callable[[Request], Sandbox],
         caller: str | None,
         limits: Limits,
+        quirks: Quirks,
         *,
         warehouse_id: str,
         host: str,
@@ -58,6 +61,8 @@ class Warehouse:
         self._sandbox_for = sandbox_for
         self._caller = caller
         self._limits = limits
+        self._quirks = quirks
+        self._numbers = count(1)
         self._warehouse_id = warehouse_id
         self._host = host
         self._link_key = secrets.token_hex(16)
@@ -68,11 +73,14 @@ class Warehouse:
     def execute(self, request: Request) -> Json:
         submission = read_submission(request.body, self._warehouse_id, self._limits)
         try:
+            if Quirk.THROTTLED_STATEMENTS in self._quirks and next(self._numbers) % _THROTTLED_EVERY == 0:
+                raise SqlError("REQUEST_LIMIT_EXCEEDED", "Too many requests to Unity Catalog. Try again later.")
             result = self._sandbox_for(request).run_statement(
                 submission.statement,
                 caller=self._caller,
                 parameters=submission.parameters,
                 namespace=submission.namespace,
+                quirks=self._quirks,
             )
             execution = self._succeeded(result, submission)
         except SqlError as error:
@@ -115,6 +123,8 @@ class Warehouse:
         chunks = _split(rows, self._limits.chunk_rows)
         execution = _Execution({"state": "SUCCEEDED"}, chunks=chunks, inline=submission.inline)
         if submission.inline and execution.byte_count > self._limits.inline_bytes:
+            if Quirk.SMALL_INLINE_LIMIT in self._quirks:
+                return _Execution({"state": "FAILED", "error": {"error_code": "BAD_REQUEST", "message": "Too big."}})
             raise SqlError(
                 "INLINE_RESULT_TOO_LARGE",
                 "Inline byte limit exceeded. Statements executed with disposition=INLINE can have a result size of "

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from reconciler.sandbox.records import Tags
 from reconciler.sandbox.sql.cursor import Cursor
+from reconciler.sandbox.sql.tokens import string_literal
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class TagTest:
     def tests(self) -> list["TagTest"]:
         return [self]
 
+    def __str__(self) -> str:
+        key = string_literal(self.key)
+        return f"hasTag({key})" if self.value is None else f"hasTagValue({key},{string_literal(self.value)})"
+
 
 @dataclass(frozen=True)
 class Combination:
@@ -30,6 +35,9 @@ class Combination:
 
     def tests(self) -> list[TagTest]:
         return [test for operand in self.operands for test in operand.tests()]
+
+    def __str__(self) -> str:
+        return f"({'NOT ' * (self.operator == 'NOT')}{f' {self.operator} '.join(map(str, self.operands))})"
 
 
 Condition = TagTest | Combination
@@ -56,14 +64,14 @@ def _read_all(cursor: Cursor) -> Condition:
 
 
 def _read_test(cursor: Cursor) -> Condition:
-    start = cursor.accept("NOT", "(", "HAS_TAG (", "HAS_TAG_VALUE (")
+    start = cursor.accept("NOT", "(", "HAS_TAG (", "HASTAG (", "HAS_TAG_VALUE (", "HASTAGVALUE (")
     if start is None:
         raise cursor.error("has_tag('key') or has_tag_value('key', 'value')")
     if start == "NOT":
         return Combination("NOT", (_read_test(cursor),))
     if start == "(":
         test = _read_any(cursor)
-    elif start == "HAS_TAG (":
+    elif start in ("HAS_TAG (", "HASTAG ("):
         test = TagTest(cursor.string(), None)
     else:
         key = cursor.string()

@@ -17,6 +17,7 @@ NUMBERS = EXACT | FLOATS
 TIMES = frozenset({"date", "timestamp", "timestamp_ntz"})
 _NESTED = frozenset({"array", "map", "struct"})
 _TEXTS = frozenset({"string", "varchar", "char", "variant"})
+_COLLATED, _DEFAULT_COLLATION = "string collate ", "UTF8_BINARY"
 
 _SYNONYMS = {
     "byte": "tinyint",
@@ -69,6 +70,17 @@ class DataType(NamedTuple):
         return data_type("string") if self.family in _TEXTS else self
 
     @property
+    def is_collated(self) -> bool:
+        return self.text.startswith(_COLLATED) or any(part.is_collated for part in self.parts)
+
+    @property
+    def with_default_collation(self) -> "DataType":
+        """As newer runtimes report it."""
+        if self.parts:
+            return self.with_parts([part.with_default_collation for part in self.parts])
+        return self._replace(text=_COLLATED + _DEFAULT_COLLATION) if self.text == "string" else self
+
+    @property
     def digits(self) -> tuple[int, int]:
         """The precision and scale of an exact number."""
         if self.family in INTEGERS:
@@ -78,7 +90,7 @@ class DataType(NamedTuple):
 
     @property
     def family(self) -> str:
-        return re.split("[(<]", self.text, maxsplit=1)[0]
+        return re.split("[(< ]", self.text, maxsplit=1)[0]
 
     @property
     def api_name(self) -> str:
@@ -127,6 +139,9 @@ def read_type(cursor: Cursor) -> DataType:
         raise cursor.error("a data type")
     written = cursor.take().value.lower()
     name = _SYNONYMS.get(written, written)
+    if name == "string" and cursor.accept("COLLATE"):
+        collation = cursor.name()[-1].upper()
+        return DataType(name if collation == _DEFAULT_COLLATION else _COLLATED + collation, "VARCHAR")
     if name in _ON_DUCKDB:
         return DataType(name, _ON_DUCKDB[name])
     if name == "decimal":

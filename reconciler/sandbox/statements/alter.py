@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from reconciler.sandbox.errors import SqlError, invalid
-from reconciler.sandbox.records import Column, Securable, Table
+from reconciler.sandbox.quirks import Quirk
+from reconciler.sandbox.records import Column, Function, Securable, Table
 from reconciler.sandbox.scope import Scope, require_keyword, resolve_column
 from reconciler.sandbox.sql.cursor import Cursor
 from reconciler.sandbox.statements import columns, constraints, protection, tags, unimplemented
@@ -54,16 +55,20 @@ def _transfer(scope: Scope, cursor: Cursor, securable: Securable) -> Securable:
     owner = scope.metastore.principal(cursor.principal())
     if owner.is_group and isinstance(securable, Table) and securable.keyword not in ("TABLE", "VIEW"):
         raise invalid(f"A {securable.keyword.lower()} cannot be owned by a group.")
+    runs_as_owner = isinstance(securable, Function) or (isinstance(securable, Table) and securable.keyword == "VIEW")
+    if runs_as_owner and not scope.access.is_admin and owner.name not in scope.access.identities:
+        message = f"Only a metastore admin can hand {securable.label} to another than itself or one of its groups."
+        raise SqlError("PERMISSION_DENIED", message)
     return replace(securable, owner=owner.name)
 
 
 def _alter_table(scope: Scope, cursor: Cursor, table: Table, keyword: str, action: str) -> Table:
     match action:
         case "SET ROW FILTER":
-            scope.access.require_manage(table)
+            _require_right_to_protect(scope, table)
             return protection.with_row_filter(scope, table, protection.read_row_filter(scope, cursor))
         case "DROP ROW FILTER":
-            scope.access.require_manage(table)
+            _require_right_to_protect(scope, table)
             return replace(table, row_filter=None)
         case "ADD COLUMN" | "ADD COLUMNS":
             return columns.add_columns(scope, cursor, table)
@@ -91,17 +96,22 @@ def _alter_column(scope: Scope, cursor: Cursor, table: Table, keyword: str) -> T
         return _describe_columns(scope, cursor, table, column)
     if action in _TAGS:
         return tags.with_column_tags(table, column, tags.read_change(scope, cursor, action, table, column.tags))
-    scope.access.require_manage(table)
+    _require_right_to_protect(scope, table)
     if action == "DROP MASK":
         return table.with_column(column, replace(column, mask=None))
     return protection.with_mask(scope, table, column, protection.read_mask(scope, cursor))
+
+
+def _require_right_to_protect(scope: Scope, table: Table) -> None:
+    scope.access.require_manage(table)
+    scope.require_select_under(Quirk.MASKS_NEED_SELECT, table)
 
 
 def _describe_columns(scope: Scope, cursor: Cursor, table: Table, first: Column) -> Table:
     """Comments and nullability, which on a table one statement can change for many columns."""
     require_right_to_comment(scope, table)
     changes = [(first, _read_description(scope, cursor, table, first))]
-    while table.keyword == "TABLE" and cursor.accept(","):
+    while table.keyword == "TABLE" and Quirk.ONE_COLUMN_PER_ALTER not in scope.quirks and cursor.accept(","):
         column = _read_column(cursor, table)
         changes.append((column, _read_description(scope, cursor, table, column)))
     require_distinct((old.name for old, _ in changes), "NOT_SUPPORTED_CHANGE_SAME_COLUMN")

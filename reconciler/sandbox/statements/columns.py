@@ -38,7 +38,6 @@ def read_column_definition(scope: Scope, cursor: Cursor, table_keyword: str) -> 
             column = replace(column, nullable=False)
     if cursor.at(*CONSTRAINTS, "REFERENCES", "DEFAULT", "GENERATED"):
         raise unsupported("constraints, defaults and generated columns")
-    unimplemented.refuse(cursor, ["COLLATE"], "a column with")
     return column
 
 

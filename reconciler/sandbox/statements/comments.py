@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from reconciler.sandbox.quirks import Quirk
 from reconciler.sandbox.records import Securable, Table
 from reconciler.sandbox.scope import Scope
 from reconciler.sandbox.sql.cursor import Cursor
@@ -27,6 +28,7 @@ def require_right_to_comment(scope: Scope, securable: Securable) -> None:
         scope.access.require_manage(securable)
     elif securable.keyword == "TABLE":
         scope.access.require("MODIFY", securable)
+        scope.require_select_under(Quirk.COMMENTS_NEED_SELECT, securable)
     else:
         scope.access.require_ownership(securable)
 

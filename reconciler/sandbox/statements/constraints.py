@@ -10,6 +10,7 @@ from reconciler.sandbox.records import Column, Key, Table
 from reconciler.sandbox.scope import Scope, resolve_column
 from reconciler.sandbox.sql.cursor import Cursor
 from reconciler.sandbox.sql.queries import parse_expression
+from reconciler.sandbox.statements import unimplemented
 from reconciler.sandbox.statements.history import committed
 
 PROPERTY = "delta.constraints."
@@ -49,6 +50,10 @@ def _add(scope: Scope, cursor: Cursor, table: Table) -> Table:
     if name in (*checks(table), *(key.name for key in table.keys)):
         raise SqlError("DELTA_CONSTRAINT_ALREADY_EXISTS", f"The constraint '{name}' already exists.")
     if form == "CHECK":
+        if any(column.mask for column in table.columns):
+            raise SqlError("COLUMN_MASKS_FEATURE_NOT_SUPPORTED.CHECK_CONSTRAINT", f"{table.label} has a column mask.")
+        if table.row_filter:
+            raise SqlError("ROW_LEVEL_SECURITY_CHECK_CONSTRAINT_UNSUPPORTED", f"{table.label} has a row filter.")
         return replace(table, properties={**table.properties, f"{PROPERTY}{name}": _read_check(scope, cursor, table)})
     columns = _read_columns(cursor, table)
     key = _primary(table, columns) if form == "PRIMARY KEY" else _foreign(scope, cursor, table, columns)
@@ -83,7 +88,12 @@ def _read_check(scope: Scope, cursor: Cursor, table: Table) -> str:
 
 
 def _read_columns(cursor: Cursor, table: Table) -> list[Column]:
-    return [resolve_column(table, name) for name in cursor.parenthesized(cursor.identifier)]
+    def read_column() -> Column:
+        column = resolve_column(table, cursor.identifier())
+        unimplemented.refuse(cursor, ["TIMESERIES"], "a key's column with")
+        return column
+
+    return cursor.parenthesized(read_column)
 
 
 def _primary_key_of(table: Table) -> Key | None:

@@ -32,7 +32,8 @@ def insert(scope: Scope, cursor: Cursor) -> Result:
     table = scope.resolve(Table, cursor.name())
     if table.query is not None:
         raise SqlError("EXPECT_TABLE_NOT_VIEW", f"{table.label} is defined by a query, and takes no INSERT.")
-    scope.access.require("MODIFY", table)
+    if not all(scope.access.can(privilege, table) for privilege in ("INSERT", *["DELETE"] * overwrite)):
+        scope.access.require("MODIFY", table)
     scope.access.require("SELECT", table)
     unimplemented.refuse(cursor, _INSERT_CLAUSES, "INSERT ...")
     names = [column.name for column in table.columns]

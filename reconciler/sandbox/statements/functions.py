@@ -39,6 +39,8 @@ def create(scope: Scope, cursor: Cursor, *, or_replace: bool) -> None:
         if not or_replace:
             raise already_exists(existing)
         scope.access.require_manage(existing)
+        if [each.type for each in existing.parameters] != [each.type for each in function.parameters]:
+            raise invalid(f"Replacing {existing.label} cannot change the number or the types of its parameters.")
     if function.language == "SQL":
         _check_references(scope, function)
     if function.returns == _TO_BE_INFERRED:

@@ -4,6 +4,7 @@ import datetime
 from dataclasses import replace
 
 from reconciler.sandbox.errors import SqlError
+from reconciler.sandbox.quirks import Quirk
 from reconciler.sandbox.records import Table, now_in_milliseconds
 from reconciler.sandbox.result import Result
 from reconciler.sandbox.scope import Scope
@@ -21,7 +22,7 @@ def committed(scope: Scope, table: Table, operation: str) -> Table:
 
 
 def describe_history(scope: Scope, cursor: Cursor) -> Result:
-    table = _delta_table(scope, cursor)
+    table = _delta_table(scope, cursor, "DESCRIBE_HISTORY")
     limit = cursor.integer() if cursor.accept("LIMIT") else None
     rows = [(version, _moment(at), None, who, operation) for version, at, who, operation in reversed(table.history)]
     names = ("version", "timestamp", "userId", "userName", "operation")
@@ -29,7 +30,7 @@ def describe_history(scope: Scope, cursor: Cursor) -> Result:
 
 
 def describe_detail(scope: Scope, cursor: Cursor) -> Result:
-    table = _delta_table(scope, cursor)
+    table = _delta_table(scope, cursor, "DESCRIBE_DETAIL")
     modified = table.history[-1][1] if table.history else table.created_at
     cells = {
         "format": ("delta", "string"),
@@ -44,11 +45,13 @@ def describe_detail(scope: Scope, cursor: Cursor) -> Result:
     return Result(tuple(cells), [values], types)
 
 
-def _delta_table(scope: Scope, cursor: Cursor) -> Table:
+def _delta_table(scope: Scope, cursor: Cursor, feature: str) -> Table:
     table = scope.resolve(Table, cursor.name())
     if table.query is not None:
         raise SqlError("EXPECT_TABLE_NOT_VIEW", f"{table.label} is defined by a query, and is no Delta table.")
     scope.access.require("SELECT", table)
+    if Quirk.MASKS_BLOCK_DESCRIBE in scope.quirks and any(column.mask for column in table.columns):
+        raise SqlError(f"COLUMN_MASKS_FEATURE_NOT_SUPPORTED.{feature}", f"{table.label} has a column mask.")
     return table
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from reconciler.sandbox.errors import SqlError, invalid, unsupported
-from reconciler.sandbox.policies import policies_on, tag_tests
+from reconciler.sandbox.policies import may_read_policies, policies_on, tag_tests
 from reconciler.sandbox.records import Binding, ColumnMatch, Function, GovernedTag, Policy, Securable, Table, policy_key
 from reconciler.sandbox.result import Result
 from reconciler.sandbox.scope import Scope
@@ -15,7 +15,7 @@ from reconciler.sandbox.statements.objects import check_name, read_comment, read
 MAX_POLICIES = 10_000
 MAX_POLICIES_ON = {"catalog": 100, "schema": 100, "table": 50}
 MAX_PRINCIPALS = 20
-MAX_MATCHES = 3
+MAX_MATCHES = {"COLUMN_MASK": 3, "ROW_FILTER": 6}
 _LISTED = (
     *("Policy Name", "Policy Type", "Catalog", "Schema", "Table", "Comment"),
     *("on_securable_type", "on_securable_fullname"),
@@ -52,13 +52,13 @@ def show(scope: Scope, cursor: Cursor, *, inherited: bool) -> Result:
             *(each.name, each.policy_type, *[*each.on_name.split("."), None, None][:3]),
             *(each.comment, each.on_kind.upper(), each.on_name),
         )
-        for each in policies_on(scope.metastore, _read_securable(scope, cursor), inherited=inherited)
+        for each in policies_on(scope.metastore, _read_securable(scope, cursor, to_read=True), inherited=inherited)
     ]
     return Result(_LISTED, rows, ("string",) * len(_LISTED))
 
 
 def describe(scope: Scope, cursor: Cursor) -> Result:
-    policy = _read_existing(scope, cursor)
+    policy = _read_existing(scope, cursor, to_read=True)
     matches = (match.condition + (f" AS {match.alias}" if match.alias else "") for match in policy.matches)
     details = {
         "Name": policy.name,
@@ -78,18 +78,19 @@ def describe(scope: Scope, cursor: Cursor) -> Result:
     return Result(("info_name", "info_value"), [row for row in details.items() if row[1]], ("string", "string"))
 
 
-def _read_securable(scope: Scope, cursor: Cursor) -> Securable:
+def _read_securable(scope: Scope, cursor: Cursor, *, to_read: bool = False) -> Securable:
     cursor.expect("ON")
     if cursor.at("METASTORE"):
         raise unsupported("policies ON METASTORE")
     securable = read_object(scope, cursor, cursor.expect("CATALOG", "SCHEMA", "TABLE"))
-    scope.access.require_manage(securable)
+    if not (to_read and may_read_policies(scope, securable)):
+        scope.access.require_manage(securable)
     return securable
 
 
-def _read_existing(scope: Scope, cursor: Cursor) -> Policy:
+def _read_existing(scope: Scope, cursor: Cursor, *, to_read: bool = False) -> Policy:
     name = cursor.identifier()
-    securable = _read_securable(scope, cursor)
+    securable = _read_securable(scope, cursor, to_read=to_read)
     policy = scope.metastore.get(Policy, policy_key(securable, name))
     if policy is None:
         raise SqlError("POLICY_NOT_FOUND", f"{securable.label} has no policy named '{name}'.")
@@ -139,8 +140,8 @@ def _read_match(cursor: Cursor) -> ColumnMatch:
 
 
 def _check_columns(policy: Policy) -> None:
-    if len(policy.matches) > MAX_MATCHES:
-        raise invalid(f"A policy can have at most {MAX_MATCHES} MATCH COLUMNS conditions.")
+    if len(policy.matches) > (most := MAX_MATCHES[policy.policy_type]):
+        raise invalid(f"This policy can have at most {most} MATCH COLUMNS conditions.")
     aliases = [match.alias for match in policy.matches if match.alias]
     require_distinct(aliases, "INVALID_PARAMETER_VALUE")
     for used in (policy.on_column, *policy.binding.column_names):

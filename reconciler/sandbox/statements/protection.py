@@ -8,6 +8,7 @@ from reconciler.sandbox.scope import Scope, resolve_column
 from reconciler.sandbox.sql.cursor import Cursor
 from reconciler.sandbox.sql.tokens import string_literal
 from reconciler.sandbox.sql.types import data_type
+from reconciler.sandbox.statements.constraints import checks
 from reconciler.sandbox.statements.functions import tables_read_by
 
 
@@ -27,6 +28,7 @@ def read_row_filter(scope: Scope, cursor: Cursor) -> Binding:
 
 
 def with_mask(scope: Scope, table: Table, column: Column, mask: Binding) -> Table:
+    _require_no_check(table, "COLUMN_MASKS_CHECK_CONSTRAINT_UNSUPPORTED")
     function = usable_function(scope, table.key, mask, len(mask.arguments) + 1)
     column_type = data_type(column.type)
     if not column_type.casts_to(data_type(function.parameters[0].type)):
@@ -37,6 +39,7 @@ def with_mask(scope: Scope, table: Table, column: Column, mask: Binding) -> Tabl
 
 
 def with_row_filter(scope: Scope, table: Table, row_filter: Binding) -> Table:
+    _require_no_check(table, "ROW_LEVEL_SECURITY_CHECK_CONSTRAINT_UNSUPPORTED")
     require_boolean(usable_function(scope, table.key, row_filter, len(row_filter.arguments)))
     return replace(table, row_filter=_with_column_names_of(table, row_filter))
 
@@ -44,6 +47,11 @@ def with_row_filter(scope: Scope, table: Table, row_filter: Binding) -> Table:
 def require_boolean(function: Function) -> None:
     if function.returns != "boolean":
         raise invalid(f"{function.label} returns {function.returns}, and a row filter must return boolean.")
+
+
+def _require_no_check(table: Table, error_class: str) -> None:
+    if names := checks(table):
+        raise SqlError(error_class, f"{table.label} has the CHECK constraint {', '.join(names)}.")
 
 
 def _read_argument(cursor: Cursor) -> Argument:

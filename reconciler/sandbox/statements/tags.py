@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from reconciler.sandbox.errors import SqlError, invalid
 from reconciler.sandbox.metastore import SYSTEM_TAGS
+from reconciler.sandbox.quirks import Quirk
 from reconciler.sandbox.records import Column, GovernedTag, Securable, Table, Tags
 from reconciler.sandbox.scope import Scope
 from reconciler.sandbox.sql.cursor import Cursor
@@ -102,6 +103,7 @@ def _without(scope: Scope, securable: Securable, current: Tags, keys: Collection
 
 def _require_rights(scope: Scope, securable: Securable, keys: Collection[str]) -> None:
     scope.access.require("APPLY_TAG", securable)
+    scope.require_select_under(Quirk.TAGS_NEED_SELECT, securable)
     for key in keys:
         governed = scope.metastore.get(GovernedTag, key)
         if governed and not scope.access.is_admin and scope.access.identities.isdisjoint(governed.assigners):
