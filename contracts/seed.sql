@@ -11,6 +11,13 @@ CREATE GROUP `marketing` WITH USER `marketer@example.com`;
 CREATE GROUP `pii-readers` WITH GROUP `support`;
 CREATE GROUP `eu-staff` WITH GROUP `support`, `data-engineers`;
 
+-- The three identities of docs/setup.md, which has their grants. The sandbox's admin stands in for the elevated one.
+CREATE GROUP `governance-readers`;
+CREATE GROUP `governance-writers`;
+CREATE GROUP `governance-admins` WITH USER `admin@example.com`;
+-- Only its owner can describe a view, so the elevated identity is in the group that owns it.
+CREATE GROUP `reporting` WITH GROUP `governance-admins`;
+
 CREATE CATALOG main;
 CREATE SCHEMA main.bronze;
 CREATE SCHEMA main.silver;
@@ -18,6 +25,7 @@ CREATE SCHEMA main.gold;
 CREATE SCHEMA main.security;
 CREATE VOLUME main.bronze.landing;
 CREATE GOVERNED TAG pii_type VALUES ('email', 'phone', 'other', 'unknown');
+GRANT ASSIGN ON GOVERNED TAG pii_type TO `governance-admins`;  -- on Databricks, in Catalog Explorer
 
 CREATE TABLE main.bronze.b_customers (payload STRING, loaded_at TIMESTAMP);
 CREATE TABLE main.bronze.b_orders (payload STRING, loaded_at TIMESTAMP);
@@ -27,6 +35,7 @@ CREATE TABLE main.silver.s_orders (
 );
 CREATE VIEW main.gold.g_daily_revenue AS
 SELECT ordered_on, sum(amount) AS revenue FROM main.silver.s_orders WHERE status = 'paid' GROUP BY ordered_on;
+ALTER VIEW main.gold.g_daily_revenue OWNER TO `reporting`;
 
 INSERT INTO main.silver.s_customers VALUES
   (1, 'customer1@example.com', '+1 202 555 0101', 'US'),

@@ -106,6 +106,9 @@ def test_a_reader_who_cannot_see_members_says_who_is_exempt_and_calls_no_one_saf
     bench.contract(access=READERS)
     bench.call_as(BOT)
     (gain,) = entries(bench.plan())
+    assert (gain["certainty"], "could not be worked out" in gain["notes"][0]) == ("unknown", True)
+    bench.sql("GRANT EXECUTE ON FUNCTION main.s.f TO bots")
+    (gain,) = entries(bench.plan())
     assert (gain["certainty"], gain["notes"]) == (
         "unknown",
         ["members of eng see email in the clear, and who they are is unknown"],
@@ -286,7 +289,10 @@ def test_every_predicted_gain_and_loss_is_real_and_none_is_missed(members, plan)
         real = {key: "gain" if after[key] > before[key] else "loss" for key in before if after[key] != before[key]}
 
         known = [each for each in predicted if each["certainty"] == "known"]
-        assert {(each["principal"], each["securable"]): each["direction"] for each in known} == real
+        listed = {(each["principal"], each["securable"]): each["direction"] for each in known}
+        assert listed.items() <= real.items()
+        for (group, table), direction in real.items() - listed.items():  # nothing names it, so it follows everyone
+            assert (group in GROUPS, listed.get(("account users", table))) == (True, direction)
         for each in known:
             key = each["principal"], each["securable"]
             assert bool(each["unmasked_pii_columns"]) == (max(before[key], after[key]) == 2)

@@ -43,7 +43,8 @@ def test_a_standard_plan_needs_no_approval(bench):
 
 
 def test_the_standard_lane_reads_no_access_and_leaves_the_rest_pending(bench):
-    bench.sql("GRANT READ METADATA, APPLY TAG, MODIFY ON CATALOG main TO `bots`")
+    bench.sql("GRANT READ METADATA, BROWSE, APPLY TAG ON CATALOG main TO `bots`")
+    bench.sql("GRANT MODIFY, SELECT ON CATALOG main TO `bots`")
     bench.contract(annotations=DESCRIBED, access=GUARDED)
     bench.plan()
     bench.call_as(BOT)

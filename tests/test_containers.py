@@ -62,7 +62,7 @@ def test_could_not_see_is_not_in_sync(bench, kind, name):
     bench.call_as(BOT)
     run = bench.json("drift")
     assert (run.code, run.json["complete"], run.finding("could-not-check")["securable_type"]) == (1, False, kind)
-    bench.sql("GRANT READ METADATA ON CATALOG main TO bots")
+    bench.sql("GRANT READ METADATA, EXECUTE ON CATALOG main TO bots")
     assert bench.json("drift").json["complete"]
 
 
@@ -209,7 +209,7 @@ def test_doctor_mends_an_identity_for_every_new_kind(bench):
     bench.declare("catalog", description="x", tags={"a": "b"})
     bench.declare("volume", "v", owner="eng")
     bench.function("new", "v")
-    bench.function("hide", "'?'")
+    bench.function("hide", "'?'", owner="bots")
     bench.call_as(BOT)
     bench.sql("".join(bench.json("doctor", "--role", "elevated").json["mend"]))
     assert len(bench.converge().changes) == 6

@@ -54,7 +54,7 @@ STEPS = [
 ]
 KILLS = ["killed-before", "killed-after"]
 FAULTS = [*map(str, FaultKind), *KILLS]
-RIDDEN_OUT = set(FaultKind) - {FaultKind.DENIED, FaultKind.TRUNCATED}
+RIDDEN_OUT = set(FaultKind) - {FaultKind.DENIED, FaultKind.TRUNCATED, FaultKind.EXPIRED}
 
 
 def pytest_generate_tests(metafunc):

@@ -7,7 +7,7 @@ from tests.support.relay import DENIED
 
 READERS = {"grants": [grant("analysts")]}
 OWNED = "ALTER FUNCTION main.s.hide OWNER TO eng; GRANT EXECUTE, MANAGE ON FUNCTION main.s.hide TO analysts;"
-APPLIER = "GRANT MANAGE, CREATE FUNCTION ON CATALOG main TO bots;"
+APPLIER = "GRANT MANAGE, CREATE FUNCTION ON CATALOG main TO bots; ALTER GROUP eng ADD GROUP bots;"
 OTHER = "CREATE TABLE main.s.u (email STRING MASK main.s.hide);"
 
 
@@ -74,10 +74,10 @@ def test_a_run_that_dies_after_the_replacement_still_puts_them_back(bench, dies_
 
 
 def test_the_reader_plans_the_replacement_that_the_elevated_identity_applies(bench):
-    bench.sql(SET_MASK + OWNED + APPLIER + "GRANT READ METADATA ON CATALOG main TO `user@example.com`")
+    bench.sql(SET_MASK + OWNED + APPLIER + "GRANT READ METADATA, EXECUTE ON CATALOG main TO `user@example.com`")
     bench.function("hide", "'?'")
     bench.call_as("user@example.com")
-    assert bench.plan().codes == ["policies-unknown"]
+    assert bench.plan().codes == ["owner-out-of-reach"]  # a warning: it cannot know the applier's groups
     bench.call_as(BOT)
     assert bench.apply().code == 0
 
@@ -137,7 +137,7 @@ def test_a_failed_revoke_holds_a_new_body_and_a_failed_body_holds_a_grant(bench)
     assert (bench.apply().statuses["grant", "analysts"], bench.apply().code) == ("held", 0)
 
 
-def test_a_bound_function_that_gains_a_parameter_is_refused_and_an_unbound_one_is_not(bench):
+def test_a_function_that_gains_a_parameter_is_refused_whether_or_not_it_is_bound(bench):
     bench.function("hide", "'***'", "v", "region")
     bench.sql(OTHER)
     finding = bench.plan().finding("signature-in-use")
@@ -145,7 +145,13 @@ def test_a_bound_function_that_gains_a_parameter_is_refused_and_an_unbound_one_i
     assert (bench.apply().code, bench.writes) == (3, [])
     bench.sql("DROP TABLE main.s.u")
     bench.contract(access={"column_masks": [MASK | {"using_columns": ["region"]}]})
-    assert len(bench.converge().changes) == 3
+    assert (bench.plan("--detailed-exitcode").codes, bench.apply().code, bench.writes) == (
+        ["parameters-changed"],
+        3,
+        [],
+    )
+    bench.sql("DROP FUNCTION main.s.hide")
+    assert len(bench.converge().changes) == 2
 
 
 def test_a_function_with_defaults_is_not_replaced(bench):

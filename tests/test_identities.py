@@ -17,8 +17,8 @@ WRITE = ["GRANT APPLY TAG ON CATALOG `main` TO `bots`;", "GRANT MODIFY ON SCHEMA
     ("role", "lacks", "lane"),
     [
         ("reader", {"READ METADATA"}, None),
-        ("standard", {"READ METADATA", "APPLY TAG", "MODIFY"}, "standard"),
-        ("elevated", {"READ METADATA", "APPLY TAG", "MODIFY", "MANAGE", "EXECUTE"}, "elevated"),
+        ("standard", {"READ METADATA", "APPLY TAG", "MODIFY", "SELECT"}, "standard"),
+        ("elevated", {"READ METADATA", "APPLY TAG", "MODIFY", "SELECT", "MANAGE", "EXECUTE"}, "elevated"),
     ],
 )
 def test_the_statements_that_doctor_prints_let_each_role_do_its_job(bench, role, lacks, lane):

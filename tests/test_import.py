@@ -128,7 +128,8 @@ def test_it_names_what_it_could_not_see(bench):
     bench.sql(
         "CREATE SCHEMA main.other; GRANT READ METADATA ON SCHEMA main.s TO bots; GRANT BROWSE ON CATALOG main TO bots"
     )
-    bench.call_as(BOT)
+    bench.sql("GRANT EXECUTE ON SCHEMA main.s TO bots")
+    bench.call_as(BOT, "policies-need-manage")
     run = imported(bench)
     assert (run.code, run.json["complete"]) == (1, False)
     assert {finding["securable"] for finding in run.findings("could-not-check")} == {"main", "main.other"}

@@ -136,7 +136,7 @@ def test_others_policies_are_reported_and_never_removed(bench, git):
 
 def test_policies_that_cannot_be_read_are_unknown_and_not_absent(bench):
     bench.sql(TAGGED + by_hand(name="p") + "GRANT READ METADATA ON CATALOG main TO bots")
-    bench.call_as(BOT)
+    bench.call_as(BOT, "policies-need-manage")
     bench.contract(annotations=EMAIL)
     assert bench.plan().finding("policies-unknown")["level"] == "note"
     bench.contract(annotations=UNTAG)

@@ -87,24 +87,14 @@ def test_a_mask_that_the_bulk_read_leaves_out_is_confirmed_over_rest(bench):
     assert bench.plan().changes == []
 
 
-def test_a_mask_that_cannot_be_confirmed_is_planned_with_a_note(bench):
-    bench.sql(SET_MASK + "GRANT READ METADATA ON CATALOG main TO `bots`")
-    bench.call_as(BOT)
-    bench.relay.on("column_masks", no_rows)
-    bench.relay.on("/tables/", FORBIDDEN)
-    bench.contract(access={"column_masks": [MASK]})
-    planned = bench.plan()
-    assert (planned.code, len(planned.changes)) == (0, 1)
-    assert any("to confirm" in note["message"] for note in planned.findings("unconfirmed"))
-
-
-def test_a_caller_with_only_manage_removes_a_mask_and_goes_on_governing(bench):
+def test_a_caller_with_only_manage_removes_a_mask_and_goes_on_governing_while_it_sees_another(bench):
+    bench.sql("CREATE TABLE main.s.u (email STRING MASK main.s.hide)")
     bench.sql(SET_MASK + "GRANT MANAGE ON CATALOG main TO `bots`")
     bench.call_as(BOT)
     bench.contract(access={"revoke_unmanaged": True, "grants": [], "remove": {"column_masks": "email"}})
     bench.converge()
     bench.sql("GRANT SELECT ON TABLE main.s.t TO `eng`")
-    assert bench.converge().findings("unconfirmed")
+    bench.converge()
     assert (bench.masks(), bench.grants()) == ({}, set())
 
 
@@ -123,7 +113,7 @@ def test_a_constant_that_switches_a_mask_off_is_never_in_sync(bench):
     bench.sql("ALTER TABLE main.s.t ALTER COLUMN email SET MASK main.s.m USING COLUMNS (true)")
     bench.sql("GRANT READ METADATA ON CATALOG main TO `bots`")
     bench.contract(access={"column_masks": {"email": {"function": "main.s.m"}}})
-    bench.call_as(BOT)
+    bench.call_as(BOT, "details-need-select")
     assert bench.json("drift").codes == ["could-not-check"]
     bench.call_as(None)
     assert "constant" in bench.json("drift").finding("drift")["message"]
@@ -214,7 +204,7 @@ def test_a_reader_lists_each_tables_grants_once_and_several_at_a_time(bench):
     for name in tables:
         bench.sql(f"CREATE TABLE main.s.{name} (email STRING MASK main.s.hide)")
         bench.contract(name, access={"grants": [], "column_masks": [MASK]})
-    bench.sql("GRANT READ METADATA ON CATALOG main TO `bots`")
+    bench.sql("GRANT READ METADATA, BROWSE ON CATALOG main TO `bots`")
     bench.call_as(BOT)
     bench.relay.on("effective-permissions/table/", beside_another, times=2)
     assert (bench.run("drift").code, together.broken) == (0, False)

@@ -13,4 +13,5 @@ parameters:
       standard: [governance-writers]
       elevated: [governance-admins]
     approval: {via: comment, reviewers: [your_reviewer], quorum: 1}
+    comments: elevated
     store_evidence: true

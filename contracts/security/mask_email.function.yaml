@@ -8,7 +8,9 @@ body: |
     WHEN is_account_group_member('{{ principal:pii-readers }}') THEN value
     ELSE concat('***@', split_part(value, '@', 2))
   END
+owner: governance-admins
 grants:
+  - {principal: governance-readers, privileges: [EXECUTE]} # or the reader is not shown the body
   - {principal: data-engineers, privileges: [EXECUTE]}
 tests:
   - {groups: [analysts], arguments: [a@example.com], expect: "***@example.com"}

@@ -3,5 +3,8 @@ target: {schema: security, function: redact}
 parameters: [{name: value, type: string}]
 returns: string
 body: "'***'"
+owner: governance-admins
+grants:
+  - {principal: governance-readers, privileges: [EXECUTE]}
 tests:
   - {arguments: [+1 202 555 0101], expect: "***"}

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import TYPE_CHECKING
@@ -16,6 +17,7 @@ from reconciler.model.plan import Comparison, Outcome
 from reconciler.model.state import LiveState
 from reconciler.planning.compare import compare
 from reconciler.survey import Survey
+from reconciler.unity.errors import CredentialsError
 
 if TYPE_CHECKING:
     from reconciler.unity.connection import Workspace
@@ -54,7 +56,8 @@ def apply_plan(
     if any(change.phase is Phase.GRANT and live.may_be_view(change.securable) for change in admitted.to_run):
         others = [contract for contract in governed if contract.name not in touched and any(contract.protections())]
         gate.check_beneath_views(compare(others, reader.read(others), environment, options.today))
-    privileges.check(admitted.to_run, live, reader.rights(), workspace.caller)
+    rights = reader.rights()
+    warnings = privileges.check(admitted.to_run, live, rights, workspace.caller)
 
     def read_back(names: Collection[FullName], *, with_access: bool) -> LiveState:
         return reader.read_back([relevant[name] for name in names], live.functions, with_access=with_access)
@@ -62,11 +65,17 @@ def apply_plan(
     # From the saved plan, so that a resumed run also waits for a tag or policy set just before it.
     settling = [change for change in (*saved.enforced, *admitted.to_run) if _takes_time_to_act(change, live)]
     observers = (options.progress, options.witness, options.stop)
-    runner = Runner(live, workspace.write, read_back, *observers, settling, options.settle_seconds)
+    runner = Runner(live, workspace.warehouse.write, read_back, *observers, settling, options.settle_seconds)
     unchecked = [change for change in saved.elevated if change.securable in live.unseen]
     outcomes = sorted([*runner.run(admitted.to_run, unchecked), *admitted.settled], key=lambda each: each.change.order)
     left_out = [found for found in saved.findings if found.code == COULD_NOT_CHECK and found.securable not in touched]
-    return tuple(outcomes), (*_failures(outcomes), *left_out, *fresh.findings)
+    failures = list(_failures(outcomes))
+    with suppress(CredentialsError):
+        denials = (
+            privileges.after_denial(each, live, rights, workspace.caller) for each in outcomes if each.unfinished
+        )
+        failures = [replace(found, suggestion=advice) for found, advice in zip(failures, denials, strict=True)]
+    return tuple(outcomes), (*runner.halted_by, *failures, *warnings, *left_out, *fresh.findings)
 
 
 def _takes_time_to_act(change: Change, live: LiveState) -> bool:

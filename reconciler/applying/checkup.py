@@ -1,7 +1,7 @@
 """What `doctor` finds out: what the caller can do with what the contracts name, set against its role."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from reconciler.applying.privileges import MISSING_PRIVILEGE, how_to_mend, mending
@@ -9,10 +9,12 @@ from reconciler.model.changes import Kind
 from reconciler.model.checkup import Checkup, ObjectRights
 from reconciler.model.contract import Contract, Environment
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
-from reconciler.model.names import EVERYONE, fold
-from reconciler.model.privileges import READ_METADATA, SELECT, TO_KEEP_EVIDENCE
+from reconciler.model.function_bodies import may_read_data
+from reconciler.model.functions import Definition
+from reconciler.model.names import EVERYONE, FullName, SecurableType, fold
+from reconciler.model.privileges import EXECUTE, MANAGE, READ_METADATA, SELECT, TO_KEEP_EVIDENCE
 from reconciler.model.rights import OWNERSHIP, Holding, Need, Role, usage
-from reconciler.model.state import LiveState
+from reconciler.model.state import LiveState, ObjectType
 from reconciler.planning import needs
 from reconciler.unity import ddl
 from reconciler.unity.errors import UnityError
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
 class _Examined:
     can: dict[Kind, bool] = field(default_factory=dict)
     missing: list[Need] = field(default_factory=list)
+    doubtful: list[Need] = field(default_factory=list)  # what a write may turn out to need
+    for_planner: list[Need] = field(default_factory=list)  # what the reader lacks, and must not be given
     excess: list[Holding] = field(default_factory=list)
 
 
@@ -39,20 +43,30 @@ def examine(
     roles = [each for each in Role if named.get(each)]
     role = role or next(iter(roles), None)
     own = [*(named.get(role, ()) if role else ()), workspace.caller]
-    live = workspace.reader.read(contracts, with_access=any(contract.policies for contract in contracts))
+    # Without its quality rules, since their constraints would cost a count of each table's rows.
+    live = workspace.reader.read([replace(c, quality=None) for c in contracts], with_access=role is not Role.STANDARD)
+    definitions = {each.name: each.function.value for each in contracts if each.function and each.function.value}
     by_name = {contract.name: contract for contract in contracts}
-    answers = each(lambda name: _examine_object(by_name[name], live, rights, role, environment), by_name)
+    answers = each(lambda name: _examine_object(by_name[name], live, rights, role, environment, definitions), by_name)
     examined = {name: answer for name, answer in answers.items() if isinstance(answer, _Examined)}
     unseen = {**live.unseen, **{name: f"{fault}." for name, fault in answers.items() if isinstance(fault, UnityError)}}
 
-    lacked = [need for own in examined.values() for need in own.missing]
-    missing = sorted({*map(needs.widened, lacked), *_for_evidence(rights, role, environment)}, key=_from_the_top)
+    lacked = {need for own in examined.values() for need in own.missing}
+    missing = sorted({*lacked, *_for_evidence(rights, role, environment)}, key=_from_the_top)
+    doubtful = sorted({need for own in examined.values() for need in own.doubtful} - lacked, key=_from_the_top)
+    beyond = {name: own.for_planner[0] for name, own in examined.items() if own.for_planner}
     excess = sorted({holding for own in examined.values() for holding in own.excess})
     # Revoking from any other group would take it from that group's other members too.
     revocable = [h for h in excess if h.what.privilege != OWNERSHIP and fold(h.principal) in map(fold, own)]
     findings = (
-        *(Finding(COULD_NOT_CHECK, Level.ERROR, why, securable=name) for name, why in unseen.items()),
+        *(
+            Finding(COULD_NOT_CHECK, Level.ERROR, why, securable=name)
+            for name, why in unseen.items()
+            if name not in beyond
+        ),
+        *(_for_planner(name, need, environment) for name, need in beyond.items()),
         *(Finding(MISSING_PRIVILEGE, Level.ERROR, f"It lacks {need}.", how_to_mend(need, own[0])) for need in missing),
+        *(_perhaps(need, own[0]) for need in doubtful),
         *(_too_much(holding, role, holding in revocable) for holding in excess),
         *_about_roles(role, roles),
         *_about_governed_tags(contracts, live, role),
@@ -61,28 +75,44 @@ def examine(
         ObjectRights(name, name not in unseen, name in live.missing, examined[name].can if name in examined else {})
         for name in by_name
     )
-    statements = (*mending(missing, own[0]), *(ddl.revoke_holding(holding) for holding in revocable))
+    statements = (*mending([*missing, *doubtful], own[0]), *(ddl.revoke_holding(holding) for holding in revocable))
     return Checkup(role, tuple(sorted(rights.groups)), objects, statements, findings)
 
 
 def _examine_object(
-    contract: Contract, live: LiveState, rights: "Rights", role: Role | None, environment: Environment
+    contract: Contract,
+    live: LiveState,
+    rights: "Rights",
+    role: Role | None,
+    environment: Environment,
+    definitions: Mapping[FullName, Definition],
 ) -> _Examined:
     name, owners, found = contract.name, live.owners, _Examined()
     object_type = live.type_of(name)
-    if name in live.unseen:
-        found.missing += rights.lacking(Need(READ_METADATA, name), owners)
     for kind, needed in needs.of_contract(contract, object_type).items():
         lacking = [lacked for need in needed for lacked in rights.lacking(need, owners)]
         found.can[kind] = not lacking
         if role is not None and needs.is_for(role, kind, object_type, environment):
-            found.missing += lacking
+            found.missing += map(needs.widened, lacking)
+            if object_type is not ObjectType.VIEW and (select := needs.perhaps_select(kind, name)):
+                found.doubtful += map(needs.widened, rights.lacking(select, owners))
+    if name in live.unseen and name not in live.shown_by:
+        found.missing += map(needs.widened, rights.lacking(Need(READ_METADATA, name), owners))
     # Constraints are seen, and the rows against them counted, only with SELECT.
-    counts_rows = Kind.CONSTRAINT in found.can and role in (Role.READER, Role.ELEVATED)
-    found.missing += rights.lacking(Need(SELECT, name), owners) if counts_rows else ()
-    for privilege in needs.too_much_for(role, environment) if role else ():
-        if counts_rows and privilege == SELECT:
-            continue
+    counts_rows = Kind.CONSTRAINT in found.can and role is not Role.STANDARD
+    to_see = [Need(*live.shown_by[name])] if name in live.shown_by else []
+    to_see += (
+        [need for need in rights.lacking(Need(SELECT, name), owners) if need.privilege == SELECT] if counts_rows else ()
+    )
+    reads_data = name.type is SecurableType.FUNCTION and may_read_data(name, definitions)
+    for need in to_see:
+        leads_to_data = need.privilege in (SELECT, MANAGE) or (need.privilege == EXECUTE and reads_data)
+        lacked = found.for_planner if leads_to_data and role in (None, Role.READER) else found.missing
+        lacked.append(need if need.privilege == EXECUTE and role is not Role.ELEVATED else needs.widened(need))
+    too_much = (
+        [*needs.too_much_for(role, environment), *[EXECUTE] * (role is Role.READER and reads_data)] if role else []
+    )
+    for privilege in too_much:
         holdings = rights.holdings(privilege, name, owners)
         # That everyone may read a table is the table's affair.
         found.excess += [h for h in holdings if (privilege, fold(h.principal)) != (SELECT, EVERYONE)]
@@ -91,7 +121,7 @@ def _examine_object(
 
 def _for_evidence(rights: "Rights", role: Role | None, environment: Environment) -> Iterator[Need]:
     schema = environment.evidence
-    if schema is None or role in (None, Role.READER):
+    if schema is None or role not in (Role.STANDARD, Role.ELEVATED):
         return
     owners = rights.owners_of_schema(schema.name)
     # Each writer needs SELECT and MODIFY on the schema, since the other may be the one that made the tables.
@@ -103,6 +133,19 @@ def _from_the_top(need: Need) -> tuple[tuple[str, ...], bool, str]:
     return need.on.path, need not in usage(need.on), need.privilege
 
 
+def _perhaps(need: Need, principal: str) -> Finding:
+    message = f"It lacks {need}, which writing comments, masks and row filters may take."
+    return Finding(MISSING_PRIVILEGE, Level.WARNING, message, how_to_mend(need, principal))
+
+
+def _for_planner(name: FullName, need: Need, environment: Environment) -> Finding:
+    message = f"Checking all of {name.label} takes {need}, which leads to data and so is not for the reader."
+    if environment.identities.get(Role.PLANNER):
+        return Finding("unconfirmed", Level.NOTE, message, "The planner checks it on the main branch.")
+    advice = "Plan on the main branch as a planner. `doctor` as that identity prints its grants."
+    return Finding(COULD_NOT_CHECK, Level.ERROR, message, advice, name)
+
+
 def _too_much(holding: Holding, role: Role | None, revocable: bool) -> Finding:
     message = f"It has {str(holding.what).rstrip()} as '{holding.principal}', which the {role} role should not."
     advice = f"Have an admin run: {ddl.revoke_holding(holding)}" if revocable else "Use an identity that does not."
@@ -112,7 +155,7 @@ def _too_much(holding: Holding, role: Role | None, revocable: bool) -> Finding:
 def _about_roles(role: Role | None, roles: Sequence[Role]) -> Iterator[Finding]:
     if role is None:
         message = "The caller is none of the environment's identities, so it was only checked for being able to plan."
-        yield Finding("no-role", Level.NOTE, message, "Pass --role reader, standard or elevated.")
+        yield Finding("no-role", Level.NOTE, message, "Pass --role reader, planner, standard or elevated.")
     elif others := [other for other in roles if other is not role]:
         message = f"The caller is checked as {role}, but is the environment's {' and '.join(others)} identity."
         yield Finding("excess-privilege", Level.WARNING, message, "Give each role a principal of its own.")

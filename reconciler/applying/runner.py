@@ -2,20 +2,21 @@
 
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from reconciler.model.changes import Change, Kind, Lane, Phase
+from reconciler.model.findings import Finding
 from reconciler.model.functions import Definition, callees, in_waves
-from reconciler.model.names import FullName, fold
+from reconciler.model.names import FullName, SecurableType, fold
 from reconciler.model.plan import Outcome, Status
 from reconciler.model.state import LiveState
 from reconciler.planning.holds import Holds
 from reconciler.planning.kinds import in_effect
 from reconciler.unity import ddl
-from reconciler.unity.errors import UnavailableError, UnityError
+from reconciler.unity.errors import CredentialsError, UnavailableError, UnityError
 from reconciler.unity.parallel import each
 from reconciler.unity.sql import UnquotableError
 
@@ -23,6 +24,7 @@ from reconciler.unity.sql import UnquotableError
 _PAUSES_BETWEEN_READS = (0.3, 1.0, 3.0)
 _UNANSWERED_BEFORE_GIVING_UP = 2
 _WAIT_FOR_THEIR_OWN = (Phase.DEFINE, Phase.REDEFINE, Phase.OWN)
+_NO_CREDENTIALS = "the credentials were refused"
 
 
 class Progress(Protocol):
@@ -55,6 +57,7 @@ class Runner:
     # New policies and tags that one may match, and how long they take to act.
     settling: Sequence[Change]
     settle_seconds: int
+    halted_by: tuple[Finding, ...] = ()  # the credentials were refused, so nothing more is sent
     _outcomes: dict[Change, Outcome] = field(default_factory=dict)
 
     def run(self, changes: Sequence[Change], unchecked: Iterable[Change]) -> list[Outcome]:
@@ -92,15 +95,16 @@ class Runner:
         self._let_settle([change for changes in by_object.values() for change in changes])
         each(lambda name: self._write_object(name, by_object[name]), by_object)
         why = "the run was interrupted" if self.stop.is_set() else "the workspace stopped answering"
+        why = _NO_CREDENTIALS if self.halted_by else why
         self._record([change for change in due if change not in self._outcomes], Status.HELD, why)
 
     def _unfinished(self) -> dict[FullName, Change]:
         """A change that did not end well, for each object that has one or is above one."""
-        failed = (change for change, outcome in self._outcomes.items() if outcome.status is not Status.DONE)
+        failed = (c for c, outcome in self._outcomes.items() if outcome.status is not Status.DONE and not _can_wait(c))
         return {name: change for change in failed for name in (*change.securable.parents, change.securable)}
 
     def _let_settle(self, due: Sequence[Change]) -> None:
-        if not due or not self.settling or not self.settle_seconds:
+        if not due or not self.settling or not self.settle_seconds or self.halted_by:
             return
         relied_on = Holds(self.live)
         for change in self.settling:
@@ -113,25 +117,32 @@ class Runner:
     def _write_object(self, name: FullName, changes: Sequence[Change]) -> None:
         object_type = self.live.type_of(name)
         unanswered: list[UnavailableError] = []
-        for batch in ddl.batches(changes, object_type):
-            if self.stop.is_set() or len(unanswered) == _UNANSWERED_BEFORE_GIVING_UP:
-                break
+        batches = deque(ddl.batches(changes, object_type))
+        while batches and not (self.stop.is_set() or self.halted_by or len(unanswered) == _UNANSWERED_BEFORE_GIVING_UP):
+            batch = batches.popleft()
             try:
                 statement = ddl.statement(batch, object_type)
             except UnquotableError as fault:
                 self._record(batch, Status.FAILED, str(fault))
                 continue
-            if self.witness.sending(statement, batch):
-                self._send(statement, batch, unanswered)
-            else:
+            if not self.witness.sending(statement, batch):
                 self._record(batch, Status.HELD, "the journal could not be written")
+                continue
+            status, detail = self._send(statement, unanswered)
+            # Not every runtime alters several columns in one statement.
+            if len({change.column for change in batch}) > 1 and "PARSE_SYNTAX_ERROR" in (detail or ""):
+                batches.extendleft((change,) for change in reversed(batch))
+            else:
+                self._record(batch, status, detail, None if status is Status.HELD else statement)
         if unanswered:
             raise unanswered[-1]
 
-    def _send(self, statement: str, batch: Sequence[Change], unanswered: list[UnavailableError]) -> None:
+    def _send(self, statement: str, unanswered: list[UnavailableError]) -> tuple[Status, str | None]:
         status, detail = Status.DONE, None
         try:
             self.write(statement, self.stop)
+        except CredentialsError as fault:
+            self.halted_by, status, detail = fault.findings, Status.HELD, _NO_CREDENTIALS
         except UnavailableError as fault:
             unanswered.append(fault)
             status, detail = Status.UNKNOWN, str(fault)
@@ -140,7 +151,7 @@ class Runner:
         else:
             unanswered.clear()
         self.witness.sent(statement, status, detail)
-        self._record(batch, status, detail, statement)
+        return status, detail
 
     def _record(self, batch: Sequence[Change], status: Status, detail: str | None, sql: str | None = None) -> None:
         for change in batch:
@@ -168,8 +179,16 @@ class Runner:
         names = {name for name, _ in kinds}
         try:
             return self.read_back(names, with_access=any(k not in (Kind.COMMENT, Kind.TAG) for _, k in kinds))
+        except CredentialsError as fault:
+            self.halted_by = fault.findings
+            return LiveState(unseen=dict.fromkeys(names, _NO_CREDENTIALS))
         except UnityError as fault:
             return LiveState(unseen=dict.fromkeys(names, str(fault)))
+
+
+def _can_wait(change: Change) -> bool:
+    """The applier must not keep a function for the sake of a new grant, which it can still make afterwards."""
+    return change.securable.type is SecurableType.FUNCTION and change.phase is Phase.GRANT and not change.puts_back
 
 
 def _opens(change: Change) -> bool:

@@ -1,8 +1,6 @@
 """The command line: its commands, and the one place where errors become output and exit codes."""
 
 import gc
-import io
-import os
 import re
 import sys
 import traceback
@@ -31,10 +29,13 @@ from reconciler.cli import (
     testing,
 )
 from reconciler.cli.demo import run_demo
-from reconciler.cli.options import DocumentFormat, ExitCode, Format
+from reconciler.cli.options import DocumentFormat, ExitCode, Format, Output, SandboxFile
 from reconciler.cli.output import configure_logs, emit
+from reconciler.cli.selftest import run_selftest
+from reconciler.cli.streams import guard_streams
 from reconciler.git.repository import Repository
 from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, error
+from reconciler.model.rights import Role
 from reconciler.planning.documents import new_document
 from reconciler.reports import findings, terminal
 from reconciler.unity.errors import UnityError
@@ -83,6 +84,29 @@ def demo() -> ExitCode:
     Plans, applies, tampers, finds the drift and repairs it, on a temporary copy.
     """
     return run_demo(main)
+
+
+_Profile = Annotated[str | None, typer.Option(metavar="NAME", help="Try this identity's privileges too.")]
+
+
+@app.command()
+def selftest(
+    catalog: Annotated[str, typer.Option(metavar="NAME", help="Where the caller may create a schema.")],
+    group: Annotated[str, typer.Option("--group", metavar="GROUP", help="An account group, to be given grants there.")],
+    reader_profile: _Profile = None,
+    standard_profile: _Profile = None,
+    elevated_profile: _Profile = None,
+    sandbox_file: SandboxFile = None,
+    output: Output = Format.TEXT,
+) -> ExitCode:
+    """Find out whether the reconciler works on a workspace.
+
+    Tries what it relies on in one scratch schema, and removes that. With --format json, the report names nothing.
+    """
+    given = {Role.READER: reader_profile, Role.STANDARD: standard_profile, Role.ELEVATED: elevated_profile}
+    return run_selftest(
+        main, catalog, group, {role: name for role, name in given.items() if name}, sandbox_file, output
+    )
 
 
 @app.callback(invoke_without_command=True)
@@ -135,17 +159,14 @@ def main(arguments: Sequence[str]) -> int:
 def run() -> NoReturn:
     # A large project is millions of objects that live to the end; at the default, walking them is a fifth of a run.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, 50)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            # Whatever the locale: rendered SQL with a character replaced would write the wrong text.
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    try:
-        code = main(sys.argv[1:])
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # Whoever was reading has gone; keep Python from complaining at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = ExitCode.FAILED
+    stdout = guard_streams()
+    code = main(sys.argv[1:])
+    sys.stdout.flush()
+    if stdout.fault is not None:
+        code = ExitCode.REFUSED if code == ExitCode.REFUSED else ExitCode.FAILED
+        if not isinstance(stdout.fault, BrokenPipeError):  # whoever was reading has gone, and needs no telling
+            message = f"The command ran to its end, but its output is cut short: {stdout.fault.strerror}."
+            _report(DocumentFormat.TEXT, [error("io", message, "Check the free space.")])
     gc.freeze()  # spares the last collection
     sys.exit(code)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_waiting: list[threading.Event] = []  # a command that runs inside another stops both
 
 
 @contextmanager
@@ -22,11 +23,14 @@ def stopping_on_signals(stop: threading.Event) -> Iterator[None]:
 
     def request_stop(*_: object) -> None:
         restore()
-        stop.set()
+        for event in _waiting:
+            event.set()
 
     for number in _SIGNALS:
         signal.signal(number, request_stop)
+    _waiting.append(stop)
     try:
         yield
     finally:
+        _waiting.remove(stop)
         restore()

@@ -36,7 +36,7 @@ def open_target(environment: Environment, sandbox_file: Path | None) -> Iterator
     from reconciler.unity.connection import Endpoint, connect  # the SDK takes over a second to import
 
     path = sandbox_file or environment.sandbox
-    with ExitStack() as stack:
+    with ExitStack() as stack, _naming_the_warehouse():
         if path is None:
             workspace = connect(environment)
             connection = Connection("workspace", workspace.host, workspace.caller)
@@ -47,15 +47,20 @@ def open_target(environment: Environment, sandbox_file: Path | None) -> Iterator
             server = stack.enter_context(Server(stack.enter_context(open_sandbox(path))))
             workspace = connect(environment, Endpoint(server.host, server.token, server.warehouse_id))
             connection = Connection("sandbox", _shown(path), workspace.caller)
-        stack.callback(workspace.close)
+        stack.callback(workspace.warehouse.close)
         settle_seconds = environment.policy_settle_seconds
         if settle_seconds is None:
             settle_seconds = 0 if workspace.assignment.get("is_sandbox") is True else _POLICY_SETTLE_SECONDS
-        try:
-            yield Opened(workspace, Target(environment.name, workspace.metastore), connection, settle_seconds)
-        except NoWarehouseError as fault:
-            advice = "Check DATABRICKS_WAREHOUSE_ID, and that the caller has CAN USE on the warehouse."
-            raise ReconcilerError(error("no-warehouse", f"At {connection.location}, {fault}.", advice)) from None
+        yield Opened(workspace, Target(environment.name, workspace.metastore), connection, settle_seconds)
+
+
+@contextmanager
+def _naming_the_warehouse() -> Iterator[None]:
+    try:
+        yield
+    except NoWarehouseError as fault:
+        advice = "Check DATABRICKS_WAREHOUSE_ID, and that the caller has CAN USE on the warehouse."
+        raise ReconcilerError(error("no-warehouse", f"No statement can run, since {fault}.", advice)) from None
 
 
 def _seed_if_new(path: Path, seed: Path | None) -> None:

@@ -71,6 +71,7 @@ def read_environment(
         approval=safeguards.read_approval(ours.section("approval"), problems),
         evidence=safeguards.read_evidence(document, ours, problems),
         comments_elevated=ours.get("comments") == "elevated",
+        tags_elevated=ours.get("tags") == "elevated",
         policy_settle_seconds=None if settle is None else int(settle),
         sandbox=root / sandbox.get("path", _DEFAULT_SANDBOX) if adapter == "sandbox" else None,
         sandbox_seed=root / sandbox["seed"] if "seed" in sandbox else None,

@@ -7,8 +7,9 @@ from reconciler.contracts.document import Map, as_text
 from reconciler.contracts.scope import Scope
 from reconciler.model.contract import Declared
 from reconciler.model.findings import Source
-from reconciler.model.functions import PLACEHOLDER, Definition, Parameter, Trial, body_fault, normal_type, type_fault
+from reconciler.model.functions import PLACEHOLDER, Definition, Parameter, Trial, body_fault
 from reconciler.model.names import fold
+from reconciler.model.types import normal_type, type_fault
 
 
 def read_definition(document: Map, scope: Scope) -> Declared[Definition]:

@@ -13,7 +13,7 @@ from reconciler.model.names import object_name_fault
 Safeguards = dict[str, Declared[str]]
 
 _LOGIN = re.compile(r"@?[A-Za-z0-9][A-Za-z0-9_-]*")
-_PLAIN_SETTINGS = ("comments", "store_evidence", "policy_settle_seconds", "expect_host")
+_PLAIN_SETTINGS = ("comments", "tags", "store_evidence", "policy_settle_seconds", "expect_host")
 
 
 def read_approval(section: Map, problems: Problems) -> ApprovalPolicy:

@@ -55,8 +55,8 @@ CHANGES = EvidenceTable(
 def store(run: Run, workspace: "Workspace", schema: EvidenceSchema) -> None:
     """Raises UnityError. The run goes first, with its count, so that changes which did not follow are missed."""
     row = _cells(run.fields, RUN_FIELDS) | {"change_count": str(len(run.changes))}
-    append(workspace.write, schema, RUNS, [row])
-    append(workspace.write, schema, CHANGES, list(_change_rows(run)))
+    append(workspace.warehouse.write, schema, RUNS, [row])
+    append(workspace.warehouse.write, schema, CHANGES, list(_change_rows(run)))
 
 
 def read(workspace: "Workspace", schema: EvidenceSchema, since: date | None, until: date | None) -> list[Run] | None:

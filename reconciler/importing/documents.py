@@ -11,11 +11,13 @@ from reconciler.model import tags as tag_rules
 from reconciler.model.changes import Kind
 from reconciler.model.contract import Environment
 from reconciler.model.findings import Finding, Level
-from reconciler.model.functions import PLACEHOLDER, body_fault, type_fault
+from reconciler.model.function_bodies import FULL_NAME_ADVICE, short_names
+from reconciler.model.functions import PLACEHOLDER, body_fault
 from reconciler.model.names import FullName, SecurableType, fold, identifier_fault, object_name_fault
 from reconciler.model.policies import COLUMN_MASK, ROW_FILTER, Attached, Condition
 from reconciler.model.privileges import grantable_on, spoken
 from reconciler.model.state import Absent, Binding, LiveObject, Signature
+from reconciler.model.types import type_fault
 
 Document = dict[str, Any]
 NOT_IMPORTED = "not-imported"
@@ -90,6 +92,9 @@ class Importer:
             raise _InexpressibleError(f"its body {fault[0]}")
         if PLACEHOLDER.search(definition.body):
             raise _InexpressibleError("its body holds text that a contract would read as a placeholder")
+        for short in short_names(definition.body):
+            message = f"It names {short} without its catalog, so a plan cannot write it again as it is."
+            self.findings.append(Finding("short-name", Level.WARNING, message, FULL_NAME_ADVICE, actual.name))
         return _present(
             description=Kind.COMMENT in self.kinds and definition.comment,
             parameters=[Inline(name=_identifier(name), type=data_type) for name, data_type in definition.parameters],

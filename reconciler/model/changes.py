@@ -60,21 +60,22 @@ class Phase(IntEnum):
     """Close, then open: in between, no one can read what they could in neither the old nor the new state."""
 
     REVOKE = 1
-    DEFINE = 2  # functions that nothing uses yet
-    PROTECT = 3
-    REDEFINE = 4  # before a swap, so that a column never gets a function's old body
-    REPLACE = 5
-    GRANT = 6
-    UNPROTECT = 7
+    MAKE_WAY = 2  # drops each CHECK of a table that is to get a mask or a row filter
+    DEFINE = 3  # functions that nothing uses yet
+    PROTECT = 4
+    REDEFINE = 5  # before a swap, so that a column never gets a function's old body
+    REPLACE = 6
+    GRANT = 7
+    UNPROTECT = 8
     # Comments change no one's access, so they wait for nothing and hold nothing back.
-    DESCRIBE = 8
+    DESCRIBE = 9
     # Nor do constraints. A foreign key needs a primary key, which needs NOT NULL, and they go in reverse.
-    UNLINK = 9
-    UNCONSTRAIN = 10
-    CONSTRAIN = 11
-    KEY = 12
-    LINK = 13
-    OWN = 14  # the old owner may lose the right to finish
+    UNLINK = 10
+    UNCONSTRAIN = 11
+    CONSTRAIN = 12
+    KEY = 13
+    LINK = 14
+    OWN = 15  # the old owner may lose the right to finish
 
     @property
     def holds_later_phases(self) -> bool:
@@ -126,6 +127,7 @@ class Change:
     lifts: bool = False
     shields: bool = False
     in_use: bool = True  # False for a function that no mask or filter runs today
+    makes_way: bool = False  # a CHECK that is dropped because a mask or row filter could not stand beside it
 
     @property
     def enforced(self) -> bool:
@@ -141,6 +143,8 @@ class Change:
     def phase(self) -> Phase:
         if self.kind is Kind.COMMENT:
             return Phase.DESCRIBE
+        if self.makes_way:
+            return Phase.MAKE_WAY
         if self.kind is Kind.CONSTRAINT:
             return _phase_of_constraint(str(self.after or self.before), added=self.after is not None)
         if self.kind is Kind.GRANT:

@@ -206,6 +206,7 @@ class Environment:
     approval: ApprovalPolicy = field(default_factory=ApprovalPolicy)
     evidence: EvidenceSchema | None = None  # set when evidence is to be stored
     comments_elevated: bool = False
+    tags_elevated: bool = False
     policy_settle_seconds: int | None = None
     sandbox: Path | None = None  # set when the adapter is the sandbox
     sandbox_seed: Path | None = None

@@ -11,20 +11,6 @@ from reconciler.model.names import UNPRINTABLE, FullName, name_parts
 
 PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*:\s*(.*?)\s*\}\}")
 
-_TYPES = frozenset(
-    """array bigint binary boolean char date decimal double float geography geometry int interval map smallint string
-    struct time timestamp timestamp_ntz tinyint varchar variant""".split()  # noqa: SIM905
-)
-_TYPE_ALIASES = {
-    "integer": "int",
-    "long": "bigint",
-    "short": "smallint",
-    "byte": "tinyint",
-    "real": "float",
-    "dec": "decimal",
-    "numeric": "decimal",
-    "timestamp_ltz": "timestamp",
-}
 _NAME = r"(?:`(?:[^`]|``)+`|\w+)"
 _CALL = re.compile(rf"((?:{_NAME}\.){{0,2}}{_NAME})\s*\(")
 _QUOTED_OR_COMMENT = re.compile(
@@ -62,30 +48,10 @@ class Trial(NamedTuple):
     expected: str | None
 
 
-def normal_type(text: str) -> str:
-    """As information_schema spells it."""
-    tight = re.sub(r" ?([(),<>:]) ?", r"\1", " ".join(text.lower().split()))
-    tight = re.sub(
-        r"([<,]\w+) (?!(?:year|month|day|hour|minute|second)\b)", r"\1:", tight
-    )  # a field's colon is optional
-    tight = re.sub(r"\w+\b(?![:`])", lambda word: _TYPE_ALIASES.get(word[0], word[0]), tight)
-    return re.sub(
-        r"\bdecimal\b(?![:`])(?:\((\d+)(?:,(\d+))?\))?", lambda m: f"decimal({m[1] or 10},{m[2] or 0})", tight
-    )
-
-
-def type_fault(text: str) -> str | None:
-    """Keeps a type from being more than a type. Whether it exists is for Databricks to say."""
-    if not re.fullmatch(r"[a-z][\w (),<>:]*", text, re.ASCII) or re.search(
-        r"\b(return|returns|default|comment)\b(?!:)", text
-    ):
-        return "is not the name of a type"
-    if re.split(r"\W", text)[0] not in _TYPES:
-        return "is not a scalar type that Databricks has"
-    outside = text
-    while (shorter := re.sub(r"\([\d,]*\)|<[^<>()]*>", "", outside)) != outside:
-        outside = shorter
-    return None if re.fullmatch(r"\w+|interval( \w+){1,3}", outside) else "is not one scalar type"
+def without_outer_comments(body: str) -> str:
+    """Databricks may or may not keep a comment before or after the expression."""
+    blanked = _QUOTED_OR_COMMENT.sub(lambda match: (" " if match[1] else "x") * len(match[0]), body)
+    return body[len(blanked) - len(blanked.lstrip()) : len(blanked.rstrip())]
 
 
 def body_fault(body: str) -> tuple[str, str] | None:

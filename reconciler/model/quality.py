@@ -133,6 +133,7 @@ class LiveConstraints(NamedTuple):
     obstacles: Mapping[str, str] = {}
     doubts: Mapping[str, str] = {}
     unread: str | None = None  # why none of this is known
+    advice: str | None = None  # how to let the caller read it
 
 
 def named(rules: Iterable[Rule]) -> tuple[Rule, ...]:

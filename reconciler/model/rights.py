@@ -8,10 +8,12 @@ from reconciler.model.privileges import USE_CATALOG, USE_SCHEMA, spoken
 
 # Not a privilege: it cannot be granted.
 OWNERSHIP = "OWNERSHIP"
+NOT_FOR_THE_READER = "This grant leads to data: if pull requests plan as this caller, give it to a planner instead."
 
 
 class Role(StrEnum):
     READER = "reader"
+    PLANNER = "planner"  # plans on the main branch, where the reader cannot see enough
     STANDARD = "standard"
     ELEVATED = "elevated"
 

@@ -24,6 +24,10 @@ class ObjectType(StrEnum):
     FUNCTION = "function"
 
 
+# So only a metastore admin can hand one to another than itself or one of its groups.
+RUN_AS_OWNER = (ObjectType.VIEW, ObjectType.FUNCTION)
+
+
 @dataclass(frozen=True, slots=True)
 class Binding:
     """A mask or row filter: a function and the columns passed to it (for a mask, after the masked one)."""
@@ -67,7 +71,7 @@ class LiveObject:
     name: FullName
     type: ObjectType = ObjectType.TABLE
     columns: Mapping[str, str] = field(default_factory=dict)
-    column_types: Mapping[str, str] = field(default_factory=dict)
+    column_types: Mapping[str, str] = field(default_factory=dict)  # each in its normal spelling
     comments: Mapping[str | None, str] = field(default_factory=dict)
     tags: Mapping[TagId, str] = field(default_factory=dict)
     masks: Mapping[str, Binding] = field(default_factory=dict)
@@ -84,6 +88,7 @@ class LiveObject:
     # Its own and those above it. Those on a table itself are read only where they matter. None: not known.
     policies: tuple[Attached, ...] | None = ()
     constraints: LiveConstraints | None = None  # None: not read
+    checks: Mapping[str, str] | None = None  # each CHECK's condition by name, if the table's details were read
 
     def has(self, column: str | None) -> bool:
         return column is None or fold(column) in self.columns
@@ -137,12 +142,17 @@ class LiveState:
     unseen: Mapping[FullName, str] = field(default_factory=dict)  # with the reason
     governed_tags: Mapping[str, frozenset[str]] | None = None  # None: could not be listed
     hidden: frozenset[FullName] = frozenset()  # of the unseen, those for which every call worked
+    # Of the hidden, the privilege that would show each, and on what.
+    shown_by: Mapping[FullName, tuple[str, FullName]] = field(default_factory=dict)
     owners: Mapping[FullName, str] = field(default_factory=dict)  # also of the parents, as far as they are shown
     caller: frozenset[str] = frozenset()  # folded: itself and its groups, as far as they are known
-    caller_is_admin: bool = False  # asked only where a contract names an owner
+    # These two are asked only where an owner may change.
+    caller_is_admin: bool = False
+    caller_manages: frozenset[FullName] = frozenset()  # of the views and functions
     functions: Mapping[FullName, Signature | Absent] = field(default_factory=dict)
     # Folded names that are no principal, with the application id if it is a service principal's display name.
     unknown_principals: Mapping[str, str | None] = field(default_factory=dict)
+    local_groups: frozenset[str] = frozenset()  # folded: the workspace's own, which Unity Catalog does not know
 
     def type_of(self, name: FullName) -> ObjectType:
         return self.objects[name].type if name in self.objects else ObjectType(name.type)

@@ -38,6 +38,7 @@ def compare(
         if contract.function and contract.function.value and contract.access and contract.access.enforced
         if contract.name in actuals and not _has_defaults(live.functions.get(contract.name))
     }
+    definitions = {each.name: each.function.value for each in ordered if each.function and each.function.value}
     changes: list[Change] = []
     findings: list[Finding] = []
     for contract in ordered:
@@ -45,7 +46,7 @@ def compare(
             findings += _not_read(contract, live)
             continue
         kept = (kept_grants or {}).get(contract.name, frozenset())
-        subject = Subject(contract, actuals[contract.name], live, environment, today, kept, declared)
+        subject = Subject(contract, actuals[contract.name], live, environment, today, kept, declared, definitions)
         found = [*_missing_columns(subject), *with_origins(kinds.diff(subject), subject, restores)]
         findings += (item for item in found if isinstance(item, Finding))
         changes += sorted((item for item in found if isinstance(item, Change)), key=lambda change: change.order)

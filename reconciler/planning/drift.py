@@ -9,11 +9,13 @@ from reconciler.model.guardrails import OF_THE_STATE
 from reconciler.model.names import METASTORE
 from reconciler.model.plan import Comparison
 from reconciler.planning.hazards import POLICY_LIFTED
-from reconciler.planning.kinds.owner import LOST_CONTROL
+from reconciler.planning.kinds.constraint import CHECK_ON_PII
+from reconciler.planning.kinds.function import READER_EXECUTE
+from reconciler.planning.kinds.owner import APPLIER_OWNS, LOST_CONTROL, OWNER_OUT_OF_REACH
 
 DRIFT = "drift"
 _UNAPPLIED = "It is merged and not yet applied."
-_ABOUT_THE_REPAIR = (LOST_CONTROL, POLICY_LIFTED)
+_ABOUT_THE_REPAIR = (LOST_CONTROL, POLICY_LIFTED, APPLIER_OWNS, OWNER_OUT_OF_REACH, READER_EXECUTE, CHECK_ON_PII)
 
 _STATE = {Action.ADD: "is missing", Action.UPDATE: "differs from the contract", Action.REMOVE: "should not be there"}
 

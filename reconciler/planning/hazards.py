@@ -252,7 +252,7 @@ def _unknown_policies(effects: Effects, changes: Sequence[Change]) -> Iterator[F
         message = f"The policies in {places} could not be read, so what they mask or filter is unknown."
         if at_stake:
             message += " This plan changes a governed tag or a function, and so may lift or alter one."
-        advice = "If it does, apply refuses. Then plan as a caller that may list policies: an owner, or with MANAGE."
+        advice = "If it does, apply refuses. Then plan on the main branch as a planner, with MANAGE."
         yield Finding(
             POLICIES_UNKNOWN, Level.WARNING if at_stake else Level.NOTE, message, advice if at_stake else None
         )

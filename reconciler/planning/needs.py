@@ -9,18 +9,21 @@ from reconciler.model.policies import Policy
 from reconciler.model.privileges import (
     ALL_PRIVILEGES,
     APPLY_TAG,
+    BROWSE,
     CREATE_FUNCTION,
     EXECUTE,
     MANAGE,
     MODIFY,
+    READ_METADATA,
     SELECT,
+    TO_USE,
     USE_SCHEMA,
 )
 from reconciler.model.rights import OWNERSHIP, Need, Role
 from reconciler.model.state import Binding, ObjectType
 
-# Writing data, and making and running functions, are kept as narrow as outlasting an object allows.
-_GRANTED_ON_SCHEMAS = (MODIFY, EXECUTE, CREATE_FUNCTION, "CREATE_TABLE", USE_SCHEMA)
+# Reading and writing data, and making and running functions, are kept as narrow as outlasting an object allows.
+_GRANTED_ON_SCHEMAS = (SELECT, MODIFY, EXECUTE, CREATE_FUNCTION, "CREATE_TABLE", USE_SCHEMA)
 
 
 def of_change(change: Change, object_type: ObjectType) -> tuple[Need, ...]:
@@ -36,26 +39,40 @@ def of_contract(contract: Contract, object_type: ObjectType) -> dict[Kind, tuple
     }
 
 
+def perhaps_select(kind: Kind, name: FullName) -> Need | None:
+    """The sources disagree on whether these take SELECT."""
+    return Need(SELECT, name) if name.is_table and kind in (Kind.COMMENT, Kind.MASK, Kind.ROW_FILTER) else None
+
+
+def of_role(role: Role, environment: Environment) -> frozenset[str]:
+    """What the set-up guide gives it, on a catalog or a schema."""
+    writes_comments = {MODIFY, SELECT} if not environment.comments_elevated else set()
+    more = {
+        Role.READER: set(),
+        Role.PLANNER: {MANAGE, SELECT, EXECUTE},
+        Role.STANDARD: {APPLY_TAG, *writes_comments},
+        Role.ELEVATED: {APPLY_TAG, MODIFY, SELECT, MANAGE, EXECUTE, CREATE_FUNCTION},
+    }
+    return TO_USE | {READ_METADATA, BROWSE} | more[role]
+
+
 def is_for(role: Role, kind: Kind, object_type: ObjectType, environment: Environment) -> bool:
     if role is Role.STANDARD and kind is Kind.COMMENT:
         return object_type is ObjectType.TABLE and not environment.comments_elevated
-    return role is Role.ELEVATED or (role is Role.STANDARD and kind is Kind.TAG)
+    return role is Role.ELEVATED or (role is Role.STANDARD and kind is Kind.TAG and not environment.tags_elevated)
 
 
 def too_much_for(role: Role, environment: Environment) -> Iterator[str]:
-    """No role reads data. The elevated one may own, because a view's comments take that."""
-    yield from (SELECT, ALL_PRIVILEGES)
-    if role is not Role.ELEVATED:
-        yield from (MANAGE, OWNERSHIP)
-    if role is Role.READER:
-        yield APPLY_TAG
-    if role is Role.READER or (role is Role.STANDARD and environment.comments_elevated):
-        yield MODIFY
+    """The elevated role may own, because a view's comments take that."""
+    yield ALL_PRIVILEGES
+    yield from sorted({SELECT, MODIFY, MANAGE, APPLY_TAG} - of_role(role, environment))
+    if role in (Role.READER, Role.STANDARD):
+        yield OWNERSHIP
 
 
 def widened(need: Need) -> Need:
     """Where to grant it, so that it outlasts a table or function that is made again."""
-    if need.privilege in (OWNERSHIP, SELECT):  # reading one table is no reason to read its neighbours
+    if need.privilege == OWNERSHIP:
         return need
     return need.on_parent(2 if need.privilege in _GRANTED_ON_SCHEMAS else 1)
 
@@ -66,7 +83,7 @@ def _to_write(kind: Kind, name: FullName, object_type: ObjectType, functions: It
         privilege = MODIFY if object_type is ObjectType.TABLE else OWNERSHIP
     if kind is Kind.CONSTRAINT:  # NOT NULL is an ALTER COLUMN, and the rows are counted first
         return Need(MANAGE, name), Need(MODIFY, name), Need(SELECT, name)
-    to_create = [Need(CREATE_FUNCTION, name.parents[-1])] if kind is Kind.FUNCTION else []
+    to_create = [Need(CREATE_FUNCTION, name.parents[-1]), Need(EXECUTE, name)] if kind is Kind.FUNCTION else []
     return Need(privilege, name), *to_create, *(Need(EXECUTE, function) for function in functions)
 
 

@@ -8,6 +8,7 @@ from reconciler.model.contract import Access, Contract, Environment
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.functions import Definition
 from reconciler.model.names import FullName, fold
+from reconciler.model.rights import Role
 from reconciler.model.state import Absent, LiveObject, LiveState, Signature
 
 
@@ -21,6 +22,7 @@ class Subject:
     # Grants that must stay although the contract would revoke them, as (folded principal, privilege).
     kept_grants: frozenset[tuple[str, str]] = frozenset()
     declared_functions: Mapping[FullName, Signature] = field(default_factory=dict)
+    definitions: Mapping[FullName, Definition] = field(default_factory=dict)  # as the contracts have them
 
     @property
     def access(self) -> Access:
@@ -42,6 +44,9 @@ class Subject:
         current, wanted = self.actual.definition, self.wanted_definition
         return self.access.enforced and current is not None and wanted not in (None, current)
 
+    def identities(self, role: Role) -> set[str]:
+        return set(map(fold, self.environment.identities.get(role, ())))
+
     def signature(self, function: FullName) -> Signature | Absent | None:
         """As it will be once the contracts are applied."""
         return self.declared_functions.get(function) or self.live.functions.get(function)
@@ -51,6 +56,10 @@ class Subject:
             message = f"'{principal}' is the display name of the service principal {application_id}."
             advice = f"Unity Catalog takes its application id: write {application_id}."
             yield self.obstacle("service-principal-name", message, source, advice, blocking=self.access.enforced)
+        elif fold(principal) in self.live.local_groups:
+            message = f"'{principal}' is a workspace-local group, which Unity Catalog does not take in a {what}."
+            advice = "Name an account group. If there is one of this name, assign it to the workspace."
+            yield self.obstacle("workspace-local-group", message, source, advice, blocking=self.access.enforced)
         elif fold(principal) in self.live.unknown_principals:
             message = f"The workspace lists no user, group or service principal '{principal}', so the {what} may fail."
             advice = "Check the spelling. An account group that is not assigned to this workspace can still be valid."

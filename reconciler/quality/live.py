@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from reconciler.model.contract import Contract
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
-from reconciler.model.functions import normal_type
 from reconciler.model.quality import Demand, Quality, Rule
 from reconciler.model.state import LiveObject, LiveState, ObjectType
 from reconciler.planning.shields import shields
@@ -71,8 +70,7 @@ def _check(contract: Contract, live: LiveState, rows: Rows, now: datetime) -> Ch
     if name not in live.objects:
         return _unread(contract, live.unseen.get(name, "The table does not exist, or is hidden from the caller."))
     table = live.objects[name]
-    types = {column: normal_type(text) for column, text in table.column_types.items()}
-    assessment = Assessment(compiler := Compiler(quality, types), table.columns)
+    assessment = Assessment(compiler := Compiler(quality, table.column_types), table.columns)
     freshness = next(iter(quality.of(Demand.FRESHNESS)), None)
     newest = list(_newest(freshness, compiler)) if freshness else []
     answers = rows.aggregate(name, [*assessment.aggregates, *newest])

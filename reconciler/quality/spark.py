@@ -6,9 +6,9 @@ from typing import Any
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import functions
 
-from reconciler.model.functions import normal_type
 from reconciler.model.names import fold
 from reconciler.model.quality import Rule
+from reconciler.model.types import normal_type
 from reconciler.quality.results import ContractError
 from reconciler.quality.running import BROKEN_RULES, SAMPLED_ROWS, FailedQueryError, by_folded_name, without_values
 from reconciler.rules.compiler import Compiler

@@ -58,6 +58,8 @@ def checkup_lines(checkup: Checkup, target: Target, connection: Connection) -> I
     yield []
     if not checkup.healthy:
         yield [("It cannot do its job.", "bold red")]
+    elif any(finding.code == "missing-privilege" for finding in checkup.findings):
+        yield [("It can do its job, unless this workspace asks for more.", "bold yellow")]
     elif any(finding.code == "excess-privilege" for finding in checkup.findings):
         yield [("It can do its job, and has more than that needs.", "bold yellow")]
     else:

@@ -1,14 +1,16 @@
 """The effective access diff: what each principal can do in one state and not in the other."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from reconciler.model.access import SENSITIVITIES, Ability, AccessChange, Direction, Directory
 from reconciler.model.names import EVERYONE, FullName, could_be_group, fold
+from reconciler.model.privileges import KNOWN, PARTS_OF_MODIFY, spoken
 from reconciler.model.state import ObjectType
 from reconciler.review.holders import UNSEEN, Chain, has, may_also_be, via
 from reconciler.review.sight import TableSight
-from reconciler.review.states import State, Transition
+from reconciler.review.states import Transition
 
 # Past this many entries, a user whose entry is that of one of its groups is left out.
 _MOST_ENTRIES = 50_000
@@ -17,16 +19,11 @@ _NOBODY: Chain = [{}]
 
 def access_changes(transition: Transition, names: Iterable[FullName]) -> tuple[AccessChange, ...]:
     """Worst first."""
-    directory = transition.before.directory
     entries: list[AccessChange] = []
     for name in sorted(set(names) & transition.before.live.objects.keys() & transition.after.live.objects.keys()):
         subject = _Subject.of(transition, name)
-        for ability in Ability:
-            old, new = (_chain(state, name, ability) for state in (transition.before, transition.after))
-            if _holders(old) != _holders(new) or (ability is Ability.READ and subject.changed_columns):
-                entries += _folded(
-                    list(subject.changes(ability, old, new)), directory, brief=len(entries) > _MOST_ENTRIES
-                )
+        for found in _by_ability(transition, name, subject.changes):
+            entries += _folded(found, subject.directory, brief=len(entries) > _MOST_ENTRIES)
     return tuple(sorted(entries, key=lambda entry: entry.exposure, reverse=True))
 
 
@@ -35,19 +32,43 @@ def access_today(transition: Transition, names: Iterable[FullName], principal: s
     entries: list[AccessChange] = []
     for name in sorted(names):
         subject = _Subject.of(transition, name)
-        for ability in Ability:
-            chain = _chain(transition.after, name, ability)
-            asked = {fold(principal): principal} if principal else subject.candidates(_NOBODY, chain)
-            found = (
-                subject.gained(each, ability, _NOBODY, chain, Direction.GAIN, asked=bool(principal))
-                for each in asked.values()
-            )
-            entries += _folded(list(filter(None, found)), subject.directory, brief=False)
+        for found in _by_ability(transition, name, partial(subject.today, principal)):
+            entries += _folded(found, subject.directory, brief=False)
     return entries
 
 
-def _chain(state: State, name: FullName, ability: Ability) -> Chain:
-    return (state.holders.chain(name, ability) if name in state.live.objects else None) or _NOBODY
+def _by_ability(
+    transition: Transition, name: FullName, find: Callable[[Ability, Chain, Chain], Iterable[AccessChange]]
+) -> Iterator[list[AccessChange]]:
+    def entries(ability: Ability, through: str | None = None) -> list[AccessChange]:
+        old, new = (state.holders.chain(name, ability, through) or _NOBODY for state in states)
+        return list(find(ability, old, new))
+
+    states = (transition.before, transition.after)
+    granted = {privilege for state in states for privilege in state.holders.privileges(name)}
+    for ability in Ability:
+        if ability is Ability.WRITE and name.is_table and not granted.isdisjoint(PARTS_OF_MODIFY):
+            yield _joined({part: entries(ability, part) for part in PARTS_OF_MODIFY})
+        else:
+            yield entries(ability)
+    for privilege in sorted(granted - KNOWN):
+        note = f"this release does not know the privilege {spoken(privilege)}, so what it allows is unknown"
+        found = (entry for entry in entries(Ability.READ, privilege) if not entry.already_reads)
+        yield [replace(entry, known=False, notes=(note, *entry.notes)) for entry in found]
+
+
+def _joined(by_part: Mapping[str, Sequence[AccessChange]]) -> list[AccessChange]:
+    """One entry for each writer, which names the parts of MODIFY if it is not about all of them."""
+    alike: dict[tuple[str, Direction, bool], dict[str, AccessChange]] = {}
+    for part, entries in by_part.items():
+        for entry in entries:
+            alike.setdefault((entry.principal, entry.direction, entry.known), {})[part] = entry
+    joined = []
+    for own in alike.values():
+        first, steps = next(iter(own.values())), (step for entry in own.values() for step in entry.via)
+        notes = (*first.notes, *[f"only {' and '.join(own)}"] * (len(own) < len(by_part)))
+        joined.append(replace(first, via=tuple(dict.fromkeys(steps)), notes=notes))
+    return joined
 
 
 def _holders(chain: Chain) -> list[set[str]]:
@@ -87,12 +108,19 @@ class _Subject:
         return {key: self.directory.names.get(key) or spelt.get(key, key) for key in sorted(keys)}
 
     def changes(self, ability: Ability, old: Chain, new: Chain) -> Iterator[AccessChange]:
+        if _holders(old) == _holders(new) and not (ability is Ability.READ and self.changed_columns):
+            return
         for principal in self.candidates(old, new).values():
             gain = self.gained(principal, ability, old, new, Direction.GAIN)
             loss = self.gained(principal, ability, new, old, Direction.LOSS)
             yield from filter(None, (gain, loss))
             if ability is Ability.READ and self.changed_columns and not gain:
                 yield from self._shown_otherwise(principal, old, new)
+
+    def today(self, principal: str | None, ability: Ability, _: Chain, chain: Chain) -> Iterator[AccessChange]:
+        for each in [principal] if principal else self.candidates(_NOBODY, chain).values():
+            if entry := self.gained(each, ability, _NOBODY, chain, Direction.GAIN, asked=bool(principal)):
+                yield entry
 
     def gained(
         self, principal: str, ability: Ability, old: Chain, new: Chain, direction: Direction, *, asked: bool = False

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import Enum, auto
-from functools import cache
 from typing import TYPE_CHECKING
 
+from reconciler.model.function_bodies import parse_body
 from reconciler.model.functions import Definition
 from reconciler.model.names import fold
 
@@ -28,7 +28,7 @@ class Shows(Enum):
 
 
 def mask_shows(definition: Definition, is_in: IsIn) -> Shows:
-    tree = _parsed(definition.body)
+    tree = parse_body(definition.body)
     if tree is None or not definition.parameters:
         return Shows.UNKNOWN
     if sum(_characters_shown(node) or 0 for node in tree.walk()) > 2 * _MOST_CHARACTERS_SHOWN:
@@ -40,25 +40,15 @@ def mask_shows(definition: Definition, is_in: IsIn) -> Shows:
 
 
 def filter_passes_all(definition: Definition, is_in: IsIn) -> bool:
-    tree = _parsed(definition.body)
+    tree = parse_body(definition.body)
     with suppress(RecursionError):
         return _truth(tree, is_in) is True
     return False
 
 
 def groups_named(definition: Definition) -> list[str]:
-    tree = _parsed(definition.body)
+    tree = parse_body(definition.body)
     return sorted({group for node in tree.walk() if (group := _group_of(node))}) if tree else []
-
-
-@cache
-def _parsed(body: str) -> "Expr | None":
-    import sqlglot  # slow to import
-
-    try:
-        return sqlglot.parse_one(body, read="databricks")
-    except (sqlglot.errors.SqlglotError, RecursionError):
-        return None
 
 
 def _function_name(node: "Expr") -> str:

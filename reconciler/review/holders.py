@@ -5,7 +5,18 @@ from typing import NamedTuple
 
 from reconciler.model.access import Ability, Directory
 from reconciler.model.names import EVERYONE, FullName, SecurableType, could_be_group, fold
-from reconciler.model.privileges import ALL_PRIVILEGES, MANAGE, MODIFY, SELECT, USE_CATALOG, USE_SCHEMA, spoken
+from reconciler.model.privileges import (
+    ALL_PRIVILEGES,
+    IMPLIED_BY_ALL,
+    KNOWN,
+    MANAGE,
+    MODIFY,
+    PARTS_OF_MODIFY,
+    SELECT,
+    USE_CATALOG,
+    USE_SCHEMA,
+    spoken,
+)
 from reconciler.model.state import LiveState, ObjectType
 
 # Stands for whoever holds something on an object whose grants could not be read. No principal has this name.
@@ -34,8 +45,10 @@ class Holders:
         self._parts: dict[tuple[str, FullName], Part] = {}
         self._usages: dict[tuple[FullName, ...], Chain] = {}
 
-    def chain(self, name: FullName, ability: Ability) -> Chain | None:
-        """None if the object has no such use."""
+    def chain(self, name: FullName, ability: Ability, through: str | None = None) -> Chain | None:
+        """None if the object has no such use. `through` is a part of MODIFY, or a privilege that is not known."""
+        if through and through not in KNOWN:
+            return [self._granted(through, name), *self.usage(name)]
         if ability is Ability.MANAGE:
             # A parent's owner manages all beneath it, and the catalog's needs no USE SCHEMA for that.
             owners = [self._owner(place) for place in (*name.parents, name)]
@@ -46,7 +59,12 @@ class Holders:
             privilege == MODIFY and self._live.type_of(name) not in (ObjectType.TABLE, ObjectType.STREAMING_TABLE)
         ):
             return None
-        return [{**self._owner(name), **self._granted(privilege, name)}, *self.usage(name)]
+        return [{**self._owner(name), **self._granted(through or privilege, name)}, *self.usage(name)]
+
+    def privileges(self, name: FullName) -> set[str]:
+        """All that anyone is granted on it or above it."""
+        places = (self._live.objects.get(place) for place in (*name.parents, name))
+        return {grant.privilege for actual in places if actual for grant in actual.direct_grants()}
 
     def usage(self, name: FullName) -> Chain:
         """USE SCHEMA, then USE CATALOG."""
@@ -74,8 +92,13 @@ class Holders:
             if name not in self._live.missing:
                 yield UNSEEN, Holder(UNSEEN, f"the grants on {name.label} could not be read")
             return
+        giving = {
+            privilege,
+            *[ALL_PRIVILEGES] * (privilege in IMPLIED_BY_ALL),
+            *[MODIFY] * (privilege in PARTS_OF_MODIFY),
+        }
         for grant in actual.direct_grants():
-            if grant.privilege == privilege or (grant.privilege == ALL_PRIVILEGES and privilege != MANAGE):
+            if grant.privilege in giving:
                 how = f"{spoken(grant.privilege)} on {name.label} to {grant.principal}"
                 yield fold(grant.principal), Holder(grant.principal, how)
 

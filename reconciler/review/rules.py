@@ -10,7 +10,7 @@ from reconciler.model import guardrails as codes
 from reconciler.model.access import Ability
 from reconciler.model.findings import Level
 from reconciler.model.names import EVERYONE, FullName, SecurableType, could_be_group, fold
-from reconciler.model.privileges import ALL_PRIVILEGES, MANAGE, MODIFY, SELECT, spoken
+from reconciler.model.privileges import ALL_PRIVILEGES, MANAGE, ON_ROWS, SELECT, spoken
 from reconciler.model.state import Grant, LiveObject
 from reconciler.model.tags import DAY
 from reconciler.review.holders import UNSEEN, Chain, has, may_also_be
@@ -28,7 +28,7 @@ _EXPOSED = {
     Seen.PARTLY: "by {} through a mask that shows some rows in the clear",
     Seen.UNREAD: "by {} through a mask whose effect could not be worked out",
 }
-_ON_DATA = (SELECT, MODIFY, "READ_VOLUME", "WRITE_VOLUME")
+_ON_DATA = (SELECT, *ON_ROWS, "READ_VOLUME", "WRITE_VOLUME")
 
 
 class Violation(NamedTuple):
@@ -77,7 +77,7 @@ class Rules:
         if (
             grant.privilege in (ALL_PRIVILEGES, MANAGE)
             or on_all_data
-            or (principal, grant.privilege) == (EVERYONE, MODIFY)
+            or (principal == EVERYONE and grant.privilege in ON_ROWS)
         ):
             advice = "Name the privileges that it needs, on the objects that it needs them on."
             yield Violation(codes.BROAD_PRIVILEGE, name, None, Level.WARNING, f"{what} is broad.", advice)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from reconciler.model.changes import CHECK, FOREIGN_KEY, NOT_NULL, PRIMARY_KEY
 from reconciler.model.findings import Source
-from reconciler.model.functions import normal_type
 from reconciler.model.names import FullName, fold
 from reconciler.model.quality import BOUNDS, Demand, LiveConstraints, Quality, Rule, Severity, free_name, plain_name
 from reconciler.rules.compiler import Compiler, WrongTypeError
@@ -35,7 +34,7 @@ class Constraint(NamedTuple):
 def declared(table: FullName, quality: Quality, column_types: Mapping[str, str]) -> Iterator[Constraint]:
     """A rule that only warns must not fail a writer, and so is none."""
     assert quality.constraints is not None
-    compiler = Compiler(quality, {**quality.types, **{name: normal_type(text) for name, text in column_types.items()}})
+    compiler = Compiler(quality, {**quality.types, **column_types})
     primary = quality.primary_key
     taken = {plain_name(rule.name) for rule in quality.rules}
     for rule in quality.rules:

@@ -4,7 +4,7 @@ import re
 from datetime import date, datetime
 from enum import StrEnum
 
-from reconciler.model.functions import normal_type, type_fault
+from reconciler.model.types import normal_type, type_fault, without_collation
 
 
 class Family(StrEnum):
@@ -81,11 +81,13 @@ def is_type(data_type: str) -> bool:
     if family(data_type) is Family.DECIMAL:
         found = re.fullmatch(r"decimal\((\d+),(\d+)\)", data_type)
         return found is not None and int(found[2]) <= int(found[1]) and 1 <= int(found[1]) <= 38
-    return family(data_type) is Family.OTHER or re.fullmatch(r"\w+(?<!char)|\w*char\(\d+\)", data_type) is not None
+    plain = without_collation(data_type)
+    return family(plain) is Family.OTHER or re.fullmatch(r"\w+(?<!char)|\w*char\(\d+\)", plain) is not None
 
 
 def fits(actual: str, declared: str) -> bool:
     """Whether every value of the actual type is one of the declared type. Frames know no lengths and few zones."""
+    actual, declared = without_collation(actual), without_collation(declared)
     kind = family(declared)
     if actual in (declared, VOID):
         return True

@@ -109,7 +109,8 @@ class Survey:
             functions = {name for names in Effects(replaced, live).dependants.values() for name in names}
             users, unasked = self.reader.tables_bound_to(functions)
             live, more = self.reader.with_objects(live, users)
-            unseen |= more | unasked
+            live, unconfirmed = self.reader.with_masks_confirmed(live, live.objects)
+            unseen |= more | unasked | unconfirmed
 
         tables = [name for name in live.objects if name.is_table]
         reached = {name for change in Effects(changes, live).changes() for name in change.affects}

@@ -13,10 +13,12 @@ from reconciler.model.names import EVERYONE, FullName, SecurableType, fold
 from reconciler.model.plan import Comparison
 from reconciler.model.policies import Policy
 from reconciler.model.state import Binding, LiveState
+from reconciler.model.tags import is_pii_key
 from reconciler.planning.outlook import after
 from reconciler.review import judging
 from reconciler.review.access import access_changes, access_today
 from reconciler.review.blame import ACTIONS, Blame
+from reconciler.review.bodies import groups_named
 from reconciler.review.coverage import coverage
 from reconciler.review.rules import Rules
 from reconciler.review.states import State, Transition
@@ -81,7 +83,7 @@ class Reviewer:
         live, unseen = self.reader.with_objects(self.reader.read([]), names)
         live = self.reader.with_policies(live, [name for name in live.objects if name.is_table])
         live, unread = self._completed(live, list(live.objects), ())
-        now = State(live, self.reader.directory())
+        now = State(live, self._directory([live], [principal or EVERYONE]))
         findings = []
         for path in paths:
             why, is_there = listing.unseen.get(FullName.of(path[:2])), any(n.path[: len(path)] == path for n in names)
@@ -132,13 +134,15 @@ class Reviewer:
         live, unread = self._completed(live, names, changes)
         has_pii = any(tag.key.lower() == "pii" for name in names for tag in live.objects[name].tags)
         needs_members = causes or has_pii or any(live.objects[name].direct_grants() for name in names)
-        directory = self.reader.directory() if needs_members else Directory()
+        directory = self._directory([live, after(live, changes)]) if needs_members else Directory()
         return State(live, directory), causes, {**listing.unseen, **unseen, **unread}
 
     def _completed(
         self, live: LiveState, names: Collection[FullName], changes: Iterable[Change]
     ) -> tuple[LiveState, dict[FullName, str]]:
         """With their grants, their parents, and the functions that protect them."""
+        with_pii = [name for name in names if any(is_pii_key(tag.key) for tag in live.objects[name].tags)]
+        live, unconfirmed = self.reader.with_masks_confirmed(live, with_pii)
         bound = [c.after for c in changes if isinstance(c.after, Binding | Policy)]
         for actual in map(live.objects.__getitem__, names):
             bound += (
@@ -148,7 +152,22 @@ class Reviewer:
             )
         parents = {parent for name in names for parent in name.parents}
         live, _ = self.reader.with_objects(live, parents | {each.function for each in bound if each.function})
-        return self.reader.with_grants(live, {*names, *(parents & live.objects.keys())})
+        live, unread = self.reader.with_grants(live, {*names, *(parents & live.objects.keys())})
+        return live, unconfirmed | unread
+
+    def _directory(self, states: Sequence[LiveState], more: Iterable[str] = ()) -> Directory:
+        """Of the groups that a grant, an owner, a policy, a mask or the environment names."""
+
+        def named() -> Iterator[str]:
+            yield from (*more, *(name for names in self.environment.identities.values() for name in names))
+            for live in states:
+                yield from live.owners.values()
+                for actual in live.objects.values():
+                    yield from (actual.owner or EVERYONE, *(grant.principal for grant in actual.grants or ()))
+                    yield from (n for each in actual.policies or () for n in (*each.policy.to, *each.policy.exempt))
+                    yield from groups_named(actual.definition) if actual.definition and actual.is_sql else ()
+
+        return self.reader.directory(named())
 
     def _transition(self, before: State, later: State, subjects: Sequence[Contract]) -> Transition:
         project = (*self.desired.elsewhere.values(), *self.desired.objects, *subjects)

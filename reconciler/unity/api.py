@@ -7,6 +7,7 @@ read only one page of grants.
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -16,6 +17,7 @@ from databricks.sdk import errors as sdk_errors
 from databricks.sdk.core import ApiClient, Config
 
 from reconciler.unity.errors import (
+    CredentialsError,
     DeniedError,
     NotFoundError,
     ServerError,
@@ -25,6 +27,8 @@ from reconciler.unity.errors import (
 )
 
 Json = dict[str, Any]
+
+METASTORE_ASSIGNMENT = "/api/2.1/unity-catalog/current-metastore-assignment"  # open to every caller
 
 _PAUSES_AFTER_SERVER_ERROR = (0.5, 2.0)
 _MAX_MESSAGE_LENGTH = 600
@@ -58,12 +62,17 @@ def retrying_read(read: Callable[[], Json]) -> Json:
     return read()
 
 
+def _names_a_cause(fault: BaseException) -> bool:
+    return getattr(fault, "error_code", None) == "PERMISSION_DENIED" and "token" not in str(fault).lower()
+
+
 class Api:
     """The SDK retries throttled calls and dropped connections until the configuration's retry timeout."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
         self._client = ApiClient(config)
+        self._refusal: DeniedError | None = None  # of the credentials
 
     def get(self, path: str, query: Mapping[str, object] | None = None) -> Json:
         return retrying_read(lambda: self._call("GET", path, query=dict(query or {})))
@@ -85,6 +94,8 @@ class Api:
         return self._call("POST", path, body=body)
 
     def _call(self, method: str, path: str, **arguments: Any) -> Json:
+        if self._refusal:
+            raise CredentialsError(self._config.host, self._refusal)
         headers = {"Accept": "application/json"}
         if self._config.workspace_id:
             headers["X-Databricks-Workspace-Id"] = self._config.workspace_id
@@ -92,10 +103,22 @@ class Api:
         try:
             answer = self._client.do(method, path, headers=headers, **arguments)
         except (OSError, ValueError, TypeError) as fault:
-            raise self._translated(fault) from None
+            translated = self._translated(fault)
+            if isinstance(translated, DeniedError):
+                self._check_credentials(translated, path, in_doubt=method == "POST" or not _names_a_cause(fault))
+            raise translated from None
         if not isinstance(answer, dict):
             raise UnavailableError(f"the answer from {path} is not a JSON object")
         return answer
+
+    def _check_credentials(self, denial: DeniedError, path: str, *, in_doubt: bool) -> None:
+        """A bad token is a 403 like any other. A call that needs no privilege tells the two apart."""
+        if path == METASTORE_ASSIGNMENT:
+            self._refusal = denial
+            raise CredentialsError(self._config.host, denial)
+        if in_doubt:
+            with suppress(UnityError):
+                self._call("GET", METASTORE_ASSIGNMENT)
 
     def _translated(self, fault: BaseException) -> UnityError:
         if isinstance(fault, TimeoutError) and fault.__cause__ is not None:

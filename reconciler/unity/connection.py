@@ -4,9 +4,7 @@ import configparser
 import math
 import os
 import re
-import threading
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -20,7 +18,8 @@ from reconciler.model.findings import ReconcilerError, error
 from reconciler.model.plan import WRONG_TARGET
 from reconciler.unity.api import Api, Json, clean_message
 from reconciler.unity.credentials import ReusedCredentials
-from reconciler.unity.errors import DeniedError, UnavailableError, UnityError, UnreachableError
+from reconciler.unity.errors import UnavailableError, UnityError, UnreachableError
+from reconciler.unity.information_schema import Query
 from reconciler.unity.reader import Reader
 from reconciler.unity.rest import Caller, Rest
 from reconciler.unity.warehouse import Warehouse
@@ -54,8 +53,9 @@ class Workspace:
     assignment: Json  # of the workspace to the metastore, as it was answered
     caller: str
     reader: Reader
-    write: Callable[[str, threading.Event], None]
-    close: Callable[[], None]
+    api: Api
+    rest: Rest
+    warehouse: Warehouse
 
 
 def connect(environment: Environment, endpoint: Endpoint | None = None) -> Workspace:
@@ -75,12 +75,14 @@ def connect(environment: Environment, endpoint: Endpoint | None = None) -> Works
     api = Api(config)
     rest = Rest(api)
     try:
-        caller, (metastore, assignment) = _first_contact(impatient, rest), rest.metastore()
+        metastore, assignment = _first_contact(impatient, rest)
     except UnityError as fault:
-        raise _cannot_connect(config.host, fault) from None
-    warehouse = Warehouse(api, warehouse_id, statement_seconds)
+        message = f"Cannot reach a workspace at {config.host}: {fault}."
+        raise ReconcilerError(error("unreachable", message, _CHECK_THE_HOST)) from None
+    warehouse = Warehouse(api, warehouse_id, statement_seconds, retry_seconds)
+    caller = _caller(rest, warehouse.query)
     reader = Reader(rest, warehouse.query, caller)
-    return Workspace(config.host, metastore, assignment, caller.name, reader, warehouse.write, warehouse.close)
+    return Workspace(config.host, metastore, assignment, caller.name, reader, api, rest, warehouse)
 
 
 def _configure(endpoint: Endpoint | None) -> Config:
@@ -116,23 +118,25 @@ def _configure(endpoint: Endpoint | None) -> Config:
     return config
 
 
-def _first_contact(impatient: Rest, patient: Rest) -> Caller:
+def _first_contact(impatient: Rest, patient: Rest) -> tuple[str, Json]:
     started = time.monotonic()
     try:
-        return impatient.caller()
+        return impatient.metastore()
     except UnreachableError:
         if time.monotonic() - started >= _FIRST_CONTACT["http_timeout_seconds"]:
             raise
-        return impatient.caller()  # it failed at once, which one dropped connection also does
+        return impatient.metastore()  # it failed at once, which one dropped connection also does
     except UnavailableError:
-        return patient.caller()  # it answers, so it is only busy
+        return patient.metastore()  # it answers, so it is only busy
 
 
-def _cannot_connect(host: str, fault: UnityError) -> ReconcilerError:
-    if isinstance(fault, DeniedError):
-        message = f"{host} refused the credentials: {fault}."
-        return ReconcilerError(error("no-credentials", message, "Check that they are current and for this workspace."))
-    return ReconcilerError(error("unreachable", f"Cannot reach a workspace at {host}: {fault}.", _CHECK_THE_HOST))
+def _caller(rest: Rest, query: Query) -> Caller:
+    """Some service principals may not call SCIM. The warehouse then names the caller, and is asked about each group."""
+    try:
+        return rest.caller()
+    except UnityError:
+        ((name,),) = query("SELECT current_user()", {})
+        return Caller.of(name or "", ())
 
 
 def _origin(host: str) -> str:

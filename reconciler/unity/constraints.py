@@ -6,11 +6,14 @@ from dataclasses import replace
 from reconciler.model.changes import PRIMARY_KEY
 from reconciler.model.contract import Contract
 from reconciler.model.names import FullName, fold
+from reconciler.model.privileges import SELECT
 from reconciler.model.quality import LiveConstraints, Quality
+from reconciler.model.rights import NOT_FOR_THE_READER, Need
 from reconciler.model.state import LiveObject, LiveState, ObjectType
 from reconciler.rules import constraints
 from reconciler.rules.constraints import Constraint
-from reconciler.unity.errors import DeniedError, NotFoundError, NoWarehouseError, UnityError
+from reconciler.unity.ddl import grant_need
+from reconciler.unity.errors import DeniedError, NotFoundError, NoWarehouseError, StatementError, UnityError
 from reconciler.unity.parallel import each
 from reconciler.unity.rest import Rest
 from reconciler.unity.rows import Rows
@@ -20,7 +23,7 @@ _Missing = Mapping[FullName, Sequence[Constraint]]
 
 
 def with_constraints(
-    live: LiveState, contracts: Sequence[Contract], rest: Rest, rows: Rows, *, count: bool
+    live: LiveState, contracts: Sequence[Contract], rest: Rest, rows: Rows, caller: str, *, count: bool
 ) -> LiveState:
     """Two calls for each table whose contract has `constraints: true`, and none for any other."""
     wanted = {
@@ -36,6 +39,11 @@ def with_constraints(
         found = {name: _or_unread(answer) for name, answer in counted.items()}
         linked = each(lambda name: _linked(name, missing, found, rest, rows), wanted)
         found = {name: _or_unread(answer) for name, answer in linked.items()}
+    for name, answer in found.items():
+        if answer.unread:
+            grant = grant_need(Need(SELECT, name), caller)
+            advice = f"Reading them takes ownership or SELECT. {NOT_FOR_THE_READER} Have an admin run: {grant}"
+            found[name] = answer._replace(advice=advice)
     tables = {name: replace(live.objects[name], constraints=answer) for name, answer in found.items()}
     return replace(live, objects={**live.objects, **tables}) if tables else live
 
@@ -55,7 +63,13 @@ def _read(name: FullName, rest: Rest, rows: Rows) -> LiveConstraints:
         }
     except UnquotableError as fault:
         raise UnityError(str(fault)) from None
-    return LiveConstraints(not_null, named | {key: constraints.check(text) for key, text in rows.checks(name).items()})
+    try:
+        checks = rows.checks(name)
+    except StatementError as fault:
+        if "COLUMN_MASKS_FEATURE_NOT_SUPPORTED" not in str(fault):
+            raise
+        checks = rest.details(name).checks
+    return LiveConstraints(not_null, named | {key: constraints.check(text) for key, text in checks.items()})
 
 
 def _missing(table: LiveObject, quality: Quality, live: LiveConstraints) -> list[Constraint]:

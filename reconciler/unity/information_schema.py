@@ -1,15 +1,17 @@
 """Reads the objects of one catalog in bulk: the same few statements for one as for ten thousand."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from reconciler.model.functions import Parameter, normal_type
+from reconciler.model.functions import Parameter
 from reconciler.model.names import FullName, SecurableType, fold
 from reconciler.model.privileges import normalise
 from reconciler.model.state import Binding, Grant, ObjectType, TagId
+from reconciler.model.types import normal_type
 from reconciler.unity.errors import StatementError
 from reconciler.unity.parallel import each
 from reconciler.unity.sql import identifier
@@ -21,6 +23,8 @@ _Cells = tuple[str, ...]  # NULL and empty text mean the same in all of these vi
 # Past this many names, a statement reads without that filter and the rest is dropped here.
 _MAX_NAMES_IN_FILTER = 100
 _NO_CATALOG = ("TABLE_OR_VIEW_NOT_FOUND", "NO_SUCH_CATALOG", "CATALOG_NOT_FOUND")
+_ARGUMENT = re.compile(r"\s*'(?:\\.|[^'\\])*'|[^,]+")
+_CONSTANT = re.compile(r"'.*'|-?[0-9][\w.]*|true|false|null", re.IGNORECASE | re.DOTALL)
 _TABLE_TYPES = {
     "VIEW": ObjectType.VIEW,
     "METRIC_VIEW": ObjectType.VIEW,
@@ -133,6 +137,20 @@ def tables_bound_to(query: Query, functions: Collection[FullName]) -> Iterator[F
         yield from (FullName.of([cell or "" for cell in row]) for row in rows)
 
 
+def some_tables_in(query: Query, catalog: str, view_name: str) -> list[tuple[FullName, str, str]]:
+    """Tables that a view has rows about, each with its owner and its schema's."""
+    view = next(each for each in (_OBJECTS[_TABLE], *_TAGS, _COLUMN_TAGS, _MASKS, _FILTERS) if each.name == view_name)
+    views, (schema, table) = f"{identifier(catalog)}.information_schema", view.naming.split(", ")
+    rows = query(
+        f"SELECT DISTINCT t.table_schema, t.table_name, t.table_owner, s.schema_owner FROM {views}.{view.name} AS v "
+        f"JOIN {views}.tables AS t ON t.table_schema = v.{schema} AND t.table_name = v.{table} "
+        f"JOIN {views}.schemata AS s ON s.schema_name = t.table_schema "
+        "WHERE t.table_schema <> 'information_schema' ORDER BY 1, 2 LIMIT 1000",
+        {},
+    )
+    return [(FullName(catalog, schema or "", name or ""), own or "", above or "") for schema, name, own, above in rows]
+
+
 def _objects(views: "_Views") -> dict[FullName, BulkObject]:
     first, *rest = (view for view in _OBJECTS.values() if view.of in views.types)
     try:
@@ -170,7 +188,8 @@ def _add_rows(found: BulkObject, view: _View, rows: list[_Cells]) -> None:
     if view is _COLUMNS:
         for name, comment, data_type, _ in sorted(rows, key=_position):
             column = fold(name)
-            found.columns[column], found.comments[column], found.column_types[column] = name, comment, data_type.lower()
+            found.columns[column], found.comments[column] = name, comment
+            found.column_types[column] = normal_type(data_type)
     elif view is _COLUMN_TAGS:
         found.tags |= {TagId(fold(column), key): value for column, key, value in rows}
     elif view is _PARAMETERS:
@@ -184,10 +203,16 @@ def _add_rows(found: BulkObject, view: _View, rows: list[_Cells]) -> None:
     else:
         for *masked, function, arguments in rows:
             try:
-                binding = Binding(FullName.of_function(function), tuple(arguments.split(", ")) if arguments else ())
-                found.protections[fold(masked[0]) if masked else None] = binding
+                found.protections[fold(masked[0]) if masked else None] = _binding(function, arguments, found.columns)
             except ValueError:
                 found.protections_listed = False
+
+
+def _binding(function: str, arguments: str, columns: Collection[str]) -> Binding:
+    """Neither the separator nor whether constants are listed is documented."""
+    listed = [each.strip() for each in _ARGUMENT.findall(arguments)]
+    names = tuple(each for each in listed if fold(each) in columns or not _CONSTANT.fullmatch(each))
+    return Binding(FullName.of_function(function), names, has_constant=len(names) < len(listed))
 
 
 class _Views:
@@ -212,7 +237,7 @@ class _Views:
         try:
             rows = self._select(view, schemas, objects)
         except StatementError as fault:
-            if not fault.too_large or schemas is None or len(schemas) == 1:
+            if not fault.may_be_too_large or schemas is None or len(schemas) == 1:
                 raise
             rows = [row for schema in schemas for row in self._select(view, [schema], objects)]
         width = view.naming.count(",") + 1

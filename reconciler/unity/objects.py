@@ -3,20 +3,30 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import cached_property
 
 from reconciler.model.contract import Access, Contract
-from reconciler.model.functions import Definition
+from reconciler.model.function_bodies import may_read_data
+from reconciler.model.functions import Definition, without_outer_comments
 from reconciler.model.names import FullName, SecurableType, fold
 from reconciler.model.policies import Attached
-from reconciler.model.privileges import ALL_PRIVILEGES, EVER_NEEDED, MANAGE, TO_USE
-from reconciler.model.state import Absent, Binding, Grant, LiveObject, ObjectType, Signature, same_binding
+from reconciler.model.privileges import ALL_PRIVILEGES, EVER_NEEDED, EXECUTE, MANAGE, SELECT, TO_USE
+from reconciler.model.rights import Need
+from reconciler.model.state import Absent, Binding, Grant, LiveObject, ObjectType, Signature, TagId, same_binding
+from reconciler.model.tags import is_pii_key
 from reconciler.unity.errors import DeniedError, NotFoundError, UnityError
 from reconciler.unity.information_schema import Bulk, BulkObject
 from reconciler.unity.parallel import each
-from reconciler.unity.rest import Caller, Rest
+from reconciler.unity.rest import Caller, Details, Rest
 from reconciler.unity.sight import Sight
+from reconciler.unity.unseen import UnseenError, for_want_of, no_browse, no_oversight
+
+NO_WITNESS = "Nothing shows that information_schema lists masks and row filters for this caller"
 
 Functions = Mapping[FullName, Signature | Absent]
+
+_MOST_TAG_CALLS = 5000
+_LEVELS = (None, "schema", "catalog", "metastore")
 
 
 class Depth(Enum):
@@ -27,21 +37,18 @@ class Depth(Enum):
     WHOLE = auto()  # all that there is, each mask confirmed
 
 
-class UnseenError(UnityError):
-    """The calls worked, but what they gave cannot be trusted to be all."""
+def no_details(caller: Caller, table: FullName, why: str) -> UnseenError:
+    why = f"{why}, and {caller.name} may not read the table's details."
+    return for_want_of(Need(SELECT, table.parents[-1]), caller, why, harmless=False)
 
 
-def why_unseen(name: FullName, fault: UnityError) -> str:
-    return f"{fault}." if isinstance(fault, UnseenError) else f"The {name.type} could not be read: {fault}."
+def with_details(table: LiveObject, details: Details) -> LiveObject:
+    return replace(with_protections(table, details.protections), protection_confirmed=True, checks=details.checks)
 
 
-def no_oversight(caller: Caller, name: FullName, *, listed: bool) -> UnseenError:
-    what = f"may be shown only a part of this {name.type}"
-    return UnseenError(
-        f"{caller.name} {what if listed else f'cannot tell if this {name.type} is missing or hidden'}: "
-        "it is no owner, and has neither READ METADATA nor a usable MANAGE. "
-        f"Grant it USE CATALOG, USE SCHEMA and READ METADATA on the catalog {name.catalog}"
-    )
+def with_protections(table: LiveObject, protections: Mapping[str | None, Binding]) -> LiveObject:
+    masks = {column: binding for column, binding in protections.items() if column is not None}
+    return replace(table, row_filter=protections.get(None), masks=masks)
 
 
 def own_grants(grants: list[Grant]) -> tuple[Grant, ...]:
@@ -49,7 +56,7 @@ def own_grants(grants: list[Grant]) -> tuple[Grant, ...]:
     return tuple(dict.fromkeys(grant for grant in grants if grant.inherited_from != "metastore"))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class CatalogRead:
     rest: Rest
     caller: Caller
@@ -57,10 +64,11 @@ class CatalogRead:
     bulk: Bulk
     functions: Functions
     depth: Depth
+    contracts: Mapping[FullName, Contract]
 
-    def objects(self, contracts: Mapping[FullName, Contract]) -> dict[FullName, LiveObject | UnityError | None]:
+    def objects(self) -> dict[FullName, LiveObject | UnityError | None]:
         """None for one that is missing."""
-        return each(lambda name: self._object(contracts[name]), contracts)
+        return each(lambda name: self._object(self.contracts[name]), self.contracts)
 
     def _object(self, contract: Contract) -> LiveObject | None:
         name = contract.name
@@ -72,20 +80,18 @@ class CatalogRead:
             if not self.caller.is_directly(catalog.owner if catalog else None):
                 self._confirm_missing(name)
             return None
-        described = (listed.columns, listed.column_types, listed.comments, listed.tags)
+        described = (listed.columns, listed.column_types, listed.comments, self._tags(name, listed))
         actual = LiveObject(name, listed.type, *described, created=listed.created, owner=listed.owner or None)
         if self.depth is Depth.DESCRIPTIONS:
             return actual
         owned = self.caller.is_directly(listed.owner)
-        if name.is_table:
-            protections, confirmed = self._protections(contract, listed, owned)
-            masks = {column: binding for column, binding in protections.items() if column is not None}
-            actual = replace(actual, row_filter=protections.get(None), masks=masks, protection_confirmed=confirmed)
+        if name.is_table and listed.type is not ObjectType.VIEW:
+            actual = self._protected(with_protections(actual, listed.protections), contract, listed, owned)
         if name.type is SecurableType.FUNCTION:
             actual = replace(actual, definition=self._definition(name, listed), is_sql=listed.language == "SQL")
         actual = replace(actual, policies=self._policies(contract, listed))
-        # Bulk rows hold every grant only for an owner.
-        if owned and name.is_table:
+        # Bulk rows hold every grant only for an owner, and how they name a parent is not documented.
+        if owned and name.is_table and all(grant.inherited_from in _LEVELS for grant in listed.grants):
             return replace(actual, grants=own_grants(listed.grants))
         if self.depth is Depth.REACHED:
             return actual
@@ -94,11 +100,43 @@ class CatalogRead:
             actual, grants=grants, caller_principals=frozenset() if owned else self._relied_on(contract, grants)
         )
 
+    def _tags(self, name: FullName, listed: BulkObject) -> Mapping[TagId, str]:
+        """Where nothing shows that the views list tags for the caller, REST is asked about each column."""
+        if name.type is SecurableType.FUNCTION or self.sight.browses(name, self.bulk):
+            return listed.tags
+        if name.is_table and not listed.columns:
+            raise no_browse(self.caller, name, f"information_schema lists none of its columns for {self.caller.name}.")
+        shown = {tag.column is None for tag in listed.tags}
+        asked: list[str | None] = [] if True in shown or self.sight.has_witness("table_tags", name) else [None]
+        if listed.columns and False not in shown and not self.sight.has_witness("column_tags", name):
+            asked += listed.columns
+        unproven = no_browse(self.caller, name, f"Nothing shows that {self.caller.name} is shown tags here.")
+        if len(asked) > 1 and self._columns > _MOST_TAG_CALLS:
+            raise unproven
+        try:
+            found = {column: self.rest.tags(name, column and listed.columns[column]) for column in asked}
+        except (DeniedError, NotFoundError):
+            raise unproven from None
+        return listed.tags | {TagId(column, key): own[key] for column, own in found.items() for key in own}
+
+    @cached_property
+    def _columns(self) -> int:
+        return sum(len(listed.columns) for listed in self.bulk.values())
+
     def _definition(self, name: FullName, listed: BulkObject) -> Definition:
-        body = listed.body or self.rest.body(name)
-        return Definition(
-            tuple(listed.parameters), listed.returns, body.strip(), listed.comments[None].rstrip() or None
-        )
+        try:
+            body = listed.body or self.rest.body(name)
+        except DeniedError:
+            declared = {n: c.function.value for n, c in self.contracts.items() if c.function and c.function.value}
+            harmless = not may_read_data(name, declared)
+            why = "Only a function's owner, and whoever may run it, is shown its text."
+            why += "" if harmless else " This one may read tables or secrets."
+            raise for_want_of(Need(EXECUTE, name), self.caller, why, harmless=harmless) from None
+        if not body:
+            raise UnseenError(f"Only its owner is shown its text. Plan on the main branch as one of '{listed.owner}'.")
+        comment = listed.comments[None].rstrip() or None
+        body = without_outer_comments(body) if listed.language == "SQL" else body.strip()
+        return Definition(tuple(listed.parameters), listed.returns, body, comment)
 
     def _policies(self, contract: Contract, listed: BulkObject) -> tuple[Attached, ...] | None:
         name = contract.name
@@ -112,50 +150,47 @@ class CatalogRead:
         except UnityError as fault:
             if not contract.policies:
                 return None
-            advice = ". Run as an owner, or with MANAGE" if isinstance(fault, DeniedError) else ""
-            raise UnseenError(
-                f"Its contract has policies, and {self.caller.name} could not list them: {fault}{advice}"
-            ) from None
+            why = f"Its contract has policies, and {self.caller.name} could not list them: {fault}."
+            if isinstance(fault, DeniedError):
+                raise for_want_of(Need(MANAGE, FullName.of(name.path[:1])), self.caller, why, harmless=False) from None
+            raise UnseenError(why) from None
 
     def _confirm_missing(self, name: FullName) -> None:
         try:
             self.sight.grants_on(name)
         except NotFoundError:
             return
-        raise UnseenError(
-            f"The {name.type} exists, but information_schema does not list it for {self.caller.name}. "
-            f"Grant it USE CATALOG on {name.catalog} and USE SCHEMA on {name.catalog}.{name.schema}"
-        )
+        why = f"The {name.type} exists, but information_schema does not list it for {self.caller.name}."
+        raise no_browse(self.caller, name, why)
 
-    def _protections(
-        self, contract: Contract, listed: BulkObject, owned: bool
-    ) -> tuple[Mapping[str | None, Binding], bool]:
-        """The masks and filter, and whether an absence among them is certain."""
-        declared = {
-            column: wanted
-            for column, (wanted, _) in contract.protections()
-            if listed.type is not ObjectType.VIEW and (column is None or column in listed.columns)
-        }
-        matching = [
-            column for column, wanted in declared.items() if same_binding(listed.protections.get(column), wanted)
-        ]
-        incomplete = bool(declared) and not listed.protections_listed
-        incomplete |= any(self._may_hide_a_constant(column, declared[column]) for column in matching)
-        incomplete |= self.depth is Depth.WHOLE and not listed.protections_listed
-        in_doubt = incomplete or (self.depth is Depth.REACHED and not listed.protections_listed)
-        in_doubt |= self.depth is Depth.WHOLE and bool(listed.protections)
-        # What is absent from an owner's rows is absent. What differs is always confirmed before it is written.
-        if not in_doubt and len(matching) == len(declared) and (owned or all(declared.values())):
-            return listed.protections, owned
-        try:
-            return self.rest.protections(contract.name), True
-        except DeniedError:
-            if incomplete:
-                raise UnseenError(
-                    "information_schema does not show all that this table's masks and filter are given, "
-                    f"and {self.caller.name} may not read the table's details. Run as its owner, or with SELECT on it"
-                ) from None
-            return listed.protections, owned
+    def _protected(self, table: LiveObject, contract: Contract, listed: BulkObject, owned: bool) -> LiveObject:
+        """With its masks and filter. That a view lists none counts only for an owner, or with a witness."""
+
+        def is_listed(*, masks: bool) -> bool:
+            shown = table.masks if masks else table.row_filter
+            view = "column_masks" if masks else "row_filters"
+            return listed.protections_listed and bool(owned or shown or self.sight.has_witness(view, table.name))
+
+        declared = {column: wanted for column, (wanted, _) in contract.protections() if table.has(column)}
+        differing = [c for c, wanted in declared.items() if not same_binding(table.protection(c), wanted)]
+        absent = [column for column in declared if table.protection(column) is None]
+        has_constant = any(self._may_hide_a_constant(c, declared[c]) for c in declared if c not in differing)
+        confirmed = bool(listed.protections) and listed.protections_listed
+        confirmed = confirmed or is_listed(masks=True) or is_listed(masks=False)
+        has_pii = any(is_pii_key(tag.key) for tag in (*table.tags, *contract.annotations.tags))
+        matters = bool(declared) or self.depth is Depth.WHOLE or (self.depth is Depth.GOVERNED and has_pii)
+        # What differs is always confirmed before it is written, or imported.
+        in_doubt = differing or has_constant or (absent and not owned) or (matters and not confirmed)
+        if in_doubt or (self.depth is Depth.WHOLE and listed.protections):
+            try:
+                return with_details(table, self.rest.details(table.name))
+            except DeniedError:
+                if has_constant:
+                    why = "information_schema may not show all that its masks and row filter are given"
+                    raise no_details(self.caller, table.name, why) from None
+                if not confirmed or not all(is_listed(masks=column is not None) for column in absent):
+                    raise no_details(self.caller, table.name, NO_WITNESS) from None
+        return replace(table, protection_confirmed=confirmed)
 
     def _may_hide_a_constant(self, column: str | None, binding: Binding | None) -> bool:
         """The bulk rows may leave constants out, and one given to an optional parameter can switch a mask off."""

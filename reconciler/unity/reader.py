@@ -11,17 +11,30 @@ from reconciler.model.contract import Contract, EvidenceSchema
 from reconciler.model.events import Event
 from reconciler.model.findings import Source
 from reconciler.model.names import METASTORE, FullName, SecurableType, fold, is_internal
-from reconciler.model.state import Listing, LiveObject, LiveState, ObjectType
+from reconciler.model.privileges import CREATE_FUNCTION, MANAGE
+from reconciler.model.rights import Need
+from reconciler.model.state import RUN_AS_OWNER, Listing, LiveObject, LiveState, ObjectType
 from reconciler.unity import audit, evidence, information_schema, references
 from reconciler.unity.constraints import with_constraints
-from reconciler.unity.errors import NoWarehouseError, UnityError
+from reconciler.unity.directory import read_directory
+from reconciler.unity.errors import DeniedError, NoWarehouseError, UnityError
 from reconciler.unity.information_schema import Query
-from reconciler.unity.objects import CatalogRead, Depth, Functions, UnseenError, no_oversight, own_grants, why_unseen
+from reconciler.unity.objects import (
+    NO_WITNESS,
+    CatalogRead,
+    Depth,
+    Functions,
+    no_details,
+    own_grants,
+    with_details,
+    with_protections,
+)
 from reconciler.unity.parallel import each
-from reconciler.unity.rest import Caller, Rest
+from reconciler.unity.rest import Caller, Details, Rest
 from reconciler.unity.rights import Rights
 from reconciler.unity.rows import Rows
 from reconciler.unity.sight import Sight
+from reconciler.unity.unseen import UnseenError, no_browse, no_oversight, why_unseen
 from reconciler.unity.warehouse import Row
 
 Unseen = dict[FullName, str]  # with the reason
@@ -57,20 +70,23 @@ class Reader:
         live = self._read(contracts, functions, Depth.GOVERNED if with_access else Depth.DESCRIPTIONS)
         present = [contract for contract in contracts if contract.name in live.objects or contract.function]
         has_tags = with_access or any(contract.annotations.tags or contract.policies for contract in present)
-        if with_access and any(contract.access and contract.access.owner for contract in present):
-            live = self._with_standing(live, present)
         if with_access:
-            live = with_constraints(live, present, self._rest, self.rows(), count=True)
+            live = self._with_standing(live, present)
+            live = with_constraints(live, present, self._rest, self.rows(), self._caller.name, count=True)
+        unknown, local = references.unknown_principals(self._rest, present, live.objects.values())
         return replace(
             live,
             governed_tags=references.governed_tags(self._rest) if has_tags else {},
             functions=functions,
-            unknown_principals=references.unknown_principals(self._rest, present, live.objects.values()),
+            unknown_principals=unknown,
+            local_groups=local,
         )
 
     def read_back(self, contracts: Sequence[Contract], functions: Functions, *, with_access: bool) -> LiveState:
         live = self._read(contracts, functions, Depth.WRITTEN if with_access else Depth.DESCRIPTIONS)
-        return with_constraints(live, contracts, self._rest, self.rows(), count=False) if with_access else live
+        if not with_access:
+            return live
+        return with_constraints(live, contracts, self._rest, self.rows(), self._caller.name, count=False)
 
     def read_for_data(self, names: Collection[FullName]) -> LiveState:
         """Tables as one who may only select from them sees them: columns, tags, masks, filter and any policies."""
@@ -87,15 +103,14 @@ class Reader:
                 unseen |= {name: why_unseen(name, fault) for name in own}
                 continue
             unlisted = (name for name, found in bulk.items() if name.is_table and not found.protections_listed)
-            asked = each(self._rest.protections, unlisted)
+            asked = each(self._rest.details, unlisted)
             for name, found in bulk.items():
-                bound = asked.get(name, found.protections)
+                bound = asked.get(name, Details(found.protections, {}))
                 if isinstance(bound, UnityError):
                     unseen[name] = why_unseen(name, bound)
                     continue
-                masks = {column: binding for column, binding in bound.items() if column is not None}
                 described = (found.columns, found.column_types, found.comments, found.tags)
-                objects[name] = LiveObject(name, found.type, *described, masks, bound.get(None))
+                objects[name] = with_protections(LiveObject(name, found.type, *described), bound.protections)
         return self.with_policies(LiveState(objects, unseen=unseen), (name for name in objects if name.is_table))
 
     def rows(self) -> Rows:
@@ -117,15 +132,13 @@ class Reader:
             own = [place for place in places if place.catalog == catalog]
             try:
                 bulk = information_schema.list_catalog(self._query, catalog, own, types)
-                blind = [place for place in own if not sight.oversees(place, bulk, contents=True)]
+                blind = {place: gap for place in own if (gap := self._gap_in_listing(place, bulk, sight))}
             except NoWarehouseError:
                 raise
             except UnityError as fault:
                 unseen |= {place: why_unseen(place, fault) for place in own}
                 continue
-            unseen |= {
-                place: why_unseen(place, no_oversight(self._caller, place, listed=place in bulk)) for place in blind
-            }
+            unseen |= {place: why_unseen(place, gap) for place, gap in blind.items()}
             missing |= {place for place in own if place not in bulk and place not in blind}
             names |= {name for name in bulk if name.type in types and not is_internal(name)}
         inside = (name for name in names if any(place in places for place in (*name.parents, name)))
@@ -153,15 +166,25 @@ class Reader:
         unseen = {name: why_unseen(name, fault) for name, fault in answers.items() if isinstance(fault, UnityError)}
         return replace(live, objects={**live.objects, **found}), unseen
 
+    def with_masks_confirmed(self, live: LiveState, tables: Iterable[FullName]) -> tuple[LiveState, Unseen]:
+        answers = each(self._rest.details, (name for name in tables if not live.objects[name].protection_confirmed))
+        found = {n: with_details(live.objects[n], a) for n, a in answers.items() if isinstance(a, Details)}
+        unseen = {
+            name: why_unseen(name, no_details(self._caller, name, NO_WITNESS) if isinstance(a, DeniedError) else a)
+            for name, a in answers.items()
+            if isinstance(a, UnityError)
+        }
+        return replace(live, objects={**live.objects, **found}), unseen
+
     def tables_bound_to(self, functions: Collection[FullName]) -> tuple[set[FullName], Unseen]:
         try:
             return set(information_schema.tables_bound_to(self._query, functions)), {}
         except UnityError as fault:
             return set(), {METASTORE: f"The masks and filters of other catalogs could not be listed: {fault}."}
 
-    def directory(self) -> Directory:
+    def directory(self, principals: Iterable[str]) -> Directory:
         with suppress(UnityError):
-            return self._rest.directory()
+            return read_directory(self._rest, principals)
         return Directory()
 
     def catalogs(self) -> list[FullName]:
@@ -182,6 +205,14 @@ class Reader:
     def _sight(self) -> Sight:
         return self._kept_sight or Sight(self._rest, self._query, self._caller)
 
+    def _gap_in_listing(self, place: FullName, bulk: information_schema.Bulk, sight: Sight) -> UnseenError | None:
+        if not sight.oversees(place, bulk, contents=True):
+            return no_oversight(self._caller, place, listed=place in bulk)
+        if place in bulk and not sight.browses(place, bulk) and not sight.has_witness("tables", place):
+            why = f"Nothing shows that information_schema lists all tables here for {self._caller.name}."
+            return no_browse(self._caller, place, why)
+        return None
+
     def _read(self, contracts: Sequence[Contract], functions: Functions, depth: Depth) -> LiveState:
         by_catalog: defaultdict[str, dict[FullName, Contract]] = defaultdict(dict)
         for contract in contracts:
@@ -199,32 +230,44 @@ class Reader:
             except UnityError as fault:
                 results |= dict.fromkeys(named, fault)
             else:
-                results |= CatalogRead(self._rest, self._caller, sight, bulk, functions, depth).objects(named)
+                results |= CatalogRead(self._rest, self._caller, sight, bulk, functions, depth, named).objects()
                 owners |= {name: found.owner for name, found in bulk.items()}
         return LiveState(
             objects={name: actual for name, actual in results.items() if isinstance(actual, LiveObject)},
             missing=frozenset(name for name, actual in results.items() if actual is None),
             unseen={name: why_unseen(name, fault) for name, fault in results.items() if isinstance(fault, UnityError)},
             hidden=frozenset(name for name, fault in results.items() if isinstance(fault, UnseenError)),
+            shown_by={n: f.need for n, f in results.items() if isinstance(f, UnseenError) and f.need},
             owners=owners,
             caller=self._caller.principals,
         )
 
     def _with_standing(self, live: LiveState, contracts: Sequence[Contract]) -> LiveState:
-        """Which of the owners, present and declared, are the caller. That decides only a warning."""
+        """Where an owner may change: which of the owners, present and declared, are the caller, and what it manages."""
+        moving: dict[FullName, set[str]] = {}
+        for contract in contracts:
+            actual, old = live.objects.get(contract.name), live.owners.get(contract.name, "")
+            new = (contract.access and contract.access.owner and contract.access.owner.value) or old
+            if fold(old) != fold(new) or (
+                contract.function and actual and actual.definition != contract.function.value
+            ):
+                moving[contract.name] = {old, new}
+        if not moving:
+            return live
         sight = self._sight()
-        moving = [
-            (live.owners.get(contract.name, ""), contract.access.owner.value or "")
-            for contract in contracts
-            if contract.access and contract.access.owner
-        ]
-        names = {name for old, new in moving if fold(old) != fold(new) for name in (old, new)}
+        rights = Rights(sight, self._query, self._caller)
+
+        def manages(name: FullName) -> bool:
+            need = Need(CREATE_FUNCTION, name.parents[-1]) if name in live.missing else Need(MANAGE, name)
+            return not rights.lacking(need, live.owners)
+
         with suppress(UnityError):
-            ours = {fold(name) for name in names if sight.is_caller(name)}
             return replace(
                 live,
-                caller=live.caller | ours,
-                caller_is_admin=bool(names) and sight.is_caller(sight.metastore_owner()),
+                caller=live.caller
+                | {fold(name) for names in moving.values() for name in names if sight.is_caller(name)},
+                caller_is_admin=rights.is_metastore_admin(),
+                caller_manages=frozenset(n for n in moving if live.type_of(n) in RUN_AS_OWNER and manages(n)),
             )
         return live
 

@@ -9,7 +9,7 @@ from reconciler.model.state import Absent, LiveObject, Signature
 from reconciler.unity.errors import NotFoundError, UnityError
 from reconciler.unity.information_schema import Query, count_parameters
 from reconciler.unity.parallel import each
-from reconciler.unity.rest import Rest
+from reconciler.unity.rest import BUILT_IN_LOCAL_GROUPS, Rest, is_workspace_local
 
 
 def functions(rest: Rest, query: Query, contracts: Sequence[Contract]) -> dict[FullName, Signature | Absent]:
@@ -42,17 +42,20 @@ def governed_tags(rest: Rest) -> Mapping[str, frozenset[str]] | None:
 
 def unknown_principals(
     rest: Rest, contracts: Sequence[Contract], objects: Iterable[LiveObject]
-) -> dict[str, str | None]:
-    """Whoever already holds a grant or owns something exists, so only the others are looked up."""
+) -> tuple[dict[str, str | None], frozenset[str]]:
+    """And the workspace-local groups. Whoever already holds a grant or owns something exists, and is not looked up."""
     known = {EVERYONE}
     for actual in objects:
         known |= {fold(actual.owner or EVERYONE), *(fold(grant.principal) for grant in actual.grants or ())}
     declared = {name for contract in contracts for name in _principals(contract) if fold(name) not in known}
-    unknown = [name for name, found in each(rest.knows_principal, sorted(declared)).items() if found is False]
-    return {
-        fold(name): found if isinstance(found, str) else None
-        for name, found in each(rest.application_id, unknown).items()
-    }
+    unknown, local = [], set()
+    for name, found in each(rest.principals, sorted(declared)).items():
+        if found == []:
+            unknown.append(name)
+        elif all(map(is_workspace_local, found)) if isinstance(found, list) else name in BUILT_IN_LOCAL_GROUPS:
+            local.add(fold(name))
+    ids = each(rest.application_id, unknown)
+    return {fold(name): found if isinstance(found, str) else None for name, found in ids.items()}, frozenset(local)
 
 
 def _principals(contract: Contract) -> Iterator[str]:

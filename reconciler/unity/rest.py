@@ -1,19 +1,23 @@
 """Reads over REST what information_schema does not have, or cannot be trusted for."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from reconciler.model.access import Directory
 from reconciler.model.names import APPLICATION_ID, EVERYONE, FullName, fold, name_parts
 from reconciler.model.policies import Attached
 from reconciler.model.privileges import normalise
 from reconciler.model.state import Binding, Grant, Signature
-from reconciler.unity.api import Api, Json, catalog_path
-from reconciler.unity.errors import UnityError
+from reconciler.model.types import normal_type
+from reconciler.unity.api import METASTORE_ASSIGNMENT, Api, Json, catalog_path
+from reconciler.unity.errors import DeniedError, UnityError
 from reconciler.unity.policies import attached
+from reconciler.unity.rows import checks_among
 
-_SCIM = "/api/2.0/preview/scim/v2"
+SCIM = "/api/2.0/preview/scim/v2"
 _SCIM_PAGE = 1000
+BUILT_IN_LOCAL_GROUPS = ("admins", "users")
 
 TableKey = tuple[
     tuple[str, ...], FullName | None, tuple[str, ...]
@@ -25,8 +29,18 @@ class Caller:
     name: str
     principals: frozenset[str]  # folded: itself and the groups it is directly in
 
+    @classmethod
+    def of(cls, name: str, groups: Iterable[str]) -> "Caller":
+        """An account group can share its name with one of the workspace's own, so those prove nothing."""
+        return cls(name, frozenset({fold(name), EVERYONE, *({*map(fold, groups)} - {*BUILT_IN_LOCAL_GROUPS})}))
+
     def is_directly(self, principal: str | None) -> bool:
         return principal is not None and fold(principal) in self.principals
+
+
+class Details(NamedTuple):
+    protections: dict[str | None, Binding]  # each mask under its folded column, and the row filter under None
+    checks: dict[str, str]
 
 
 class Rest:
@@ -37,14 +51,12 @@ class Rest:
         self._items = api.items
 
     def caller(self) -> Caller:
-        me = self._get(f"{_SCIM}/Me")
-        name = _required(me, "userName")
-        groups = [group["display"] for group in me.get("groups") or () if group.get("display")]
-        return Caller(name, frozenset(map(fold, (name, EVERYONE, *groups))))
+        me = self._get(f"{SCIM}/Me", {"excludedAttributes": "entitlements"})  # they make it slow
+        return Caller.of(_required(me, "userName"), (group.get("display") or "" for group in me.get("groups") or ()))
 
     def metastore(self) -> tuple[str, Json]:
         """Its id, and the whole answer."""
-        assignment = self._get("/api/2.1/unity-catalog/current-metastore-assignment")
+        assignment = self._get(METASTORE_ASSIGNMENT)
         return _required(assignment, "metastore_id"), assignment
 
     def metastore_owner(self) -> str | None:
@@ -63,9 +75,10 @@ class Rest:
             for held in assignment.get("privileges") or ()
         ]
 
-    def protections(self, table: FullName) -> dict[str | None, Binding]:
-        """Each mask under its folded column, and the row filter under None."""
+    def details(self, table: FullName) -> Details:
         info = self._get(catalog_path("tables", table))
+        if info.get("browse_only"):
+            raise DeniedError("it is shown only what BROWSE shows")
         found: dict[str | None, Binding] = {
             fold(column["name"]): _binding(column["mask"], "using_column_names", "using_arguments")
             for column in info.get("columns") or ()
@@ -73,7 +86,12 @@ class Rest:
         }
         if row_filter := info.get("row_filter"):
             found[None] = _binding(row_filter, "input_column_names", "input_arguments")
-        return found
+        return Details(found, checks_among(info.get("properties") or {}))
+
+    def tags(self, name: FullName, column: str | None) -> dict[str, str]:
+        entity_type, entity = ("columns", f"{name}.{column}") if column else (f"{name.type}s", name)
+        listed = self._items(catalog_path(f"entity-tag-assignments/{entity_type}", entity) + "/tags", "tag_assignments")
+        return {_required(each, "tag_key"): each.get("tag_value") or "" for each in listed}
 
     def keys(self, table: FullName) -> tuple[frozenset[str], dict[str, TableKey]]:
         """The folded columns that are NOT NULL, and each key by its name."""
@@ -91,12 +109,12 @@ class Rest:
         info = self._get(catalog_path("functions", function))
         parameters = (info.get("input_params") or {}).get("parameters") or []
         required = sum(parameter.get("parameter_default") is None for parameter in parameters)
-        types = tuple(str(parameter.get("type_text") or "").lower() for parameter in parameters)
+        types = tuple(normal_type(parameter.get("type_text") or "") for parameter in parameters)
         returns = info.get("full_data_type") or info.get("data_type")
-        return Signature(required, len(parameters), returns and returns.lower(), types)
+        return Signature(required, len(parameters), returns and normal_type(returns), types)
 
-    def body(self, function: FullName) -> str:
-        return _required(self._get(catalog_path("functions", function)), "routine_definition")
+    def body(self, function: FullName) -> str | None:
+        return self._get(catalog_path("functions", function)).get("routine_definition")
 
     def policies(self, name: FullName) -> tuple[Attached, ...]:
         """Its own and those above it."""
@@ -109,50 +127,42 @@ class Rest:
             for policy in self._items("/api/2.1/tag-policies", "tag_policies")
         }
 
-    def knows_principal(self, name: str) -> bool:
-        searches = [("Groups", "displayName", name)]
+    def principals(self, name: str) -> list[Json]:
+        """The user or service principal of that name, or else the groups, without their members."""
+        found = []
         if "@" in name:
-            searches.insert(0, ("Users", "userName", name.lower()))
+            found = self._search("Users", "userName", name.lower())
         elif APPLICATION_ID.fullmatch(name):
-            searches.insert(0, ("ServicePrincipals", "applicationId", name.lower()))
-        return any(self._search(*search) for search in searches)
+            found = self._search("ServicePrincipals", "applicationId", name.lower())
+        return found or self.groups(name, members=False)
+
+    def groups(self, name: str, *, members: bool) -> list[Json]:
+        """An account group and a workspace-local one can have the same name."""
+        return self._search("Groups", "displayName", name, attributes="id,displayName,meta" + ",members" * members)
 
     def application_id(self, display_name: str) -> str | None:
         found = self._search("ServicePrincipals", "displayName", display_name)
         return next((principal.get("applicationId") for principal in found), None)
 
-    def directory(self) -> Directory:
-        """Members are shown only to workspace admins, and silently left out for others. Their own group tells which."""
-        if not any(group.get("members") for group in self._search("Groups", "displayName", "admins")):
-            return Directory()
-        groups = self._all("Groups")
-        names = {each["id"]: _required(each, "displayName") for each in groups}
-        names |= {each["id"]: _required(each, "userName") for each in self._all("Users")}
-        names |= {each["id"]: _required(each, "applicationId") for each in self._all("ServicePrincipals")}
-        members, spelt = {}, {fold(name): name for name in names.values()}
-        for group in groups:
-            ids = [member.get("value") for member in group.get("members") or ()]
-            members[fold(group["displayName"])] = {fold(names[each]) for each in ids if each in names}
-            if not all(each in names for each in ids):  # it has members that this workspace does not list
-                del spelt[fold(group["displayName"])]
-        for local in ("admins", "users"):  # the workspace's own, which Unity Catalog does not know
-            spelt.pop(local, None)
-        return Directory(spelt, members)
-
-    def _all(self, resource: str) -> list[Json]:
-        found: dict[str, Json] = {}
+    def names_by_id(self, resource: str, attribute: str) -> dict[str, str]:
+        """Of all users or service principals."""
+        found: dict[str, str] = {}
         while True:
-            page = self._get(f"{_SCIM}/{resource}", {"startIndex": len(found) + 1, "count": _SCIM_PAGE})
-            before = len(found)
-            found |= {_required(each, "id"): each for each in page.get("Resources") or ()}
+            query = {"startIndex": len(found) + 1, "count": _SCIM_PAGE, "attributes": f"id,{attribute}"}
+            page, before = self._get(f"{SCIM}/{resource}", query), len(found)
+            found |= {_required(each, "id"): _required(each, attribute) for each in page.get("Resources") or ()}
             if len(found) >= int(page.get("totalResults") or 0):
-                return list(found.values())
+                return found
             if len(found) == before:
                 raise UnityError(f"the listing of {resource} ended early")
 
-    def _search(self, resource: str, attribute: str, value: str) -> list[Json]:
-        query = {"filter": f"{attribute} eq {json.dumps(value, ensure_ascii=False)}"}
-        return list(self._get(f"{_SCIM}/{resource}", query).get("Resources") or ())
+    def _search(self, resource: str, attribute: str, value: str, **more: str) -> list[Json]:
+        query = {"filter": f"{attribute} eq {json.dumps(value, ensure_ascii=False)}", **more}
+        return list(self._get(f"{SCIM}/{resource}", query).get("Resources") or ())
+
+
+def is_workspace_local(group: Json) -> bool:
+    return (group.get("meta") or {}).get("resourceType") == "WorkspaceGroup"
 
 
 def _required(answer: Json, field: str) -> str:

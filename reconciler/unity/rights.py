@@ -30,6 +30,9 @@ class Rights:
         except StatementError:  # the catalog may not be used
             return {}
 
+    def is_metastore_admin(self) -> bool:
+        return self.is_caller(self._sight.metastore_owner())
+
     def lacking(self, need: Need, owners: Owners) -> list[Need]:
         """The need itself, and the USE beneath it, as far as they are missing."""
         if need.privilege == EXECUTE and self._sight.may_read_function(need.on):

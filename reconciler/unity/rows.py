@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
@@ -49,8 +49,7 @@ class Rows:
                 maps += [json.loads(cell)] if cell and cell.startswith("{") else []
         if not maps:
             raise UnityError("DESCRIBE DETAIL gave no properties")
-        pairs = ((key, str(value)) for found in maps for key, value in found.items())
-        return {fold(key).removeprefix(_CHECK_PROPERTY): text for key, text in pairs if key.startswith(_CHECK_PROPERTY)}
+        return checks_among({key: str(value) for found in maps for key, value in found.items()})
 
     def last_write(self, table: FullName) -> datetime | None:
         """None if its whole history has none."""
@@ -70,6 +69,11 @@ class Rows:
         if len(rows) != 1:
             raise UnityError(f"{len(rows)} rows came where one was expected")
         return rows[0]
+
+
+def checks_among(properties: Mapping[str, str]) -> dict[str, str]:
+    listed = ((key, text) for key, text in properties.items() if key.startswith(_CHECK_PROPERTY))
+    return {fold(key).removeprefix(_CHECK_PROPERTY): text for key, text in listed}
 
 
 def as_moment(text: str | None) -> datetime | None:

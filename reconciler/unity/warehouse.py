@@ -1,5 +1,6 @@
 """Runs one statement on a SQL warehouse: polls to its end or its deadline, and reads the whole result or fails."""
 
+import math
 import random
 import re
 import threading
@@ -13,6 +14,7 @@ import structlog
 
 from reconciler.unity.api import Api, Json, clean_message, retrying_read
 from reconciler.unity.errors import (
+    CredentialsError,
     DeniedError,
     NotFoundError,
     NoWarehouseError,
@@ -31,15 +33,20 @@ _LINK_ATTEMPTS = 3
 _CONFLICT_ATTEMPTS = 4
 _WAREHOUSE_STARTING = re.compile(r"could not be processed by the warehouse|Cannot create the resource", re.IGNORECASE)
 _CONFLICT = re.compile(r"DELTA_METADATA_CHANGED|MetadataChangedException|DELTA_CONCURRENT")
+_THROTTLED = re.compile(
+    r"REQUEST_LIMIT_EXCEEDED|RESOURCE_EXHAUSTED|TEMPORARILY_UNAVAILABLE|(?i:too many requests|rate limit)"
+)
 
 log = structlog.get_logger()
 
 
 class Warehouse:
-    def __init__(self, api: Api, warehouse_id: str, deadline_seconds: float) -> None:
+    def __init__(self, api: Api, warehouse_id: str, deadline_seconds: float, retry_seconds: float) -> None:
         self._api = api
-        self._id = warehouse_id
+        self.id = warehouse_id
         self._deadline_seconds = deadline_seconds
+        self._retry_seconds = retry_seconds
+        self.was_throttled = False
         self._closed = threading.Event()
 
     def close(self) -> None:
@@ -51,19 +58,19 @@ class Warehouse:
         self._run({"statement": statement}, stop)
 
     def query(self, statement: str, parameters: Mapping[str, str]) -> list[Row]:
-        bound = [{"name": name, "value": value} for name, value in parameters.items()]
-        request = {"statement": statement, "parameters": bound, "format": "JSON_ARRAY"}
         try:
-            return self._read({**request, "disposition": "INLINE"})
+            return self.read(statement, parameters, "INLINE")
         except StatementError as fault:
-            if not fault.too_large:
+            if not fault.may_be_too_large:
                 raise
             try:
-                return self._read({**request, "disposition": "EXTERNAL_LINKS"})
+                return self.read(statement, parameters, "EXTERNAL_LINKS")
             except UnityError:
                 raise fault from None  # links can be switched off; the caller may ask for less
 
-    def _read(self, request: Json) -> list[Row]:
+    def read(self, statement: str, parameters: Mapping[str, str], disposition: str) -> list[Row]:
+        bound = [{"name": name, "value": value} for name, value in parameters.items()]
+        request = {"statement": statement, "parameters": bound, "format": "JSON_ARRAY", "disposition": disposition}
         answer = retrying_read(lambda: self._run(request, self._closed))
         manifest = answer.get("manifest")
         if not manifest:
@@ -77,7 +84,7 @@ class Warehouse:
 
     def _run(self, request: Json, stop: threading.Event) -> Json:
         deadline = time.monotonic() + self._deadline_seconds
-        conflicts = 0
+        conflicts, throttled_since = 0, math.inf
         pauses = _pauses(first=0.5, longest=10)
         while True:
             try:
@@ -85,7 +92,12 @@ class Warehouse:
             except UnityError as fault:
                 conflict = _CONFLICT.search(str(fault)) is not None
                 conflicts += conflict
-                passing = conflict or _WAREHOUSE_STARTING.search(str(fault))
+                throttled = isinstance(fault, StatementError) and _THROTTLED.search(str(fault))
+                self.was_throttled |= bool(throttled)
+                throttled_since = min(throttled_since, time.monotonic()) if throttled else math.inf
+                if time.monotonic() - throttled_since >= self._retry_seconds:
+                    raise UnavailableError(f"still throttled after retries: {fault}") from None
+                passing = conflict or throttled or _WAREHOUSE_STARTING.search(str(fault))
                 if not passing or conflicts == _CONFLICT_ATTEMPTS or time.monotonic() >= deadline:
                     raise
                 log.info("retrying statement", reason=str(fault))
@@ -94,15 +106,15 @@ class Warehouse:
 
     def _submit(self, request: Json) -> Json:
         log.debug("statement", statement=request["statement"])
-        body = {**request, "warehouse_id": self._id, "wait_timeout": _WAIT, "on_wait_timeout": "CONTINUE"}
+        body = {**request, "warehouse_id": self.id, "wait_timeout": _WAIT, "on_wait_timeout": "CONTINUE"}
         try:
             return self._api.post(_STATEMENTS, body)
         except UnavailableError:
             raise
         except UnityError as fault:
-            about_warehouse = isinstance(fault, NotFoundError | DeniedError) or self._id in str(fault)
+            about_warehouse = isinstance(fault, NotFoundError | DeniedError) or self.id in str(fault)
             if about_warehouse and not _WAREHOUSE_STARTING.search(str(fault)):
-                raise NoWarehouseError(f"the warehouse {self._id} cannot be used: {fault}") from None
+                raise NoWarehouseError(f"the warehouse {self.id} cannot be used: {fault}") from None
             raise
 
     def _finished(self, answer: Json, deadline: float) -> Json:
@@ -115,13 +127,18 @@ class Warehouse:
         except KeyboardInterrupt:
             self._cancel(answer)
             raise
-        except UnityError as fault:
+        except (UnityError, CredentialsError) as fault:
             raise UnavailableError(f"the statement's state could not be read: {fault}") from None
         status = answer.get("status") or {}
         if status.get("state") == "SUCCEEDED":
             return answer
         if status.get("state") == "FAILED":
-            raise StatementError(clean_message((status.get("error") or {}).get("message", "the statement failed")))
+            failure = status.get("error") or {}
+            code, message = (
+                str(failure.get("error_code")),
+                clean_message(failure.get("message", "the statement failed")),
+            )
+            raise StatementError(f"[{code}] {message}" if _THROTTLED.fullmatch(code) else message)
         if timed_out:
             raise UnavailableError(f"the statement did not finish in {self._deadline_seconds:g} seconds")
         raise UnavailableError(f"the statement ended as {status.get('state')}")
@@ -136,7 +153,7 @@ class Warehouse:
 
     def _cancel(self, answer: Json) -> None:
         """Ceasing to poll does not stop a statement."""
-        with suppress(UnityError):
+        with suppress(UnityError, CredentialsError):
             self._api.post(f"{_path(answer)}/cancel", {})
 
     def _chunks(self, answer: Json) -> Iterator[list[Row]]:

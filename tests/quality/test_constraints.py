@@ -84,13 +84,16 @@ def test_a_comment_cannot_pass_for_a_constraint(bench):
     assert [change[0] for change in bench.plan().changes] == ["add"]
 
 
-def test_doctor_asks_for_select_only_on_a_constrained_table(bench):
+def test_doctor_gives_select_for_constraints_to_the_writer_and_never_to_the_reader(bench):
     bench.sql("GRANT MANAGE, MODIFY ON CATALOG main TO bots")
     bench.environment(identities={"elevated": ["bots"]})
     constrain(bench, not_null="id")
     bench.call_as(BOT)
+    reader = bench.json("doctor", "--role", "reader")
+    assert (reader.code, [each for each in reader.json["mend"] if each.startswith("GRANT")]) == (1, [])
+    assert "planner" in reader.finding("could-not-check")["suggestion"]
     (statement,) = bench.json("doctor").json["mend"]
-    assert statement == "GRANT SELECT ON TABLE `main`.`s`.`t` TO `bots`;"
+    assert statement == "GRANT SELECT ON SCHEMA `main`.`s` TO `bots`;"
     bench.sql(statement)
     assert bench.json("doctor").codes == []
     assert len(bench.converge().changes) == 1
@@ -174,10 +177,12 @@ def test_constraints_that_cannot_be_read_are_not_in_sync_and_hold_no_mask_back(b
     assert (run.code, run.codes, [change[1] for change in run.changes]) == (1, ["could-not-check"], ["mask"])
 
 
-@pytest.mark.parametrize("mask", [SET_MASK, MASK_BY_POLICY], ids=["own", "policy"])
-def test_masked_values_are_not_counted_against_a_constraint(bench, mask):
+@pytest.mark.parametrize(
+    ("mask", "rule"), [(SET_MASK, {"nullable": False}), (MASK_BY_POLICY, {"pattern": "@"})], ids=["own", "policy"]
+)
+def test_masked_values_are_not_counted_against_a_constraint(bench, mask, rule):
     bench.sql(ROWS + mask)
-    constrain(bench, columns={"email": {"pattern": "@"}})
+    constrain(bench, columns={"email": rule})
     assert bench.converge().codes == ["data-hidden"]
 
 

@@ -1,27 +1,33 @@
 """NOT NULL, CHECK and keys, and the columns that a quality contract describes, which are never altered."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from reconciler.model.changes import NOT_NULL, PRIMARY_KEY, Change, Kind
+from reconciler.model.changes import CHECK, NOT_NULL, PRIMARY_KEY, Change, Kind
 from reconciler.model.contract import Contract
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
-from reconciler.model.functions import normal_type
 from reconciler.model.names import fold
 from reconciler.model.quality import Demand, LiveConstraints, Quality, Severity
 from reconciler.model.spelling import suggest
 from reconciler.model.state import LiveObject, ObjectType
+from reconciler.planning.kinds.protection import to_be_bound
 from reconciler.planning.shields import shields
 from reconciler.planning.subject import Subject
 from reconciler.rules import constraints
 from reconciler.rules.constraints import Constraint
 
+CHECK_ON_PII = "check-on-pii"
 _NEVER_ALTERED = "The reconciler never alters columns. Change the pipeline, or the contract and its major version."
+_NOT_BOTH = "a table cannot have a CHECK beside a mask or a row filter"
 
 
 def diff(subject: Subject) -> Iterator[Change | Finding]:
     quality, actual = subject.contract.quality, subject.actual
-    if quality is None or subject.contract.grants_only:
+    if subject.contract.grants_only:
+        return
+    in_the_way = _checks_in_the_way(subject)
+    yield from _making_way(subject, in_the_way)
+    if quality is None:
         return
     yield from _columns(subject, quality)
     if quality.constraints and actual.type is not ObjectType.TABLE:
@@ -31,10 +37,10 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
     elif quality.constraints and actual.constraints is not None:
         if actual.constraints.unread:
             message = f"Its constraints could not be checked: {actual.constraints.unread}."
-            advice = "Reading them, and counting the rows against a new one, takes ownership or SELECT."
-            yield subject.finding(COULD_NOT_CHECK, Level.ERROR, message, quality.constraints, advice)
+            yield subject.finding(COULD_NOT_CHECK, Level.ERROR, message, quality.constraints, actual.constraints.advice)
         else:
-            yield from _constraints(subject, quality, actual.constraints)
+            named = {name: text for name, text in actual.constraints.named.items() if name not in in_the_way}
+            yield from _constraints(subject, quality, actual.constraints._replace(named=named))
 
 
 def in_effect(change: Change, actual: LiveObject) -> bool:
@@ -68,7 +74,7 @@ def _columns(subject: Subject, quality: Quality) -> Iterator[Finding]:
             message = f"{actual.name} has no column '{name}'."
             yield subject.finding("missing-column", Level.WARNING, message, source, advice, name)
     for rule in quality.of(Demand.TYPE):
-        current = normal_type(actual.column_types.get(rule.folded[0], rule.value))
+        current = actual.column_types.get(rule.folded[0], rule.value)
         if current != rule.value:
             name, source = rule.columns[0], rule.source or contract.source
             message = f"The column '{name}' is {current}, and the contract says {rule.value}."
@@ -81,6 +87,43 @@ def _columns(subject: Subject, quality: Quality) -> Iterator[Finding]:
             )
 
 
+def _checks_in_the_way(subject: Subject) -> dict[str, str]:
+    """Those that would make a mask or row filter fail."""
+    actual = subject.actual
+    if not to_be_bound(subject.contract, actual):
+        return {}
+    if actual.constraints and not actual.constraints.unread:
+        return {name: text for name, text in actual.constraints.named.items() if text.startswith(CHECK)}
+    return {name: constraints.check(condition) for name, condition in (actual.checks or {}).items()}
+
+
+def _making_way(subject: Subject, checks: Mapping[str, str]) -> Iterator[Change | Finding]:
+    """Protection wins, but only a CHECK that the contract names is dropped for it."""
+    actual, quality, access = subject.actual, subject.contract.quality, subject.access
+    for name, text in checks.items():
+        source = None
+        if quality and quality.constraints:
+            declared = constraints.declared(actual.name, quality, actual.column_types)
+            ours = (each.source for each in declared if constraints.satisfies(text, each.text))
+            source = quality.removed_constraints.get(name) or next(ours, None)
+        if source:
+            dropped = Change(Kind.CONSTRAINT, actual.name, text, None, source, key=name, held=access.held)
+            yield replace(dropped, reason=_NOT_BOTH, makes_way=True)
+        else:
+            message = f"It has the constraint '{name}', and {_NOT_BOTH}."
+            advice = (
+                f"Drop it by hand, or give its quality file `constraints: true` and `remove_constraints: [{name}]`. "
+                "As an expression rule, `reconciler check` and the pipeline can still enforce it."
+            )
+            yield subject.obstacle("check-conflict", message, access.source, advice, blocking=access.enforced)
+
+
+def _is_protected(subject: Subject) -> bool:
+    """Whether it has a mask or row filter of its own once the contract is applied."""
+    actual, declared = subject.actual, {column: wanted for column, (wanted, _) in subject.contract.protections()}
+    return any(declared.get(column, actual.protection(column)) for column in (None, *actual.masks, *declared))
+
+
 def _constraints(subject: Subject, quality: Quality, live: LiveConstraints) -> Iterator[Change | Finding]:
     actual = subject.actual
     blank = Change(Kind.CONSTRAINT, actual.name, None, None, subject.contract.source, held=subject.access.held)
@@ -89,7 +132,13 @@ def _constraints(subject: Subject, quality: Quality, live: LiveConstraints) -> I
     staying = live._replace(named={name: text for name, text in live.named.items() if name not in leaving})
     replaced: set[str] = set()
     for wanted in declared:
-        if all(map(actual.has, wanted.columns)) and not wanted.is_in(staying):
+        if not all(map(actual.has, wanted.columns)) or wanted.is_in(staying):
+            continue
+        if wanted.text.startswith(CHECK) and _is_protected(subject):
+            message = f"'{wanted.name}' is not made a constraint: {_NOT_BOTH}."
+            advice = "The rule still holds in `reconciler check` and in the pipeline."
+            yield subject.finding("not-a-constraint", Level.NOTE, message, wanted.source, advice)
+        else:
             in_the_way = [name for name, text in staying.named.items() if _is_replaced(name, text, wanted)]
             replaced.update(in_the_way)
             yield from _added(subject, replace(blank, source=wanted.source), wanted, in_the_way, live)
@@ -105,6 +154,13 @@ def _constraints(subject: Subject, quality: Quality, live: LiveConstraints) -> I
         if rule.severity is Severity.ABORT and constraints.depends_on_time(rule):
             message = f"'{rule.name}' depends on the current time, so it is not made a constraint."
             yield subject.finding("not-a-constraint", Level.NOTE, message, rule.source or blank.source)
+
+
+def _has_pii(subject: Subject) -> bool:
+    declared = {tag: value for tag, (value, _) in subject.contract.annotations.tags.items()}
+    tags = {**subject.actual.tags, **declared}
+    is_classed = any(tag.key.lower() == "pii" and (value or "false").lower() != "false" for tag, value in tags.items())
+    return is_classed or any(tag.key.startswith("class.") for tag in tags)
 
 
 def _is_replaced(name: str, text: str, wanted: Constraint) -> bool:
@@ -127,6 +183,10 @@ def _added(
     column = subject.actual.spelling(wanted.columns[0]) if wanted.name is None else None
     change = replace(blank, key=wanted.name, column=column, after=wanted.text)
     yield change
+    if wanted.text.startswith(CHECK) and change.enforced and _has_pii(subject):
+        message = f"The table has PII, and the {change.subject} would have to go before it could be masked or filtered."
+        advice = "Mask it now, or leave the rule to `reconciler check` with `constraints: false`."
+        yield subject.finding(CHECK_ON_PII, Level.WARNING, message, wanted.source, advice)
     if obstacle:
         message, advice = f"The {change.subject} cannot be added: {obstacle}.", "Mend the data, or loosen the rule."
         yield subject.finding("constraint-violated", Level.ERROR, message, wanted.source, advice, column)

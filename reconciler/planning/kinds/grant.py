@@ -6,32 +6,29 @@ from dataclasses import replace
 from reconciler.model.changes import Change, Kind
 from reconciler.model.contract import Access, DeclaredGrant
 from reconciler.model.findings import Finding, Level, Source
+from reconciler.model.function_bodies import may_read_data
 from reconciler.model.names import EVERYONE, fold
 from reconciler.model.privileges import (
     ALL_PRIVILEGES,
     BY_TYPE,
     EVER_NEEDED,
+    EXECUTE,
     IMPLIED_BY_ALL,
     MANAGE,
     OUTSIDE_ALL,
-    READ_METADATA,
+    SELECT,
     TO_KEEP_EVIDENCE,
     TO_SEE,
     TO_USE,
-    TO_WRITE,
     spoken,
 )
+from reconciler.model.rights import Role
 from reconciler.model.spelling import suggest
 from reconciler.model.state import Grant, LiveObject
+from reconciler.planning import needs
 from reconciler.planning.subject import Subject
 
 _Identity = tuple[str, str]
-
-_NEEDS_BY_ROLE = {
-    "reader": TO_USE | {READ_METADATA},
-    "standard": TO_USE | TO_WRITE | {READ_METADATA},
-    "elevated": EVER_NEEDED,
-}
 
 
 def diff(subject: Subject) -> Iterator[Change | Finding]:
@@ -51,7 +48,9 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
         revoke = _revoke(subject, access, grant)
         if revoke is None:
             yield replace(_unmanaged(subject, access, grant), grant=(grant.principal, grant.privilege))
-        elif revoke.enforced and (needed_by := _needed_by(subject, grant)):
+        elif revoke.enforced and (
+            needed_by := _needed_by(subject, grant, is_named=revoke.source != access.revoke_unmanaged)
+        ):
             yield replace(revoke, held=f"{needed_by} needs it")
             message = f"The revoke of {spoken(grant.privilege)} from '{grant.principal}' is held: {needed_by} needs it."
             advice = "List it in the contract, name the principal under 'identities', or revoke it by hand."
@@ -136,6 +135,8 @@ def _unmanaged(subject: Subject, access: Access, grant: Grant) -> Finding:
                 return subject.finding("unmanaged", Level.WARNING, message, removal.source, "Remove it too.")
     if access.grants is None:
         return subject.unmanaged(what)
+    if grant.privilege != ALL_PRIVILEGES and (role := _role_needing(subject, grant, is_named=False)):
+        return replace(subject.unmanaged(what), suggestion=f"The {role} identity needs it.")
     advice = "Declare it, list it under 'remove', or set revoke_unmanaged."
     return subject.finding("unmanaged", Level.WARNING, f"{what} is not in the contract.", access.source, advice)
 
@@ -152,16 +153,28 @@ def _misspelt_removals(subject: Subject, access: Access) -> Iterator[Finding]:
             yield subject.finding("unknown-principal", Level.WARNING, message, removal.source, advice)
 
 
-def _needed_by(subject: Subject, grant: Grant) -> str | None:
+def _role_needing(subject: Subject, grant: Grant, *, is_named: bool) -> Role | None:
+    """`is_named`: a line of the contracts takes it away, which is obeyed where the privilege shows data."""
+    name, evidence = subject.actual.name, subject.environment.evidence
+    for role in (role for role in Role if fold(grant.principal) in subject.identities(role) - {EVERYONE}):
+        needed, writes = needs.of_role(role, subject.environment), role in (Role.STANDARD, Role.ELEVATED)
+        if is_named or not name.is_container:
+            needed -= {SELECT}
+        if writes:
+            needed |= {ALL_PRIVILEGES, *(TO_KEEP_EVIDENCE if evidence and name == evidence.name else ())}
+        elif grant.privilege == EXECUTE and not is_named and not may_read_data(name, subject.definitions):
+            needed |= {EXECUTE}
+        if grant.privilege in needed:
+            return role
+    return None
+
+
+def _needed_by(subject: Subject, grant: Grant, *, is_named: bool) -> str | None:
     principal = fold(grant.principal)
     if principal == EVERYONE:
         return _relying_on_everyone(subject, grant)
-    evidence = subject.environment.evidence
-    for_evidence = TO_KEEP_EVIDENCE if evidence and subject.actual.name == evidence.name else frozenset()
-    for role, names in subject.environment.identities.items():
-        needed = _NEEDS_BY_ROLE[role] | (frozenset() if role == "reader" else for_evidence)
-        if principal in map(fold, names) and grant.privilege in needed:
-            return f"the {role} identity"
+    if role := _role_needing(subject, grant, is_named=is_named):
+        return f"the {role} identity"
     ours = subject.actual.caller_principals
     manages = any(other.identity == (name, MANAGE) for other in subject.actual.grants or () for name in ours)
     if principal in ours and grant.privilege in (EVER_NEEDED if manages else TO_SEE):

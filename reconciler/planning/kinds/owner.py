@@ -7,10 +7,11 @@ from reconciler.model.changes import Change, Kind
 from reconciler.model.findings import Finding, Level
 from reconciler.model.names import could_be_group, fold
 from reconciler.model.privileges import MANAGE
-from reconciler.model.state import LiveObject, ObjectType
+from reconciler.model.rights import Role
+from reconciler.model.state import RUN_AS_OWNER, LiveObject, ObjectType
 from reconciler.planning.subject import Subject
 
-LOST_CONTROL = "lost-control"
+LOST_CONTROL, OWNER_OUT_OF_REACH, APPLIER_OWNS = "lost-control", "owner-out-of-reach", "applier-owns"
 _NEVER_TO_A_GROUP = (ObjectType.MATERIALIZED_VIEW, ObjectType.STREAMING_TABLE)
 
 
@@ -22,9 +23,15 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
         yield change
         yield from subject.principal_findings(wanted, source, "transfer")
         yield from _obstacles(subject, change, wanted)
+        yield from _out_of_reach(subject, change, wanted)
     elif subject.is_replaced and actual.owner:
         reason = "put back: whoever replaces a function owns it"
         yield replace(change, before=None, after=wanted or actual.owner, reason=reason, puts_back=True)
+        yield from _out_of_reach(subject, change, wanted or actual.owner)
+    elif subject.contract.function and actual.owner is None and access.enforced and subject.identities(Role.ELEVATED):
+        message = "Whoever applies this would own the function, and a mask runs with its function's owner's rights."
+        advice = "Set `owner` to a group that the elevated identity is in."
+        yield subject.finding(APPLIER_OWNS, Level.WARNING, message, subject.contract.function.source, advice)
 
 
 def in_effect(change: Change, actual: LiveObject) -> bool:
@@ -43,10 +50,35 @@ def _obstacles(subject: Subject, change: Change, wanted: str) -> Iterator[Findin
         yield subject.finding(LOST_CONTROL, Level.WARNING, message, change.source, advice)
 
 
+def _out_of_reach(subject: Subject, change: Change, owner: str) -> Iterator[Finding]:
+    """A view or function can be handed only to oneself or one's group. Only the applier knows its own groups."""
+    live, actual, elevated = subject.live, subject.actual, subject.identities(Role.ELEVATED)
+    if actual.type not in RUN_AS_OWNER or not change.enforced:
+        return
+    is_elevated = not elevated.isdisjoint(live.caller)
+    may_apply = is_elevated or (
+        actual.name in live.caller_manages and subject.identities(Role.PLANNER).isdisjoint(live.caller)
+    )
+    if may_apply and not live.caller_is_admin and fold(owner) not in live.caller:
+        certain = True
+    elif fold(owner) in elevated or is_elevated or (may_apply and not elevated):
+        return
+    else:
+        certain = bool(elevated) and "@" in owner and not may_apply
+    how = "handed back to" if subject.is_replaced else "handed to"
+    message = f"The {actual.type} is to be {how} '{owner}', which the applier can do only as '{owner}' or a member."
+    advice = "Set `owner` to a group that the elevated identity is in, or have a metastore admin apply this."
+    if certain:
+        yield subject.obstacle(OWNER_OUT_OF_REACH, message, change.source, advice, blocking=True)
+    else:
+        message += " If it is neither, apply refuses before it writes."
+        yield subject.finding(OWNER_OUT_OF_REACH, Level.WARNING, message, change.source, advice)
+
+
 def _loses_control(subject: Subject, wanted: str) -> bool:
     """A reader plans what the elevated identity applies, so both count as the applier."""
     live, actual = subject.live, subject.actual
-    ours = live.caller | set(map(fold, subject.environment.identities.get("elevated", ())))
+    ours = live.caller | subject.identities(Role.ELEVATED)
     if live.caller_is_admin or fold(actual.owner or "") not in ours:
         return False
     grants = {grant.identity for grant in actual.grants or ()} | {

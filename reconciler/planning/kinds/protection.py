@@ -42,6 +42,14 @@ def cannot_be_bound(contract: Contract, table: LiveObject) -> bool:
     return any(wanted and _missing_columns(table, column, wanted) for column, (wanted, _) in contract.protections())
 
 
+def to_be_bound(contract: Contract, table: LiveObject) -> bool:
+    """Whether a mask or filter is declared that the table lacks and could take."""
+    return any(
+        wanted and not _missing_columns(table, column, wanted) and not same_binding(table.protection(column), wanted)
+        for column, (wanted, _) in contract.protections()
+    )
+
+
 def _diff_one(
     subject: Subject, column: str | None, wanted: Binding | None, source: Source, held: str | None
 ) -> Iterator[Change | Finding]:
@@ -63,9 +71,6 @@ def _diff_one(
     differs = not same_binding(current, wanted)
     if wanted is not None:
         yield from function_findings(subject, name, wanted, source, differs=differs)
-    if current is None and not table.protection_confirmed:
-        message = f"No {_describe(name)} is listed, but the caller may not read the table's details to confirm that."
-        yield subject.finding("unconfirmed", Level.NOTE, message, source, None, name)
     if differs:
         kind = Kind.ROW_FILTER if column is None else Kind.MASK
         reason = "it is passed a constant now" if current and current.has_constant else None

@@ -25,7 +25,7 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
             source=source,
             column=actual.spelling(tag.column),
             key=tag.key,
-            lane=Lane.ELEVATED if tag_rules.is_pii_key(tag.key) or subject.live.may_govern(tag.key) else Lane.STANDARD,
+            lane=_lane(subject, tag.key),
             level=annotations.level,
         )
         for tag, (wanted, source) in annotations.tags.items()
@@ -42,6 +42,11 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
 
 def in_effect(change: Change, actual: LiveObject) -> bool:
     return actual.tags.get(TagId(change.column and fold(change.column), change.key or "")) == change.after
+
+
+def _lane(subject: Subject, key: str) -> Lane:
+    is_elevated = subject.environment.tags_elevated or tag_rules.is_pii_key(key) or subject.live.may_govern(key)
+    return Lane.ELEVATED if is_elevated else Lane.STANDARD
 
 
 def _refused_values(subject: Subject, changes: list[Change]) -> Iterator[Finding]:

@@ -1,0 +1,75 @@
+"""Which tables and other functions a function's body names."""
+
+import logging
+from collections.abc import Collection, Iterator, Mapping
+from functools import cache
+from typing import TYPE_CHECKING
+
+from reconciler.model.functions import Definition
+from reconciler.model.names import FullName, SecurableType
+
+if TYPE_CHECKING:
+    from sqlglot.expressions import Expr
+
+FULL_NAME_ADVICE = "Write catalog.schema.name. A warehouse would look a shorter name up in its own default catalog."
+
+# Built-in functions that sqlglot has no class for, and that read nothing. Any other may be `secret`, or a user's.
+_HARMLESS = frozenset(
+    """is_account_group_member is_member mask hash xxhash64 crc32 try_to_number try_to_timestamp named_struct
+    make_date substring_index raise_error""".split()  # noqa: SIM905
+)
+
+logging.getLogger("sqlglot").addHandler(logging.NullHandler())
+
+
+@cache
+def parse_body(body: str) -> "Expr | None":
+    import sqlglot  # slow to import
+
+    try:
+        return sqlglot.parse_one(body, read="databricks")
+    except Exception:  # sqlglot's function builders fail in many ways on wrong arguments
+        return None
+
+
+def short_names(body: str, siblings: Collection[str] = ()) -> list[str]:
+    """Of tables and functions. A bare call is a built-in function's, unless it is to one of the `siblings`."""
+    tree = parse_body(body)
+    if tree is None:
+        return []
+    calls = (call for call in _calls(tree) if len(call) > 1 or call[0] in siblings)
+    return sorted({".".join(parts) for parts in (*_tables(tree), *calls) if 0 < len(parts) < 3})
+
+
+def may_read_data(function: FullName, definitions: Mapping[FullName, Definition]) -> bool:
+    """Whether running it could show a table or a secret. It runs with its owner's rights, so EXECUTE is enough."""
+    tree = parse_body(definitions[function].body) if function in definitions else None
+    if tree is None or any(True for _ in _tables(tree)):
+        return True
+    others = {name: definition for name, definition in definitions.items() if name != function}
+    return any(
+        len(call) != 3 or may_read_data(FullName.of(call, SecurableType.FUNCTION), others) for call in _calls(tree)
+    )
+
+
+def _tables(tree: "Expr") -> Iterator[tuple[str, ...]]:
+    """A table function has no name here."""
+    from sqlglot import exp
+
+    named_queries = {named.alias.lower() for named in tree.find_all(exp.CTE)}
+    for table in tree.find_all(exp.Table):
+        parts = tuple(part.name.lower() for part in table.parts) if isinstance(table.this, exp.Identifier) else ()
+        if len(parts) != 1 or parts[0] not in named_queries:
+            yield parts
+
+
+def _calls(tree: "Expr") -> Iterator[tuple[str, ...]]:
+    """Less those that are known to be harmless built-in functions."""
+    from sqlglot import exp
+
+    for call in tree.find_all(exp.Func):
+        if isinstance(call.parent, exp.Dot) and call.parent.expression is call:
+            above = (part.name.lower() for part in call.parent.this.find_all(exp.Identifier, bfs=False))
+            yield (*above, call.name.lower() if isinstance(call, exp.Anonymous) else call.sql_name().lower())
+        elif isinstance(call, exp.Anonymous) and call.name.lower() not in _HARMLESS:
+            yield (call.name.lower(),)

@@ -1,0 +1,65 @@
+"""Makes the scratch schema, runs the checks in it, and removes it however they end."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from reconciler.model.findings import ReconcilerError, error
+from reconciler.selftest.behaviours import BEHAVIOURS, OUT_OF_REACH
+from reconciler.selftest.identities import IDENTITIES, grants_for
+from reconciler.selftest.scenarios import SCENARIOS
+from reconciler.selftest.scratch import FUNCTIONS, Scratch
+from reconciler.unity.errors import NoWarehouseError, StatementError, UnityError
+from reconciler.unity.sql import full_name, identifier
+
+CHECKS = (*BEHAVIOURS, *SCENARIOS, *IDENTITIES, *OUT_OF_REACH)
+LEFT_BEHIND = "schema-left-behind"
+
+
+@contextmanager
+def in_new_schema(scratch: Scratch) -> Iterator[None]:
+    schema, may_exist = full_name(scratch.schema), True
+    try:
+        try:
+            scratch.sql(f"CREATE SCHEMA IF NOT EXISTS {schema} COMMENT 'Made by reconciler selftest. Safe to drop.'")
+        except (StatementError, NoWarehouseError) as fault:
+            may_exist = False
+            if isinstance(fault, NoWarehouseError):
+                raise
+            advice = "Name a catalog on which the caller has USE CATALOG and CREATE SCHEMA."
+            raise ReconcilerError(error("no-scratch-schema", f"No schema could be made: {fault}.", advice)) from None
+        _prepare(scratch)
+        yield
+    finally:
+        if may_exist:
+            _remove(scratch)
+
+
+def _prepare(scratch: Scratch) -> None:
+    schema, group = full_name(scratch.schema), identifier(scratch.group)
+    scratch.sql(*(f"CREATE FUNCTION {scratch[name]}{rest}" for name, rest in FUNCTIONS.items()))
+    try:
+        scratch.sql(
+            f"GRANT USE SCHEMA ON SCHEMA {schema} TO {group}", f"REVOKE USE SCHEMA ON SCHEMA {schema} FROM {group}"
+        )
+    except StatementError as fault:
+        advice = "Name an account group, such as 'account users'. Those of the workspace, such as admins, will not do."
+        raise ReconcilerError(error("usage", f"The group cannot be given a grant: {fault}.", advice)) from None
+    for role, (_, workspace) in scratch.identities.items():
+        for statement in grants_for(scratch, role):
+            scratch.refuses(statement)  # READ METADATA may be for catalogs only, and come from there
+        if scratch.refuses(f"USE CATALOG {identifier(scratch.schema.catalog)}", role):
+            grant = (
+                f"GRANT USE CATALOG ON CATALOG {identifier(scratch.schema.catalog)} TO {identifier(workspace.caller)};"
+            )
+            message = f"The {role} identity may not use the catalog, and selftest grants nothing outside its schema."
+            raise ReconcilerError(error("missing-privilege", message, f"Have an admin run: {grant}"))
+
+
+def _remove(scratch: Scratch) -> None:
+    statement = f"DROP SCHEMA IF EXISTS {full_name(scratch.schema)} CASCADE"
+    try:
+        scratch.workspace.warehouse.write(statement, threading.Event())
+    except (UnityError, ReconcilerError, KeyboardInterrupt) as fault:
+        message = f"The scratch schema could not be removed: {str(fault).rstrip('.') or 'interrupted'}."
+        raise ReconcilerError(error(LEFT_BEHIND, message, f"Run: {statement};")) from None
