@@ -90,7 +90,7 @@ def _principals() -> Iterator[str]:
     yield from (f"CREATE GROUP {group}" for group in _GROUPS)
     yield "CREATE CATALOG main"
     yield "GRANT USE CATALOG, USE SCHEMA ON CATALOG main TO `account users`"
-    yield f"GRANT READ METADATA ON CATALOG main TO `{READER}`"
+    yield f"GRANT READ METADATA, BROWSE ON CATALOG main TO `{READER}`"
     yield f"ALTER CATALOG main OWNER TO `{OWNER}`"
 
 

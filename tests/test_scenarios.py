@@ -1,4 +1,4 @@
-"""Each kind through add, update, tampering and removal, on a scratch schema.
+"""`selftest`, and more scenarios that it leaves out for being slow or outside its schema.
 
 By default they run on `sandbox serve`. With --live (`make test-live`) the same code runs on the workspace that the
 environment points at; docs/testing.md says what that needs.
@@ -9,11 +9,11 @@ import uuid
 
 import pytest
 
+from reconciler.selftest.scenarios import SCENARIOS
+from reconciler.selftest.scratch import AWKWARD
 from tests.support.bench import grant, policy
 from tests.support.project import Project
 from tests.support.served import Sql, serving
-
-AWKWARD = 'it\'s in C:\\new\\ ${env:HOME} "50%_"\n\té 🙂'
 
 
 class Scratch(Project):
@@ -71,88 +71,16 @@ def on_a_new_schema(project, catalog, group):
         scratch.sql(f"DROP SCHEMA {schema} CASCADE")
 
 
-def test_constraints_and_checks(scratch):
-    table = f"{scratch.schema}.t"
-    rules = {"constraints": True, "primary_key": "id", "columns": {"email": {"pattern": r"^\w+@"}}}
-    scratch.contract()
-    scratch.write("t.operations.yaml", {"freshness_sla_minutes": 60})
-    scratch.write("t.quality.yaml", rules | {"accepted_values": {"region": ["US", "EU"]}})
-    assert len(scratch.converge().changes) == 4
-    assert scratch.json("check").code == 0
-    scratch.write("t.quality.yaml", rules | {"accepted_values": {"region": ["US", "EU", AWKWARD]}})
-    assert [change[0] for change in scratch.converge().changes] == ["remove", "add"]
-    scratch.tamper(f"ALTER TABLE {table} DROP CONSTRAINT email_pattern", f"ALTER TABLE {table} DROP PRIMARY KEY")
-    scratch.write("t.quality.yaml", rules | {"remove_constraints": "region_accepted_values"})
-    assert [change[0] for change in scratch.converge().changes] == ["remove"]
-
-
-@pytest.mark.parametrize("kind", ["TABLE", "VIEW", "MATERIALIZED VIEW"])
-def test_comments_and_tags(scratch, kind):
-    name = f"{scratch.schema}.o"
-    scratch.sql(f"CREATE {kind} {name} AS SELECT id, Email FROM {scratch.schema}.t")
-
-    def declare(**part):
-        scratch.contract("o", annotations={"table": part, "columns": {"email": part, "id": part}})
-        scratch.converge()
-        comments = scratch.rows("tables", "comment", "o") | scratch.rows("columns", "comment", "o")
-        tags = scratch.rows("table_tags", "tag_name, tag_value", "o") | scratch.rows(
-            "column_tags", "tag_name, tag_value", "o"
-        )
-        return {comment or "" for (comment,) in comments}, {(key, value or "") for key, value in tags}
-
-    assert declare(description="First.", tags={"scratch_a": "1", "scratch_b": None}) == (
-        {"First."},
-        {("scratch_a", "1"), ("scratch_b", "")},
-    )
-    assert declare(description=AWKWARD, tags={"scratch_a": "it's"}) == (
-        {AWKWARD},
-        {("scratch_a", "it's"), ("scratch_b", "")},
-    )
-    scratch.tamper(f"COMMENT ON TABLE {name} IS 'by hand'", f"ALTER {kind} {name} UNSET TAGS ('scratch_a')")
-    assert declare(description="", remove_tags=["scratch_a", "scratch_b"]) == ({""}, set())
-
-
-def test_grants(scratch):
-    def declare(*grants):
-        scratch.contract(access={"revoke_unmanaged": True, "grants": list(grants)})
-        scratch.converge()
-        return scratch.privileges()
-
-    assert declare(grant(scratch.group, "SELECT", "apply tag")) == {"SELECT", "APPLY_TAG"}
-    scratch.tamper(f"GRANT ALL PRIVILEGES ON TABLE {scratch.schema}.t TO `{scratch.group}`")
-    assert scratch.privileges() == {"SELECT", "APPLY_TAG"}
-    assert "ALL_PRIVILEGES" in declare(grant(scratch.group, "ALL PRIVILEGES"))
-    assert declare(grant(scratch.group)) == {"SELECT"}
-    assert declare(grant(scratch.group, expires="2020-01-01")) == set()
-
-
-def test_masks_and_row_filters(scratch):
-    schema = scratch.schema
-
-    def declare(**access):
-        scratch.contract(access=access)
-        scratch.converge()
-        return {email for (email,) in scratch.sql(f"SELECT Email FROM {schema}.t")}
-
-    assert declare(column_masks={"email": {"function": f"{schema}.hide"}}) == {"***"}
-    masks = {"email": {"function": f"{schema}.hide_eu", "using_columns": ["region"]}}
-    assert declare(column_masks=masks) == {"a@example.com", "***"}
-    assert declare(column_masks=masks, row_filters=[{"function": f"{schema}.nobody"}]) == set()
-    filters = [{"function": f"{schema}.only_us", "columns": ["region"]}]
-    assert declare(column_masks=masks, row_filters=filters) == {"a@example.com"}
-    scratch.tamper(f"ALTER TABLE {schema}.t ALTER COLUMN Email DROP MASK", f"ALTER TABLE {schema}.t DROP ROW FILTER")
-    assert declare(remove={"column_masks": ["email"], "row_filter": True}) == {"a@example.com", "b@example.com"}
-
-
-def test_a_table_that_is_dropped_and_made_again(scratch):
-    masks = {"email": {"function": f"{scratch.schema}.hide"}}
-    scratch.contract(access={"grants": [grant(scratch.group)], "column_masks": masks})
-    scratch.converge()
-    scratch.sql(f"DROP TABLE {scratch.schema}.t")
-    assert scratch.plan().codes == ["missing-table"]
-    scratch.tamper(f"CREATE TABLE {scratch.schema}.t (Email STRING)")
-    assert scratch.rows("column_masks", "mask_name") == {(f"{scratch.schema}.hide",)}
-    assert scratch.privileges() == {"SELECT"}
+def test_selftest(scratch, request):
+    catalog = scratch.schema.split(".")[0]
+    schemas = f"SELECT schema_name FROM {catalog}.information_schema.schemata"
+    before = scratch.sql(schemas)
+    run = scratch.json("selftest", "--catalog", catalog, "--group", scratch.group)
+    assert (run.code, scratch.sql(schemas)) == (0, before), run.err
+    if not request.config.getoption("--live"):
+        statuses = {check["name"]: check["status"] for check in run.json["checks"]}
+        assert set(statuses.values()) == {"passed", "not-tried"}
+        assert {statuses[check.name] for check in SCENARIOS} == {"passed"}
 
 
 @pytest.mark.parametrize("kind", ["catalog", "schema", "volume"])
