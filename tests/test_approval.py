@@ -259,11 +259,81 @@ def test_a_grant_added_after_approval_of_a_masks_removal(merging):
     refused(merging, "stale-plan")
 
 
-@pytest.mark.parametrize("path", ["comments", "pulls"])
-def test_it_fails_closed_when_github_does_not_say(merging, proposed, path):
+@pytest.mark.parametrize("path", ["comments", "associatedPullRequests"])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda *_: (403, {"message": "No."}),
+        lambda call, answer: (200, answer(call)[1] | {"errors": [{"type": "RATE_LIMITED", "message": "Spent."}]}),
+        lambda *_: (200, {"data": {"repository": {"n0": None}}}),
+        lambda *_: (200, {"data": {"repository": {"n0": {"comments": {}, "associatedPullRequests": None}}}}),
+        lambda *_: (200, b"<html>"),
+    ],
+    ids=["refused", "partial", "not found", "malformed", "no JSON"],
+)
+def test_it_fails_closed_when_github_does_not_say(merging, proposed, path, fault):
     merging.approve(proposed, "ana")
-    merging.github.faults += [("GET", path, lambda *_: (403, {"message": "No."})) for _ in range(9)]
-    refused(merging, "no-approval")
+    merging.github.faults += [("POST", path, fault)] * 9
+    refused(merging, "github")
+
+
+def test_a_query_that_is_lost_is_sent_again(merging, proposed, monkeypatch):
+    monkeypatch.setattr("reconciler.github.api._PAUSES", (0.01, 0.01))
+    merging.approve(proposed, "ana")
+    merging.github.faults.append(("POST", "comments", lambda *_: (502, {})))
+    assert (merging.apply().code, merging.github.faults) == (0, [])
+
+
+def test_an_approval_after_a_hundred_other_comments_counts(merging, proposed):
+    for _ in range(100):
+        merging.github.say(proposed, "bystander", "Hm.")
+    merging.approve(proposed, "ana")
+    assert merging.apply().json["approvers"] == ["ana"]
+
+
+def test_a_commit_with_more_pull_requests_than_are_listed_refuses(merging, proposed):
+    merging.approve(proposed, "ana")
+    for _ in range(100):
+        merging.github.merged(merging.github.open_pull("ana"), merging.git("rev-parse", "HEAD"))
+    refused(merging, "github")
+
+
+@pytest.mark.parametrize("pushed", [False, True], ids=["pull requests", "direct pushes"])
+def test_250_commits_since_the_base_take_few_calls(merging, proposed, pushed):
+    github, git = merging.github, merging.git
+    for author in ["renovate[bot]"] * 125 + ["ben"] + ["author"] * 123:
+        git("commit", "--allow-empty", "--message", "More")
+        if pushed:
+            github.pushers[git("rev-parse", "HEAD")] = author
+        else:
+            github.say(github.merged(github.open_pull(author), git("rev-parse", "HEAD")), "bystander", "Fine.")
+    merging.approve(proposed, "ana", "ben")
+
+    # What the jobs of one run ask.
+    check = ("github", "check-approval", "plan.json", "--require-approval", "comment", "--base", TAG)
+    assert (merging.apply("--lane", "standard").code, merging.bench.run(*check).code) == (0, 0)
+    run = merging.apply("--journal", "journal.jsonl")
+    assert (run.code, run.json["approvers"], len(github.calls)) == (0, ["ana"], 20 if pushed else 28)
+    journal = (merging.bench.folder / "journal.jsonl").read_text()
+    assert '"authors": ["author", "ben", "renovate[bot]"]' in journal
+
+
+def test_a_merge_queues_own_run_cannot_apply(merging, proposed):
+    merging.approve(proposed, "ana")
+    merging.enter_job(ref=f"refs/heads/gh-readonly-queue/main/pr-{proposed}-0")
+    refused(merging, "no-approval", "--tip", "HEAD")
+
+
+def test_with_no_tag_a_long_rebased_pull_request_cannot_choose_its_reviewers(merging):
+    merging.start()
+    merging.git("tag", "--delete", TAG)
+    merging.bench.environment(approval={"via": "comment", "reviewers": ["ana", "friend"]})
+    merging.bench.contract(access=READERS)
+    number = merging.github.merged(merging.github.open_pull("author"), *(merging.git.commit() for _ in range(60)))
+    merging.bench.plan("--base", TAG)
+    merging.approve(number, "friend")
+    assert not_counted(refused(merging, "no-approval")) == ["they are not among the base's reviewers."]
+    assert len(merging.github.calls) < 10
 
 
 def test_a_pull_requests_own_run_cannot_apply(merging, proposed):

@@ -1,10 +1,10 @@
-"""Calls GitHub's REST API for one repository, one request at a time."""
+"""Calls GitHub's API for one repository, one request at a time."""
 
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 import requests
 import structlog
@@ -14,6 +14,10 @@ from reconciler.github.job import Job
 from reconciler.model.findings import ReconcilerError, error
 
 Json = dict[str, Any]
+T = TypeVar("T")
+
+# GitHub ends a query after ten seconds.
+_FIELDS_PER_QUERY = 50
 
 _TIMEOUT_SECONDS = 30
 _PAUSES = (1.0, 4.0)
@@ -43,6 +47,7 @@ class GitHub:
             raise GitHubError("GitHub's API is needed, and there is no job or no token to call it with.", advice)
         self.job = job
         self._api = api.rstrip("/")
+        self._graphql = self._api.removesuffix("/v3") + "/graphql"  # Enterprise Server has /api/v3 and /api/graphql
         self._session = requests.Session()
         self._session.auth = self._sign  # which also keeps ~/.netrc out of it
 
@@ -67,6 +72,30 @@ class GitHub:
             raise GitHubError(f"GitHub's answer for {path} is not an object.")
         return answer
 
+    def look_up(self, fields: Sequence[str], fragment: str, read: Callable[[Json], T]) -> Iterator[T]:
+        """Many GraphQL fields of the repository in few requests. `fragment` is what to select: `on TYPE { ... }`."""
+        owner, _, name = self.job.repository.partition("/")
+        for start in range(0, len(fields), _FIELDS_PER_QUERY):
+            batch = {f"n{index}": field for index, field in enumerate(fields[start : start + _FIELDS_PER_QUERY])}
+            selected = " ".join(f"{alias}: {field} {{ ...part }}" for alias, field in batch.items())
+            query = (
+                f"query($owner: String!, $name: String!) {{ repository(owner: $owner, name: $name) {{ {selected} }} }} "
+                f"fragment part {fragment}"
+            )
+            response = self._call(
+                "POST", self._graphql, json={"query": query, "variables": {"owner": owner, "name": name}}
+            )
+            try:
+                answer = response.json()
+                if answer.get("errors"):  # they come with a 200, beside a part of the data
+                    said = str(answer["errors"][0].get("message")).replace(self._token, "***")[:300].rstrip(".")
+                    advice = "Check the job's `permissions`. If a rate limit is spent, run it again later."
+                    raise GitHubError(f"GitHub answered a query with: {said}.", advice)
+                found = [read(answer["data"]["repository"][alias]) for alias in batch]
+            except (LookupError, TypeError, ValueError, AttributeError):
+                raise GitHubError("GitHub's answer to a query lacks a part of what was asked.") from None
+            yield from found
+
     def _url(self, path: str) -> str:
         return f"{self._api}/repos/{self.job.repository}/{path}"
 
@@ -77,7 +106,8 @@ class GitHub:
         return request
 
     def _call(self, method: str, url: str, **arguments: Any) -> requests.Response:
-        """A POST is sent again only when it is known not to have been carried out."""
+        """A POST that writes is sent again only when it is known not to have been carried out."""
+        repeatable = method != "POST" or url == self._graphql
         what = f"{method} {url.removeprefix(self._api).partition('?')[0]}"
         log.debug("github request", request=what)
         pauses = list(_PAUSES)
@@ -92,7 +122,7 @@ class GitHub:
                 if 200 <= response.status_code < 300:
                     return response
                 limited, failure = _seconds_limited(response), self._failure(what, response)
-            may_repeat = (failure.in_doubt and method != "POST") if limited is None else limited <= _LONGEST_WAIT
+            may_repeat = (failure.in_doubt and repeatable) if limited is None else limited <= _LONGEST_WAIT
             if not may_repeat or not pauses:
                 raise failure
             time.sleep(max(pauses.pop(0), limited or 0))
@@ -106,8 +136,10 @@ class GitHub:
 
 
 def login(user: object) -> str:
-    """Empty for a deleted account."""
-    return str(user.get("login") or "") if isinstance(user, dict) else ""
+    """Empty for a deleted account. GraphQL leaves the suffix off a bot's."""
+    if not isinstance(user, dict) or not user.get("login"):
+        return ""
+    return f"{user['login']}[bot]" if user.get("__typename") == "Bot" else str(user["login"])
 
 
 def _parsed(response: requests.Response) -> object:

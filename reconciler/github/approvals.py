@@ -14,7 +14,7 @@ from reconciler.git.recall import repository_of
 from reconciler.git.repository import applied_tag
 from reconciler.git.snapshots import snapshots_of, why_not
 from reconciler.github.api import GitHub, login
-from reconciler.github.comments import comments_on
+from reconciler.github.comments import comments_on_all
 from reconciler.github.merges import Merges
 from reconciler.model.approval import ApprovalKind, ApprovalPolicy, Comment, EnvironmentReview, Merged, PullRequest
 from reconciler.model.changes import Origin
@@ -106,11 +106,13 @@ class Approvals:
     def _comments(self) -> Iterator[tuple[Comment, datetime | None]]:
         """An approval given on the base's own pull request was for the apply that made it the base."""
         used_until = self._base.applied_at if self._base and self._base.commit == self._head else None
-        for pull_request in self.merged.pull_requests:
-            yield from ((comment, used_until) for comment in comments_on(self._github, pull_request.number))
+        numbers = [pull_request.number for pull_request in self.merged.pull_requests]
+        return ((comment, used_until) for comment in comments_on_all(self._github, numbers))
 
     def _before_last_merge(self) -> str | None:
         """Stands in for the base. A pull request that was rebased has several commits."""
-        own = set(self._merges.bringing(self._head))
-        earlier = reversed(self._repository.commits_since(None)[:-1])
-        return next((commit for commit in earlier if own.isdisjoint(self._merges.bringing(commit))), None)
+        commits = self._repository.commits_since(None)[::-1]
+        origins = self._merges.of_each(commits)
+        own = set(next(origins).pull_requests)
+        earlier = zip(commits[1:], origins, strict=True)
+        return next((commit for commit, origin in earlier if own.isdisjoint(origin.pull_requests)), None)

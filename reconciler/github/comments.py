@@ -2,11 +2,18 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
 from reconciler.github.api import GitHub, GitHubError, Json, login
 from reconciler.model.approval import Comment
+
+_COMMENTS = """on PullRequest {
+  comments(first: 100) {
+    pageInfo { hasNextPage }
+    nodes { fullDatabaseId body createdAt updatedAt lastEditedAt author { __typename login } }
+  }
+}"""
 
 
 def own_login() -> str:
@@ -25,6 +32,13 @@ def fingerprint(*about: object) -> str:
 
 def comments_on(github: GitHub, number: int) -> list[Comment]:
     return list(map(_comment, github.items(f"issues/{number}/comments")))
+
+
+def comments_on_all(github: GitHub, pull_requests: Sequence[int]) -> Iterator[Comment]:
+    """A request for each pull request would spend the hour's 1,000."""
+    fields = [f"pullRequest(number: {number})" for number in pull_requests]
+    for number, comments in zip(pull_requests, github.look_up(fields, _COMMENTS, _if_on_one_page), strict=True):
+        yield from comments_on(github, number) if comments is None else comments
 
 
 def keep_comment(github: GitHub, number: int, mark: str, text: str, *, update: bool = True) -> None:
@@ -50,6 +64,22 @@ def post_once(github: GitHub, path: str, body: Json, is_there: Callable[[], bool
             raise
         if not is_there():
             github.call("POST", path, body)
+
+
+def _if_on_one_page(pull_request: Json) -> list[Comment] | None:
+    if pull_request["comments"]["pageInfo"]["hasNextPage"]:
+        return None
+    return [
+        Comment(
+            int(raw["fullDatabaseId"]),
+            login(raw["author"]),
+            str(raw["body"]),
+            datetime.fromisoformat(raw["createdAt"]).astimezone(),
+            edited=raw["lastEditedAt"] is not None or raw["updatedAt"] != raw["createdAt"],
+            by_bot=(raw["author"] or {}).get("__typename") == "Bot",
+        )
+        for raw in pull_request["comments"]["nodes"]
+    ]
 
 
 def _comment(raw: Json) -> Comment:
