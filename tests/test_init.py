@@ -12,6 +12,8 @@ def test_the_starter_plans_on_its_sandbox_and_names_its_placeholders(project):
     assert run.code == 0
     assert "Replace your_reviewer" in run.out
     assert "Replace @your_org/security" in run.out
+    assert "private repository on GitHub's Free plan" in run.out
+    assert "Settings > Actions > General > Access" in run.out
     assert project.json("validate", "--env", "prod").codes == []
     assert len(project.converge().changes) == 7
 
@@ -23,6 +25,7 @@ def test_choices_reach_the_files(project):
     workflow = written[".github/workflows/apply.yml"]
     assert ("uses: acme/r@v1" in workflow, "refs/heads/trunk" in workflow) == (True, True)
     assert ("uses: ./" in workflow, "sandbox" in workflow, "main" in workflow) == (False, False, False)
+    assert "sandbox" not in written[".github/workflows/plan.yml"]
     assert '["ana"]' in written["contracts/environments/prod.environment.yaml"]
     rules = [line.split() for line in written[".github/CODEOWNERS"].splitlines() if not line.startswith("#")]
     assert {path for path, owner in rules if owner == "@acme/sec"} >= {"/contracts/", "/.github/"}

@@ -17,8 +17,14 @@ from tests.support.github import REPOSITORY, GitHub
 from tests.support.project import COMMAND
 
 ROOT = Path(__file__).parents[1]
-CLIENTS = {role: f"00000000-0000-0000-0000-00000000000{n}" for n, role in enumerate(("reader", "standard", "elevated"))}
-GROUPS = {"reader": "governance-readers", "standard": "governance-writers", "elevated": "governance-admins"}
+GUIDE = (ROOT / "docs/setup.md").read_text()
+GROUPS = {
+    "reader": "governance-readers",
+    "standard": "governance-writers",
+    "elevated": "governance-admins",
+    "planner": "governance-planners",
+}
+CLIENTS = {role: f"00000000-0000-0000-0000-00000000000{n}" for n, role in enumerate(GROUPS)}
 TAG = "reconciler/applied/prod"
 HOSTILE = "@security <img src=x> ::error::forged ##[error]forged"
 ANNOTATIONS = f"""
@@ -35,6 +41,14 @@ column_masks:
 """
 
 
+def subject_in_the_guide(role):
+    """Its first command, on GitHub's description of the repository, and then its table."""
+    described = json.dumps({"id": 345, "name": "governance", "owner": {"id": 12, "login": "example"}})
+    program = re.search(r"gh api repos/ORG/REPO --jq '(.*)'", GUIDE)[1]
+    prefix = subprocess.run(["jq", "-r", program], input=described, capture_output=True, text=True).stdout.strip()
+    return prefix + re.search(rf"^\| {role}.*`PREFIX(:.*)` \|$", GUIDE, re.MULTILINE | re.IGNORECASE)[1]
+
+
 class Company:
     """A repository made by `init`, set up as docs/setup.md says."""
 
@@ -49,7 +63,7 @@ class Company:
         self.federation = stack.enter_context(Federation())
         self.actions = Actions(self.git, self.github, self.federation, {}, self.scratch)
 
-    def set_up(self, *options):
+    def set_up(self, *options, roles=("reader", "standard", "elevated")):
         assert self.project.run("init", "--action", "example/reconciler@v1", *options).code == 0
         self.sql((self.folder / "contracts/seed.sql").read_text())
         self.sql("CREATE CATALOG ops; CREATE SCHEMA ops.governance")
@@ -58,13 +72,15 @@ class Company:
             self.sql(
                 f"CREATE SERVICE PRINCIPAL `{client}`; CREATE GROUP `{GROUPS[role]}` WITH SERVICE PRINCIPAL `{client}`"
             )
-        self.sql(re.search(r"```sql\n(.*?)```", (ROOT / "docs/setup.md").read_text(), re.DOTALL)[1])
-        for role, client in CLIENTS.items():
+        self.sql(re.search(r"```sql\n(.*?)```", GUIDE, re.DOTALL)[1])
+        self.github.branch_rules = {f"governance-{role}": ["main"] for role in ("standard", "elevated", "planner")}
+        for role in roles:
+            client = CLIENTS[role]
             command = [*COMMAND, "sandbox", "serve", "--sandbox", self.sandbox, "--as", client]
             server = self.stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
             self.stack.callback(server.terminate)
             served = json.loads(server.stdout.readline())
-            self.federation.trust(client, f"governance-{role}", **served)
+            self.federation.trust(client, subject_in_the_guide(role), **served)
             self.actions.variables |= {f"{role.upper()}_CLIENT_ID": client}
         self.actions.variables |= {"DATABRICKS_HOST": self.federation.host}
         self.actions.variables |= {"DATABRICKS_WAREHOUSE_ID": WAREHOUSE}
@@ -96,9 +112,33 @@ class Company:
         self.git("merge", "--no-ff", "--no-edit", f"change-{number}")
         self.github.merged(number, self.git("rev-parse", "HEAD"))
 
-    def approve(self, number, comment):
+    def queue(self, *numbers):
+        """Runs the checks of a merge queue's group, squashed. Returns the run, and a function that merges it."""
+        branch, commits = f"gh-readonly-queue/main/pr-{numbers[-1]}-{self.git('rev-parse', 'main')}", {}
+        self.git("checkout", "-b", branch)
+        for number in numbers:
+            self.git("merge", "--squash", f"change-{number}")
+            commits[number] = self.git.commit()
+        self.git("checkout", "main")
+
+        def merge():
+            self.git("merge", "--ff-only", branch)
+            for number, commit in commits.items():
+                self.github.merged(number, commit)
+
+        return self.actions.run("plan", f"refs/heads/{branch}", {"merge_group": {}}), merge
+
+    def change_a_workflow(self):
+        with (self.folder / ".github/workflows/drift.yml").open("a") as file:
+            file.write("# Changed.\n")
+        return self.git.commit()
+
+    def base(self):
+        return self.git("rev-parse", f"{TAG}^{{commit}}")
+
+    def approve(self, number, comment, login="reviewer"):
         time.sleep(1)  # GitHub's times are whole seconds
-        self.github.say(number, "reviewer", re.search(r"^/approve \S+$", comment, re.MULTILINE)[0])
+        self.github.say(number, login, re.search(r"^/approve \S+$", comment, re.MULTILINE)[0])
 
     def state(self):
         where = "WHERE table_name = 'customers'"
@@ -134,29 +174,29 @@ def test_from_a_pull_request_to_a_closed_drift_issue(company):
     number = github.open_pull("author")
     company.push(number, CONTRACT | {"customers.access.yaml": ACCESS.replace("column_masks", "column_mask")})
     broken = company.plan(number)
-    ended(broken, validate="failure", plan="failure")
+    ended(broken, validate="failure", plan="failure", gate="failure")
     assert "::error title=unknown-key,file=contracts/customers.access.yaml,line=3::" in broken.log
     assert "Stopped by 1 error" in github.said_by_bot(number)[0]
     company.push(number, CONTRACT | {"customers.operations.yaml": "criticality: high"})
-    ended(company.plan(number), validate="success", plan="success")
+    ended(company.plan(number), validate="success", plan="success", gate="success")
     (comment,) = github.said_by_bot(number)
-    assert "5 elevated changes to approve, and 2 standard" in comment
+    assert "6 elevated changes to approve, and 1 standard" in comment
     assert company.federation.statements == []
 
     # Merged with no approval: the standard lane runs, and no job gets the elevated token.
     company.merge(number)
     ended(actions.run("apply"), plan="success", standard="success", approval="failure")
-    assert [statement.split()[0] for statement in company.wrote("standard")] == ["ALTER", "COMMENT"]
+    assert [statement.split()[0] for statement in company.wrote("standard")] == ["ALTER"]
     assert CLIENTS["elevated"] not in company.federation.exchanges
     assert company.state() == ([], [])
-    assert git("rev-parse", f"{TAG}^{{commit}}") != git("rev-parse", "main")
+    assert company.base() != git("rev-parse", "main")
 
     # The digest that the pull request showed is still the plan's.
     company.approve(number, comment)
     approved = actions.run("apply")
     ended(approved, **ALL_OF_APPLY)
     assert company.state() == (["email"], ["analysts"])
-    assert git("rev-parse", f"{TAG}^{{commit}}") == git("rev-parse", "main")
+    assert company.base() == git("rev-parse", "main")
     assert "approved by `reviewer`" in approved.summaries["elevated"]
     assert json.loads(approved.artifacts["journal-elevated-1"][1].splitlines()[-1])["event"] == "stored"
 
@@ -202,7 +242,9 @@ def test_approval_by_environment_and_a_pull_request_from_a_fork(company):
     company.set_up("--approval", "environment")
     number = company.github.open_pull("author")
     company.push(number, CONTRACT)
-    ended(company.plan(number, source="fork/governance"), validate="success")
+    unplanned = company.plan(number, source="fork/governance")
+    ended(unplanned, validate="success", gate="failure")
+    assert "push its commits to a branch of this repository" in unplanned.log
     assert (company.federation.calls, company.github.calls) == ([], [])
 
     company.merge(number)
@@ -219,6 +261,130 @@ def test_approval_by_environment_and_a_pull_request_from_a_fork(company):
     assert outcomes == [("refused",), ("applied",)]
 
 
+def test_dependabot_passes_unplanned_only_if_it_leaves_the_contracts_alone(company):
+    company.set_up(roles=())
+    number = company.github.open_pull("dependabot[bot]")
+    company.push(number, {"../.github/dependabot.yml": "version: 2", "../README.md": "Hello."})
+    ended(company.plan(number), validate="success", gate="success")
+    company.push(number, {"../shared/prod.environment.yaml": "name: prod"})  # a project may point outside its folder
+    ended(company.plan(number), validate="success", gate="failure")
+
+
+def test_a_merge_queue_gets_its_checks_and_its_authors_cannot_approve(company):
+    github, actions = company.github, company.actions
+    company.set_up("--reviewer", "reviewer", "--reviewer", "ana")
+    company.git("tag", "--annotate", "--message", "Applied", TAG, seconds_from_now=-60)
+    first, second = github.open_pull("ana"), github.open_pull("author")
+    company.push(first, CONTRACT)
+    company.push(second, {"notes.txt": "Nothing."})
+    alone, _ = company.queue(first)
+    run, merge = company.queue(first, second)
+    ended(run, validate="success", plan="success", gate="success")
+    assert (alone.group != run.group, github.writes) == (True, [])
+
+    merge()
+    company.approve(first, run.summaries["plan"], "ana")
+    refused = actions.run("apply")
+    ended(refused, plan="success", standard="success", approval="failure")
+    assert "they authored a change" in refused.log
+    company.approve(first, github.said_by_bot(second)[0])
+    ended(actions.run("apply"), **ALL_OF_APPLY)
+    assert company.state() == (["email"], ["analysts"])
+
+
+def test_nothing_is_applied_while_another_branch_could_get_the_tokens(company):
+    company.set_up(roles=())
+    company.actions.variables["PLANNER_CLIENT_ID"] = CLIENTS["planner"]
+    safe = company.github.branch_rules
+    for rules, protected, said in [
+        ({}, False, "main must be protected"),  # a private repository on the Free plan
+        ({"governance-standard": ["main"]}, True, "governance-elevated must admit only main"),
+        (safe | {"governance-standard": ["main", "dev"]}, True, "governance-standard must admit only main"),
+        (safe | {"governance-planner": ["*"]}, True, "governance-planner must admit only main"),
+    ]:
+        company.github.branch_rules, company.github.protects_main = rules, protected
+        run = company.actions.run("apply")
+        ended(run, plan="failure")
+        assert re.search(f"^::error.*{said}.*Free", run.log, re.MULTILINE)
+    company.github.branch_rules = safe
+    company.github.faults.append(("GET", "branch-policies", lambda *_: (403, {"message": "No."})))
+    ended(company.actions.run("apply"), plan="failure")
+    assert company.federation.calls == []
+
+
+def test_the_base_moves_across_a_change_to_the_workflows_and_is_never_lost(company):
+    actions, git = company.actions, company.git
+    company.set_up(roles=["reader"])
+    git("tag", "--annotate", "--message", "Applied", TAG)
+    first, first_tag = company.base(), git("rev-parse", TAG)
+
+    # The branch has newer workflows than the run, so GitHub takes no tag on the run's commit.
+    overtaken, tip = company.change_a_workflow(), company.change_a_workflow()
+    run = actions.run("apply", sha=overtaken)
+    ended(run, plan="success", mark="failure")
+    assert ("::error title=base-not-moved::" in run.log, company.base(), git("tag")) == (True, first, TAG)
+
+    # The job dies between deleting the tag and making it again.
+    actions.hook("pre-receive", f"#!/bin/sh\n! grep -q '^0* .* refs/tags/{TAG}$'\n")
+    for _ in range(2):
+        run = actions.run("apply")
+        ended(run, plan="success", mark="failure")
+        assert git("tag") == f"{TAG}.next"
+    assert f"The last apply was of `{tip[:7]}`" in run.summaries["plan"]
+
+    actions.hook("pre-receive", "#!/bin/sh\n")
+    git("update-ref", f"refs/tags/{TAG}", first_tag)  # so the tag is behind again, and the spare is left over
+    newest = company.change_a_workflow()
+    ended(actions.run("apply"), plan="success", mark="success")
+    assert (company.base(), git("tag"), git("cat-file", "-t", TAG)) == (newest, TAG, "tag")
+
+
+def test_a_planner_plans_on_main_what_the_reader_cannot_see(company):
+    github, actions, exchanges = company.github, company.actions, company.federation.exchanges
+    company.set_up("--reviewer", "reviewer", roles=GROUPS)
+    company.git("tag", "--annotate", "--message", "Applied", TAG, seconds_from_now=-60)
+    company.sql("CREATE CATALOG vault; CREATE SCHEMA vault.s; CREATE TABLE vault.s.t (id INT)")
+    for role in ("planner", "elevated"):
+        company.sql(f"GRANT USE CATALOG, USE SCHEMA, READ METADATA, MANAGE ON CATALOG vault TO `{GROUPS[role]}`")
+    company.sql("GRANT USE CATALOG, USE SCHEMA, READ METADATA, MANAGE ON CATALOG main TO `governance-planners`")
+    grants = "grants: [{principal: analysts, privileges: [SELECT]}]"
+    hidden = {"t.access.yaml": f"target: {{catalog: vault, schema: s, table: t}}\n{grants}"}
+    number = github.open_pull("author")
+    company.push(number, CONTRACT | hidden)
+
+    planner = actions.variables.pop("PLANNER_CLIENT_ID")
+    ended(company.plan(number), validate="success", plan="failure", gate="failure")
+    assert "after the merge" not in github.said_by_bot(number)[0]
+    actions.variables["PLANNER_CLIENT_ID"] = planner
+    run = company.plan(number)
+    ended(run, validate="success", plan="success", gate="success")
+    for page in (github.said_by_bot(number)[0], run.summaries["plan"]):
+        assert re.search("This plan is incomplete.*for approval after the merge", page)
+        assert ("+ grant SELECT to analysts" in page, "/approve" in page) == (True, False)
+
+    # A blocker beside what is unseen, and an error.
+    other = github.open_pull("author")
+    for access, validated, verdict in (
+        (grants, "success", "incomplete; blocked"),
+        ("grants: [", "failure", "Stopped by"),
+    ):
+        annotations = ANNOTATIONS.replace("type: email", "type: email, sensitivity: restricted")
+        company.push(other, hidden | {"customers.annotations.yaml": annotations, "customers.access.yaml": access})
+        ended(company.plan(other), validate=validated, plan="failure", gate="failure")
+        assert verdict in github.said_by_bot(other)[0]
+        assert "for approval after the merge" not in github.said_by_bot(other)[0]
+    assert set(exchanges) == {CLIENTS["reader"]}
+
+    exchanges.clear()
+    company.merge(number)
+    ended(actions.run("apply"), plan="success", standard="success", approval="failure")
+    assert "vault.s.t" in github.said_by_bot(number)[-1]
+    company.approve(number, github.said_by_bot(number)[-1])
+    ended(actions.run("apply"), **ALL_OF_APPLY)
+    ended(actions.run("drift"), drift="success")
+    assert (CLIENTS["reader"] in exchanges, company.wrote("planner")) == (False, [])
+
+
 def test_with_no_workspace_this_repositorys_workflows_use_the_sandbox_and_say_so(company):
     shutil.copytree(ROOT / ".github", company.folder / ".github")
     shutil.copytree(ROOT / "contracts", company.folder / "contracts", ignore=shutil.ignore_patterns(".reconciler"))
@@ -226,7 +392,7 @@ def test_with_no_workspace_this_repositorys_workflows_use_the_sandbox_and_say_so
     number = company.github.open_pull("author")
     company.push(number, {"notes.txt": "Nothing."})
     runs = [company.plan(number), company.actions.run("apply"), company.actions.run("drift")]
-    ended(runs[0], validate="success", sandbox="success")
+    ended(runs[0], validate="success", sandbox="success", gate="success")
     for run in runs[1:]:
         ended(run, sandbox="success")
     for run in runs:

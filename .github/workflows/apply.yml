@@ -34,16 +34,41 @@ jobs:
       github.ref == 'refs/heads/main'
     runs-on: ubuntu-latest
     timeout-minutes: 30
-    environment: governance-reader
+    environment: ${{ vars.PLANNER_CLIENT_ID && 'governance-planner' || 'governance-reader' }}
     permissions:
+      actions: read # to read the environments' branch rules
       contents: read
-      id-token: write # to sign in as the reader
+      id-token: write # to sign in as the planner or the reader
     outputs:
       artifact: ${{ steps.upload.outputs.artifact-id }}
       digest: ${{ steps.report.outputs.digest }}
       changes: ${{ steps.report.outputs.changes }}
       elevated: ${{ steps.report.outputs.elevated }}
     steps:
+      # An OIDC subject names no branch, and GitHub runs a job whose environment has no rule without a word.
+      - name: Check that only this branch gets the tokens
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+          PLANNER: ${{ vars.PLANNER_CLIENT_ID }}
+        run: |
+          branch=${GITHUB_REF#refs/heads/}
+          unsafe() {
+            echo "::error title=unsafe-repository::$1, or whoever can push may get its tokens. Nothing is applied." \
+              "A private repository on the Free plan cannot set this. See docs/setup.md in the reconciler's repository."
+            exit 1
+          }
+          get() {
+            curl --silent --show-error --fail --retry 2 --max-time 30 --header "Authorization: Bearer $GITHUB_TOKEN" \
+              "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/environments/$1"
+          }
+          [ "$GITHUB_REF_PROTECTED" = true ] || unsafe "The branch $branch must be protected"
+          for name in governance-standard governance-elevated ${PLANNER:+governance-planner}; do
+            by_name=$(get "$name" | jq .deployment_branch_policy.custom_branch_policies)
+            [ "$by_name" = true ] && admitted=$(get "$name/deployment-branch-policies" |
+              jq --raw-output '.branch_policies[] | "\(.type // "branch") \(.name)"')
+            [ "$by_name $admitted" = "true branch $branch" ] ||
+              unsafe "The environment $name must admit only $branch, by name"
+          done
       - uses: actions/checkout@v6
         with:
           fetch-depth: 0
@@ -52,7 +77,7 @@ jobs:
       - id: plan
         name: Plan
         env:
-          DATABRICKS_CLIENT_ID: ${{ vars.READER_CLIENT_ID }}
+          DATABRICKS_CLIENT_ID: ${{ vars.PLANNER_CLIENT_ID || vars.READER_CLIENT_ID }}
           RESTORE: ${{ inputs.restore }}
         run: |
           reconciler plan "$CONTRACTS" --env "$ENVIRONMENT" --base "reconciler/applied/$ENVIRONMENT" \
@@ -192,10 +217,10 @@ jobs:
     if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' }}
     runs-on: ubuntu-latest
     timeout-minutes: 30
-    environment: governance-reader
+    environment: ${{ vars.PLANNER_CLIENT_ID && 'governance-planner' || 'governance-reader' }}
     permissions:
       contents: write # to push the tag
-      id-token: write # to sign in as the reader
+      id-token: write # to sign in as the planner or the reader
     steps:
       - uses: actions/checkout@v6
         with:
@@ -205,7 +230,7 @@ jobs:
       - id: mark
         name: Check that nothing is pending
         env:
-          DATABRICKS_CLIENT_ID: ${{ vars.READER_CLIENT_ID }}
+          DATABRICKS_CLIENT_ID: ${{ vars.PLANNER_CLIENT_ID || vars.READER_CLIENT_ID }}
         run: |
           status=0
           reconciler mark-applied "$CONTRACTS" --env "$ENVIRONMENT" || status=$?
@@ -214,13 +239,34 @@ jobs:
             2) echo "::warning::Changes are still pending, so the base stays where it is." ;;
             *) exit "$status" ;;
           esac
-      - name: Push the tag
+      - id: push
+        name: Push the tag
         if: steps.mark.outputs.moved == 'true'
         env:
           GITHUB_TOKEN: ${{ github.token }}
+        # GitHub may refuse to move a tag across a change to the workflows, and yet let it be made anew.
+        # The spare shows that it will, and is read as the base while the tag is gone.
         run: |
-          git -c credential.helper="!f() { echo username=x-access-token; echo password=\$GITHUB_TOKEN; }; f" \
-            push --force origin "refs/tags/reconciler/applied/$ENVIRONMENT"
+          remote() {
+            git -c credential.helper="!f() { echo username=x-access-token; echo password=\$GITHUB_TOKEN; }; f" "$@"
+          }
+          tag=refs/tags/reconciler/applied/$ENVIRONMENT
+          spare=$tag.next
+          if ! remote push --force origin "$tag"; then
+            remote ls-remote --exit-code origin "$tag" # without it, an old spare is the base and must stay
+            remote push origin ":$spare" || true
+            remote push origin "$tag:$spare"
+            remote push origin ":$tag"
+            remote push origin "$tag"
+          fi
+          if remote ls-remote --exit-code origin "$spare"; then remote push origin ":$spare" || true; fi
+      - name: Say that the base is behind
+        if: ${{ failure() && steps.push.outcome == 'failure' }}
+        run: |
+          said="Everything is applied, but GitHub refused the tag, so used approvals may stay good."
+          said="$said Start a new run. If that fails too, see 'When the tag is refused' in the reconciler's docs/github.md."
+          echo "::error title=base-not-moved::$said"
+          echo "$said" >>"$GITHUB_STEP_SUMMARY"
 
   # `reconciler init` leaves this job out.
   sandbox:

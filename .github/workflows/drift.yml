@@ -24,10 +24,10 @@ jobs:
       github.ref == 'refs/heads/main'
     runs-on: ubuntu-latest
     timeout-minutes: 60
-    environment: governance-reader
+    environment: ${{ vars.PLANNER_CLIENT_ID && 'governance-planner' || 'governance-reader' }}
     permissions:
       contents: read
-      id-token: write # to sign in as the reader
+      id-token: write # to sign in as the planner or the reader
       issues: write # to keep the drift issue
     steps:
       - uses: actions/checkout@v6
@@ -40,7 +40,7 @@ jobs:
         env:
           DATABRICKS_AUTH_TYPE: github-oidc
           DATABRICKS_HOST: ${{ vars.DATABRICKS_HOST }}
-          DATABRICKS_CLIENT_ID: ${{ vars.READER_CLIENT_ID }}
+          DATABRICKS_CLIENT_ID: ${{ vars.PLANNER_CLIENT_ID || vars.READER_CLIENT_ID }}
           DATABRICKS_TOKEN_AUDIENCE: ${{ vars.DATABRICKS_TOKEN_AUDIENCE }}
           DATABRICKS_WAREHOUSE_ID: ${{ vars.DATABRICKS_WAREHOUSE_ID }}
         run: |

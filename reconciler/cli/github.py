@@ -1,6 +1,7 @@
 """`reconciler github report` and `reconciler github check-approval`, for steps of a workflow."""
 
 import os
+import re
 import sys
 from contextlib import closing
 from pathlib import Path, PurePosixPath
@@ -32,6 +33,11 @@ from reconciler.planning.documents import Document
 from reconciler.reports import markdown, terminal
 from reconciler.reports.drawing import as_lines, as_markdown
 
+_FULL_PLAN_LATER = (
+    "This plan is incomplete, because the reader could not check everything. "
+    "The planner's full plan comes for approval after the merge, and may hold more."
+)
+
 log = structlog.get_logger()
 
 
@@ -43,6 +49,9 @@ def report(
     env: Annotated[
         str | None, typer.Option(metavar="NAME", help="The environment. Needed with --comment and --issue.")
     ] = None,
+    full_plan_later: Annotated[
+        bool, typer.Option("--full-plan-later", help="Say of an incomplete plan that approval comes after the merge.")
+    ] = False,
 ) -> ExitCode:
     """Draw saved output in the log and the step's summary.
 
@@ -56,7 +65,11 @@ def report(
     root = os.path.relpath(project_root(contracts), os.environ.get("GITHUB_WORKSPACE") or Path.cwd())
     for line in annotations(documents.decode_findings(document), PurePosixPath(Path(root).as_posix())):
         print(line)
-    append_to("GITHUB_STEP_SUMMARY", as_markdown(document, markdown.SUMMARY_BYTES))
+    is_preview = full_plan_later and document["type"] == "plan" and document.get("complete") is False
+    draw = _as_preview if is_preview else as_markdown
+    if is_preview:
+        print(f"::warning title=incomplete-plan::{_FULL_PLAN_LATER}")
+    append_to("GITHUB_STEP_SUMMARY", draw(document, markdown.SUMMARY_BYTES))
     if document["type"] == "plan":
         comparison = documents.decode_plan(document).comparison
         outputs = {
@@ -69,7 +82,7 @@ def report(
         # An error names no environment, and must reach the same comment as the plan that it replaces.
         raise ReconcilerError(error("usage", "--comment and --issue need --env.", "Name the environment."))
     if comment:
-        _keep_comment(document, env, contracts)
+        _keep_comment(draw(document, markdown.COMMENT_BYTES), env, contracts)
     if issue:
         _keep_issue(document, env, contracts)
     return code
@@ -119,14 +132,20 @@ def _ask_for_approval(attempt: Attempt, refusal: RefusedError) -> list[Finding]:
     return [Finding("plan-posted", Level.NOTE, f"The plan is on pull request #{pull_request.number}.")]
 
 
-def _keep_comment(document: Document, env: str | None, contracts: str) -> None:
+def _as_preview(document: Document, limit: int) -> str:
+    """Without the paragraph on how to approve, since the plan to approve is the full one."""
+    page = re.sub(rf"\n.+\n\n```text\n\S+ {document['digest']}\n```\n", "", as_markdown(document, limit))
+    return f"> [!WARNING]\n> {_FULL_PLAN_LATER}\n\n{page}"
+
+
+def _keep_comment(page: str, env: str | None, contracts: str) -> None:
     from reconciler.github.api import GitHub
     from reconciler.github.comments import keep_comment, marker
 
     github = GitHub(Job.current())
     if (number := github.job.pull_request) is None:
         raise ReconcilerError(error("usage", "This run is not for a pull request.", "Leave out --comment."))
-    keep_comment(github, number, marker("plan", env, contracts), as_markdown(document) + _run_link())
+    keep_comment(github, number, marker("plan", env, contracts), page + _run_link())
 
 
 def _keep_issue(document: Document, env: str | None, contracts: str) -> None:

@@ -117,6 +117,9 @@ def _lines(
     for placeholder, meaning in placeholders.items():
         if places := [name for name, text in new.items() if placeholder in text]:
             yield [f"Replace {placeholder} with {meaning}, in {', '.join(places)}."]
+    if any(name.startswith(".github/workflows/") for name in new):
+        yield ["If the action's repository is private, share it there: Settings > Actions > General > Access."]
+        yield ["A private repository on GitHub's Free plan cannot guard the writers' tokens, so apply stops there."]
     yield ["Try `reconciler plan`. In the reconciler's repository, docs/setup.md leads to the first approved apply."]
 
 

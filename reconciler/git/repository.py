@@ -20,6 +20,7 @@ _DEEPEN = "Fetch all of it: `git fetch --unshallow --tags`, or `fetch-depth: 0` 
 _CONTRACT_FILE = re.compile(rb"\.ya?ml$|\.\w+\.json$")
 _BLAMED = re.compile(rb"^([0-9a-f]{40,64}) \d+ (\d+)", re.MULTILINE)
 _METASTORE, _WAITING = "Metastore", "Waiting"
+_SPARE = ".next"  # the apply workflow keeps it while it deletes the tag to make it anew
 _TAGGER = {"GIT_COMMITTER_NAME": "reconciler", "GIT_COMMITTER_EMAIL": "reconciler@invalid"}
 
 
@@ -67,6 +68,8 @@ class Repository:
         """None only for the environment's own tag, which does not exist before the first apply."""
         own_tag = ref.removeprefix("refs/tags/") == applied_tag(environment)
         name = f"refs/tags/{applied_tag(environment)}" if own_tag else ref  # a branch must not stand in for it
+        if own_tag and not self.commit(name):
+            name += _SPARE
         if commit := self.commit(name):
             recorded = self._recorded_in(name)
             metastore = next(iter(recorded[_METASTORE]), None)

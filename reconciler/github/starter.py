@@ -18,7 +18,7 @@ SECURITY_TEAM = "@your_org/security"
 REVIEWER = "your_reviewer"
 ACTION = f"your_org/reconciler@{'0' * 40}"
 
-_SANDBOX_JOB = "\n  # `reconciler init` leaves this job out.\n"
+_SANDBOX_JOB = re.compile(r"\n  # `reconciler init` leaves this job out\.\n(?:.+\n)+")
 _IF_CONFIGURED = "      vars.DATABRICKS_HOST != '' &&\n"
 _APPROVAL = f"{{via: comment, reviewers: [{REVIEWER}], quorum: 1}}"
 _ON_GITHUB = re.compile(r"(?:https|ssh)://(?:[^@/]+@)?github\.com/([\w.-]+/[\w.-]+?)(?:\.git)?/?")
@@ -65,9 +65,11 @@ def installed_action() -> str | None:
 
 
 def _workflow(name: str, choices: Choices) -> str:
-    text = (WORKFLOWS / f"{name}.yml").read_text(encoding="utf-8").partition(_SANDBOX_JOB)[0]
+    text = _SANDBOX_JOB.sub("", (WORKFLOWS / f"{name}.yml").read_text(encoding="utf-8"))
     replacements = {
         _IF_CONFIGURED: "",  # a variable that goes missing must fail the run, not skip it
+        ", sandbox]": "]",
+        "needs.plan.result == 'skipped' && needs.sandbox.result || ": "",
         "- uses: ./\n": f"- uses: {choices.action}\n",
         "APPROVAL: comment # or environment;": f"APPROVAL: {choices.approval} # comment or environment;",
         "branches: [main]": f"branches: [{json.dumps(choices.branch)}]",

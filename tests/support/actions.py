@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from pathlib import Path
 
 import yaml
@@ -17,6 +18,22 @@ from tests.support.github import REPOSITORY
 _TOKEN = re.compile(r"\s*('[^']*'|[A-Za-z_][\w.-]*(?:\(\))?|&&|\|\||[!=]=|!|[()])")
 _OPERATORS = {"&&": "and", "||": "or", "!": "not"}
 _STATUS_CALL = re.compile(r"\b(always|cancelled|failure|success)\(\)")
+
+# What a repository made after 15 July 2026 has in front of its OIDC subjects.
+SUBJECT_PREFIX = "repo:example@12/governance@345"
+
+# Both rules that are reported for GITHUB_TOKEN: no ref moves across a change to the workflows, and none is made on
+# workflows that no branch's tip has.
+_UPDATE_HOOK = """#!/bin/sh
+none=0000000000000000000000000000000000000000
+same() { git diff --quiet "$1" "$2" -- .github/workflows; }
+[ "$3" = $none ] && exit 0
+if [ "$2" = $none ] || same "$2" "$3"; then
+  for tip in $(git rev-parse --branches); do same "$tip" "$3" && exit 0; done
+fi
+echo "refusing to allow a GitHub App to create or update workflow without workflows permission" >&2
+exit 1
+"""
 
 
 def evaluate(expression, context):
@@ -50,6 +67,7 @@ class Run:
     summaries: dict = field(default_factory=dict)
     artifacts: dict = field(default_factory=dict)  # by name: (file name, content)
     log: str = ""
+    group: str = ""  # of concurrency
 
 
 class Actions:
@@ -58,12 +76,25 @@ class Actions:
         self.variables, self.scratch = variables, scratch
         self.reviewers = {}  # of protected environments: who approves when a job waits
         self.runs = []
+        self.hook("update", _UPDATE_HOOK)
 
-    def run(self, name, ref="refs/heads/main", event=None, inputs=None):
-        sha = self.origin("rev-parse", ref)
+    def hook(self, name, script):
+        """Judges what jobs push."""
+        path = self.origin.folder / ".git/hooks" / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(script)
+        path.chmod(0o755)
+
+    def run(self, name, ref="refs/heads/main", event=None, inputs=None, sha=None):
+        """`event` is the payload, whose one key is the event's name."""
+        sha, trigger = sha or self.origin("rev-parse", ref), next(iter(event or ["workflow_dispatch"]))
         workflow = yaml.safe_load(self.origin("show", f"{sha}:.github/workflows/{name}.yml"))
         self.runs.append(run := Run(len(self.runs) + 1))
         github = {"ref": ref, "sha": sha, "repository": REPOSITORY, "run_attempt": "1", "event": event or {}}
+        github["event_name"] = trigger
+        if trigger not in workflow[True]:  # YAML reads `on` as true
+            return run
+        run.group = _filled(workflow["concurrency"]["group"], {"github": github})
         needs = {}
         for key, job in workflow["jobs"].items():
             wanted = job.get("needs", [])
@@ -87,10 +118,12 @@ class _Job:
         permissions = self.job.get("permissions", workflow["permissions"])
         github = context["github"] | {"token": actions.github.token(permissions)}
         self.context = context | {"github": github, "steps": {}, "runner": {"temp": str(self.temp)}}
+        self.environment = _filled(self.job.get("environment", ""), self.context)
+        subject = f"{SUBJECT_PREFIX}:environment:{self.environment}"
         self.env = {
             **os.environ,
             **actions.github.variables(None, run.id, github["ref"]),
-            **(actions.federation.variables(self.job.get("environment")) if permissions.get("id-token") else {}),
+            **(actions.federation.variables(subject) if permissions.get("id-token") else {}),
             **{name: _filled(value, self.context) for name, value in workflow.get("env", {}).items()},
             "GITHUB_WORKSPACE": str(self.workspace),
             "GITHUB_STEP_SUMMARY": str(self.summary),
@@ -99,8 +132,11 @@ class _Job:
         }
 
     def run(self):
-        if reviewer := self.actions.reviewers.get(self.job.get("environment")):
-            self.actions.github.review(self.record.id, reviewer, self.job["environment"])
+        patterns = self.actions.github.branch_rules.get(self.environment, ["*"])
+        if not any(fnmatch(self.context["github"]["ref"].removeprefix("refs/heads/"), each) for each in patterns):
+            return {"result": "failure"}
+        if reviewer := self.actions.reviewers.get(self.environment):
+            self.actions.github.review(self.record.id, reviewer, self.environment)
         failed = False
         for step in self.job["steps"]:
             outcome = "skipped"
@@ -127,7 +163,7 @@ class _Job:
         artifacts = self.record.artifacts
         match step["uses"].partition("@")[0]:
             case "actions/checkout":
-                self._check_out(everything=given.get("fetch-depth") == "0")
+                self._check_out(given.get("fetch-depth", "1"))
             case "actions/upload-artifact":
                 path = Path(given["path"])
                 if given["name"] in artifacts or not path.is_file():
@@ -144,11 +180,12 @@ class _Job:
                 raise AssertionError(f"no stand-in for {other}")
         return True
 
-    def _check_out(self, everything):
-        git, github = Git(self.workspace), self.context["github"]
+    def _check_out(self, depth):
+        git, github, everything = Git(self.workspace), self.context["github"], depth == "0"
         git("init")
         git("remote", "add", "origin", self.actions.origin.folder.as_uri())
-        git("fetch", *(["--tags", "origin"] if everything else ["--no-tags", "--depth=1", "origin", github["ref"]]))
+        shallow = ["--no-tags", f"--depth={depth}", "origin", github["ref"]]
+        git("fetch", *(["--tags", "origin"] if everything else shallow))
         if everything:
             git("fetch", "origin", github["ref"])
         if github["ref"].startswith("refs/heads/"):  # a later push must not be visible in the clone alone

@@ -27,14 +27,14 @@ class Federation(Loopback):
     def secrets(self):
         return [*self._jobs, *self._id_tokens, *self._access_tokens]
 
-    def trust(self, client_id, environment, host, token, warehouse_id):
-        """Jobs in that GitHub environment may sign in as the client, whose sandbox is served at `host`."""
-        self._policies[client_id] = (environment, host, token, warehouse_id)
+    def trust(self, client_id, subject, host, token, warehouse_id):
+        """Jobs with that OIDC subject may sign in as the client, whose sandbox is served at `host`."""
+        self._policies[client_id] = (subject, host, token, warehouse_id)
 
-    def variables(self, environment):
+    def variables(self, subject):
         """What a job with `id-token: write` is given."""
         token = secrets.token_hex(16)
-        self._jobs[token] = environment
+        self._jobs[token] = subject
         return {"ACTIONS_ID_TOKEN_REQUEST_URL": f"{self.host}/id-token?v=2", "ACTIONS_ID_TOKEN_REQUEST_TOKEN": token}
 
     def revoke_jobs(self):
