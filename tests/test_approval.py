@@ -259,6 +259,20 @@ def test_a_grant_added_after_approval_of_a_masks_removal(merging):
     refused(merging, "stale-plan")
 
 
+@pytest.mark.parametrize("path", ["comments", "pulls"])
+def test_it_fails_closed_when_github_does_not_say(merging, proposed, path):
+    merging.approve(proposed, "ana")
+    merging.github.faults += [("GET", path, lambda *_: (403, {"message": "No."})) for _ in range(9)]
+    refused(merging, "no-approval")
+
+
+@pytest.fixture
+def in_bulk(monkeypatch):
+    """As with many pull requests since the base."""
+    monkeypatch.setattr("reconciler.github.merges.FEW", 0)
+    monkeypatch.setattr("reconciler.github.comments.FEW", 0)
+
+
 @pytest.mark.parametrize("path", ["comments", "associatedPullRequests"])
 @pytest.mark.parametrize(
     "fault",
@@ -271,27 +285,27 @@ def test_a_grant_added_after_approval_of_a_masks_removal(merging):
     ],
     ids=["refused", "partial", "not found", "malformed", "no JSON"],
 )
-def test_it_fails_closed_when_github_does_not_say(merging, proposed, path, fault):
+def test_it_fails_closed_when_a_query_fails(merging, proposed, in_bulk, path, fault):
     merging.approve(proposed, "ana")
     merging.github.faults += [("POST", path, fault)] * 9
     refused(merging, "github")
 
 
-def test_a_query_that_is_lost_is_sent_again(merging, proposed, monkeypatch):
+def test_a_query_that_is_lost_is_sent_again(merging, proposed, in_bulk, monkeypatch):
     monkeypatch.setattr("reconciler.github.api._PAUSES", (0.01, 0.01))
     merging.approve(proposed, "ana")
     merging.github.faults.append(("POST", "comments", lambda *_: (502, {})))
     assert (merging.apply().code, merging.github.faults) == (0, [])
 
 
-def test_an_approval_after_a_hundred_other_comments_counts(merging, proposed):
+def test_an_approval_after_a_hundred_other_comments_counts(merging, proposed, in_bulk):
     for _ in range(100):
         merging.github.say(proposed, "bystander", "Hm.")
     merging.approve(proposed, "ana")
     assert merging.apply().json["approvers"] == ["ana"]
 
 
-def test_a_commit_with_more_pull_requests_than_are_listed_refuses(merging, proposed):
+def test_a_commit_with_more_pull_requests_than_are_listed_refuses(merging, proposed, in_bulk):
     merging.approve(proposed, "ana")
     for _ in range(100):
         merging.github.merged(merging.github.open_pull("ana"), merging.git("rev-parse", "HEAD"))
@@ -333,7 +347,7 @@ def test_with_no_tag_a_long_rebased_pull_request_cannot_choose_its_reviewers(mer
     merging.bench.plan("--base", TAG)
     merging.approve(number, "friend")
     assert not_counted(refused(merging, "no-approval")) == ["they are not among the base's reviewers."]
-    assert len(merging.github.calls) < 10
+    assert len(merging.github.calls) < 20
 
 
 def test_a_pull_requests_own_run_cannot_apply(merging, proposed):

@@ -1,7 +1,6 @@
 """`reconciler github report` and `reconciler github check-approval`, for steps of a workflow."""
 
 import os
-import re
 import sys
 from contextlib import closing
 from pathlib import Path, PurePosixPath
@@ -134,7 +133,7 @@ def _ask_for_approval(attempt: Attempt, refusal: RefusedError) -> list[Finding]:
 
 def _as_preview(document: Document, limit: int) -> str:
     """Without the paragraph on how to approve, since the plan to approve is the full one."""
-    page = re.sub(rf"\n.+\n\n```text\n\S+ {document['digest']}\n```\n", "", as_markdown(document, limit))
+    page = markdown.plan_page(documents.decode_plan(document), document["digest"], limit, to_approve=False)
     return f"> [!WARNING]\n> {_FULL_PLAN_LATER}\n\n{page}"
 
 

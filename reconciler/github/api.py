@@ -16,6 +16,8 @@ from reconciler.model.findings import ReconcilerError, error
 Json = dict[str, Any]
 T = TypeVar("T")
 
+# Up to so many commits or pull requests get a REST call each. More would spend the hour's 1,000 calls.
+FEW = 10
 # GitHub ends a query after ten seconds.
 _FIELDS_PER_QUERY = 50
 

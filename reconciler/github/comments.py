@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
-from reconciler.github.api import GitHub, GitHubError, Json, login
+from reconciler.github.api import FEW, GitHub, GitHubError, Json, login
 from reconciler.model.approval import Comment
 
 _COMMENTS = """on PullRequest {
@@ -35,7 +35,9 @@ def comments_on(github: GitHub, number: int) -> list[Comment]:
 
 
 def comments_on_all(github: GitHub, pull_requests: Sequence[int]) -> Iterator[Comment]:
-    """A request for each pull request would spend the hour's 1,000."""
+    if len(pull_requests) <= FEW:
+        yield from (comment for number in pull_requests for comment in comments_on(github, number))
+        return
     fields = [f"pullRequest(number: {number})" for number in pull_requests]
     for number, comments in zip(pull_requests, github.look_up(fields, _COMMENTS, _if_on_one_page), strict=True):
         yield from comments_on(github, number) if comments is None else comments

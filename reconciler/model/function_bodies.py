@@ -1,6 +1,7 @@
 """Which tables and other functions a function's body names."""
 
 import logging
+import re
 from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING
@@ -18,6 +19,9 @@ _HARMLESS = frozenset(
     """is_account_group_member is_member mask hash xxhash64 crc32 try_to_number try_to_timestamp named_struct
     make_date substring_index raise_error""".split()  # noqa: SIM905
 )
+
+# Built-in functions that sqlglot has a class for, and that reach beyond their arguments.
+_REACHING = re.compile("SECRET|IDENTIFIER|SEARCH|^READ_|^AI_")
 
 logging.getLogger("sqlglot").addHandler(logging.NullHandler())
 
@@ -73,3 +77,5 @@ def _calls(tree: "Expr") -> Iterator[tuple[str, ...]]:
             yield (*above, call.name.lower() if isinstance(call, exp.Anonymous) else call.sql_name().lower())
         elif isinstance(call, exp.Anonymous) and call.name.lower() not in _HARMLESS:
             yield (call.name.lower(),)
+        elif _REACHING.search(call.sql_name()):
+            yield (call.sql_name().lower(),)

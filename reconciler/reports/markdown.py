@@ -31,7 +31,7 @@ _HOW_TO_APPROVE = {
 }
 
 
-def plan_page(plan: Plan, digest: str, limit: int) -> str:
+def plan_page(plan: Plan, digest: str, limit: int, *, to_approve: bool = True) -> str:
     comparison, page = plan.comparison, Page(limit)
     standard = [change for change in comparison.enforced if change.lane is Lane.STANDARD]
     unwritten = [change for change in comparison.changes if not change.enforced]
@@ -39,7 +39,7 @@ def plan_page(plan: Plan, digest: str, limit: int) -> str:
     page.paragraph(_made_from(plan))
     rest = _urgent_findings(page, comparison.findings)
     page.section("Who gains and loses access", _access(comparison), fence=True)
-    if comparison.elevated and not comparison.blockers:
+    if to_approve and comparison.elevated and not comparison.blockers:
         sentence, command = _HOW_TO_APPROVE[plan.approval]
         page.paragraph(f"{sentence}\n\n```text\n{command} {digest}\n```")
     page.section(f"Elevated changes ({len(comparison.elevated):,})", _diff(comparison.elevated, comparison), fence=True)

@@ -120,6 +120,8 @@ class GitHub(Loopback):
     def _routes(self):
         return [
             ("GET git/ref/heads/main", "contents", lambda _: {"object": {"sha": self.tip()}}),
+            (r"GET commits/(\w+)", "contents", lambda _, sha: {"author": _user(self.pushers.get(sha))}),
+            (r"GET commits/(\w+)/pulls", "pull-requests", self._pulls_of),
             (r"GET actions/runs/(\d+)/approvals", "actions", lambda _, run: self.reviews.get(run, [])),
             (r"GET environments/(governance-\w+)", "actions", self._environment),
             (r"GET environments/(governance-\w+)/deployment-branch-policies", "actions", self._branch_policies),
@@ -166,8 +168,7 @@ class GitHub(Loopback):
                 "baseRefName": pull["base"]["ref"],
                 "baseRepository": {"nameWithOwner": pull["base"]["repo"]["full_name"]},
             }
-            for pull in self.pulls.values()
-            if sha in pull["commits"]
+            for pull in self._pulls_of(None, sha)
         ]
         people = {"author": {"user": _user(self.pushers.get(sha))}, "committer": {"user": _user("web-flow")}}
         return people | {"associatedPullRequests": _connection(pulls, first)}
@@ -190,6 +191,9 @@ class GitHub(Loopback):
     def _scope_of_comment(self, call, number):
         on = self.comments[number - 1]["on"] if "issues/comments" in call.path else number
         return "pull-requests" if on in self.pulls else "issues"
+
+    def _pulls_of(self, _, sha):
+        return [pull for pull in self.pulls.values() if sha in pull["commits"]]
 
     def _edit_comment(self, call, number):
         self.comments[number - 1] |= {"body": call.json["body"], "updated_at": _time(1)}
