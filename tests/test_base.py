@@ -234,11 +234,12 @@ def test_changed_rules_and_waivers_stand_at_the_top(bench, git):
     assert "the waiver of pii-unmasked on main.s.t" in lines[2]
 
 
-def test_a_change_cannot_move_its_comments_to_the_standard_lane(bench, git):
-    bench.environment(comments="elevated")
+@pytest.mark.parametrize(("kind", "table"), [("comments", {"description": "New."}), ("tags", {"tags": {"a": "b"}})])
+def test_a_change_cannot_move_itself_to_the_standard_lane(bench, git, kind, table):
+    bench.environment(**{kind: "elevated"})
     applied(bench, git, access=READERS)
     bench.environment()
-    planned = applied(bench, git, access=READERS, annotations={"table": {"description": "New."}})
+    planned = applied(bench, git, access=READERS, annotations={"table": table})
     assert planned.json["changes"][0]["lane"] == "elevated"
 
 

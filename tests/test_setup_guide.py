@@ -27,22 +27,21 @@ NAMES_A_GRANT = re.compile(r"GRANT [A-Z ,]+ ON [A-Z]+ \S+ TO \S+;")
 
 
 class Company(Bench):
+    seed = "CREATE GROUP auditors; CREATE GROUP `security-reviewers`; CREATE CATALOG ops; CREATE SCHEMA ops.governance"
+
     def found(self, project, quirks):
-        """The bench's own catalog goes, and a project comes with the environment that `init` writes."""
+        """The project gets the environment that `init` writes."""
         self.quirks = quirks
-        self.sql("DROP CATALOG main CASCADE")
         source = ROOT / "contracts" if project == "example" else SAMPLES / project
         shutil.copytree(source, "contracts", ignore=shutil.ignore_patterns(".*"), copy_function=shutil.copyfile)
         if project == "example":
             catalog, seed = "main", (source / "seed.sql").read_text()
-            seed = re.sub(r"CREATE (USER|GROUP) `analysts?(@example.com)?`.*", "", seed)
             self.table, self.env = "main.silver.s_customers", "prod"
         else:
             catalog, seed = "workspace", (SAMPLES / f"{project}.tables.sql").read_text()
             seed += "CREATE SCHEMA workspace.security;" + "".join(f"CREATE GROUP `{g}`;" for g in GROUPS.values())
             self.table, self.env = re.search(r"CREATE TABLE (\S+)", seed)[1], "databricks"
-        self.sql(seed + "; CREATE GROUP auditors; CREATE GROUP `security-reviewers`")
-        self.sql("CREATE CATALOG ops; CREATE SCHEMA ops.governance")
+        self.sql(seed)
         for group, principal in zip(GROUPS.values(), (READER, STANDARD, ELEVATED), strict=True):
             self.sql(
                 f"CREATE SERVICE PRINCIPAL `{principal}`; ALTER GROUP `{group}` ADD SERVICE PRINCIPAL `{principal}`"

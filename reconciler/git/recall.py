@@ -177,5 +177,8 @@ def _quoted(value: str | None) -> str:
 def _no_weaker(now: Environment, then: Environment) -> Environment:
     """A change cannot move itself to the standard lane, or keep itself out of the evidence."""
     return replace(
-        now, comments_elevated=now.comments_elevated or then.comments_elevated, evidence=then.evidence or now.evidence
+        now,
+        comments_elevated=now.comments_elevated or then.comments_elevated,
+        tags_elevated=now.tags_elevated or then.tags_elevated,
+        evidence=then.evidence or now.evidence,
     )

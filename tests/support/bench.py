@@ -57,6 +57,8 @@ def policy(name="p", **more):
 
 
 class Bench(Project):
+    seed = SEED
+
     def __init__(self, folder, monkeypatch):
         super().__init__(folder)
         self._monkeypatch = monkeypatch
@@ -65,7 +67,7 @@ class Bench(Project):
     def __enter__(self):
         self.sandbox = self._stack.enter_context(Sandbox.open(None))
         self.relay = self._stack.enter_context(Relay())
-        self.sql(SEED)
+        self.sql(self.seed)
         self.call_as(None)
         self._monkeypatch.setattr("reconciler.applying.runner._PAUSES_BETWEEN_READS", (0.01, 0.01, 0.01))
         self._monkeypatch.setattr("reconciler.unity.api._PAUSES_AFTER_SERVER_ERROR", (0.01, 0.01))
