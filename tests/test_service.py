@@ -186,8 +186,14 @@ def test_the_applier_does_not_keep_a_function(bench):
     bench.environment(identities={"elevated": ["bots"]})
     bench.call_as(BOT)
     bench.function("f", "v")
+    bench.plan()
+    bench.relay.on("OWNER TO", statement_failure("[INTERNAL_ERROR] Not now."), times=1)
+    assert bench.apply().statuses == {("function", None): "done", ("owner", None): "failed"}
+    assert bench.apply().statuses == {("function", None): "skipped", ("owner", None): "done"}
+    bench.environment(identities={"elevated": [BOT]})
+    bench.function("g", "v")
     assert bench.plan().codes == ["applier-owns"]
-    bench.function("f", "v", owner="bots", grants=[grant("nobody", "EXECUTE")])
+    bench.function("g", "v", owner="bots", grants=[grant("nobody", "EXECUTE")])
     bench.plan()
     assert bench.apply().statuses == {
         ("function", None): "done",
@@ -203,6 +209,8 @@ def test_the_applier_does_not_keep_a_function(bench):
         ("(SELECT max(email) FROM s.t)", "s.t"),
         ("s.initial(v)", "s.initial"),
         ("helper(v)", "helper"),
+        ("(WITH t AS (SELECT email FROM t) SELECT max(email) FROM t)", "t"),
+        ("(SELECT max(email) FROM IDENTIFIER('t'))", "t"),
         ("(WITH t AS (SELECT email FROM main.s.t) SELECT max(email) FROM t)", None),
     ],
 )
@@ -289,6 +297,11 @@ def test_a_statement_that_fails_for_throttling_is_sent_again_within_bounds(bench
     monkeypatch.setenv("RECONCILER_RETRY_SECONDS", "0.2")
     bench.relay.on("information_schema.columns", throttled)
     assert "still throttled" in bench.plan().finding("could-not-check")["message"]
+
+
+def test_a_writer_is_not_folded_into_a_group_that_may_do_less(bench):
+    bench.contract(access={"grants": [grant("account users", "INSERT"), grant("eng", "UPDATE")]})
+    assert [e["through"] for e in bench.plan().json["access_changes"] if e["principal"] == "eng"] == [None]
 
 
 def test_the_parts_of_modify_are_in_the_access_diff(bench):

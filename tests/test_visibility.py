@@ -159,3 +159,38 @@ def test_a_plan_says_when_the_reader_will_not_be_able_to_check_a_new_function(be
     assert bench.converge().codes == []
     bench.function("new", f"string({LOOKUP})", grants=[grant("bots", "EXECUTE")])
     assert "anyone who can push" in bench.plan().finding("reader-execute")["message"]
+    bench.apply()
+    assert "anyone who can push" in bench.plan().finding("reader-execute")["message"]
+
+
+def test_execute_is_advised_only_with_a_check_of_the_text_that_the_reader_cannot_see(bench):
+    bench.sql(READER)
+    bench.function("hide", "'***'")
+    bench.call_as(BOT)
+    for command in ("plan", "doctor"):
+        assert "have its owner confirm" in bench.json(command).out
+
+
+def test_a_hidden_mask_in_another_catalog_still_blocks_gutting_its_function(bench):
+    bench.sql(f"""{READER} GRANT EXECUTE ON SCHEMA main.s TO bots; CREATE CATALOG o; CREATE SCHEMA o.s;
+        GRANT USE CATALOG, USE SCHEMA, READ METADATA, BROWSE ON CATALOG o TO bots;
+        CREATE TABLE o.s.t (email STRING MASK main.s.hide); GRANT USE CATALOG, USE SCHEMA, SELECT ON CATALOG o TO eng;
+        {PII.replace("main.", "o.")}""")
+    bench.function("hide", "v")
+    bench.call_as(BOT, "metadata-hides-masks")
+    assert bench.plan().finding("pii-unmasked")["blocking"]
+
+
+def test_a_hidden_row_filter_is_in_the_access_diff(bench):
+    bench.sql(f"{READER} GRANT EXECUTE ON SCHEMA main.s TO bots")
+    bench.sql("ALTER TABLE main.s.t SET ROW FILTER main.s.only_us ON (region)")
+    bench.contract(access={"grants": [grant("eng")]})
+    bench.call_as(BOT, "metadata-hides-masks")
+    assert [entry["row_filter"] for entry in bench.plan().json["access_changes"]] == [True]
+
+
+def test_a_plan_says_when_a_check_in_the_way_of_a_mask_could_not_be_seen(bench):
+    bench.sql(READER + ANOTHER)
+    bench.contract(access={"column_masks": [MASK]})
+    bench.call_as(BOT, "details-need-select")
+    assert "whether it has a CHECK" in bench.plan().out

@@ -144,7 +144,7 @@ class Company:
         where = "WHERE table_name = 'customers'"
         masks = self.sql(f"SELECT column_name FROM main.information_schema.column_masks {where}")
         readers = f"SELECT grantee FROM main.information_schema.table_privileges {where} AND privilege_type = 'SELECT'"
-        return [column for (column,) in masks], [grantee for (grantee,) in self.sql(readers)]
+        return [column for (column,) in masks], [who for (who,) in self.sql(f"{readers} AND inherited_from = 'NONE'")]
 
     def wrote(self, role):
         return [statement for client, statement in self.federation.statements if client == CLIENTS[role]]

@@ -9,7 +9,7 @@ from reconciler.model.changes import Kind
 from reconciler.model.checkup import Checkup, ObjectRights
 from reconciler.model.contract import Contract, Environment
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
-from reconciler.model.function_bodies import may_read_data
+from reconciler.model.function_bodies import UNSEEN_TEXT, may_read_data
 from reconciler.model.functions import Definition
 from reconciler.model.names import EVERYONE, FullName, SecurableType, fold
 from reconciler.model.privileges import EXECUTE, MANAGE, READ_METADATA, SELECT, TO_KEEP_EVIDENCE
@@ -75,6 +75,9 @@ def examine(
         ObjectRights(name, name not in unseen, name in live.missing, examined[name].can if name in examined else {})
         for name in by_name
     )
+    # The contract reads no data, but the grant acts on a text that the reader cannot see. So it is no plain remedy.
+    unsure = [need for need in missing if need.privilege == EXECUTE and role in (None, Role.READER)]
+    findings += tuple(Finding("unconfirmed", Level.WARNING, UNSEEN_TEXT, securable=need.on) for need in unsure)
     statements = (*mending([*missing, *doubtful], own[0]), *(ddl.revoke_holding(holding) for holding in revocable))
     return Checkup(role, tuple(sorted(rights.groups)), objects, statements, findings)
 

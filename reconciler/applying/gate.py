@@ -92,18 +92,20 @@ def repairs_in(saved: Comparison) -> Restores:
 
 
 def with_unfinished_replacements(saved: Comparison, fresh: Comparison, live: LiveState, caller: str) -> Comparison:
-    """What a run that died after replacing a function had yet to put back. Only the approved plan still knows it."""
+    """What a run that died after writing a function had yet to put back. Only the approved plan still knows it."""
     unfinished = {
         change.securable: actual
         for change in saved.elevated
-        if change.kind is Kind.FUNCTION and change.before and (actual := live.objects.get(change.securable))
+        if change.kind is Kind.FUNCTION and (actual := live.objects.get(change.securable))
         if in_effect(change, actual) and fold(actual.owner or "") == fold(caller)
     }
+    replaced = {change.securable for change in saved.elevated if change.kind is Kind.FUNCTION and change.before}
     known = {change.effect for change in fresh.changes}
     lost = (
         replace(change, puts_back=True)
         for change in saved.elevated
-        if change.securable in unfinished and change.kind in (Kind.GRANT, Kind.OWNER) and change.action is Action.ADD
+        if change.securable in unfinished and change.action is Action.ADD
+        if change.kind is Kind.OWNER or (change.kind is Kind.GRANT and change.securable in replaced)
         if change.effect not in known and not in_effect(change, unfinished[change.securable])
     )
     return replace(fresh, changes=(*fresh.changes, *lost))
@@ -118,6 +120,8 @@ def admit(saved: Comparison, fresh: Comparison, live: LiveState, lane: Lane) -> 
         recorded = planned.get(change.effect)
         if lane is Lane.STANDARD and Lane.ELEVATED in (change.lane, recorded and recorded.lane):
             continue
+        if recorded is None and change.puts_back and change.securable in live.missing:
+            continue  # an earlier release's plan hands a new function to no one
         if recorded is None:
             refusals.append(_refusal(change, "is now needed, and the plan does not have it so"))
         elif recorded.lane is Lane.STANDARD and change.lane is Lane.ELEVATED:

@@ -1,11 +1,11 @@
-"""Turns Ctrl-C and SIGTERM into a request to stop."""
+"""Turns Ctrl-C, SIGTERM and a closed terminal into a request to stop."""
 
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 _waiting: list[threading.Event] = []  # a command that runs inside another stops both
 
 
@@ -15,7 +15,7 @@ def stopping_on_signals(stop: threading.Event) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    previous = {number: signal.getsignal(number) for number in _SIGNALS}
+    previous = {number: old for number in _SIGNALS if (old := signal.getsignal(number)) != signal.SIG_IGN}  # nohup
 
     def restore() -> None:
         for number, handler in previous.items():
@@ -26,7 +26,7 @@ def stopping_on_signals(stop: threading.Event) -> Iterator[None]:
         for event in _waiting:
             event.set()
 
-    for number in _SIGNALS:
+    for number in previous:
         signal.signal(number, request_stop)
     _waiting.append(stop)
     try:

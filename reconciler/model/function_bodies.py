@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from sqlglot.expressions import Expr
 
 FULL_NAME_ADVICE = "Write catalog.schema.name. A warehouse would look a shorter name up in its own default catalog."
+UNSEEN_TEXT = "Before you grant EXECUTE, have its owner confirm that its text in the catalog reads no table or secret."
 
 # Built-in functions that sqlglot has no class for, and that read nothing. Any other may be `secret`, or a user's.
 _HARMLESS = frozenset(
@@ -22,6 +23,7 @@ _HARMLESS = frozenset(
 
 # Built-in functions that sqlglot has a class for, and that reach beyond their arguments.
 _REACHING = re.compile("SECRET|IDENTIFIER|SEARCH|^READ_|^AI_")
+_IDENTIFIER = re.compile(r"\bIDENTIFIER\s*\(\s*'([^']*)'\s*\)", re.IGNORECASE)
 
 logging.getLogger("sqlglot").addHandler(logging.NullHandler())
 
@@ -42,7 +44,8 @@ def short_names(body: str, siblings: Collection[str] = ()) -> list[str]:
     if tree is None:
         return []
     calls = (call for call in _calls(tree) if len(call) > 1 or call[0] in siblings)
-    return sorted({".".join(parts) for parts in (*_tables(tree), *calls) if 0 < len(parts) < 3})
+    spelt = (tuple(name.lower().split(".")) for name in _IDENTIFIER.findall(body))
+    return sorted({".".join(parts) for parts in (*_tables(tree), *calls, *spelt) if 0 < len(parts) < 3})
 
 
 def may_read_data(function: FullName, definitions: Mapping[FullName, Definition]) -> bool:
@@ -60,11 +63,20 @@ def _tables(tree: "Expr") -> Iterator[tuple[str, ...]]:
     """A table function has no name here."""
     from sqlglot import exp
 
-    named_queries = {named.alias.lower() for named in tree.find_all(exp.CTE)}
     for table in tree.find_all(exp.Table):
         parts = tuple(part.name.lower() for part in table.parts) if isinstance(table.this, exp.Identifier) else ()
-        if len(parts) != 1 or parts[0] not in named_queries:
+        if len(parts) != 1 or parts[0] not in _named_queries(table):
             yield parts
+
+
+def _named_queries(node: "Expr") -> Iterator[str]:
+    """Those that it can refer to: a query in a WITH sees only the ones before it."""
+    while parent := node.parent:
+        if parent.key == "with":
+            yield from (named.alias.lower() for named in parent.expressions[: node.index])
+        elif node.key != "with":
+            yield from (named.alias.lower() for named in getattr(parent, "ctes", ()))
+        node = parent
 
 
 def _calls(tree: "Expr") -> Iterator[tuple[str, ...]]:

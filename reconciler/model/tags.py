@@ -19,6 +19,11 @@ def is_pii_key(key: str) -> bool:
     return key.lower() in _PII_KEYS
 
 
+def marks_pii(key: str, value: str) -> bool:
+    """`pii=ssn` and a bare `pii` say so as much as `pii=true` does."""
+    return key.lower() == "pii" and value.strip().lower() != "false"
+
+
 def key_fault(key: str) -> str | None:
     if not key:
         return "is empty"

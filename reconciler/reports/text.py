@@ -108,11 +108,12 @@ def drift_lines(report: Plan) -> Iterator[Line]:
 
 
 def result_lines(result: ApplyResult) -> Iterator[Line]:
-    # Each failure is already on its change's line.
+    # Each failure is already on its change's line, but not the advice on it.
     findings = [
         finding
         for finding in result.findings
-        if (finding.level is not Level.NOTE or finding.securable is None) and not finding.code.startswith("write-")
+        if finding.level is not Level.NOTE or finding.securable is None
+        if finding.suggestion or not finding.code.startswith("write-")
         if finding.code not in OF_THE_STATE  # the plan has shown them
     ]
     outcomes, findings_by_table = grouped(result.outcomes, lambda each: each.change.securable), by_object(findings)

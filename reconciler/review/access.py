@@ -229,7 +229,7 @@ def _folded(entries: Sequence[AccessChange], directory: Directory, *, brief: boo
     """Marks each entry that only repeats one of its groups'."""
 
     def essence(entry: AccessChange) -> AccessChange:
-        return replace(entry, principal="", via=(), notes=())
+        return replace(entry, principal="", via=(), notes=entry.notes if entry.ability is Ability.WRITE else ())
 
     by_essence = {(fold(entry.principal), essence(entry)): entry.principal for entry in entries}
     for entry in entries:

@@ -82,7 +82,7 @@ class Reviewer:
         names = [name for name in listing.names if any(name.path[: len(path)] == path for path in paths)]
         live, unseen = self.reader.with_objects(self.reader.read([]), names)
         live = self.reader.with_policies(live, [name for name in live.objects if name.is_table])
-        live, unread = self._completed(live, list(live.objects), ())
+        live, unread = self._completed(live, list(live.objects), (), live.objects)
         now = State(live, self._directory([live], [principal or EVERYONE]))
         findings = []
         for path in paths:
@@ -131,18 +131,19 @@ class Reviewer:
         ]
         live = self.reader.with_policies(live, tagged)
         names = [name for name in (*causes, *(contract.name for contract in subjects)) if name in live.objects]
-        live, unread = self._completed(live, names, changes)
+        live, unread = self._completed(live, names, changes, opened)
         has_pii = any(tag.key.lower() == "pii" for name in names for tag in live.objects[name].tags)
         needs_members = causes or has_pii or any(live.objects[name].direct_grants() for name in names)
         directory = self._directory([live, after(live, changes)]) if needs_members else Directory()
         return State(live, directory), causes, {**listing.unseen, **unseen, **unread}
 
     def _completed(
-        self, live: LiveState, names: Collection[FullName], changes: Iterable[Change]
+        self, live: LiveState, names: Collection[FullName], changes: Iterable[Change], opened: Collection[FullName]
     ) -> tuple[LiveState, dict[FullName, str]]:
         """With their grants, their parents, and the functions that protect them."""
         with_pii = [name for name in names if any(is_pii_key(tag.key) for tag in live.objects[name].tags)]
         live, unconfirmed = self.reader.with_masks_confirmed(live, with_pii)
+        live, _ = self.reader.with_masks_confirmed(live, set(opened).intersection(names).difference(with_pii))
         bound = [c.after for c in changes if isinstance(c.after, Binding | Policy)]
         for actual in map(live.objects.__getitem__, names):
             bound += (

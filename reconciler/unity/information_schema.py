@@ -11,6 +11,7 @@ from reconciler.model.functions import Parameter
 from reconciler.model.names import FullName, SecurableType, fold
 from reconciler.model.privileges import normalise
 from reconciler.model.state import Binding, Grant, ObjectType, TagId
+from reconciler.model.tags import marks_pii
 from reconciler.model.types import normal_type
 from reconciler.unity.errors import StatementError
 from reconciler.unity.parallel import each
@@ -135,6 +136,15 @@ def tables_bound_to(query: Query, functions: Collection[FullName]) -> Iterator[F
         filters = {column: sorted(map(str, functions))}
         rows = _select(query, f"system.information_schema.{view.name}", f"table_catalog, {view.naming}", filters)
         yield from (FullName.of([cell or "" for cell in row]) for row in rows)
+
+
+def tables_with_pii(query: Query, catalog: str = "system") -> set[FullName]:
+    """In one catalog or in all, as far as the caller may see."""
+    source = f"{identifier(catalog)}.information_schema.{_COLUMN_TAGS.name}"
+    rows = query(
+        f"SELECT DISTINCT catalog_name, {_COLUMN_TAGS.naming}, {_TAG} FROM {source} WHERE lower(tag_name) = 'pii'", {}
+    )
+    return {FullName.of([cell or "" for cell in row[:3]]) for row in rows if marks_pii(row[3] or "", row[4] or "")}
 
 
 def some_tables_in(query: Query, catalog: str, view_name: str) -> list[tuple[FullName, str, str]]:

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from functools import cached_property
 
 from reconciler.model.contract import Access, Contract
-from reconciler.model.function_bodies import may_read_data
+from reconciler.model.function_bodies import UNSEEN_TEXT, may_read_data
 from reconciler.model.functions import Definition, without_outer_comments
 from reconciler.model.names import FullName, SecurableType, fold
 from reconciler.model.policies import Attached
@@ -130,7 +130,7 @@ class CatalogRead:
             declared = {n: c.function.value for n, c in self.contracts.items() if c.function and c.function.value}
             harmless = not may_read_data(name, declared)
             why = "Only a function's owner, and whoever may run it, is shown its text."
-            why += "" if harmless else " This one may read tables or secrets."
+            why += f" {UNSEEN_TEXT}" if harmless else " This one may read tables or secrets."
             raise for_want_of(Need(EXECUTE, name), self.caller, why, harmless=harmless) from None
         if not body:
             raise UnseenError(f"Only its owner is shown its text. Plan on the main branch as one of '{listed.owner}'.")

@@ -177,8 +177,14 @@ class Reader:
         return replace(live, objects={**live.objects, **found}), unseen
 
     def tables_bound_to(self, functions: Collection[FullName]) -> tuple[set[FullName], Unseen]:
+        """Or that may be: the views can leave a mask out, so each table with PII is one to ask REST about."""
         try:
-            return set(information_schema.tables_bound_to(self._query, functions)), {}
+            bound = set(information_schema.tables_bound_to(self._query, functions))
+            if self.rights().is_metastore_admin():
+                return bound, {}
+            unproven = "Nothing shows that information_schema lists the masks of other catalogs for this caller."
+            is_blind = not bound and len(self.catalogs()) > 1
+            return bound | information_schema.tables_with_pii(self._query), {METASTORE: unproven} if is_blind else {}
         except UnityError as fault:
             return set(), {METASTORE: f"The masks and filters of other catalogs could not be listed: {fault}."}
 
@@ -249,7 +255,7 @@ class Reader:
             actual, old = live.objects.get(contract.name), live.owners.get(contract.name, "")
             new = (contract.access and contract.access.owner and contract.access.owner.value) or old
             if fold(old) != fold(new) or (
-                contract.function and actual and actual.definition != contract.function.value
+                contract.function and (actual and actual.definition) != contract.function.value
             ):
                 moving[contract.name] = {old, new}
         if not moving:

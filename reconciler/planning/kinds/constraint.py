@@ -27,6 +27,10 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
         return
     in_the_way = _checks_in_the_way(subject)
     yield from _making_way(subject, in_the_way)
+    if actual.type is ObjectType.TABLE and to_be_bound(subject.contract, actual) and not _sees_checks(actual):
+        message = f"The caller is not shown whether it has a CHECK, and {_NOT_BOTH}. If it has one, apply refuses."
+        advice = "A planner with SELECT is shown that."
+        yield subject.finding("unconfirmed", Level.WARNING, message, subject.access.source, advice)
     if quality is None:
         return
     yield from _columns(subject, quality)
@@ -85,6 +89,10 @@ def _columns(subject: Subject, quality: Quality) -> Iterator[Finding]:
             yield subject.finding(
                 "extra-column", Level.WARNING, message, rule.source or contract.source, _NEVER_ALTERED, name
             )
+
+
+def _sees_checks(table: LiveObject) -> bool:
+    return table.checks is not None or bool(table.constraints and not table.constraints.unread)
 
 
 def _checks_in_the_way(subject: Subject) -> dict[str, str]:

@@ -16,9 +16,12 @@ _NEW_NAME = "Add a function under a new name, and swap each mask, filter and pol
 
 def diff(subject: Subject) -> Iterator[Change | Finding]:
     declared, actual, wanted = subject.contract.function, subject.actual, subject.wanted_definition
-    if declared is None or wanted is None or wanted == actual.definition:
+    if declared is None or wanted is None:
         return
     held = subject.access.held
+    yield from _about_the_reader(subject, declared.source) if held is None else ()
+    if wanted == actual.definition:
+        return
     yield Change(Kind.FUNCTION, actual.name, actual.definition, wanted, declared.source, level=Level.ERROR, held=held)
     signature = subject.live.functions.get(actual.name)
     if isinstance(signature, Signature) and signature.has_defaults:
@@ -32,7 +35,6 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
     for short in short_names(wanted.body, siblings):
         message = f"Its body names {short} without its catalog."
         yield subject.obstacle(SHORT_NAME, message, declared.source, FULL_NAME_ADVICE, blocking=held is None)
-    yield from _about_the_reader(subject, declared.source) if held is None else ()
 
 
 def in_effect(change: Change, actual: LiveObject) -> bool:

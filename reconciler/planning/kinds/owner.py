@@ -29,13 +29,24 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
         yield replace(change, before=None, after=wanted or actual.owner, reason=reason, puts_back=True)
         yield from _out_of_reach(subject, change, wanted or actual.owner)
     elif subject.contract.function and actual.owner is None and access.enforced and subject.identities(Role.ELEVATED):
-        message = "Whoever applies this would own the function, and a mask runs with its function's owner's rights."
-        advice = "Set `owner` to a group that the elevated identity is in."
-        yield subject.finding(APPLIER_OWNS, Level.WARNING, message, subject.contract.function.source, advice)
+        yield _handed_on(subject, replace(change, source=subject.contract.function.source))
 
 
 def in_effect(change: Change, actual: LiveObject) -> bool:
     return fold(actual.owner or "") == fold(str(change.after))
+
+
+def _handed_on(subject: Subject, blank: Change) -> Change | Finding:
+    """A mask runs with the rights of its function's owner, so a new function with no `owner` goes to a group."""
+    for group in filter(could_be_group, subject.environment.identities[Role.ELEVATED]):
+        change = replace(
+            blank, after=group, reason="it has no `owner`, and the applier must not keep it", puts_back=True
+        )
+        if not any(_out_of_reach(subject, change, group)):
+            return change
+    message = "Whoever applies this would own the function, and a mask runs with its function's owner's rights."
+    advice = "Set `owner` to a group that the applier is in."
+    return subject.finding(APPLIER_OWNS, Level.WARNING, message, blank.source, advice)
 
 
 def _obstacles(subject: Subject, change: Change, wanted: str) -> Iterator[Finding]:
