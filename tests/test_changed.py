@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from reconciler.cli.planning import today
+from reconciler.clock import today
 from tests.support.bench import BOT, GUARDED, HIDDEN, MASK, ROWS, grant
 from tests.support.git import TAG
 
@@ -105,7 +105,7 @@ def test_a_grant_that_expired_since_the_base_counts(estate, git, monkeypatch):
     settled(estate, git)
     assert planned(estate) == set()
     tomorrow = today() + timedelta(days=1)
-    monkeypatch.setattr("reconciler.cli.planning.today", lambda: tomorrow)
+    monkeypatch.setattr("reconciler.clock.today", lambda: tomorrow)
     assert ("remove", "grant", "analysts", "SELECT", None) in estate.plan(*CHANGED).changes
 
 

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from reconciler import clock
 from reconciler.cli.options import DEFAULT_PATHS, Env, ExitCode, SandboxFile, TableFormat, TableOutput
 from reconciler.cli.output import emit
-from reconciler.cli.planning import today
 from reconciler.cli.target import open_target
 from reconciler.contracts import load
 from reconciler.contracts.loader import no_contracts
@@ -73,7 +73,7 @@ def access(
             if name
             else [name_parts(each) for each in sorted(catalogs)] or [each.path for each in reader.catalogs()]
         )
-        entries, found = Reviewer(reader, contracts, contracts.environment, today()).access(paths, principal)
+        entries, found = Reviewer(reader, contracts, contracts.environment, clock.today()).access(paths, principal)
     if output is TableFormat.CSV:
         terminal.show(
             [findings.heading("Access in", opened.target, opened.connection), *findings.about_the_run(found)],

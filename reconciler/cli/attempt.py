@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from reconciler import clock
 from reconciler.applying import gate
 from reconciler.applying.apply import Options, apply_plan
 from reconciler.cli.output import ApplyProgress
-from reconciler.cli.planning import today
 from reconciler.cli.signals import stopping_on_signals
 from reconciler.cli.target import open_target
 from reconciler.contracts import Contracts, load
@@ -147,7 +147,7 @@ class Attempt:
         with open_target(contracts.environment, self.request.sandbox) as opened, ApplyProgress() as progress:
             self._journal.note(applied_by=opened.connection.caller)
             gate.check_target(self.plan.target, opened.target)
-            options = Options(self.request.lane, today(), opened.settle_seconds, progress, self._journal, stop)
+            options = Options(self.request.lane, clock.today(), opened.settle_seconds, progress, self._journal, stop)
             with stopping_on_signals(stop):
                 saved = self.plan.comparison
                 done = apply_plan(saved, contracts, contracts.environment, opened.workspace, options)

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from reconciler import clock
 from reconciler.applying.checkup import examine
 from reconciler.cli.options import (
     DEFAULT_PATHS,
@@ -23,7 +24,6 @@ from reconciler.cli.options import (
     TableOutput,
 )
 from reconciler.cli.output import emit
-from reconciler.cli.planning import today
 from reconciler.cli.target import open_target
 from reconciler.contracts import load
 from reconciler.contracts.loader import no_contracts
@@ -59,7 +59,7 @@ def doctor(
     """
     contracts = load(paths or DEFAULT_PATHS, env)
     with open_target(contracts.environment, sandbox) as opened:
-        governed, of_globs = Survey(opened.workspace.reader, contracts, contracts.environment, today()).governed()
+        governed, of_globs = Survey(opened.workspace.reader, contracts, contracts.environment, clock.today()).governed()
         checkup = examine(governed, contracts.environment, opened.workspace, role)
     checkup = replace(checkup, findings=(*checkup.findings, *of_globs))
     place = (opened.target, opened.connection)

@@ -1,11 +1,11 @@
 """`reconciler mark-applied`."""
 
 import sys
-from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
 
+from reconciler import clock
 from reconciler.cli.options import DEFAULT_PATHS, Env, ExitCode, SandboxFile
 from reconciler.cli.planning import make_plan
 from reconciler.contracts import load
@@ -40,7 +40,7 @@ def mark_applied(
     if head is None or repository.has_uncommitted_contracts(contracts.roots):
         raise ReconcilerError(error("git", "The contracts have changes that are not committed.", "Commit them."))
     # From before the read: a table that is made later has not been seen, and its grants are no repairs.
-    started = datetime.now(UTC)
+    started = clock.now()
     made = make_plan([path], env, sandbox, tag)
     comparison, old = made.comparison, repository.base(tag, contracts.environment.name)
     where = f"{made.connection.kind} {made.connection.location}"

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from reconciler import clock
 from reconciler.cli.options import (
     DEFAULT_PATHS,
     DocumentFormat,
@@ -23,7 +24,6 @@ from reconciler.cli.options import (
 )
 from reconciler.cli.output import emit
 from reconciler.cli.pipelines import CompareWith, RenderAs, render_rules, with_breaking_changes
-from reconciler.cli.planning import today
 from reconciler.contracts import Contracts, load
 from reconciler.model.findings import Finding, Level
 from reconciler.model.state import Listing, ObjectType
@@ -89,7 +89,7 @@ def render(
     contracts = load(paths or DEFAULT_PATHS, env)
     if form is not None:
         return render_rules(contracts, form, output)
-    changes = declared_changes(spread(contracts, Listing()), contracts.environment, today())
+    changes = declared_changes(spread(contracts, Listing()), contracts.environment, clock.today())
     by_name = {own[0].securable: own for own in grouped(changes, lambda change: change.securable).values()}
     statements = [
         (str(name), ddl.statement(batch, ObjectType(name.type)))

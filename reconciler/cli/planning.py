@@ -5,13 +5,13 @@ import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, date, datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from reconciler import clock
 from reconciler.cli.options import (
     DEFAULT_PATHS,
     BaseRef,
@@ -133,10 +133,6 @@ def make_plan(
     return made
 
 
-def today() -> date:
-    return datetime.now(UTC).date()
-
-
 def _compare_with_target(
     paths: Sequence[str],
     env: str | None,
@@ -152,9 +148,9 @@ def _compare_with_target(
         base = repository_of(contracts).base(ref, contracts.environment.name)
         recalled = recall(contracts, paths, base)
         contracts = recalled.contracts
-        touched = recalled.touched.as_of(contracts, today()) if changed_only and recalled.touched else None
+        touched = recalled.touched.as_of(contracts, clock.today()) if changed_only and recalled.touched else None
     with open_target(contracts.environment, sandbox) as opened:
-        survey = Survey(opened.workspace.reader.remembering(), contracts, contracts.environment, today())
+        survey = Survey(opened.workspace.reader.remembering(), contracts, contracts.environment, clock.today())
         governed, of_globs = survey.governed(touched)
         restores = restoring(restore, [contract.name for contract in governed])
         comparison, _ = survey.compare(governed, restores=restores, for_drift=for_drift)
@@ -162,7 +158,7 @@ def _compare_with_target(
         comparison,
         findings=(
             *comparison.findings,
-            *(waived(found, contracts.guardrails, today()) for found in of_globs),
+            *(waived(found, contracts.guardrails, clock.today()) for found in of_globs),
             *contracts.findings,
             *([_about_the_scope(narrowed=touched is not None)] if changed_only else []),
         ),
