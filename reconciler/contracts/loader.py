@@ -11,6 +11,7 @@ from reconciler.contracts.bundle import resolve_bundle
 from reconciler.contracts.discovery import PROJECT_FILES, SHARED, STANDALONE, BundleFiles, find_one, find_under
 from reconciler.contracts.environment import OTHER_PLATFORMS, EnvironmentFile, read_environment
 from reconciler.contracts.grants import check_removals, resolve_shared
+from reconciler.contracts.keys import with_distinct_keys
 from reconciler.contracts.memory import long_lived
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.project import Project, Projects
@@ -130,6 +131,7 @@ class _Loader:
         )
 
     def _check_across_files(self) -> None:
+        self._objects |= with_distinct_keys(self._objects, self._elsewhere, self._problems)
         for share in self._shared:
             for own in filter(None, map(self._objects.get, share.tables)):
                 check_removals(share.grants, own.access.removed_grants if own.access else (), self._problems)

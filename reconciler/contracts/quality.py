@@ -8,11 +8,14 @@ from reconciler.contracts.document import Map, Seq, as_text
 from reconciler.contracts.scope import Scope
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName, fold, name_parts
-from reconciler.model.quality import BOUNDS, Demand, Feed, Key, Quality, Rule, Severity, named, plain_name
+from reconciler.model.quality import BOUNDS, Demand, Feed, Key, Quality, Rule, Severity, constraint_name, named
 from reconciler.model.spelling import near_miss, suggest
+from reconciler.model.tags import marks_pii
 from reconciler.rules.faults import rule_fault
 from reconciler.rules.types import canonical
 
+_CHECKS = (*BOUNDS, Demand.ACCEPTED_VALUES, Demand.PATTERN)
+_CONSTRAINT_NAME = re.compile(r"\w{1,240}", re.ASCII)
 _MERGING_MODE = re.compile(r"upsert|histor|scd[12]|hash_diff|snapshot_.*soft_delete")
 
 
@@ -56,6 +59,10 @@ def resolve_quality(ingestion: Map, own: Map, around: Surroundings, scope: Scope
     if listed and intact:
         _check_columns(rules, declared, declared if is_strict else known, scope)
     primary_key = tuple(name for name, _ in own.names("primary_key"))
+    primary_name = _given_name(own, "primary_key_name", scope)
+    if primary_name and not primary_key and intact:
+        message, advice = "There is no primary key to name.", "Add 'primary_key', or remove the name."
+        scope.problems.error("bad-rule", own.at("primary_key_name"), message, advice)
     parts = {fold(name): listed.section(name) for name in listed}
     quality = Quality(
         named(rules),
@@ -65,12 +72,13 @@ def resolve_quality(ingestion: Map, own: Map, around: Surroundings, scope: Scope
         frozenset(map(fold, _private(described, around.access))),
         custom,
         own.at("constraints") if own.flag("constraints") else None,
-        Key(primary_key, own.at("primary_key")) if primary_key else None,
+        Key(primary_key, own.at("primary_key"), name=primary_name) if primary_key else None,
         foreign_keys,
         {name: part.at("nullable") for name, part in parts.items() if part.flag("nullable")},
         {fold(name): source for name, source in own.names("remove_constraints")},
     )
     _check_contradictions(quality, scope)
+    _check_constraint_names(quality, scope)
     return quality
 
 
@@ -100,11 +108,24 @@ def _of_columns(listed: Map, default: Severity, scope: Scope) -> Iterator[Rule]:
         yield rule
         if not part.flag("nullable", default=True):
             yield replace(rule, demand=Demand.NOT_NULL, source=part.at("nullable"))
-        for demand in (Demand.TYPE, *BOUNDS, Demand.ACCEPTED_VALUES, Demand.PATTERN, Demand.PARSES_AS):
+        names = part.section("constraint_names")
+        for demand in (each for each in names if each not in part):
+            message = f"The column '{name}' has no '{demand}' to name."
+            scope.problems.error("bad-rule", names.at(demand), message, "Add the rule, or remove its name.")
+        for demand in (Demand.TYPE, *_CHECKS, Demand.PARSES_AS):
             if demand in part:
                 values = _values(part, demand)
                 values = (canonical(values[0]),) if demand in (Demand.TYPE, Demand.PARSES_AS) else values
-                yield replace(rule, demand=demand, values=values, source=part.at(demand))
+                given = _given_name(names, demand, scope)
+                yield replace(rule, demand=demand, values=values, source=part.at(demand), constraint=given)
+
+
+def _given_name(holder: Map, key: str, scope: Scope) -> str | None:
+    name = holder.text(key) if key in holder else None
+    if name and not _CONSTRAINT_NAME.fullmatch(name):
+        message, advice = f"A constraint cannot be called {name!r}.", "Use up to 240 of a-z, 0-9 and _."
+        scope.problems.error("bad-name", holder.at(key), message, advice)
+    return name and fold(name)
 
 
 def _of_table(rules: Map, severity: Severity) -> Iterator[Rule]:
@@ -141,7 +162,8 @@ def _foreign_key(entry: Map, scope: Scope) -> Key | None:
         message = f"The key has {len(columns)} column(s), and refers to {len(theirs)}."
         scope.problems.error("bad-rule", entry.at("referenced_columns"), message, "List as many on each side.")
     elif all(scope.check_object_name(part, source) for part in parts):
-        return Key(columns, entry.source, FullName.of((scope.catalog(parts[0], source), *parts[1:])), theirs)
+        parent = FullName.of((scope.catalog(parts[0], source), *parts[1:]))
+        return Key(columns, entry.source, parent, theirs, _given_name(entry, "name", scope))
     return None
 
 
@@ -157,7 +179,7 @@ def _sound(rules: list[Rule], scope: Scope) -> Iterator[Rule]:
         if rule.demand is Demand.EXPRESSION:
             from reconciler.rules.expressions import columns_of  # sqlglot is slow to import
 
-            if (other := names.setdefault(plain_name(rule.name), rule)).values != rule.values:
+            if (other := names.setdefault(constraint_name(rule.name), rule)).values != rule.values:
                 message = f"The expression at {other.source} is also called '{other.name}'."
                 scope.problems.error("bad-rule", rule.source, message, "Give each a name of its own.")
             rule = replace(rule, columns=columns_of(rule.value))
@@ -184,9 +206,21 @@ def _check_contradictions(quality: Quality, scope: Scope) -> None:
         if source := quality.nullable.get(rule.folded[0]):
             message = f"'{rule.columns[0]}' is nullable here, but not at {rule.source}."
             scope.problems.error("bad-rule", source, message, "Keep one of them.")
-    for rule in quality.rules:
-        if rule.source and (source := quality.removed_constraints.get(plain_name(rule.name))):
-            scope.problems.declared_and_removed(f"The constraint '{rule.name}'", source, rule.source)
+
+
+def _check_constraint_names(quality: Quality, scope: Scope) -> None:
+    claims = [(key.name, key.source, True) for key in quality.keys if key.name]
+    for rule in quality.of(*_CHECKS, Demand.EXPRESSION):
+        assert rule.source is not None
+        claims.append((rule.constraint or constraint_name(*rule.words), rule.source, bool(rule.constraint)))
+    first: dict[str, tuple[Source, bool]] = {}
+    for name, source, is_given in claims:
+        if removed := quality.removed_constraints.get(name):
+            scope.problems.declared_and_removed(f"The constraint '{name}'", removed, source)
+        if name in first and (is_given or first[name][1]):  # names that we made are numbered instead
+            message = f"The constraint at {first[name][0]} is also called '{name}'."
+            scope.problems.error("bad-rule", source, message, "Give each a name of its own.")
+        first.setdefault(name, (source, is_given))
 
 
 def _private(described: Map, access: Map) -> Iterator[str]:
@@ -195,7 +229,7 @@ def _private(described: Map, access: Map) -> Iterator[str]:
         part = described.section(name)
         pii, tags = part.get("pii"), part.section("tags")
         is_marked = pii.flag("enabled", default=True) if isinstance(pii, Map) else part.flag("pii")
-        if is_marked or "pii_type" in tags or ("pii" in tags and tags.text("pii") != "false"):
+        if is_marked or "pii_type" in tags or any(marks_pii(key, tags.text(key) or "") for key in tags):
             yield name
     masks = access.get("column_masks") or ()
     yield from masks if isinstance(masks, Mapping) else (mask["column"] for mask in masks)

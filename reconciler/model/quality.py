@@ -1,5 +1,6 @@
 """What a table's data must look like."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -62,6 +63,7 @@ class Rule:
     name: str = ""
     message: str | None = None
     source: Source | None = field(default=None, compare=False)
+    constraint: str | None = field(default=None, compare=False)  # what the contract calls its CHECK
 
     @property
     def value(self) -> str:
@@ -70,6 +72,11 @@ class Rule:
     @property
     def folded(self) -> tuple[str, ...]:
         return tuple(map(fold, self.columns))
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        """What the name of its CHECK is made from."""
+        return (self.name,) if self.demand is Demand.EXPRESSION else (*self.columns, self.demand)
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +87,11 @@ class Key:
     source: Source = field(compare=False)
     parent: FullName | None = None
     parent_columns: tuple[str, ...] = ()
+    name: str | None = field(default=None, compare=False)  # None: it is made from `words`
+
+    def words(self, table: FullName) -> tuple[str, ...]:
+        """The names of keys are unique in a schema, so they carry the table's."""
+        return (table.name, *self.columns, "fk") if self.parent else (table.name, "pk")
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +112,10 @@ class Quality:
 
     def of(self, *demands: Demand) -> list[Rule]:
         return [rule for rule in self.rules if rule.demand in demands]
+
+    @property
+    def keys(self) -> tuple[Key, ...]:
+        return (*filter(None, [self.primary_key]), *self.foreign_keys)
 
     @property
     def judges_frames(self) -> bool:
@@ -141,8 +157,9 @@ def named(rules: Iterable[Rule]) -> tuple[Rule, ...]:
     distinct: dict[object, Rule] = {}
     for rule in rules:
         identity = (rule.demand, rule.folded, rule.values, rule.name)
-        if identity not in distinct or rule.severity.rank > distinct[identity].severity.rank:
-            distinct[identity] = rule
+        other = distinct.setdefault(identity, rule)
+        if rule.severity.rank > other.severity.rank:
+            distinct[identity] = replace(rule, constraint=other.constraint)
     taken = {plain_name(rule.name) for rule in distinct.values() if rule.name}
     return tuple(
         rule if rule.name else replace(rule, name=free_name("_".join((*rule.columns, rule.demand)), taken))
@@ -151,8 +168,19 @@ def named(rules: Iterable[Rule]) -> tuple[Rule, ...]:
 
 
 def plain_name(text: str) -> str:
-    """As a constraint can be called."""
+    """Different texts can give the same."""
     return re.sub(r"\W", "_", text.lower(), flags=re.ASCII)[:240]
+
+
+def constraint_name(*words: str) -> str:
+    """The words joined, with a hash if a plain name would lose something of them."""
+    joined = fold("_".join(words))
+    return joined if plain_name(joined) == joined else hashed_name(*words)
+
+
+def hashed_name(*words: str) -> str:
+    digest = hashlib.sha256(fold("\0".join(words)).encode(errors="replace")).hexdigest()
+    return f"{plain_name('_'.join(words))[:200].strip('_')}_{digest[:10]}".lstrip("_")
 
 
 def free_name(wanted: str, taken: set[str]) -> str:

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar
 
 from reconciler.model.findings import Level, ReconcilerError
 from reconciler.model.names import fold, identifier_fault
-from reconciler.model.quality import Demand, Quality, Rule, Severity, major_of, named, plain_name
+from reconciler.model.quality import Demand, Quality, Rule, Severity, constraint_name, major_of, named
 from reconciler.model.spelling import suggest
 from reconciler.quality.declaring import Check, Column, Columns, as_checks, as_text, as_texts, severity_of
 from reconciler.quality.results import ContractError, ContractViolationError, ValidationResult, Violation
@@ -160,7 +160,7 @@ def _declared(contract: DataContract) -> Quality:
         raise ContractError("A column is listed twice; case makes no difference.")
     types = {fold(name): column.type for name, column in columns.items() if column.type}
     rules = named(_sound(rule, types, names) for rule in _rules(contract))
-    if len({plain_name(rule.name) for rule in rules}) < len(rules):
+    if len({constraint_name(rule.name) for rule in rules}) < len(rules):
         raise ContractError("Two expressions have one name. Give each its own.")
     return Quality(
         rules,

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from reconciler.model.changes import CHECK, NOT_NULL, PRIMARY_KEY, Change, Kind
+from reconciler.model.changes import CHECK, NOT_NULL, Change, Kind
 from reconciler.model.contract import Contract
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
 from reconciler.model.names import fold
-from reconciler.model.quality import Demand, LiveConstraints, Quality, Severity
+from reconciler.model.quality import Demand, LiveConstraints, Quality, Severity, free_name, hashed_name
 from reconciler.model.spelling import suggest
 from reconciler.model.state import LiveObject, ObjectType
+from reconciler.model.tags import marks_pii
 from reconciler.planning.kinds.protection import to_be_bound
 from reconciler.planning.shields import shields
 from reconciler.planning.subject import Subject
@@ -64,9 +65,10 @@ def was_asked(change: Change, base: Contract, actual: LiveObject) -> bool:
         return False
     if change.after is None:
         return change.key in quality.removed_constraints or fold(change.column or "") in quality.nullable
-    label = change.key or f"{NOT_NULL} {fold(change.column or '')}"
-    declared = constraints.declared(base.name, quality, actual.column_types)
-    return any((each.label, each.text) == (label, change.after) for each in declared)
+    alike = (
+        each for each in constraints.declared(base.name, quality, actual.column_types) if each.text == change.after
+    )
+    return any(each.name or fold(each.columns[0]) == fold(change.column or "") for each in alike)
 
 
 def _columns(subject: Subject, quality: Quality) -> Iterator[Finding]:
@@ -138,7 +140,12 @@ def _constraints(subject: Subject, quality: Quality, live: LiveConstraints) -> I
     declared = list(constraints.declared(actual.name, quality, actual.column_types))
     leaving = {name: source for name, source in quality.removed_constraints.items() if name in live.named}
     staying = live._replace(named={name: text for name, text in live.named.items() if name not in leaving})
-    replaced: set[str] = set()
+    unwanted = {
+        name: text
+        for name, text in staying.named.items()
+        if not any(constraints.satisfies(text, each.text) for each in declared)
+    }
+    taken = {*live.named, *(each.name for each in declared if each.name)}
     for wanted in declared:
         if not all(map(actual.has, wanted.columns)) or wanted.is_in(staying):
             continue
@@ -147,17 +154,19 @@ def _constraints(subject: Subject, quality: Quality, live: LiveConstraints) -> I
             advice = "The rule still holds in `reconciler check` and in the pipeline."
             yield subject.finding("not-a-constraint", Level.NOTE, message, wanted.source, advice)
         else:
-            in_the_way = [name for name, text in staying.named.items() if _is_replaced(name, text, wanted)]
-            replaced.update(in_the_way)
-            yield from _added(subject, replace(blank, source=wanted.source), wanted, in_the_way, live)
+            in_the_way = [name for name, text in unwanted.items() if wanted.succeeds(name, text)]
+            unwanted = {name: text for name, text in unwanted.items() if name not in in_the_way}
+            is_taken = wanted.name in staying.named and wanted.name not in in_the_way
+            key = free_name(hashed_name(*wanted.words), taken.difference(in_the_way)) if is_taken else wanted.name
+            taken.update(filter(None, [key]))
+            yield from _added(subject, replace(blank, source=wanted.source, key=key), wanted, in_the_way, live)
     for name, source in leaving.items():
         yield replace(blank, key=name, before=live.named[name], source=source)
     for column, source in quality.nullable.items():
         if column in live.not_null:
             yield replace(blank, column=actual.spelling(column), before=NOT_NULL, source=source)
-    for name, text in staying.named.items():
-        if name not in replaced and not any(constraints.satisfies(text, each.text) for each in declared):
-            yield replace(subject.unmanaged(f"The constraint '{name}'"), suggestion="remove_constraints drops it.")
+    for name in unwanted:
+        yield replace(subject.unmanaged(f"The constraint '{name}'"), suggestion="remove_constraints drops it.")
     for rule in quality.of(Demand.EXPRESSION):
         if rule.severity is Severity.ABORT and constraints.depends_on_time(rule):
             message = f"'{rule.name}' depends on the current time, so it is not made a constraint."
@@ -167,13 +176,8 @@ def _constraints(subject: Subject, quality: Quality, live: LiveConstraints) -> I
 def _has_pii(subject: Subject) -> bool:
     declared = {tag: value for tag, (value, _) in subject.contract.annotations.tags.items()}
     tags = {**subject.actual.tags, **declared}
-    is_classed = any(tag.key.lower() == "pii" and (value or "false").lower() != "false" for tag, value in tags.items())
+    is_classed = any(value is not None and marks_pii(tag.key, value) for tag, value in tags.items())
     return is_classed or any(tag.key.startswith("class.") for tag in tags)
-
-
-def _is_replaced(name: str, text: str, wanted: Constraint) -> bool:
-    """A table has one primary key, whatever it is called."""
-    return name == wanted.name or (text.startswith(PRIMARY_KEY) and wanted.text.startswith(PRIMARY_KEY))
 
 
 def _added(
@@ -189,7 +193,8 @@ def _added(
     for name in in_the_way:
         yield replace(blank, key=name, before=live.named[name], reason="it differs from the contract")
     column = subject.actual.spelling(wanted.columns[0]) if wanted.name is None else None
-    change = replace(blank, key=wanted.name, column=column, after=wanted.text)
+    reason = None if blank.key == wanted.name else f"another constraint is called '{wanted.name}'"
+    change = replace(blank, column=column, after=wanted.text, reason=reason)
     yield change
     if wanted.text.startswith(CHECK) and change.enforced and _has_pii(subject):
         message = f"The table has PII, and the {change.subject} would have to go before it could be masked or filtered."
