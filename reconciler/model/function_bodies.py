@@ -16,7 +16,7 @@ FULL_NAME_ADVICE = "Write catalog.schema.name. A warehouse would look a shorter 
 UNSEEN_TEXT = "Before you grant EXECUTE, have its owner confirm that its text in the catalog reads no table or secret."
 
 # Built-in functions that sqlglot has no class for, and that read nothing. Any other may be `secret`, or a user's.
-_HARMLESS = frozenset(
+HARMLESS = frozenset(
     """is_account_group_member is_member mask hash xxhash64 crc32 try_to_number try_to_timestamp named_struct
     make_date substring_index raise_error""".split()  # noqa: SIM905
 )
@@ -87,7 +87,7 @@ def _calls(tree: "Expr") -> Iterator[tuple[str, ...]]:
         if isinstance(call.parent, exp.Dot) and call.parent.expression is call:
             above = (part.name.lower() for part in call.parent.this.find_all(exp.Identifier, bfs=False))
             yield (*above, call.name.lower() if isinstance(call, exp.Anonymous) else call.sql_name().lower())
-        elif isinstance(call, exp.Anonymous) and call.name.lower() not in _HARMLESS:
+        elif isinstance(call, exp.Anonymous) and call.name.lower() not in HARMLESS:
             yield (call.name.lower(),)
         elif _REACHING.search(call.sql_name()):
             yield (call.sql_name().lower(),)

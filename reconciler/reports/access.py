@@ -82,12 +82,14 @@ def _verb(entry: AccessChange) -> str:
 
 def _pii(entry: AccessChange) -> str:
     masked = [column for column in entry.pii_columns if column not in entry.unmasked_pii_columns]
+    # An entry does not say which part of it is in doubt, so none is stated as a fact.
+    hidden, filtered = ("with a mask", "filtered") if entry.known else ("that may be masked", "may be filtered")
     parts = {
         f"{entry.sensitivity} PII in the clear": entry.unmasked_pii_columns,
-        "PII with a mask" if entry.ability is Ability.READ else "PII": masked,
+        f"PII {hidden}" if entry.ability is Ability.READ else "PII": masked,
     }
     said = [f"{what}: {', '.join(map(shown, columns))}" for what, columns in parts.items() if columns]
-    said += ["rows filtered"] * entry.row_filter
+    said += [f"rows {filtered}"] * entry.row_filter
     return f"  ({'until now: ' * (entry.direction is Direction.LOSS)}{'; '.join(said)})" if said else ""
 
 

@@ -9,7 +9,7 @@ from reconciler.model.names import EVERYONE, FullName, could_be_group, fold
 from reconciler.model.privileges import KNOWN, PARTS_OF_MODIFY, spoken
 from reconciler.model.state import ObjectType
 from reconciler.review.holders import UNSEEN, Chain, has, may_also_be, via
-from reconciler.review.sight import TableSight
+from reconciler.review.sight import Seen, TableSight
 from reconciler.review.states import Transition
 
 # Past this many entries, a user whose entry is that of one of its groups is left out.
@@ -215,10 +215,10 @@ class _Subject:
         about_view = f"what this {sight.table.type} shows of other tables is unknown" if is_view else None
         return replace(
             entry,
-            known=known and not is_view and all(verdict.seen.is_known for verdict in verdicts.values()),
+            known=known and not is_view and all(verdict.seen.is_known for verdict in (rows, *verdicts.values())),
             unmasked_pii_columns=tuple(sight.table.columns[column] for column in clear),
             sensitivity=max((self.pii[column] for column in clear), key=SENSITIVITIES.index, default=None),
-            row_filter=not rows.seen.is_clear,
+            row_filter=rows.seen in (Seen.HIDDEN, Seen.UNKNOWN),
             notes=tuple(
                 dict.fromkeys(filter(None, (*notes, *(v.note for v in verdicts.values()), rows.note, about_view)))
             ),

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -16,8 +17,8 @@ from reconciler.review.bodies import IsIn, Shows
 
 class Seen(Enum):
     HIDDEN = auto()
-    UNKNOWN = auto()  # it hangs on who is in a group
-    UNREAD = auto()  # the function could not be read, or understood
+    UNKNOWN = auto()  # it hangs on who is in a group, or on a filter that was read but not understood
+    UNREAD = auto()  # the function could not be read, or a mask could not be understood
     PARTLY = auto()  # in the clear in some rows
     MAYBE_BARE = auto()  # it has no mask of its own, and a policy that could not be read may match it
     EXEMPT = auto()  # in the clear, as its mask intends for this reader
@@ -116,11 +117,29 @@ class TableSight:
             return Verdict(Seen.UNKNOWN, f"whether the {shield.via} applies to it is unknown{spared}")
         return verdict
 
+    def _of_rows(self, shield: Shield, definition: Definition | None, is_in: IsIn) -> Verdict:
+        function = shield.binding.function
+        unknown = Verdict(Seen.UNKNOWN, f"what the row filter, {function}, shows could not be worked out")
+        if definition is None:
+            if function in self._live.objects and not self._live.objects[function].is_sql:
+                return unknown
+            return Verdict(Seen.UNREAD, f"the row filter, {function}, could not be read, and may pass every row")
+        if bodies.filter_passes_all(definition, is_in):
+            return Verdict(Seen.EXEMPT, "the row filter passes every row for it")
+        if len(self.table.columns.keys() & map(fold, shield.binding.columns)) != len(definition.parameters):
+            definition = replace(definition, parameters=())  # a constant, a default or a column twice: no free choice
+        if bodies.filter_denies_some(definition, is_in):
+            return Verdict(Seen.HIDDEN)
+        opaque = [group for group in bodies.groups_named(definition) if is_in(fold(group)) is None]
+        guesses: tuple[IsIn, ...] = (lambda group: bool(is_in(group)), lambda group: is_in(group) is not False)
+        if any(bodies.filter_denies_some(definition, guess) for guess in guesses):
+            return Verdict(Seen.UNKNOWN, f"the rows it sees depend on who is in {', '.join(opaque)}, which is unknown")
+        return unknown
+
     def _by_function(self, shield: Shield, what: str, is_in: IsIn) -> Verdict:
         definition = self._definition(shield.binding.function)
         if shield.column is None:
-            exempt = definition is not None and bodies.filter_passes_all(definition, is_in)
-            return Verdict(Seen.EXEMPT, "the row filter passes every row for it") if exempt else Verdict(Seen.HIDDEN)
+            return self._of_rows(shield, definition, is_in)
         if definition is None or shield.column in map(fold, shield.binding.columns):
             return Verdict(Seen.UNREAD, f"what {what}, {shield.binding.function}, shows could not be worked out")
         shown, to_anyone = (bodies.mask_shows(definition, each) for each in (is_in, {EVERYONE}.__contains__))

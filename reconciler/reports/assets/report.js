@@ -116,7 +116,7 @@ function accessCard(row) {
       ["Members too", row.members.join(", ")],
       ["Unmasked PII", [...clear].join(", ") + (clear.size && row.sensitivity ? ` (${row.sensitivity})` : "")],
       [known && row.ability === "read" ? "Masked PII" : "PII", others.join(", ")],
-      ["Rows", row.row_filter && "The table has a row filter."],
+      ["Rows", row.row_filter && (known ? "The table has a row filter." : "They may be filtered.")],
       ["Certainty", !known && "Unknown: this could not be worked out."],
       ["Notes", row.notes?.join("\n")],
     ]),
