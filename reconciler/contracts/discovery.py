@@ -10,7 +10,7 @@ from pathlib import Path
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.text import encoding_of
 from reconciler.model.findings import ReconcilerError, Source, error
-from reconciler.model.spelling import near_miss
+from reconciler.model.spelling import near_miss, suggest
 
 MAX_BUNDLES = 100_000
 PROJECT_FILES = ("project.yaml", "project.yml")
@@ -24,11 +24,29 @@ ACCESS_KEYS = PROTECTION_KEYS | {"grants", "access_policy", "revoke_unmanaged"}
 _KINDS = ("ingestion", *COMPANIONS, "environment")
 _EXTENSIONS = ("yaml", "yml", "json")
 _OTHER_KINDS = (*STANDALONE, SHARED)
+_ALL_KINDS = (*_KINDS, *_OTHER_KINDS)
 _ENDINGS = (
     *(f".{kind}.json" for kind in _KINDS),
-    *(f".{k}.{e}" for k in (*_KINDS, *_OTHER_KINDS) for e in ("yaml", "yml")),
+    *(f".{k}.{e}" for k in _ALL_KINDS for e in ("yaml", "yml")),
 )
 _BESIDE_A_TARGET = frozenset({"grants", "table", "columns", "policies", "body", *COMPANIONS})
+# Kinds that people expect, each with where that is declared instead.
+_EXPECTED_KINDS = {
+    word: advice
+    for words, advice in {
+        "role permission privilege acl": "Give privileges to a group, in an access file or a grants file.",
+        "tag comment": "Tags and comments are set in an annotations file. Governed tags are not defined by contracts.",
+        "mask filter policy policies": "Masks, row filters and policies are declared in an access file.",
+        "table view": "A table or a view is described by its annotations, access and quality files.",
+        "group user share recipient connection credential location metastore": "Contracts do not manage that.",
+    }.items()
+    for word in words.split()
+}
+_GOVERNING_KEYS = frozenset({"grants", "privileges", "members", "_metadata"})
+# An environment file can have any name, and the rest are bundles', dbt's, Compose's and Kubernetes'.
+_KEYS_OF_OTHER_FILES = frozenset(
+    {"adapter", "parameters", "environment", "resources", "targets", "models", "sources", "services", "apiVersion"}
+)
 _NEVER_CONTRACTS = frozenset({"node_modules", "__pycache__"})
 _JOINED_BY_ANOTHER_MARK = re.compile(rf"(.+)[-_ ]({'|'.join(_KINDS)})")
 _TOP_LEVEL_KEY = re.compile(r"^(\w+):", re.MULTILINE)
@@ -119,7 +137,7 @@ def _is_contract(path: Path, kind: str, extension: str) -> bool:
             '"$schema"' not in text
             and re.search(r'"target"\s*:\s*\{\s*"(catalog|schema|volume|function)"|"privileges"', text) is not None
         )
-    return kind in (*_KINDS, *_OTHER_KINDS) and extension in _EXTENSIONS
+    return kind in _ALL_KINDS and extension in _EXTENSIONS
 
 
 def _glance_at(path: Path) -> str:
@@ -133,7 +151,6 @@ def _glance_at(path: Path) -> str:
 
 def _check_stray(path: Path, bundles: dict[str, BundleFiles], locate: Locate, problems: Problems) -> None:
     parts = path.name.rsplit(".", 2)
-    is_yaml = len(parts) == 3 and parts[2] in ("yaml", "yml")
     if meant := _intended_name(path.name, bundles):
         message = f"The name {path.name} is almost that of a contract file, so it would not be read."
         problems.error("misnamed-file", locate(path), message, f"Rename it to {meant}.")
@@ -142,11 +159,30 @@ def _check_stray(path: Path, bundles: dict[str, BundleFiles], locate: Locate, pr
         problems.error("misnamed-file", locate(path), message, "Rename it to project.yaml.")
     elif _reads_like_a_contract(path):
         message = f"{path.name} reads like a contract, but is not named like one, so it would not be read."
-        advice = f"Name it PREFIX.KIND.yaml, where KIND is one of: {', '.join((*_KINDS, *_OTHER_KINDS))}."
+        advice = f"Name it PREFIX.KIND.yaml, where KIND is one of: {', '.join(_ALL_KINDS)}."
         problems.error("misnamed-file", locate(path), message, advice)
-    elif is_yaml and parts[0] in bundles:
-        message = f"{path.name} has a bundle's prefix, but '{parts[1]}' is no kind of contract, so it is not read."
-        problems.warning("misnamed-file", locate(path), message, f"The kinds are: {', '.join(_KINDS)}.")
+    elif len(parts) == 3 and _is_of_unknown_kind(path, parts, bundles):
+        message = f"{path.name} is named like a contract, but '{parts[1]}' is no kind of contract, so it is not read."
+        advice = suggest(parts[1], _ALL_KINDS) or _expected(parts[1]) or f"The kinds are: {', '.join(_ALL_KINDS)}."
+        problems.warning("misnamed-file", locate(path), message, advice)
+
+
+def _is_of_unknown_kind(path: Path, parts: list[str], bundles: dict[str, BundleFiles]) -> bool:
+    """Other tools name files so too, so it takes a bundle's prefix, a telling kind or key, or contracts beside it."""
+    prefix, kind, extension = parts
+    if extension.lower() not in ("yaml", "yml"):
+        return extension == "json" and bool(bundles and _expected(kind))
+    keys = set(_TOP_LEVEL_KEY.findall(_glance_at(path)))
+    if prefix in bundles or keys & _GOVERNING_KEYS:
+        return True
+    if keys & _KEYS_OF_OTHER_FILES and "target" not in keys:
+        return False
+    return bool(_expected(kind) or suggest(kind, _ALL_KINDS) or (bundles and keys != {"name"}))
+
+
+def _expected(kind: str) -> str | None:
+    last = re.split(r"[-_]", kind.lower())[-1]
+    return _EXPECTED_KINDS.get(last) or _EXPECTED_KINDS.get(last.removesuffix("s"))
 
 
 def _intended_name(name: str, bundles: dict[str, BundleFiles]) -> str | None:

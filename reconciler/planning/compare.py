@@ -10,6 +10,7 @@ from reconciler.model.names import FullName
 from reconciler.model.plan import Comparison
 from reconciler.model.spelling import suggest
 from reconciler.model.state import Absent, LiveObject, LiveState, ObjectType, Signature
+from reconciler.model.unusable import BAD_NAME, judged
 from reconciler.planning import kinds
 from reconciler.planning.origins import Restores, restores_nothing, with_origins
 from reconciler.planning.subject import Subject
@@ -19,6 +20,7 @@ KeptGrants = Mapping[FullName, frozenset[tuple[str, str]]]
 # What only the catalog can show to be wrong with a contract. These fail a plan as broken YAML does.
 _BAD_INPUT_CODES = frozenset(
     {"bad-owner", "bad-policy", "bad-privilege", "bad-signature", "bad-tag", "protection-on-view", "unknown-function"}
+    | {BAD_NAME}
 )
 
 
@@ -50,6 +52,7 @@ def compare(
         found = [*_missing_columns(subject), *with_origins(kinds.diff(subject), subject, restores)]
         findings += (item for item in found if isinstance(item, Finding))
         changes += sorted((item for item in found if isinstance(item, Change)), key=lambda change: change.order)
+    findings = list(judged(findings, ordered))
     if live.governed_tags is None and any(change.kind in (Kind.TAG, Kind.POLICY) for change in changes):
         message = "Governed tags could not be listed, so every tag is in the elevated lane and no value was checked."
         findings.append(Finding("governed-tags-unknown", Level.NOTE, message))

@@ -7,6 +7,7 @@ from reconciler.model.contract import Access, Contract, DeclaredGrant, Desired, 
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level, Source
 from reconciler.model.names import FullName, is_glob
 from reconciler.model.state import Listing
+from reconciler.model.unusable import of_object
 from reconciler.planning.touched import Touched
 
 
@@ -35,7 +36,8 @@ def glob_findings(desired: Desired, listing: Listing, touched: Touched | None = 
             yield Finding(COULD_NOT_CHECK, Level.ERROR, listing.unseen[place], None, place, source=source)
         elif share in desired.shared and not any(alone.reaches(name, desired.ignore) for name in listing.names):
             advice = "Run the pipeline that creates them, or correct the pattern."
-            yield Finding("missing-table", Level.WARNING, f"No table matches {glob}.", advice, place, source=source)
+            found = Finding("missing-table", Level.WARNING, f"No table matches {glob}.", advice, place, source=source)
+            yield of_object(found, FullName.of(glob.split(".")))
 
 
 def _globs(desired: Desired, touched: Touched | None) -> Iterator[tuple[str, Source, SharedGrants]]:
