@@ -87,6 +87,13 @@ def test_what_is_no_object_fails_the_plan_at_its_line(bench):
     assert [source for source, what in expected.items() if what not in found[source]] == []
 
 
+def test_a_foreign_key_cannot_refer_to_the_hive_metastore(bench):
+    bench.contract()
+    link = {"columns": "id", "references": "hive_metastore.s.t"}
+    bench.write("t.quality.yaml", {"constraints": True, "foreign_keys": [link]})
+    assert "Hive metastore" in refusals(bench)["t.quality.yaml:3"]
+
+
 def test_objects_that_really_have_such_names_are_governed(bench):
     bench.sql("CREATE TABLE main.s.`a*` (email STRING, `3` STRING, `a.b` STRING)")
     bench.contract("a*", annotations={"columns": {"a.b": {"description": "d"}}}, access=passing(3))

@@ -64,7 +64,7 @@ def judged(findings: Iterable[Finding], contracts: Iterable[Contract]) -> Iterat
             yield _of_column(finding, by_name[finding.securable])
         elif finding.code in ("missing-table", "missing-object"):
             contract = by_name[finding.securable]
-            yield of_object(finding, contract.name, _OF_OBJECTS)
+            yield of_object(finding, contract.name)
             for _, (binding, source) in contract.protections():
                 for name in binding.columns if binding else ():
                     yield from filter(None, [_refusal(replace(finding, source=source), name, (_CONSTANT,))])
@@ -72,8 +72,8 @@ def judged(findings: Iterable[Finding], contracts: Iterable[Contract]) -> Iterat
             yield finding
 
 
-def of_object(missing: Finding, name: FullName, shapes: tuple[_Shape, ...] = _OF_PATTERNS) -> Finding:
-    """By default `name` is a grants file's pattern."""
+def of_object(missing: Finding, name: FullName, *, is_pattern: bool = False) -> Finding:
+    shapes = _OF_PATTERNS if is_pattern else _OF_OBJECTS
     if name.catalog in _LEGACY_CATALOGS:
         advice = "Upgrade it to Unity Catalog and name it there, or take it out of the contracts."
         return _refused(missing, f"{name} is in the Hive metastore, which Unity Catalog does not govern.", advice)

@@ -37,7 +37,7 @@ def glob_findings(desired: Desired, listing: Listing, touched: Touched | None = 
         elif share in desired.shared and not any(alone.reaches(name, desired.ignore) for name in listing.names):
             advice = "Run the pipeline that creates them, or correct the pattern."
             found = Finding("missing-table", Level.WARNING, f"No table matches {glob}.", advice, place, source=source)
-            yield of_object(found, FullName.of(glob.split(".")))
+            yield of_object(found, FullName.of(glob.split(".")), is_pattern=True)
 
 
 def _globs(desired: Desired, touched: Touched | None) -> Iterator[tuple[str, Source, SharedGrants]]:

@@ -11,6 +11,7 @@ from reconciler.model.quality import Demand, LiveConstraints, Quality, Severity,
 from reconciler.model.spelling import suggest
 from reconciler.model.state import LiveObject, ObjectType
 from reconciler.model.tags import marks_pii
+from reconciler.model.unusable import of_object
 from reconciler.planning.kinds.protection import to_be_bound
 from reconciler.planning.shields import shields
 from reconciler.planning.subject import Subject
@@ -202,7 +203,8 @@ def _added(
         yield subject.finding(CHECK_ON_PII, Level.WARNING, message, wanted.source, advice)
     if obstacle:
         message, advice = f"The {change.subject} cannot be added: {obstacle}.", "Mend the data, or loosen the rule."
-        yield subject.finding("constraint-violated", Level.ERROR, message, wanted.source, advice, column)
+        found = subject.finding("constraint-violated", Level.ERROR, message, wanted.source, advice, column)
+        yield of_object(found, wanted.parent) if wanted.parent and wanted.parent not in subject.live.objects else found
     elif doubt:
         message = f"Adding the {change.subject} may fail: {doubt}."
         yield subject.finding("data-hidden", Level.WARNING, message, wanted.source, None, column)
