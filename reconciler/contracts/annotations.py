@@ -169,6 +169,6 @@ def _check_table_wide(tags: dict[TagId, Declared[str]], columns: Map, problems: 
         problems.error("bad-tag", columns.source, message, "Remove some.")
     if claim is None or claim.value != "true" or not intact:
         return
-    if not any(tag.key == "pii" and value == "true" for tag, value in on_columns.items()):
+    if not any(tag_rules.marks_pii(tag.key, value) for tag, value in on_columns.items()):
         message = "The table is tagged contains_pii, but no column is marked as PII."
         problems.error("pii-without-column", claim.source, message, "Add 'pii' to the columns that hold it.")

@@ -71,7 +71,10 @@ def recall(contracts: Contracts, paths: Sequence[str], base: Base | None) -> Rec
             message = f"{len(gone)} bundle(s) left these paths, and may be among the project's broken ones."
             findings.append(Finding("commit-skipped", Level.WARNING, message, "Validate the whole project."))
             gone = []
-        objects = with_deletions([*contracts.objects, *gone], _rehomed(seen, snapshots), asked, base)
+        rehomed, here = _rehomed(seen, snapshots), {contract.name for contract in (*contracts.objects, *gone)}
+        objects = with_deletions([*contracts.objects, *gone], rehomed, asked, base)
+        others = {name: Contract(name, ever.source) for name, ever in rehomed.items() if name not in here}
+        elsewhere = with_deletions({**others, **contracts.elsewhere}.values(), rehomed, asked, base)
 
     environment = contracts.environment
     if at_base is not None:
@@ -90,7 +93,7 @@ def recall(contracts: Contracts, paths: Sequence[str], base: Base | None) -> Rec
             )
     past = SharedPast(base.applied_at, base.waiting, at_base, ever)
     recalled = replace(contracts, objects=tuple(objects), shared_past=past, environment=environment)
-    recalled = replace(recalled, findings=(*findings, *contracts.findings))
+    recalled = replace(recalled, recalled_elsewhere=tuple(elsewhere), findings=(*findings, *contracts.findings))
     return Recalled(recalled, base, at_base.environment if at_base else None, touched)
 
 

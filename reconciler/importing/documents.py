@@ -17,6 +17,7 @@ from reconciler.model.names import FullName, SecurableType, fold, identifier_fau
 from reconciler.model.policies import COLUMN_MASK, ROW_FILTER, Attached, Condition
 from reconciler.model.privileges import grantable_on, spoken
 from reconciler.model.state import Absent, Binding, LiveObject, Signature
+from reconciler.model.tags import marks_pii
 from reconciler.model.types import type_fault
 
 Document = dict[str, Any]
@@ -60,7 +61,8 @@ class Importer:
                 except _InexpressibleError as fault:
                     self._leave_out(table, f"The column {spelling!r}", fault)
                     del tags[column]
-        if tags[None].get("contains_pii") == "true" and not any(tags[fold(c)].get("pii") == "true" for c in columns):
+        has_pii = any(marks_pii(*pair) for column in columns for pair in tags[fold(column)].items())
+        if tags[None].get("contains_pii") == "true" and not has_pii:
             self._leave_out(table, "The tag 'contains_pii'", "a contract with it must mark a column as PII")
             del tags[None]["contains_pii"]
         return _present(table=self._described(table, None, tags), columns=columns)

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from reconciler.model.names import EVERYONE, FullName, could_be_group
-
-SENSITIVITIES = ("public", "internal", "restricted", "confidential")
+from reconciler.model.tags import SENSITIVITIES
 
 
 class Ability(StrEnum):

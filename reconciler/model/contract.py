@@ -181,6 +181,7 @@ class Desired:
     ignore: tuple[str, ...] = ()  # globs for the tables that other globs leave out
     guardrails: Guardrails = field(default_factory=Guardrails)
     shared_past: SharedPast | None = None
+    recalled_elsewhere: tuple[Contract, ...] | None = None  # with their deleted lines, if there is a base
 
 
 class EvidenceSchema(NamedTuple):

@@ -91,3 +91,25 @@ def _calls(tree: "Expr") -> Iterator[tuple[str, ...]]:
             yield (call.name.lower(),)
         elif _REACHING.search(call.sql_name()):
             yield (call.sql_name().lower(),)
+
+
+def called_by(function: FullName, body: str) -> set[FullName]:
+    """An unknown built-in function comes out as a name in its own schema, where there is none."""
+    tree = parse_body(body)
+    calls = () if tree is None else (call for call in _calls(tree) if len(call) <= 3)
+    return {FullName.of((*function.path[: 3 - len(call)], *call), function.type) for call in calls}
+
+
+def read_by(body: str) -> set[FullName] | None:
+    """The tables that it selects from. None if it may be any."""
+    tree = parse_body(body)
+    tables = [] if tree is None else list(_tables(tree))
+    if tree is None or any(len(parts) != 3 for parts in tables) or re.search(r"\bIDENTIFIER\s*\(", body, re.IGNORECASE):
+        return None
+    return set(map(FullName.of, tables))
+
+
+def is_constant(body: str) -> bool:
+    """Such as `'***'`, NULL or FALSE. TRUE is left out, since as a row filter it hides nothing."""
+    tree = parse_body(body)
+    return tree is not None and (tree.key in ("literal", "null") or (tree.key == "boolean" and not tree.this))

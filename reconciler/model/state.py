@@ -6,6 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
+from reconciler.model.function_bodies import called_by
 from reconciler.model.functions import Definition
 from reconciler.model.names import FullName, fold
 from reconciler.model.policies import Attached
@@ -97,6 +98,11 @@ class LiveObject:
         """A column's mask, or the row filter for None."""
         return self.row_filter if column is None else self.masks.get(fold(column))
 
+    def functions(self) -> set[FullName]:
+        """Those that its masks, its filter and the policies on or above it name."""
+        bound = (*self.masks.values(), self.row_filter, *(each.policy for each in self.policies or ()))
+        return {each.function for each in bound if each and each.function}
+
     def own_policies(self) -> dict[str, Attached]:
         """By folded name."""
         return {fold(attached.name): attached for attached in self.policies or () if attached.on == self.name}
@@ -150,6 +156,8 @@ class LiveState:
     caller_is_admin: bool = False
     caller_manages: frozenset[FullName] = frozenset()  # of the views and functions
     functions: Mapping[FullName, Signature | Absent] = field(default_factory=dict)
+    unread_functions: Mapping[FullName, str] = field(default_factory=dict)  # that protect, with the reason
+    tag_readers: frozenset[FullName] = frozenset()  # the functions that are known to read tags
     # Folded names that are no principal, with the application id if it is a service principal's display name.
     unknown_principals: Mapping[str, str | None] = field(default_factory=dict)
     local_groups: frozenset[str] = frozenset()  # folded: the workspace's own, which Unity Catalog does not know
@@ -162,6 +170,18 @@ class LiveState:
         if name not in self.objects:
             return name.is_table
         return self.objects[name].type in (ObjectType.VIEW, ObjectType.MATERIALIZED_VIEW)
+
+    def functions_behind(self, function: FullName) -> dict[FullName, Definition | None]:
+        """Itself and all that it calls. None for one whose text was not seen."""
+        found: dict[FullName, Definition | None] = {}
+        pending = {function}
+        while pending:
+            name = pending.pop()
+            actual = self.objects.get(name)
+            if actual or name == function or name in self.unread_functions:
+                found[name] = definition = actual.definition if actual else None
+                pending |= called_by(name, definition.body) - found.keys() if definition else set()
+        return found
 
     def may_govern(self, tag_key: str) -> bool:
         return self.governed_tags is None or tag_key in self.governed_tags

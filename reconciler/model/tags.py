@@ -1,6 +1,10 @@
 """Unity Catalog's limits on tags, and the keys that carry meaning here."""
 
 import re
+from collections.abc import Collection, Iterable
+
+SENSITIVITIES = ("public", "internal", "restricted", "confidential")
+RESTRICTED = "restricted"
 
 _PII_KEYS = frozenset({"pii", "pii_type", "sensitivity"})
 SYSTEM_PREFIXES = ("class.", "system.")
@@ -22,6 +26,28 @@ def is_pii_key(key: str) -> bool:
 def marks_pii(key: str, value: str) -> bool:
     """`pii=ssn` and a bare `pii` say so as much as `pii=true` does."""
     return key.lower() == "pii" and value.strip().lower() != "false"
+
+
+def pii_classes(tags: Iterable[tuple[tuple[str | None, str], str]], columns: Collection[str]) -> dict[str, str]:
+    """Each PII column with its sensitivity. A tag may come with several values, of which the strictest counts."""
+    marked: set[str | None] = set()
+    cleared: set[str | None] = set()
+    ranks: dict[str | None, int] = {}
+    for (column, key), value in tags:
+        if key.lower() == "pii":
+            (marked if marks_pii(key, value) else cleared).add(column)
+        elif key.lower() == "sensitivity":
+            known = value.strip().lower() if value.strip().lower() in SENSITIVITIES else RESTRICTED
+            ranks[column] = max(ranks.get(column, 0), SENSITIVITIES.index(known))
+    if marked == {None}:  # the table has PII, and does not say where
+        ranks |= {column: ranks[None] for column in columns if None in ranks and column not in ranks}
+        marked = {column for column in columns if column not in cleared}
+    return {column: SENSITIVITIES[ranks.get(column, 1)] for column in sorted(filter(None, marked))}
+
+
+def is_lower(sensitivity: str | None, than: str | None) -> bool:
+    """None is no PII."""
+    return (None, *SENSITIVITIES).index(sensitivity) < (None, *SENSITIVITIES).index(than)
 
 
 def key_fault(key: str) -> str | None:

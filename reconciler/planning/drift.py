@@ -29,12 +29,12 @@ def as_drift(comparison: Comparison) -> Comparison:
 
 
 def differences(report: Comparison) -> list[Finding]:
-    """The warnings and errors that are about the catalog. Those about files or guardrails are no drift."""
+    """The warnings and errors that are about the catalog. Of the guardrails, only errors count."""
     return [
         finding
         for finding in report.findings
         if finding.securable is not None and finding.level is not Level.NOTE
-        if finding.code != COULD_NOT_CHECK and finding.code not in OF_THE_STATE
+        if finding.code != COULD_NOT_CHECK and (finding.code not in OF_THE_STATE or finding.level is Level.ERROR)
     ]
 
 

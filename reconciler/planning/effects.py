@@ -63,7 +63,9 @@ class Effects:
             reaching = self._with_reach(change, affected.get(change, ()), change in running)
             is_matched = change.kind is Kind.TAG and (change in running or change in coming)
             changes.append(
-                replace(reaching, lifts=change in running, shields=change in coming) if is_matched else reaching
+                replace(reaching, lifts=change.lifts or change in running, shields=change.shields or change in coming)
+                if is_matched
+                else reaching
             )
         return tuple(changes)
 
@@ -72,7 +74,7 @@ class Effects:
 
     def _with_reach(self, change: Change, tables: Iterable[FullName], running: bool) -> Change:
         if change.kind is not Kind.FUNCTION:
-            return replace(change, affects=tuple(tables)) if tables else change
+            return replace(change, affects=tuple(sorted({*change.affects, *tables}))) if tables else change
         callers = sorted(self.dependants[change] - {change.securable})
         used_by = (*map(str, self.policies_using(change)), *(name.label for name in callers))
         # What the caller cannot see may use it too, so only a new signature, which no binding could take, goes early.

@@ -63,12 +63,6 @@ def left_bare(
             yield _relies_on(change, f"the {guard.subject} of {guard.securable}", guard)
 
 
-def wardens_of(loosened: Collection[FullName], others: Iterable[Contract]) -> list[Contract]:
-    """Those of the other contracts that say who may read the loosened tables."""
-    places = {place for name in loosened for place in (*name.parents, name)}
-    return [each for each in others if each.name in places and each.access and each.access.manages_grants]
-
-
 def left_in(changes: Iterable[Change], left_out: Iterable[Change]) -> Iterator[Finding]:
     """A reader whom the contracts revoke, in a change that this run will not write, would gain from a looser mask."""
     revokes = {c.securable: c for c in left_out if c.enforced and c.phase is Phase.REVOKE and c.before in TO_READ}

@@ -1,7 +1,10 @@
 """Which changes must wait because one that closes access did not happen."""
 
+from functools import cached_property
+
 from reconciler.model.changes import Change, Kind, Lane, Phase
 from reconciler.model.names import FullName
+from reconciler.model.privileges import TO_READ
 from reconciler.model.state import LiveState
 
 
@@ -9,7 +12,7 @@ class Holds:
     """A view shows the rows of other tables, and we do not know which. So it is taken to reach all of them."""
 
     def __init__(self, live: LiveState, *, through_views: bool = True) -> None:
-        self._may_be_view = live.may_be_view if through_views else lambda _: False
+        self._live, self._through_views = live, through_views
         # The earliest unfinished change: on an object, on a container for all that is in it, and inside a container.
         self._at: dict[FullName, Change] = {}
         self._inherited: dict[FullName, Change] = {}
@@ -30,7 +33,7 @@ class Holds:
             _keep_earliest(self._inherited, unfinished.securable, unfinished)
         if unfinished.phase is not Phase.REVOKE:
             self._missing_protection = unfinished
-        elif self._may_be_view(unfinished.securable):
+        elif self._may_show_views(unfinished.securable) or (self._through_views and _takes_reading(unfinished)):
             self._missing_view_revoke = unfinished
 
     def on(self, change: Change) -> Change | None:
@@ -44,10 +47,22 @@ class Holds:
             candidates += [self._inherited.get(p) for name in (change.securable, *change.affects) for p in name.parents]
         if change.phase in (Phase.GRANT, Phase.OWN):
             candidates.append(self._beneath.get(change.securable))
-            candidates.append(self._missing_protection if self._may_be_view(change.securable) else None)
+            candidates.append(self._missing_protection if self._may_show_views(change.securable) else None)
         if change.loosens_protection:
             candidates.append(self._missing_view_revoke)
         return next((earlier for earlier in candidates if earlier and earlier.phase < change.phase), None)
+
+    def _may_show_views(self, name: FullName) -> bool:
+        return self._through_views and (self._live.may_be_view(name) or name in self._above_views)
+
+    @cached_property
+    def _above_views(self) -> set[FullName]:
+        return {parent for name in self._live.objects if self._live.may_be_view(name) for parent in name.parents}
+
+
+def _takes_reading(revoke: Change) -> bool:
+    """From a whole schema or catalog, which may hold views that were not listed."""
+    return revoke.securable.is_container and revoke.before in TO_READ
 
 
 def _keep_earliest(known: dict[FullName, Change], name: FullName, change: Change) -> None:

@@ -1,6 +1,6 @@
 """Lays the grants files over the contracts of the tables that they name or match."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from reconciler.model.contract import Access, Contract, DeclaredGrant, Desired, Recollection, SharedGrants, SharedPast
@@ -27,6 +27,22 @@ def spread(desired: Desired, listing: Listing) -> list[Contract]:
         at_base = {c.name: c for c in past.at_base.objects} if past and past.at_base else {}
         contracts = {name: _with_shares(each, desired, at_base.get(name)) for name, each in contracts.items()}
     return [contracts[name] for name in sorted(contracts) if contracts[name].declares_anything]
+
+
+def wardens_of(loosened: Collection[FullName], desired: Desired) -> list[Contract]:
+    """What the whole project says of who may read the loosened tables, whatever the paths."""
+    places = {place for name in loosened for place in (*name.parents, name)}
+    elsewhere = desired.elsewhere.values() if desired.recalled_elsewhere is None else desired.recalled_elsewhere
+    past = desired.shared_past
+    whole = replace(
+        desired,
+        objects=tuple(each for each in (*desired.objects, *elsewhere) if each.name in places),
+        elsewhere={},
+        shared=tuple(replace(share, in_scope=True) for share in desired.shared),
+        shared_past=past and replace(past, ever=tuple((replace(s, in_scope=True), commit) for s, commit in past.ever)),
+    )
+    contracts = spread(whole, Listing(tuple(places)))
+    return [each for each in contracts if each.name in places and each.access and each.access.manages_grants]
 
 
 def glob_findings(desired: Desired, listing: Listing, touched: Touched | None = None) -> Iterator[Finding]:

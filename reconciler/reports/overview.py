@@ -48,9 +48,11 @@ def _drift(report: Document, listed: Sequence[Entry]) -> Overview:
     seen = [entry for entry in listed if entry.code != COULD_NOT_CHECK]
     # A warning about a contract file is no drift, but an error is never passed over.
     counted = [e for e in seen if e.level is Level.ERROR or (e.level is Level.WARNING and e.get("securable"))]
-    drifted = [entry for entry in counted if entry.code not in OF_THE_STATE]
+    drifted = [entry for entry in counted if entry.code not in OF_THE_STATE or entry.level is Level.ERROR]
     levels = Counter(entry.level for entry in counted)
-    broken = _levels(Counter(entry.level for entry in counted if entry.code in OF_THE_STATE))
+    broken = _levels(
+        Counter(entry.level for entry in counted if entry.code in OF_THE_STATE and entry.level is not Level.ERROR)
+    )
     tone = "error" if levels[Level.ERROR] else "warning"
     if drifted and all(entry.awaits_apply for entry in drifted):
         verdict = "Merged changes are not yet applied"

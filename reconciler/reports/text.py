@@ -101,9 +101,7 @@ def drift_lines(report: Plan) -> Iterator[Line]:
     elif comparison.complete and not (comparison.checked or comparison.others_checked):
         yield [("Nothing was checked: the contracts declare nothing to compare.", "bold yellow")]
     elif comparison.complete:
-        broken = sum(leads(finding) and finding.level is Level.ERROR for finding in comparison.findings)
-        but = f" The contracts themselves break guardrails: {count(broken, 'error')}." if broken else ""
-        yield [(f"In sync: {checked(comparison)}.", "bold green"), (but, "bold red")]
+        yield [(f"In sync: {checked(comparison)}.", "bold green")]
     yield from incomplete(comparison.findings)
 
 

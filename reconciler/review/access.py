@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from reconciler.model.access import SENSITIVITIES, Ability, AccessChange, Direction, Directory
+from reconciler.model.access import Ability, AccessChange, Direction, Directory
 from reconciler.model.names import EVERYONE, FullName, could_be_group, fold
 from reconciler.model.privileges import KNOWN, PARTS_OF_MODIFY, spoken
 from reconciler.model.state import ObjectType
+from reconciler.model.tags import SENSITIVITIES
 from reconciler.review.holders import UNSEEN, Chain, has, may_also_be, via
 from reconciler.review.sight import Seen, TableSight
 from reconciler.review.states import Transition

@@ -4,9 +4,13 @@ from collections.abc import Collection
 
 from reconciler.model.access import Coverage
 from reconciler.model.contract import Desired
+from reconciler.model.findings import Finding, Level
 from reconciler.model.names import FullName, matches_any
 from reconciler.model.state import Listing
+from reconciler.planning.shields import shields
 from reconciler.review.states import Transition
+
+_MAX_NAMED = 5
 
 
 def coverage(listing: Listing, desired: Desired, governed: Collection[FullName], transition: Transition) -> Coverage:
@@ -22,3 +26,25 @@ def coverage(listing: Listing, desired: Desired, governed: Collection[FullName],
             if not sight.table.comments.get(column, "").strip():
                 undescribed.append(f"{name}.{spelling}")
     return Coverage(not listing.unseen, len(tables), tuple(map(str, bare)), tuple(unmasked), tuple(undescribed))
+
+
+def not_compared(transition: Transition, governed: Collection[FullName], unread: Collection[FullName]) -> Finding:
+    """So that "in sync" is not taken for more than it is."""
+    live = transition.after.live
+    tables = (live.objects[name] for name in governed if name.is_table and name in live.objects)
+    bound = {shield.binding.function for table in tables for shield in shields(table, live)}
+    loose = {name for function in bound for name in live.functions_behind(function)} - transition.contracts.keys()
+    parts = (
+        "who is in each group",
+        "what views show of other tables",
+        loose and f"the text of functions that have no contract ({_some(loose)})",
+        unread and f"PII without a contract where the caller cannot see ({_some(unread)})",
+    )
+    return Finding("not-compared", Level.NOTE, f"Not compared: {'; '.join(str(part) for part in parts if part)}.")
+
+
+def _some(names: Collection[FullName]) -> str:
+    first = sorted(set(names))[:_MAX_NAMED]
+    return ", ".join(map(str, first)) + (
+        f" and {len(set(names)) - _MAX_NAMED:,} more" if len(first) < len(set(names)) else ""
+    )

@@ -10,7 +10,7 @@ from reconciler.model import guardrails as codes
 from reconciler.model.access import Ability, AccessChange, Direction
 from reconciler.model.changes import Change, Phase
 from reconciler.model.contract import Environment
-from reconciler.model.findings import Finding, Level, Source, Waived
+from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level, Source, Waived
 from reconciler.model.guardrails import Guardrails
 from reconciler.model.names import EVERYONE, FullName, could_be_group, fold, matches_any
 from reconciler.review.holders import UNSEEN, has, may_also_be
@@ -31,7 +31,7 @@ def judged(
     causes: Mapping[FullName, Source],
     access: Sequence[AccessChange],
 ) -> Iterator[Finding]:
-    """What is wrong in the state after. For a plan, `causes` has a line for each object that it reaches."""
+    """What is wrong in the state after. `causes` has a line for each object that the plan reaches."""
     transition = rules.transition
     gains: defaultdict[tuple[FullName, str | None], set[str]] = defaultdict(set)
     for entry in (each for each in access if (each.direction, each.ability) == (Direction.GAIN, Ability.READ)):
@@ -45,14 +45,25 @@ def judged(
         old = {each.identity: each.who for each in rules.broken_in(transition.before, name)} if changed else {}
         for violation in found:
             new = violation.who - old.get(violation.identity, frozenset()) if changed else frozenset()
-            # Exposure is new for whoever gains or may gain it, under whichever name they could read before.
-            is_exposure = violation.code in (codes.PII_UNMASKED, codes.PII_TO_EVERYONE)
-            if is_exposure and transition.after.live.objects[name].has(violation.column):
+            if violation.by_reading:
                 new = violation.who & gains.get((name, violation.column), set())
             if new or not violation.only_if_new:
                 yield from _finding(
                     violation, new, causes[name] if new else _source_of(violation, transition), guardrails
                 )
+
+
+def of_the_catalog(rules: Rules, names: Iterable[FullName], guardrails: Guardrails) -> Iterator[Finding]:
+    """For a drift check. PII that may be open has not been checked, unless the project accepts it as open."""
+    for violation in (each for name in sorted(names) for each in rules.broken_in(rules.transition.after, name)):
+        if violation.only_if_new and violation.level is not Level.ERROR:
+            continue
+        for found in _finding(violation, frozenset(), _source_of(violation, rules.transition), guardrails):
+            accepted = waived(found, guardrails, rules.today).level is Level.NOTE
+            if violation.unchecked and not accepted and guardrails.levels.get(found.code) != Level.WARNING:
+                yield replace(found, code=COULD_NOT_CHECK, level=Level.ERROR, suggestion=violation.unchecked)
+            else:
+                yield found
 
 
 def of_the_plan(
@@ -114,6 +125,8 @@ def _finding(
         message = start + _some(new or violation.who) + end
     if new and violation.code in codes.OF_THE_STATE:
         message = f"After this plan: {message[0].lower()}{message[1:]}"
+    elif not new:
+        message += violation.cause
     blocking = bool(new) and level is Level.ERROR
     yield Finding(
         violation.code, level, message, violation.advice, violation.securable, violation.column, source, blocking

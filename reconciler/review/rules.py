@@ -1,7 +1,7 @@
 """The guardrails that judge a state. docs/guardrails.md gives the reason for each."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
@@ -12,9 +12,9 @@ from reconciler.model.findings import Level
 from reconciler.model.names import EVERYONE, FullName, SecurableType, could_be_group, fold
 from reconciler.model.privileges import ALL_PRIVILEGES, MANAGE, ON_ROWS, SELECT, spoken
 from reconciler.model.state import Grant, LiveObject
-from reconciler.model.tags import DAY
+from reconciler.model.tags import DAY, RESTRICTED, is_lower
 from reconciler.review.holders import UNSEEN, Chain, has, may_also_be
-from reconciler.review.sight import Seen
+from reconciler.review.sight import Seen, TableSight
 from reconciler.review.states import State, Transition
 
 _TELLING = re.compile(
@@ -28,6 +28,8 @@ _EXPOSED = {
     Seen.PARTLY: "by {} through a mask that shows some rows in the clear",
     Seen.UNREAD: "by {} through a mask whose effect could not be worked out",
 }
+_TO_GROUPS = "Grant it to the groups that need it."
+_MAX_GRANTS_NAMED = 5
 _ON_DATA = (SELECT, *ON_ROWS, "READ_VOLUME", "WRITE_VOLUME")
 
 
@@ -41,6 +43,9 @@ class Violation(NamedTuple):
     who: frozenset[str] = frozenset({""})  # more of them is worse
     doubtful: bool = False  # never more than a warning
     only_if_new: bool = False
+    by_reading: bool = False  # then it is new for whoever gains the reading, under whichever name they read before
+    cause: str = ""  # the grants and the function behind it
+    unchecked: str | None = None  # what would let a drift check tell
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -56,19 +61,14 @@ class Rules:
     def broken_in(self, state: State, name: FullName) -> Iterator[Violation]:
         if actual := state.live.objects.get(name):
             for grant in actual.direct_grants():
-                if not self._is_exempt(fold(grant.principal), actual, state):
+                if not self._is_exempt(fold(grant.principal), _owners(name, state), state):
                     yield from self._of_grant(grant, actual, state)
             if name.is_table:
                 yield from self._of_pii(actual, state)
                 yield from self._of_tags(actual)
 
-    def _is_exempt(self, principal: str, actual: LiveObject, state: State) -> bool:
-        owners = {
-            fold(each.owner or "")
-            for name in (*actual.name.parents, actual.name)
-            if (each := state.live.objects.get(name))
-        } - {EVERYONE}
-        return not state.directory.identities(principal).isdisjoint(owners | (self.ours - {EVERYONE}))
+    def _is_exempt(self, principal: str, owners: set[str], state: State) -> bool:
+        return not state.directory.identities(principal).isdisjoint((owners | self.ours) - {EVERYONE})
 
     def _of_grant(self, grant: Grant, actual: LiveObject, state: State) -> Iterator[Violation]:
         name, principal = actual.name, fold(grant.principal)
@@ -99,33 +99,73 @@ class Rules:
             yield Violation(codes.DORMANT_GRANT, name, None, Level.WARNING, f"{message}.", advice, doubtful=doubtful)
 
     def _of_pii(self, table: LiveObject, state: State) -> Iterator[Violation]:
-        pii = self.transition.pii(table.name)
-        chain = state.holders.chain(table.name, Ability.READ) if pii else None
-        if not chain:
+        name, pii = table.name, self.transition.pii(table.name)
+        if not pii:
             return
-        name, sight = table.name, state.sight(table.name)
-        readers = {key: who for key, who in _readers(chain, state).items() if not self._is_exempt(key, table, state)}
-        if EVERYONE in readers and (present := [table.columns[column] for column in pii if column in table.columns]):
-            message = f"Every user of the account can read this table, which has PII in {', '.join(present)}."
-            yield Violation(
-                codes.PII_TO_EVERYONE, name, None, Level.ERROR, message, "Grant it to the groups that need it."
-            )
-        for column, sensitivity in pii.items() if readers else ():
-            if column not in table.columns:
+        # A new owner is given the data like anyone else, and so is whoever may grant it.
+        owners = _owners(name, self.transition.before) & _owners(name, self.transition.after)
+        reading, managing = (state.holders.chain(name, each) or [{}] for each in (Ability.READ, Ability.MANAGE))
+        readers, managers = (
+            {key: who for key, who in _holders(chain, state).items() if not self._is_exempt(key, owners, state)}
+            for chain in (reading, managing)
+        )
+        present = [table.columns[column] for column in pii if column in table.columns]
+        if present and (EVERYONE in readers or EVERYONE in managers):
+            verb, chain = ("read", reading) if EVERYONE in readers else ("manage", managing)
+            message = f"Every user of the account can {verb} this table, which has PII in {', '.join(present)}."
+            found = Violation(codes.PII_TO_EVERYONE, name, None, Level.ERROR, message, _TO_GROUPS)
+            yield found._replace(by_reading=chain is reading, cause=_grants_of([EVERYONE], chain, state))
+        managers = {key: who for key, who in managers.items() if key not in readers}
+        sight = state.sight(name)
+        for column, sensitivity in pii.items():
+            if column in table.columns:
+                yield from self._exposures(sight, column, sensitivity, readers, reading, state)
+                for found in self._exposures(sight, column, sensitivity, managers, managing, state):
+                    if not found.only_if_new:
+                        message = found.message.replace("{}", "{}, who can grant it to themselves")
+                        yield found._replace(message=message, by_reading=False)
+            elif readers:
                 message = f"The PII column '{column}' is not there yet. It will arrive unmasked, readable by {{}}."
                 advice = "Add the column while it is empty, and apply, before any data is loaded into it."
                 yield Violation(
                     codes.PII_UNMASKED, name, column, Level.WARNING, message, advice, frozenset(readers.values()), True
                 )
-                continue
-            seen = {who: sight.verdict(key, column).seen for key, who in readers.items()}
-            level = Level.ERROR if sensitivity in ("restricted", "confidential") else Level.WARNING
-            for kind, how in _EXPOSED.items():
-                if who := frozenset(each for each in seen if seen[each] is kind):
-                    message = f"The {sensitivity} PII column '{table.columns[column]}' is readable {how}."
-                    advice = "Mask it, or take the access away. A waiver can accept it for a time."
-                    found = Violation(codes.PII_UNMASKED, name, table.columns[column], level, message, advice, who)
-                    yield found._replace(doubtful=kind is not Seen.BARE, only_if_new=kind in (Seen.PARTLY, Seen.UNREAD))
+
+    def _exposures(
+        self, sight: TableSight, column: str, sensitivity: str, readers: Mapping[str, str], chain: Chain, state: State
+    ) -> Iterator[Violation]:
+        name, spelling = sight.table.name, sight.table.columns[column]
+        seen = {key: sight.verdict(key, column).seen for key in readers}
+        level = Level.WARNING if is_lower(sensitivity, RESTRICTED) else Level.ERROR
+        functions = sorted({shield.binding.function for shield in sight.shields.get(column, ())})
+        mask = f" Its mask is {', '.join(map(str, functions))}." if functions else ""
+        for kind, how in _EXPOSED.items():
+            if keys := [key for key in seen if seen[key] is kind]:
+                yield Violation(
+                    codes.PII_UNMASKED,
+                    name,
+                    spelling,
+                    level,
+                    f"The {sensitivity} PII column '{spelling}' is readable {how}.",
+                    "Mask it, or take the access away. A waiver can accept it for a time.",
+                    frozenset(readers[key] for key in keys),
+                    doubtful=kind is not Seen.BARE,
+                    only_if_new=kind in (Seen.PARTLY, Seen.UNREAD),
+                    by_reading=True,
+                    cause=_grants_of(keys, chain, state) + mask,
+                    unchecked=self._unchecked(kind, level, functions, state),
+                )
+
+    def _unchecked(self, kind: Seen, level: Level, functions: Sequence[FullName], state: State) -> str | None:
+        """A function with a contract was approved as it is, and a change to it is drift of its own."""
+        if kind is Seen.MAYBE_BARE:
+            return "Check as a caller that can list policies, such as a planner, or give the column a mask of its own."
+        behind = sorted({name for function in functions for name in state.live.functions_behind(function)})
+        unapproved = [name for name in behind if not getattr(self.transition.contracts.get(name), "function", None)]
+        if kind is Seen.BARE or level is not Level.ERROR or not unapproved:
+            return None
+        unread = next(filter(None, map(state.live.unread_functions.get, unapproved)), None)
+        return unread or f"Give {unapproved[0]} a contract, so that its text is approved, or add a waiver."
 
     def _of_tags(self, table: LiveObject) -> Iterator[Violation]:
         tags = self.transition.tags(table.name)
@@ -149,8 +189,20 @@ class Rules:
                 )
 
 
-def _readers(chain: Chain, state: State) -> dict[str, str]:
-    """Whoever can or may read, by folded name."""
+def _owners(name: FullName, state: State) -> set[str]:
+    places = (state.live.objects.get(place) for place in (*name.parents, name))
+    return {fold(actual.owner) for actual in places if actual and actual.owner}
+
+
+def _grants_of(principals: Sequence[str], chain: Chain, state: State) -> str:
+    own = frozenset[str]().union(*map(state.directory.identities, principals))
+    ways = sorted({holder.how for key, holder in chain[0].items() if key in own})
+    more = f"; and {len(ways) - _MAX_GRANTS_NAMED:,} more" if len(ways) > _MAX_GRANTS_NAMED else ""
+    return f" Through: {'; '.join(ways[:_MAX_GRANTS_NAMED])}{more}." if ways else ""
+
+
+def _holders(chain: Chain, state: State) -> dict[str, str]:
+    """Whoever has or may have every part of it, by folded name."""
     directory = state.directory
     spelt = {key: holder.name for part in chain for key, holder in part.items() if key != UNSEEN}
     named = [key for key in spelt if EVERYONE in chain[0] or key in chain[0] or not could_be_group(key)]

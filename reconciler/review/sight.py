@@ -1,13 +1,12 @@
 """What a reader of a table is shown of its columns and rows."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
 from reconciler.model.access import Directory
-from reconciler.model.functions import Definition, callees
+from reconciler.model.functions import Definition
 from reconciler.model.names import EVERYONE, FullName, fold
 from reconciler.model.state import LiveObject, LiveState
 from reconciler.planning.shields import Shield, shields
@@ -83,17 +82,14 @@ class TableSight:
             (
                 shield.binding,
                 shield.via and (shield.via.policy.to, shield.via.policy.exempt),
-                frozenset(self._bodies(shield.binding.function, set())),
+                frozenset(each.body for each in self._live.functions_behind(shield.binding.function).values() if each),
+                shield.binding.function in self._live.tag_readers and self._all_tags(),
             )
             for shield in self.shields.get(column, ())
         }
 
-    def _bodies(self, function: FullName, visited: set[FullName]) -> Iterator[str]:
-        if function not in visited and (definition := self._definition(function)):
-            visited.add(function)
-            yield definition.body
-            for callee in callees(function, definition.body):
-                yield from self._bodies(callee, visited)
+    def _all_tags(self) -> frozenset[object]:
+        return frozenset((name, *tag) for name, actual in self._live.objects.items() for tag in actual.tags.items())
 
     def _definition(self, function: FullName) -> Definition | None:
         actual = self._live.objects.get(function)

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from reconciler.model.access import SENSITIVITIES, Directory
+from reconciler.model.access import Directory
 from reconciler.model.contract import Contract
 from reconciler.model.names import FullName
 from reconciler.model.state import LiveState, TagId
-from reconciler.model.tags import is_pii_key
+from reconciler.model.tags import is_pii_key, pii_classes
 from reconciler.review.holders import Holders
 from reconciler.review.sight import TableSight
 
@@ -48,18 +48,8 @@ class Transition:
 
     def pii(self, name: FullName) -> dict[str, str]:
         """Each PII column with its sensitivity, by the strictest of those. So no class decides its own judgement."""
-        tags = self.tags(name)
-        found = {
-            tag.column: 0 for tag, value in tags if tag.column and tag.key.lower() == "pii" and value.lower() == "true"
-        }
-        stated = set()
-        for tag, value in tags:
-            if tag.column in found and tag.key.lower() == "sensitivity" and value.lower() in SENSITIVITIES:
-                found[tag.column] = max(found[tag.column], SENSITIVITIES.index(value.lower()))
-                stated.add(tag.column)
-        return {
-            column: SENSITIVITIES[rank] if column in stated else "internal" for column, rank in sorted(found.items())
-        }
+        actual = self.after.live.objects.get(name)
+        return pii_classes(self.tags(name), actual.columns if actual else ())
 
 
 @cache

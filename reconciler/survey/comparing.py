@@ -10,7 +10,7 @@ from reconciler.model.contract import Contract, Desired, Environment
 from reconciler.model.findings import Finding
 from reconciler.model.names import FullName, SecurableType
 from reconciler.model.plan import Comparison
-from reconciler.model.state import Grant, Listing, LiveState
+from reconciler.model.state import Grant, LiveState
 from reconciler.planning import guards, sharing
 from reconciler.planning.compare import KeptGrants, compare
 from reconciler.planning.effects import Effects
@@ -18,6 +18,7 @@ from reconciler.planning.hazards import POLICY_LIFTED, hazards
 from reconciler.planning.origins import Restores, restores_nothing
 from reconciler.planning.touched import Touched
 from reconciler.survey.reviewing import Reviewer, out_of_sight
+from reconciler.survey.tag_readers import with_tag_readers
 
 if TYPE_CHECKING:
     from reconciler.unity.reader import Reader
@@ -64,6 +65,7 @@ class Survey:
         findings = [found for found in compared.findings if found.securable in names or found.securable is None]
         tables = sum(name.is_table for name in names & live.objects.keys())
         others = len(names & live.objects.keys()) - tables
+        changes, live = with_tag_readers(changes, live, project, self.reader, with_access=with_access)
         if not with_access:
             return Comparison(tuple(changes), tuple(findings), {}, tables, others), live
 
@@ -74,21 +76,29 @@ class Survey:
         findings += guards.left_bare(held, left_out, contracts, live)
         loosened = {name for c in held if c.enforced and c.loosens_protection for name in (c.securable, *c.affects)}
         loosened |= {found.securable for found in findings if found.code == POLICY_LIFTED and found.securable}
-        if not for_drift and (wardens := guards.wardens_of(loosened, unplanned)):
-            findings += guards.left_in(held, self._changes_to(wardens, kept))
+        if loosened and not for_drift:
+            findings += guards.left_in(held, self._left_to_revoke(loosened, subjects, held, kept))
         live, unlisted = self.reader.with_grants(live, [name for name in loosened if name.is_table])
         findings += out_of_sight(unseen | unlisted)
         context = {name: _in_order(live.objects[name].grants or ()) for name in sorted(loosened) if name.is_table}
         comparison = Comparison(held, tuple(dict.fromkeys(findings)), context, tables, others)
         reviewer = Reviewer(self.reader, self.desired, self.environment, self.today)
-        return (reviewer.drift if for_drift else reviewer.plan)(comparison, live, subjects), live
+        if for_drift:
+            return reviewer.drift(comparison, live, subjects), live
+        return reviewer.plan(comparison, live, subjects)
 
-    def _changes_to(self, contracts: Sequence[Contract], kept: KeptGrants | None) -> Sequence[Change]:
-        names = {each.name for each in contracts}
-        spread = sharing.spread(replace(self.desired, objects=tuple(contracts)), Listing())
-        # Only their revokes matter, and constraints would cost a count of each table's rows.
-        whole = [replace(each, quality=None) for each in spread if each.name in names]
-        return compare(whole, self.reader.read(whole), self.environment, self.today, kept).changes
+    def _left_to_revoke(
+        self, loosened: set[FullName], subjects: Sequence[Contract], planned: Sequence[Change], kept: KeptGrants | None
+    ) -> list[Change]:
+        compared, known = {each.name: each for each in subjects}, {change.effect for change in planned}
+        # Constraints would cost a count of each table's rows.
+        others = [
+            replace(c, quality=None) for c in sharing.wardens_of(loosened, self.desired) if compared.get(c.name) != c
+        ]
+        changes = (
+            compare(others, self.reader.read(others), self.environment, self.today, kept).changes if others else ()
+        )
+        return [change for change in changes if change.effect not in known]
 
     def _widened(
         self, live: LiveState, changes: Sequence[Change], catalogs: Iterable[str]

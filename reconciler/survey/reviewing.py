@@ -9,17 +9,20 @@ from reconciler.model.access import AccessChange, Audit, Directory, Review
 from reconciler.model.changes import Change, Kind
 from reconciler.model.contract import Contract, Desired, Environment
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level, Source
-from reconciler.model.names import EVERYONE, FullName, SecurableType, fold
+from reconciler.model.function_bodies import called_by
+from reconciler.model.functions import Definition
+from reconciler.model.names import EVERYONE, FullName, SecurableType, fold, matches_any
 from reconciler.model.plan import Comparison
 from reconciler.model.policies import Policy
-from reconciler.model.state import Binding, LiveState
-from reconciler.model.tags import is_pii_key
+from reconciler.model.state import Binding, Listing, LiveObject, LiveState
+from reconciler.model.tags import is_pii_key, pii_classes
 from reconciler.planning.outlook import after
+from reconciler.planning.shields import shields
 from reconciler.review import judging
 from reconciler.review.access import access_changes, access_today
 from reconciler.review.blame import ACTIONS, Blame
 from reconciler.review.bodies import groups_named
-from reconciler.review.coverage import coverage
+from reconciler.review.coverage import coverage, not_compared
 from reconciler.review.rules import Rules
 from reconciler.review.states import State, Transition
 from reconciler.unity.errors import UnityError
@@ -38,9 +41,11 @@ class Reviewer:
     environment: Environment
     today: date
 
-    def plan(self, comparison: Comparison, live: LiveState, subjects: Sequence[Contract]) -> Comparison:
+    def plan(
+        self, comparison: Comparison, live: LiveState, subjects: Sequence[Contract]
+    ) -> tuple[Comparison, LiveState]:
         changes, guardrails = comparison.enforced, self.desired.guardrails
-        now, causes, unseen = self._read_for(changes, live, subjects)
+        now, causes, unseen = self._read_for(changes, live, [contract.name for contract in subjects])
         transition = self._transition(now, State(after(now.live, changes), now.directory), subjects)
         access = access_changes(transition, causes)
         names = {contract.name for contract in subjects} | {entry.securable for entry in access}
@@ -50,7 +55,7 @@ class Reviewer:
             *(each for found in comparison.findings for each in judging.at_its_level(found, guardrails)),
             *out_of_sight(unseen),
         ]
-        return self._finished(comparison, findings, access, transition)
+        return self._finished(comparison, findings, access, transition), now.live
 
     def drift(self, comparison: Comparison, live: LiveState, subjects: Sequence[Contract]) -> Comparison:
         """Access goes from the contracts' state to the catalog's, so a gain is one that no one approved."""
@@ -59,20 +64,43 @@ class Reviewer:
             *comparison.changes,
             *(_revoke(f) for f in comparison.findings if f.grant and f.level is not Level.NOTE),
         ]
-        now, causes, unseen = self._read_for(undone, live, subjects)
+        governed = {contract.name for contract in subjects}
+        listing = self.reader.listing({FullName.of(name.path[:1]) for name in governed}, [SecurableType.TABLE])
+        live, strays, unread = self._with_stray_pii(live, listing, governed)
+        now, causes, unseen = self._read_for(undone, live, [*governed, *strays], thorough=True)
         transition = self._transition(State(after(now.live, undone), now.directory), now, subjects)
         access = access_changes(transition, causes)
-        governed = {contract.name for contract in subjects}
-        names = governed | {entry.securable for entry in access}
+        rules, names = self._rules(transition), governed | {entry.securable for entry in access}
         findings = [
-            *judging.judged(self._rules(transition), names, guardrails, {}, ()),
+            *judging.of_the_catalog(rules, names, guardrails),
+            *(f for f in judging.of_the_catalog(rules, strays - names, guardrails) if f.level is Level.ERROR),
             *(each for found in comparison.findings for each in judging.at_its_level(found, guardrails)),
+            *(
+                Finding(COULD_NOT_CHECK, Level.ERROR, unseen[name], securable=name)
+                for name in sorted(
+                    unseen.keys() & {p for n in names | strays if transition.pii(n) for p in (*n.parents, n)}
+                )
+            ),
             *out_of_sight(unseen),
+            not_compared(transition, governed, unread),
         ]
         report, audit = self._blamed(self._finished(comparison, findings, access, transition))
-        listing = self.reader.listing({FullName.of(name.path[:1]) for name in governed}, [SecurableType.TABLE])
         covered = coverage(listing, self.desired, governed, transition)
         return replace(report, review=replace(report.review, audit=audit, coverage=covered))
+
+    def _with_stray_pii(
+        self, live: LiveState, listing: Listing, governed: Collection[FullName]
+    ) -> tuple[LiveState, set[FullName], Collection[FullName]]:
+        """With the tables that have PII and no contract, in the project's catalogs. Also what could not be read."""
+        if self.desired.elsewhere:  # a check of a part of the project keeps to that part
+            return live, set(), ()
+        tagged, unlisted = self.reader.tables_with_pii({name.catalog for name in governed})
+        names = {name for name in tagged.intersection(listing.names).difference(governed) if not self._ignores(name)}
+        live, unread = self.reader.with_objects(live, names)
+        return live, names & live.objects.keys(), [*unlisted, *listing.unseen, *unread]
+
+    def _ignores(self, name: FullName) -> bool:
+        return matches_any(self.desired.ignore, name)
 
     def access(
         self, paths: Sequence[tuple[str, ...]], principal: str | None
@@ -110,7 +138,7 @@ class Reviewer:
         return access_today(self._transition(now, now, ()), set(names) & live.objects.keys(), principal), findings
 
     def _read_for(
-        self, changes: Sequence[Change], live: LiveState, subjects: Sequence[Contract]
+        self, changes: Sequence[Change], live: LiveState, judged: Sequence[FullName], *, thorough: bool = False
     ) -> tuple[State, dict[FullName, Source], dict[FullName, str]]:
         """Also each object whose access the changes may alter, with a line that does it, and what could not be read."""
         relevant = [change for change in changes if change.kind is not Kind.COMMENT and not change.puts_back]
@@ -129,8 +157,11 @@ class Reviewer:
             for n in opened & live.objects.keys()
             if n.is_table and any(live.may_govern(t.key) for t in live.objects[n].tags)
         ]
-        live = self.reader.with_policies(live, tagged)
-        names = [name for name in (*causes, *(contract.name for contract in subjects)) if name in live.objects]
+        names = [name for name in (*causes, *judged) if name in live.objects]
+        bare = [
+            name for name in names if thorough and name.is_table and _may_rely_on_a_policy(live.objects[name], live)
+        ]
+        live = self.reader.with_policies(live, {*tagged, *bare})
         live, unread = self._completed(live, names, changes, opened)
         has_pii = any(tag.key.lower() == "pii" for name in names for tag in live.objects[name].tags)
         needs_members = causes or has_pii or any(live.objects[name].direct_grants() for name in names)
@@ -138,21 +169,18 @@ class Reviewer:
         return State(live, directory), causes, {**listing.unseen, **unseen, **unread}
 
     def _completed(
-        self, live: LiveState, names: Collection[FullName], changes: Iterable[Change], opened: Collection[FullName]
+        self, live: LiveState, names: Collection[FullName], changes: Sequence[Change], opened: Collection[FullName]
     ) -> tuple[LiveState, dict[FullName, str]]:
         """With their grants, their parents, and the functions that protect them."""
         with_pii = [name for name in names if any(is_pii_key(tag.key) for tag in live.objects[name].tags)]
         live, unconfirmed = self.reader.with_masks_confirmed(live, with_pii)
         live, _ = self.reader.with_masks_confirmed(live, set(opened).intersection(names).difference(with_pii))
-        bound = [c.after for c in changes if isinstance(c.after, Binding | Policy)]
-        for actual in map(live.objects.__getitem__, names):
-            bound += (
-                *actual.masks.values(),
-                *(each.policy for each in actual.policies or ()),
-                *filter(None, [actual.row_filter]),
-            )
+        bound = {c.after.function for c in changes if isinstance(c.after, Binding | Policy) and c.after.function}
+        bound |= {function for name in names for function in live.objects[name].functions()}
+        bound |= {n for c in changes if isinstance(c.after, Definition) for n in called_by(c.securable, c.after.body)}
         parents = {parent for name in names for parent in name.parents}
-        live, _ = self.reader.with_objects(live, parents | {each.function for each in bound if each.function})
+        live, _ = self.reader.with_objects(live, parents)
+        live = self.reader.with_functions(live, bound)
         live, unread = self.reader.with_grants(live, {*names, *(parents & live.objects.keys())})
         return live, unconfirmed | unread
 
@@ -218,6 +246,12 @@ class Reviewer:
         findings = tuple(replace(f, changed_by=blame.of(_revoke(f))) if f in stray else f for f in report.findings)
         detail = f"The last {AUDIT_DAYS} days were searched. The log can lag by hours."
         return replace(report, changes=changes, findings=findings), Audit("read", detail)
+
+
+def _may_rely_on_a_policy(table: LiveObject, live: LiveState) -> bool:
+    """Whether a PII column has a governed tag, and no mask that is known so far."""
+    bare = pii_classes(table.tags.items(), table.columns).keys() - {shield.column for shield in shields(table, live)}
+    return any(tag.column in bare and live.may_govern(tag.key) for tag in table.tags)
 
 
 def _text(contract: Contract, key: str) -> str | None:

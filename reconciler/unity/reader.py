@@ -10,6 +10,7 @@ from reconciler.model.access import Directory
 from reconciler.model.contract import Contract, EvidenceSchema
 from reconciler.model.events import Event
 from reconciler.model.findings import Source
+from reconciler.model.function_bodies import called_by
 from reconciler.model.names import METASTORE, FullName, SecurableType, fold, is_internal
 from reconciler.model.privileges import CREATE_FUNCTION, MANAGE
 from reconciler.model.rights import Need
@@ -151,6 +152,17 @@ class Reader:
         objects, owners = {**live.objects, **more.objects}, {**live.owners, **more.owners}
         return replace(live, objects=objects, owners=owners), dict(more.unseen)
 
+    def with_functions(self, live: LiveState, functions: Iterable[FullName]) -> LiveState:
+        """Adds those, and all that they call."""
+        pending, asked = set(functions), set(live.unread_functions)
+        while pending := pending - asked:
+            asked |= pending
+            live, unread = self.with_objects(live, pending)
+            live = replace(live, unread_functions={**live.unread_functions, **unread})
+            read = (live.objects[name] for name in pending & live.objects.keys())
+            pending = {name for each in read if each.definition for name in called_by(each.name, each.definition.body)}
+        return live
+
     def with_policies(self, live: LiveState, tables: Iterable[FullName]) -> LiveState:
         """Adds the policies on each table itself. Where those above it were denied, these are not tried."""
         asked = (n for n in tables if live.objects[n].policies is not None and live.type_of(n) is not ObjectType.VIEW)
@@ -187,6 +199,12 @@ class Reader:
             return bound | information_schema.tables_with_pii(self._query), {METASTORE: unproven} if is_blind else {}
         except UnityError as fault:
             return set(), {METASTORE: f"The masks and filters of other catalogs could not be listed: {fault}."}
+
+    def tables_with_pii(self, catalogs: Iterable[str]) -> tuple[set[FullName], list[FullName]]:
+        """Also the catalogs that could not be asked."""
+        answers = each(lambda catalog: information_schema.tables_with_pii(self._query, catalog), catalogs)
+        failed = [FullName.of([catalog]) for catalog, answer in answers.items() if isinstance(answer, UnityError)]
+        return {name for answer in answers.values() if isinstance(answer, set) for name in answer}, failed
 
     def directory(self, principals: Iterable[str]) -> Directory:
         with suppress(UnityError):
