@@ -180,7 +180,9 @@ jobs:
       actions: read # to read the environment's approval
       contents: read
       id-token: write # to sign in as the elevated writer
-      pull-requests: read # to read approvals and authors
+      pull-requests: write # to read approvals and authors, and to mark an approval as used
+    outputs:
+      journal: ${{ steps.journal.outputs.artifact-id }}
     steps:
       - uses: actions/checkout@v6
         with:
@@ -204,7 +206,8 @@ jobs:
       - name: Report
         if: ${{ always() && steps.apply.outcome != 'skipped' }}
         run: reconciler github report "$RUNNER_TEMP/result.json" --contracts "$CONTRACTS"
-      - if: ${{ always() && steps.apply.outcome != 'skipped' }}
+      - id: journal
+        if: ${{ always() && steps.apply.outcome != 'skipped' }}
         uses: actions/upload-artifact@v7
         with:
           name: journal-elevated-${{ github.run_attempt }}
@@ -214,7 +217,8 @@ jobs:
   mark:
     name: Move the base
     needs: [plan, standard, approval, elevated]
-    if: ${{ !cancelled() && !failure() && needs.plan.result == 'success' }}
+    # Also when an object failed, which then keeps its own base and holds up no other.
+    if: ${{ !cancelled() && needs.plan.outputs.artifact != '' && needs.approval.result != 'failure' }}
     runs-on: ubuntu-latest
     timeout-minutes: 30
     environment: ${{ vars.PLANNER_CLIENT_ID && 'governance-planner' || 'governance-reader' }}
@@ -227,21 +231,25 @@ jobs:
           fetch-depth: 0
           persist-credentials: false
       - uses: ./
+      - if: needs.elevated.outputs.journal != ''
+        uses: actions/download-artifact@v8
+        with:
+          artifact-ids: ${{ needs.elevated.outputs.journal }}
+          path: ${{ runner.temp }}
       - id: mark
-        name: Check that nothing is pending
+        name: Check what is applied
         env:
           DATABRICKS_CLIENT_ID: ${{ vars.PLANNER_CLIENT_ID || vars.READER_CLIENT_ID }}
         run: |
-          status=0
-          reconciler mark-applied "$CONTRACTS" --env "$ENVIRONMENT" || status=$?
-          case $status in
-            0) echo "moved=true" >>"$GITHUB_OUTPUT" ;;
-            2) echo "::warning::Changes are still pending, so the base stays where it is." ;;
-            *) exit "$status" ;;
-          esac
+          tag() { git rev-parse --quiet --verify "refs/tags/reconciler/applied/$ENVIRONMENT" || true; }
+          before=$(tag) status=0
+          reconciler mark-applied "$CONTRACTS" --env "$ENVIRONMENT" --journal "$RUNNER_TEMP/journal.jsonl" || status=$?
+          if [ "$status" = 0 ] || [ "$(tag)" != "$before" ]; then echo "moved=true" >>"$GITHUB_OUTPUT"; fi
+          [ "$status" = 2 ] || exit "$status"
+          echo "::warning::Changes are still pending, so their objects keep the base that they had."
       - id: push
         name: Push the tag
-        if: steps.mark.outputs.moved == 'true'
+        if: ${{ !cancelled() && steps.mark.outputs.moved == 'true' }}
         env:
           GITHUB_TOKEN: ${{ github.token }}
         # GitHub may refuse to move a tag across a change to the workflows, and yet let it be made anew.
@@ -263,7 +271,7 @@ jobs:
       - name: Say that the base is behind
         if: ${{ failure() && steps.push.outcome == 'failure' }}
         run: |
-          said="Everything is applied, but GitHub refused the tag, so used approvals may stay good."
+          said="GitHub refused the tag, so the base is behind what is applied."
           said="$said Start a new run. If that fails too, see 'When the tag is refused' in the reconciler's docs/github.md."
           echo "::error title=base-not-moved::$said"
           echo "$said" >>"$GITHUB_STEP_SUMMARY"

@@ -12,6 +12,7 @@ parameters:
       reader: [governance-readers]
       standard: [governance-writers]
       elevated: [governance-admins]
-    approval: {via: comment, reviewers: [your_reviewer], quorum: 1}
+    approval: {via: comment, reviewers: [your_reviewer], quorum: 1, max_age_days: 14}
+    ledger: {catalog: prod_ops, schema: ledger}
     comments: elevated
     store_evidence: true

@@ -8,12 +8,12 @@ from datetime import date
 from typing import TYPE_CHECKING
 
 from reconciler.applying import gate, privileges
-from reconciler.applying.runner import Progress, Runner, Witness
+from reconciler.applying.runner import Openings, Progress, Runner, Witness
 from reconciler.model.changes import Change, Kind, Lane, Phase
 from reconciler.model.contract import Desired, Environment
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
 from reconciler.model.names import FullName
-from reconciler.model.plan import Comparison, Outcome
+from reconciler.model.plan import Comparison, Outcome, Status
 from reconciler.model.state import LiveState
 from reconciler.planning.compare import compare
 from reconciler.survey import Survey
@@ -30,6 +30,7 @@ class Options:
     settle_seconds: int
     progress: Progress
     witness: Witness
+    openings: Openings
     stop: threading.Event  # once set, nothing new is started
 
 
@@ -50,24 +51,36 @@ def apply_plan(
         if name in touched
     }
     kept, restored = gate.grants_kept_by(saved), gate.repairs_in(saved)
-    fresh, live = survey.compare(list(relevant.values()), kept=kept, restores=restored, with_access=everything)
+    fresh, live = survey.compare(
+        list(relevant.values()), kept=kept, restores=restored, with_access=everything, approved=saved
+    )
     fresh = gate.with_unfinished_replacements(saved, fresh, live, workspace.caller) if everything else fresh
     admitted = gate.admit(saved, fresh, live, options.lane).as_run_by(workspace.caller)
-    if any(change.phase is Phase.GRANT and live.may_be_view(change.securable) for change in admitted.to_run):
+    if any(change.phase is Phase.GRANT and live.may_show_views(change.securable) for change in admitted.to_run):
         others = [contract for contract in governed if contract.name not in touched and any(contract.protections())]
         gate.check_beneath_views(compare(others, reader.read(others), environment, options.today))
     rights = reader.rights()
-    warnings = privileges.check(admitted.to_run, live, rights, workspace.caller)
+    to_write = [change for change in admitted.to_run if change.kind.is_written]
+    options.openings.check(to_write)
+    warnings = privileges.check(to_write, live, rights, workspace.caller)
 
     def read_back(names: Collection[FullName], *, with_access: bool) -> LiveState:
         return reader.read_back([relevant[name] for name in names], live.functions, with_access=with_access)
 
     # From the saved plan, so that a resumed run also waits for a tag or policy set just before it.
-    settling = [change for change in (*saved.enforced, *admitted.to_run) if _takes_time_to_act(change, live)]
-    observers = (options.progress, options.witness, options.stop)
+    approved = gate.worked_out_afresh(saved, fresh, live) if everything else []
+    settling = [change for change in approved if _takes_time_to_act(change, live)]
+    observers = (options.progress, options.witness, options.openings, options.stop)
     runner = Runner(live, workspace.warehouse.write, read_back, *observers, settling, options.settle_seconds)
-    unchecked = [change for change in saved.elevated if change.securable in live.unseen]
-    outcomes = sorted([*runner.run(admitted.to_run, unchecked), *admitted.settled], key=lambda each: each.change.order)
+    unchecked = [change for change in approved if change.lane is Lane.ELEVATED and change.securable in live.unseen]
+    recorded = (
+        Outcome(change, Status.DONE, "it takes no statement")
+        for change in admitted.to_run
+        if not change.kind.is_written
+    )
+    outcomes = sorted(
+        [*runner.run(to_write, unchecked), *recorded, *admitted.settled], key=lambda each: each.change.order
+    )
     left_out = [found for found in saved.findings if found.code == COULD_NOT_CHECK and found.securable not in touched]
     failures = list(_failures(outcomes))
     with suppress(CredentialsError):

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from reconciler.model.approval import ApprovalPolicy, Comment, EnvironmentReview, same_digest
+from reconciler.model.approval import ApprovalPolicy, Comment, EnvironmentReview, Use, same_digest
 from reconciler.model.findings import Finding, Level, RefusedError, error
 
 NO_APPROVAL = "no-approval"
@@ -14,21 +14,29 @@ _COMMAND = re.compile(r"\s*/approve[ \t]+(\S+)[ \t]*(?:[\r\n]|$)")
 
 
 def by_comments(
-    comments: Iterable[tuple[Comment, datetime | None]], digest: str, policy: ApprovalPolicy, authors: Collection[str]
-) -> list[str]:
-    """The approvers. Each comment comes with the time of an apply that has used up its pull request's approvals."""
+    comments: Iterable[tuple[Comment, bool]],
+    digest: str,
+    policy: ApprovalPolicy,
+    authors: Collection[str],
+    now: datetime,
+) -> list[Comment]:
+    """Those that approve. Each comment comes with whether an apply has used it up."""
     if not policy.reviewers:
         advice = "Merge `approval: {via: comment, reviewers: [...]}` first, in a change with nothing elevated."
         raise RefusedError(error(NO_APPROVAL, "The base lists no reviewers, so no one can approve.", advice))
-    approvers: dict[str, str] = {}
-    passed_over = []
-    for comment, used_until in comments:
+    counted, passed_over = [], []
+    for comment, is_used in comments:
         if command := _COMMAND.match(comment.body):
-            why = _fault_in(comment, command[1], digest, used_until) or _bar(comment.author, policy, authors)
+            why = (
+                _fault_in(comment, command[1], digest, is_used)
+                or _too_old(comment, policy, now)
+                or _bar(comment.author, policy, authors)
+            )
             if why:
                 passed_over.append(_not_counted(comment.author, why))
             else:
-                approvers[comment.author.lower()] = comment.author
+                counted.append(comment)
+    approvers = {comment.author.lower() for comment in counted}
     if len(approvers) < policy.quorum:
         message = f"The plan has {len(approvers)} of the {policy.quorum} approval(s) that it needs."
         eligible = ", ".join(sorted(policy.reviewers - {*authors, *approvers}))
@@ -36,7 +44,13 @@ def by_comments(
         if len(policy.reviewers - set(authors)) < policy.quorum:
             advice = "Too many of the reviewers are authors. See 'When no one can approve' in docs/github.md."
         raise RefusedError(error(NO_APPROVAL, message, advice), *dict.fromkeys(passed_over))
-    return sorted(approvers.values())
+    return counted
+
+
+def is_spent(opening: str, counted: Iterable[Comment], uses: Sequence[Use], quorum: int) -> bool:
+    """Whether too few of the approvals are later than the last apply that opened the same."""
+    fresh = (comment for comment in counted if not any(use.spends(comment, opening) for use in uses))
+    return len({comment.author.lower() for comment in fresh}) < quorum
 
 
 def by_environment(reviews: Sequence[EnvironmentReview], policy: ApprovalPolicy, authors: Collection[str]) -> list[str]:
@@ -58,16 +72,21 @@ def by_environment(reviews: Sequence[EnvironmentReview], policy: ApprovalPolicy,
     raise RefusedError(error(NO_APPROVAL, message, advice), *(_not_counted(n, why) for n, why in bars.items() if why))
 
 
-def _fault_in(comment: Comment, given: str, digest: str, used_until: datetime | None) -> str | None:
+def _fault_in(comment: Comment, given: str, digest: str, is_used: bool) -> str | None:
     if not same_digest(given, digest):
         return "it is for another plan, or does not give the whole digest"
     if comment.edited:
         return "it was edited"
     if comment.by_bot:
         return "a bot wrote it"
-    if used_until is not None and comment.written_at <= used_until:
-        return "it is older than the last apply"
-    return None
+    return "it is older than the last apply" if is_used else None
+
+
+def _too_old(comment: Comment, policy: ApprovalPolicy, now: datetime) -> str | None:
+    days = policy.max_age_days
+    return (
+        f"it is more than {days} day(s) old" if days and (now - comment.written_at) / timedelta(days=1) > days else None
+    )
 
 
 def _bar(login: str, policy: ApprovalPolicy, authors: Collection[str]) -> str | None:

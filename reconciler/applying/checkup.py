@@ -52,10 +52,14 @@ def examine(
     unseen = {**live.unseen, **{name: f"{fault}." for name, fault in answers.items() if isinstance(fault, UnityError)}}
 
     lacked = {need for own in examined.values() for need in own.missing}
-    missing = sorted({*lacked, *_for_evidence(rights, role, environment)}, key=_from_the_top)
+    missing = sorted(
+        {*lacked, *_for_evidence(rights, role, environment), *_for_ledger(rights, role, environment)}, key=_from_the_top
+    )
     doubtful = sorted({need for own in examined.values() for need in own.doubtful} - lacked, key=_from_the_top)
     beyond = {name: own.for_planner[0] for name, own in examined.items() if own.for_planner}
-    excess = sorted({holding for own in examined.values() for holding in own.excess})
+    excess = sorted(
+        {holding for own in examined.values() for holding in own.excess} | set(_on_ledger(rights, role, environment))
+    )
     # Revoking from any other group would take it from that group's other members too.
     revocable = [h for h in excess if h.what.privilege != OWNERSHIP and fold(h.principal) in map(fold, own)]
     findings = (
@@ -130,6 +134,21 @@ def _for_evidence(rights: "Rights", role: Role | None, environment: Environment)
     # Each writer needs SELECT and MODIFY on the schema, since the other may be the one that made the tables.
     for privilege in sorted(TO_KEEP_EVIDENCE):
         yield from rights.lacking(Need(privilege, schema.name), owners)
+
+
+def _for_ledger(rights: "Rights", role: Role | None, environment: Environment) -> Iterator[Need]:
+    if schema := environment.ledger:
+        owners = rights.owners_of_schema(schema.name)
+        for privilege in sorted(TO_KEEP_EVIDENCE) if role is Role.ELEVATED else [SELECT]:
+            yield from rights.lacking(Need(privilege, schema.name), owners)
+
+
+def _on_ledger(rights: "Rights", role: Role | None, environment: Environment) -> Iterator[Holding]:
+    """What would let an identity that needs no approval write to it."""
+    if (schema := environment.ledger) and role in (Role.READER, Role.STANDARD):
+        owners = rights.owners_of_schema(schema.name)
+        for privilege in (*sorted(TO_KEEP_EVIDENCE - {SELECT}), MANAGE, OWNERSHIP):
+            yield from rights.holdings(privilege, schema.name, owners)
 
 
 def _from_the_top(need: Need) -> tuple[tuple[str, ...], bool, str]:

@@ -3,20 +3,23 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 
+from reconciler.applying import reliances
+from reconciler.applying.reliances import PLAN_AGAIN
 from reconciler.model.approval import same_digest
 from reconciler.model.changes import Action, Change, Kind, Lane, Origin, Phase
 from reconciler.model.findings import Finding, Level, RefusedError, error
-from reconciler.model.names import FullName, fold
+from reconciler.model.names import PROJECT, FullName, fold
 from reconciler.model.plan import WRONG_TARGET, Comparison, Outcome, Status, Target
 from reconciler.model.privileges import EVER_NEEDED, TO_READ
 from reconciler.model.state import Binding, LiveState
+from reconciler.planning.effects import Effects
 from reconciler.planning.holds import Holds
 from reconciler.planning.kinds import in_effect
 from reconciler.planning.origins import Restores
 
 _EXPLAINING_CODES = ("governed-tags-unknown", "revoke-held")
-_PLAN_AGAIN = "Make a new plan, and have that one approved."
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +61,11 @@ def check_target(planned: Target, actual: Target) -> None:
 
 def check_contracts(saved: Comparison, governed: Collection[FullName], unlisted: Sequence[Finding]) -> None:
     """The paths in a plan are outside its digest, and must not be a way to leave a part of it out."""
-    orphans = {change.securable: change for change in saved.elevated if change.securable not in governed}
+    orphans = {
+        change.securable: change
+        for change in saved.elevated
+        if change.securable != PROJECT and change.securable not in governed
+    }
     if orphans:
         raise RefusedError(
             *(_refusal(change, "is planned, but it has no contract now") for change in orphans.values()), *unlisted
@@ -70,7 +77,7 @@ def check_beneath_views(others: Comparison) -> None:
     missing = [change for change in others.enforced if change.kind.protects and change.after is not None]
     if missing:
         refusals = (_refusal(c, "is now needed, and may lie beneath a view that is granted") for c in missing)
-        raise RefusedError(*(replace(found, suggestion=f"{_PLAN_AGAIN} Leave out --changed.") for found in refusals))
+        raise RefusedError(*(replace(found, suggestion=f"{PLAN_AGAIN} Leave out --changed.") for found in refusals))
 
 
 def grants_kept_by(saved: Comparison) -> dict[FullName, frozenset[tuple[str, str]]]:
@@ -122,10 +129,14 @@ def admit(saved: Comparison, fresh: Comparison, live: LiveState, lane: Lane) -> 
             continue
         if recorded is None and change.puts_back and change.securable in live.missing:
             continue  # an earlier release's plan hands a new function to no one
+        if recorded is None and not change.kind.is_written:
+            continue  # it does not count until a plan with it is approved
         if recorded is None:
             refusals.append(_refusal(change, "is now needed, and the plan does not have it so"))
         elif recorded.lane is Lane.STANDARD and change.lane is Lane.ELEVATED:
             refusals.append(_refusal(change, "is elevated for this caller, and the approval does not cover it"))
+        elif recorded.expires and (change.expires or date.max) > recorded.expires:
+            refusals.append(_refusal(change, f"was approved until {recorded.expires}, and is now to last longer"))
         else:
             to_run.append(change)
 
@@ -136,10 +147,28 @@ def admit(saved: Comparison, fresh: Comparison, live: LiveState, lane: Lane) -> 
     ]
     if lane is Lane.ELEVATED:
         refusals += _grown_context(saved, fresh)
-        refusals += _openings_left_bare(saved, to_run, live)
+        refusals += _openings_left_bare(worked_out_afresh(saved, fresh, live), to_run, live)
+        refusals += reliances.broken(saved, fresh, live)
     if refusals:
         raise RefusedError(*refusals, *(found for found in fresh.findings if found.code in _EXPLAINING_CODES))
     return Admitted(tuple(to_run), tuple(settled))
+
+
+def worked_out_afresh(saved: Comparison, fresh: Comparison, live: LiveState) -> list[Change]:
+    """The saved changes, with what each protects and reaches. The file's word for that is outside the digest."""
+    planned, now = {change.effect for change in saved.enforced}, {change.effect for change in fresh.enforced}
+    rest = [replace(change, affects=(), used_by=()) for change in saved.enforced if change.effect not in now]
+
+    def may_protect(change: Change) -> Change:
+        """What a tag does cannot be told once it is written, or where policies or the table are not shown."""
+        actual = live.objects.get(change.securable)
+        is_untold = actual is None or actual.policies is None or in_effect(change, actual)
+        is_read = bool(live.tag_readers) or live.may_govern(change.key or "")
+        is_doubtful = change.kind is Kind.TAG and change.lane is Lane.ELEVATED and is_read and not change.lifts
+        return replace(change, shields=True) if is_doubtful and (is_untold or live.tag_readers) else change
+
+    derived = Effects([*fresh.enforced, *rest], live).changes()[len(fresh.enforced) :] if rest else ()
+    return [*(change for change in fresh.enforced if change.effect in planned), *map(may_protect, derived)]
 
 
 def _not_run(change: Change, fresh: Change | None, live: LiveState, lane: Lane) -> Outcome:
@@ -147,6 +176,8 @@ def _not_run(change: Change, fresh: Change | None, live: LiveState, lane: Lane) 
         return Outcome(change, Status.HELD, change.held)
     if lane is Lane.STANDARD and (change.lane is Lane.ELEVATED or fresh is not None):
         return Outcome(change, Status.PENDING, "needs approval")
+    if change.kind is Kind.SAFEGUARD:
+        return Outcome(change, Status.SKIPPED, "no longer needed")
     if change.securable in live.unseen:
         return Outcome(change, Status.HELD, f"the {change.securable.type} could not be checked")
     if fresh is not None:
@@ -179,14 +210,14 @@ def _grown_context(saved: Comparison, fresh: Comparison) -> Iterator[Finding]:
                     f"The plan replaces or removes protection on {name}, "
                     f"and '{grant.principal}' has gained {grant.privilege} there since it was made."
                 )
-                yield Finding("stale-plan", Level.ERROR, message, _PLAN_AGAIN, name, blocking=True)
+                yield Finding("stale-plan", Level.ERROR, message, PLAN_AGAIN, name, blocking=True)
 
 
-def _openings_left_bare(saved: Comparison, to_run: list[Change], live: LiveState) -> Iterator[Finding]:
+def _openings_left_bare(approved: Sequence[Change], to_run: list[Change], live: LiveState) -> Iterator[Finding]:
     """A grant approved together with a mask must not go ahead because the contracts have since dropped the mask."""
     running = {change.effect for change in to_run}
     protections, everything = Holds(live), Holds(live)
-    for change in saved.elevated:
+    for change in (change for change in approved if change.lane is Lane.ELEVATED):
         table = live.objects.get(change.securable)
         if change.effect in running or table is None or in_effect(change, table):
             continue
@@ -203,4 +234,4 @@ def _openings_left_bare(saved: Comparison, to_run: list[Change], live: LiveState
 
 def _refusal(change: Change, why: str, code: str = "stale-plan") -> Finding:
     message = f"{change.securable}: the {change.subject} ({change.action}) {why}."
-    return Finding(code, Level.ERROR, message, _PLAN_AGAIN, change.securable, change.column, change.source, True)
+    return Finding(code, Level.ERROR, message, PLAN_AGAIN, change.securable, change.column, change.source, True)

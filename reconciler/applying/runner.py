@@ -3,11 +3,11 @@
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from reconciler.model.changes import Change, Kind, Lane, Phase
+from reconciler.model.changes import Change, Kind, Phase
 from reconciler.model.findings import Finding
 from reconciler.model.functions import Definition, callees, in_waves
 from reconciler.model.names import FullName, SecurableType, fold
@@ -42,6 +42,16 @@ class Witness(Protocol):
     def sent(self, statement: str, status: Status, detail: str | None) -> None: ...
 
 
+class Openings(Protocol):
+    """Sees to it that an approval opens each thing once."""
+
+    def check(self, changes: Sequence[Change]) -> None:
+        """Raises RefusedError if none of them may be sent."""
+
+    def announce(self, changes: Sequence[Change]) -> Mapping[Change, str]:
+        """Records those that open access. Returns the ones that must not be sent, with the reason."""
+
+
 class ReadBack(Protocol):
     def __call__(self, names: Collection[FullName], *, with_access: bool) -> LiveState: ...
 
@@ -53,6 +63,7 @@ class Runner:
     read_back: ReadBack
     progress: Progress
     witness: Witness
+    openings: Openings
     stop: threading.Event
     # New policies and tags that one may match, and how long they take to act.
     settling: Sequence[Change]
@@ -85,14 +96,21 @@ class Runner:
         return [self._outcomes[change] for change in changes]
 
     def _run_wave(self, due: Sequence[Change], holds: Holds) -> None:
-        by_object: defaultdict[FullName, list[Change]] = defaultdict(list)
+        ready = []
         unfinished = self._unfinished() if due[0].phase in _WAIT_FOR_THEIR_OWN else {}
         for change in due:
             if earlier := holds.on(change) or next(filter(None, map(unfinished.get, _relies_on(change))), None):
                 self._record([change], Status.HELD, f"waits for the {earlier.subject} on {earlier.securable}")
             else:
+                ready.append(change)
+        self._let_settle(ready)
+        barred = {} if self.stop.is_set() or self.halted_by else self.openings.announce(ready)
+        by_object: defaultdict[FullName, list[Change]] = defaultdict(list)
+        for change in ready:
+            if change in barred:
+                self._record([change], Status.HELD, barred[change])
+            else:
                 by_object[change.securable].append(change)
-        self._let_settle([change for changes in by_object.values() for change in changes])
         each(lambda name: self._write_object(name, by_object[name]), by_object)
         why = "the run was interrupted" if self.stop.is_set() else "the workspace stopped answering"
         why = _NO_CREDENTIALS if self.halted_by else why
@@ -109,7 +127,7 @@ class Runner:
         relied_on = Holds(self.live)
         for change in self.settling:
             relied_on.add(change)
-        if any(_opens(change) and relied_on.on(change) for change in due):
+        if any(change.opens_access and relied_on.on(change) for change in due):
             self.progress.waiting(self.settle_seconds)
             self.stop.wait(self.settle_seconds)
             self.settling = [change for change in self.settling if change.phase >= due[0].phase]
@@ -189,10 +207,6 @@ class Runner:
 def _can_wait(change: Change) -> bool:
     """The applier must not keep a function for the sake of a new grant, which it can still make afterwards."""
     return change.securable.type is SecurableType.FUNCTION and change.phase is Phase.GRANT and not change.puts_back
-
-
-def _opens(change: Change) -> bool:
-    return (change.phase.opens or change.loosens_protection) and change.lane is Lane.ELEVATED
 
 
 def _waves(due: Sequence[Change]) -> list[list[Change]]:

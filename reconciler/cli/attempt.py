@@ -11,20 +11,23 @@ from typing import TYPE_CHECKING
 from reconciler import clock
 from reconciler.applying import gate
 from reconciler.applying.apply import Options, apply_plan
+from reconciler.cli.bases import ledger_in_force, ledgers_of, recall_from
 from reconciler.cli.output import ApplyProgress
+from reconciler.cli.recording import Recorder
 from reconciler.cli.signals import stopping_on_signals
-from reconciler.cli.target import open_target
+from reconciler.cli.target import open_target, open_when_needed
 from reconciler.contracts import Contracts, load
 from reconciler.evidence import tables
 from reconciler.evidence.journal import Journal
-from reconciler.git.recall import Recalled, recall, repository_of
-from reconciler.git.repository import NOT_BEHIND, Repository
+from reconciler.git.recall import Recalled, repository_of
+from reconciler.git.repository import NOT_BEHIND, Repository, applied_tag
 from reconciler.git.tip import check_tip
 from reconciler.github.job import Job
 from reconciler.model.approval import ApprovalKind
+from reconciler.model.base import Base, Ledger
 from reconciler.model.changes import Lane
 from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, Source, error
-from reconciler.model.plan import WRONG_TARGET, ApplyResult, Base, Plan
+from reconciler.model.plan import WRONG_TARGET, ApplyResult, Plan
 from reconciler.planning import plan_file
 from reconciler.planning.documents import Document, decode_plan
 from reconciler.unity.errors import UnityError
@@ -102,10 +105,12 @@ class Attempt:
     def authorise(self, *, before_the_gate: bool = False) -> None:
         """Everything that can be refused without the workspace. `before_the_gate` leaves out what comes with it."""
         try:
-            contracts, recalled = self._load()
+            contracts, recalled = self._load(offline=before_the_gate)
         except ReconcilerError:
             self._check_file(needs_digest=self.request.required is not ApprovalKind.COMMENT)  # a refusal wins
             raise
+        if recalled.ledger and recalled.ledger.fault:
+            raise RefusedError(recalled.ledger.fault)
         self._note_merges(contracts)
         kinds = self._kinds_required(recalled)
         self._check_file(needs_digest=kinds != {ApprovalKind.COMMENT} and not before_the_gate)
@@ -117,7 +122,7 @@ class Attempt:
                     approvals.check_first_attempt()
                     kinds -= {ApprovalKind.ENVIRONMENT}
                 self.awaits_comment = ApprovalKind.COMMENT in kinds
-                self.approvers = approvals.approvers(kinds, self.document["digest"])
+                self.approvers = approvals.approvers(kinds, self.document["digest"], may_resume=not before_the_gate)
             except RefusedError:
                 raise
             except ReconcilerError as fault:
@@ -130,7 +135,11 @@ class Attempt:
         from reconciler.github.approvals import Approvals
 
         if self._approvals is None:
-            self._approvals = Approvals(GitHub(self.job), contracts, self.request.base, self.plan.comparison)
+            github, name, ledger = GitHub(self.job), contracts.environment.name, self._ledger
+            base = (ledger and ledger.base) or repository_of(contracts).base(
+                self.request.base or applied_tag(name), name
+            )
+            self._approvals = Approvals(github, contracts, base, ledger, self.plan.comparison)
         return self._approvals
 
     @property
@@ -142,16 +151,23 @@ class Attempt:
     def base(self) -> Base | None:
         return self._recalled.base if self._recalled else None
 
+    @property
+    def _ledger(self) -> Ledger | None:
+        return self._recalled.ledger if self._recalled else None
+
     def write(self) -> ApplyResult:
         contracts, stop = self.contracts, threading.Event()
         with open_target(contracts.environment, self.request.sandbox) as opened, ApplyProgress() as progress:
             self._journal.note(applied_by=opened.connection.caller)
             gate.check_target(self.plan.target, opened.target)
-            options = Options(self.request.lane, clock.today(), opened.settle_seconds, progress, self._journal, stop)
+            saved, digest, lane = self.plan.comparison, self.document["digest"], self.request.lane
+            recorder = Recorder(opened, self._ledger, self._approvals, self.approvers, digest, self._journal.run_id)
+            options = Options(lane, clock.today(), opened.settle_seconds, progress, self._journal, recorder, stop)
             with stopping_on_signals(stop):
-                saved = self.plan.comparison
-                done = apply_plan(saved, contracts, contracts.environment, opened.workspace, options)
-        result = ApplyResult(opened.target, opened.connection, self.document["digest"], *done)
+                outcomes, findings = apply_plan(saved, contracts, contracts.environment, opened.workspace, options)
+                if lane is Lane.ELEVATED and saved.elevated:
+                    findings += tuple(recorder.finish(outcomes, contracts, self.request.base))
+        result = ApplyResult(opened.target, opened.connection, digest, outcomes, findings)
         return replace(
             result, run_id=self._journal.run_id, journal=str(self._journal.path), approvers=tuple(self.approvers)
         )
@@ -163,7 +179,7 @@ class Attempt:
         self._journal.end("applied" if result.succeeded else "failed", (*result.findings, *self._warnings))
         return self._keep(())
 
-    def _load(self) -> tuple[Contracts, Recalled]:
+    def _load(self, *, offline: bool) -> tuple[Contracts, Recalled]:
         """The contracts as the checkout has them, and with their history."""
         inputs, request = self.plan.inputs, self.request
         environment = self.plan.target.environment if request.env is None else request.env
@@ -177,10 +193,21 @@ class Attempt:
         self._journal.contracts = {contract.name: contract for contract in contracts.objects}
         repository = Repository.around(contracts.roots[0])
         self._journal.note(commit=repository and repository.commit("HEAD"))
-        given = repository_of(contracts).base(request.base, contracts.environment.name) if request.base else None
-        if request.base or inputs.base:
-            self._recalled = recall(contracts, inputs.paths, given or inputs.base)
-            self._journal.note(base=self._recalled.base and self._recalled.base.commit)
+        if offline:  # the elevated job reads the ledger itself, so the plan's word for it does no harm here
+            planned = inputs.base if inputs.base and inputs.base.in_ledger else None
+            ledger = next(
+                (
+                    Ledger(schema, planned)
+                    for schema in ledgers_of(contracts)
+                    if planned or schema == contracts.environment.ledger
+                ),
+                None,
+            )
+        else:
+            with open_when_needed(contracts.environment, request.sandbox) as connect:
+                ledger = ledger_in_force(contracts, connect)
+        self._recalled = recall_from(contracts, inputs.paths, request.base, ledger, inputs.base)
+        self._journal.note(base=self._recalled.base and self._recalled.base.commit)
         return contracts, self._recalled
 
     def _kinds_required(self, recalled: Recalled) -> set[ApprovalKind]:

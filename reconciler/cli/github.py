@@ -124,7 +124,9 @@ def _ask_for_approval(attempt: Attempt, refusal: RefusedError) -> list[Finding]:
         lead = "**This is the plan after the merge, and it is not approved.** Approve it here, then start a new run."
         lead += " If this run had a `restore` input, give the new one the same."
         plan = as_markdown(attempt.document | {"approval": ApprovalKind.COMMENT})
-        mark = marker("approval", attempt.document["digest"], attempt.base)
+        mark = marker(
+            "approval", attempt.document["digest"], attempt.base and (attempt.base.commit, attempt.base.applied_at)
+        )
         keep_comment(GitHub(attempt.job), pull_request.number, mark, f"{lead}\n\n{plan}{_run_link()}", update=False)
     except ReconcilerError as fault:
         return list(fault.findings)

@@ -30,7 +30,7 @@ from reconciler.planning.needs import declared_kinds
 from reconciler.reports import findings
 from reconciler.reports.terminal import Line
 
-_IMPORTED = [kind for kind in Kind if kind is not Kind.CONSTRAINT]
+_IMPORTED = [kind for kind in Kind if kind.is_written and kind is not Kind.CONSTRAINT]
 _KIND_BY_WORD = {word: kind for kind in _IMPORTED for word in (kind.value, kind.plural)}
 _OFFERED = [kind.plural for kind in _IMPORTED]
 _IN_ANNOTATIONS = {Kind.COMMENT, Kind.TAG}

@@ -1,33 +1,49 @@
 """`reconciler mark-applied`."""
 
 import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from reconciler import clock
+from reconciler.cli.bases import ledger_in_force, recall_from
 from reconciler.cli.options import DEFAULT_PATHS, Env, ExitCode, SandboxFile
-from reconciler.cli.planning import make_plan
+from reconciler.cli.planning import compared, refuse_bad_input
+from reconciler.cli.target import open_when_needed
 from reconciler.contracts import load
 from reconciler.contracts.loader import absolute
-from reconciler.git.recall import repository_of
+from reconciler.evidence.journal import DEFAULT_FOLDER, read_journals
+from reconciler.git.recall import Recalled, repository_of
 from reconciler.git.repository import applied_tag
 from reconciler.git.snapshots import snapshots_of
+from reconciler.github.job import Job
+from reconciler.model.base import Base
+from reconciler.model.changes import Change, Origin
 from reconciler.model.findings import ReconcilerError, error
-from reconciler.model.plan import WRONG_TARGET, Base
-from reconciler.planning.documents import encode_plan
+from reconciler.model.names import most_specific
+from reconciler.model.plan import WRONG_TARGET, Plan, Status
+from reconciler.planning import bases
+from reconciler.planning.documents import decode_change, encode_plan
 from reconciler.reports import terminal, text
 from reconciler.reports.findings import count
 
 
 def mark_applied(
     path: Annotated[str, typer.Argument(metavar="[PATH]", help="The whole project.")] = DEFAULT_PATHS[0],
+    journal: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help=f"The apply's journal, or a folder of them. Default: {DEFAULT_FOLDER}."),
+    ] = None,
     env: Env = None,
     sandbox: SandboxFile = None,
 ) -> ExitCode:
-    """Move the base here, if nothing is pending.
+    """Move the base here, for each object that is applied.
 
-    Plans again, and moves the local tag reconciler/applied/ENV. Exits 2 if changes are pending.
+    Plans again, and moves the local tag reconciler/applied/ENV. Exits 2 if merged changes are pending.
     """
     contracts = load([path], env, with_history=True)
     if sandbox is not None and contracts.environment.name and contracts.environment.sandbox is None:
@@ -41,8 +57,12 @@ def mark_applied(
         raise ReconcilerError(error("git", "The contracts have changes that are not committed.", "Commit them."))
     # From before the read: a table that is made later has not been seen, and its grants are no repairs.
     started = clock.now()
-    made = make_plan([path], env, sandbox, tag)
-    comparison, old = made.comparison, repository.base(tag, contracts.environment.name)
+    with open_when_needed(contracts.environment, sandbox) as connect:
+        recalled = recall_from(contracts, [path], tag, ledger_in_force(contracts, connect))
+        made = refuse_bad_input(compared(recalled, [path], connect()))
+    if recalled.ledger and recalled.ledger.fault:
+        raise ReconcilerError(recalled.ledger.fault)
+    comparison, old = made.comparison, recalled.base
     where = f"{made.connection.kind} {made.connection.location}"
     metastore = made.target.metastore if made.connection.kind == "workspace" else None
     if old is not None and old.metastore not in (None, metastore):
@@ -50,12 +70,49 @@ def mark_applied(
         raise ReconcilerError(error(WRONG_TARGET, message, "If the environment has really moved, delete the tag."))
     with snapshots_of(repository, contracts) as snapshots:
         snapshots.at(head)  # a base that does not load from git alone would name no reviewers
-    if comparison.pending or not comparison.complete:
-        why = f"{count(len(comparison.pending), 'change')} pending" if comparison.complete else "not all was checked"
-        lines = text.plan_lines(made, encode_plan(made, "plan")["digest"])
-        terminal.show([*lines, [(f"The tag {tag} stays where it is: {why}.", "bold yellow")]], sys.stdout)
-        return ExitCode.DIFFERENCES if comparison.complete else ExitCode.FAILED
-    waiting = frozenset(change.securable.label for change in comparison.waiting)
-    repository.tag(tag, Base(head, started, waiting, metastore), f"Applied to {made.target}.")
-    terminal.show([[(f"Nothing is pending in {where}. The tag {tag} is now at {head[:7]}.", "bold green")]], sys.stdout)
-    return ExitCode.OK
+    pending = bases.unapplied(comparison, () if recalled.ledger else _done(made, journal))
+    new = replace(bases.moved(old and (old.marked or old), comparison, pending, head, started), metastore=metastore)
+    moves = (comparison.complete and not pending) or _gains(new, recalled, made, pending)
+    if moves:
+        repository.tag(tag, new, f"Applied to {made.target}.")
+    if comparison.complete and not pending:
+        state = (
+            "Only drift is left to repair"
+            if any(change.origin is Origin.DRIFT for change in comparison.pending)
+            else "Nothing is pending"
+        )
+        terminal.show([[(f"{state} in {where}. The tag {tag} is now at {head[:7]}.", "bold green")]], sys.stdout)
+        return ExitCode.OK
+    why = f"{count(len(pending), 'change')} pending" if comparison.complete else "not all was checked"
+    but = f", but for {count(len(new.behind), 'object')}" if new.behind else ""
+    said = f"The tag {tag} is now at {head[:7]}{but}: {why}." if moves else f"The tag {tag} stays where it is: {why}."
+    terminal.show([*text.plan_lines(made, encode_plan(made, "plan")["digest"]), [(said, "bold yellow")]], sys.stdout)
+    return ExitCode.DIFFERENCES if comparison.complete else ExitCode.FAILED
+
+
+def _done(made: Plan, journal: Path | None) -> list[Change]:
+    """With no ledger, only a journal shows that a change which takes no statement was approved."""
+    asked = [change for change in made.comparison.pending if not change.kind.is_written]
+    if not asked or (journal is None and Job.current()):
+        return asked  # a workflow that passes no journal runs this only when its elevated job has succeeded
+    place, target = journal or DEFAULT_FOLDER, made.target
+    since = made.inputs.base and min(each.applied_at for each in (made.inputs.base, *made.inputs.base.behind.values()))
+    return [
+        decode_change(change)
+        for run in read_journals([place] if place.exists() else [])[0]
+        if (run.fields["environment"], run.fields["metastore"]) == (target.environment, target.metastore)
+        if not since or datetime.fromisoformat(run.fields["started_at"]) >= since
+        for change in run.changes
+        if change["status"] == Status.DONE
+    ]
+
+
+def _gains(new: Base, recalled: Recalled, made: Plan, pending: Sequence[Change]) -> bool:
+    """Whether anything may have been applied. If not, the tag stays, and with it the reviewers."""
+    touched = recalled.touched
+    if not pending:
+        return bool(made.comparison.checked or made.comparison.others_checked)
+    if touched and touched.shares:
+        return made.comparison.checked > sum(name.is_table for name in new.behind)
+    names = touched.names if touched else [each.name for each in recalled.contracts.objects if each.declares_anything]
+    return any(not most_specific(new.behind, name) for name in names)

@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from reconciler import clock
+from reconciler.cli.bases import ledger_in_force, recall_from, stale
 from reconciler.cli.options import (
     DEFAULT_PATHS,
     BaseRef,
@@ -23,11 +24,12 @@ from reconciler.cli.options import (
     SandboxFile,
 )
 from reconciler.cli.output import emit
-from reconciler.cli.target import open_target
+from reconciler.cli.target import Opened, open_when_needed
 from reconciler.contracts import load
 from reconciler.contracts.discovery import is_contract_file
-from reconciler.git.recall import recall, repository_of
+from reconciler.git.recall import Recalled
 from reconciler.git.repository import Repository
+from reconciler.model.approval import ApprovalKind
 from reconciler.model.findings import Finding, Level, ReconcilerError, error
 from reconciler.model.plan import Inputs, Plan
 from reconciler.planning import plan_file
@@ -38,6 +40,14 @@ from reconciler.planning.origins import restoring
 from reconciler.reports import terminal, text
 from reconciler.review.judging import waived
 from reconciler.survey import Survey
+
+_NO_LEDGER = Finding(
+    "no-ledger",
+    Level.NOTE,
+    "With no ledger, whoever can push can move the base's tag, and so change who counts as a reviewer or an author. "
+    "They can also delete the comment that marks an approval as used.",
+    "See 'The ledger' in docs/github.md.",
+)
 
 
 class Adapter(StrEnum):
@@ -106,13 +116,13 @@ def drift(
     Writes nothing to it.
     """
     _check_out(out)
-    compared = _compare_with_target(paths or DEFAULT_PATHS, env, sandbox, base, for_drift=True)
-    report = replace(compared, comparison=ranked(as_drift(compared.comparison)))
+    made = _compare_with_target(paths or DEFAULT_PATHS, env, sandbox, base, for_drift=True)
+    report = replace(made, comparison=ranked(as_drift(made.comparison)))
     document = encode_plan(report, "drift")
     if out is not None:
         plan_file.save(document, out)
     emit(output, document, text.drift_lines(report))
-    if not report.comparison.complete or has_bad_input(compared.comparison):
+    if not report.comparison.complete or has_bad_input(made.comparison):
         return ExitCode.FAILED
     failing = any(finding.level.rank >= Level(fail_on).rank for finding in differences(report.comparison))
     return ExitCode.DIFFERENCES if failing else ExitCode.OK
@@ -127,7 +137,10 @@ def make_plan(
     *,
     changed_only: bool = False,
 ) -> Plan:
-    made = _compare_with_target(paths, env, sandbox, base, restore, changed_only=changed_only)
+    return refuse_bad_input(_compare_with_target(paths, env, sandbox, base, restore, changed_only=changed_only))
+
+
+def refuse_bad_input(made: Plan) -> Plan:
     if has_bad_input(made.comparison):
         raise ReconcilerError(*(found for found in made.comparison.findings if found.level is not Level.NOTE))
     return made
@@ -143,23 +156,37 @@ def _compare_with_target(
     for_drift: bool = False,
     changed_only: bool = False,
 ) -> Plan:
-    contracts, base, touched = load(paths, env, with_history=ref is not None), None, None
-    if ref is not None:
-        base = repository_of(contracts).base(ref, contracts.environment.name)
-        recalled = recall(contracts, paths, base)
-        contracts = recalled.contracts
-        touched = recalled.touched.as_of(contracts, clock.today()) if changed_only and recalled.touched else None
-    with open_target(contracts.environment, sandbox) as opened:
-        survey = Survey(opened.workspace.reader.remembering(), contracts, contracts.environment, clock.today())
-        governed, of_globs = survey.governed(touched)
-        restores = restoring(restore, [contract.name for contract in governed])
-        comparison, _ = survey.compare(governed, restores=restores, for_drift=for_drift)
+    contracts = load(paths, env, with_history=ref is not None)
+    with open_when_needed(contracts.environment, sandbox) as connect:
+        ledger = ledger_in_force(contracts, connect) if ref or contracts.environment.ledger else None
+        recalled = recall_from(contracts, paths, ref, ledger)
+        return compared(recalled, paths, connect(), restore, for_drift=for_drift, changed_only=changed_only)
+
+
+def compared(
+    recalled: Recalled,
+    paths: Sequence[str],
+    opened: Opened,
+    restore: Sequence[str] = (),
+    *,
+    for_drift: bool = False,
+    changed_only: bool = False,
+) -> Plan:
+    contracts, base = recalled.contracts, recalled.base
+    touched = recalled.touched.as_of(contracts, clock.today()) if changed_only and recalled.touched else None
+    survey = Survey(opened.workspace.reader.remembering(), contracts, contracts.environment, clock.today())
+    governed, of_globs = survey.governed(touched)
+    restores = restoring(restore, [contract.name for contract in governed])
+    comparison, _ = survey.compare(governed, restores=restores, for_drift=for_drift)
+    is_at_risk = comparison.elevated and contracts.environment.approval.via is not ApprovalKind.DIGEST
     comparison = replace(
         comparison,
         findings=(
             *comparison.findings,
             *(waived(found, contracts.guardrails, clock.today()) for found in of_globs),
             *contracts.findings,
+            *(stale(base, contracts) if for_drift and base else ()),
+            *([_NO_LEDGER] if is_at_risk and not for_drift and recalled.ledger is None else []),
             *([_about_the_scope(narrowed=touched is not None)] if changed_only else []),
         ),
     )

@@ -1,9 +1,10 @@
 """Opens the workspace or the sandbox that a command is aimed at. Both are then reached in the same way."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -52,6 +53,13 @@ def open_target(environment: Environment, sandbox_file: Path | None) -> Iterator
         if settle_seconds is None:
             settle_seconds = 0 if workspace.assignment.get("is_sandbox") is True else _POLICY_SETTLE_SECONDS
         yield Opened(workspace, Target(environment.name, workspace.metastore), connection, settle_seconds)
+
+
+@contextmanager
+def open_when_needed(environment: Environment, sandbox_file: Path | None) -> Iterator[Callable[[], Opened]]:
+    """So that what git alone can refuse costs no connection."""
+    with ExitStack() as stack:
+        yield cache(lambda: stack.enter_context(open_target(environment, sandbox_file)))
 
 
 @contextmanager

@@ -58,7 +58,7 @@ def read_environment(
     if "path" in sandbox and adapter != "sandbox":
         message = "This environment targets a workspace, so the sandbox's path is not used."
         problems.warning("not-supported", sandbox.at("path"), message, "Add `adapter: sandbox` to target the sandbox.")
-    settle = ours.get("policy_settle_seconds")
+    settle, evidence = ours.get("policy_settle_seconds"), safeguards.read_evidence(document, ours, problems)
     settings = Environment(
         name=key or document.get("name"),
         expect_host=ours.get("expect_host"),
@@ -69,7 +69,8 @@ def read_environment(
             role: tuple(name for name, _ in ours["identities"].names(role)) for role in ours.section("identities")
         },
         approval=safeguards.read_approval(ours.section("approval"), problems),
-        evidence=safeguards.read_evidence(document, ours, problems),
+        evidence=evidence,
+        ledger=safeguards.read_ledger(ours, evidence, problems),
         comments_elevated=ours.get("comments") == "elevated",
         tags_elevated=ours.get("tags") == "elevated",
         policy_settle_seconds=None if settle is None else int(settle),

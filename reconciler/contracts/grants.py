@@ -46,7 +46,9 @@ def _grants(holder: Map, scope: Scope, of: SecurableType) -> Iterator[DeclaredGr
         expires = _expiry(entry, scope.problems)
         named = [_privilege(text, source, of, scope.problems) for text, source in entry.names("privileges")]
         if scope.includes(entry):
-            yield from (DeclaredGrant(principal, privilege, entry.source, expires) for privilege in named)
+            yield from (
+                DeclaredGrant(principal, privilege, entry.source, expires, entry.get("reason")) for privilege in named
+            )
 
 
 def _expiry(entry: Map, problems: Problems) -> date | None:

@@ -22,7 +22,7 @@ from reconciler.contracts.standalone import resolve_standalone
 from reconciler.contracts.structure import read_checked
 from reconciler.model.contract import Contract, Desired, Environment, SharedGrants
 from reconciler.model.findings import Finding, Level, ReconcilerError, Source, error
-from reconciler.model.guardrails import Guardrails
+from reconciler.model.guardrails import LEVELS, Guardrails
 from reconciler.model.names import FullName, SecurableType
 from reconciler.model.spelling import suggest
 
@@ -279,9 +279,8 @@ def _resolve(files: BundleFiles, project: Project, scope: Scope) -> list[Contrac
 
 def _guardrails(projects: Sequence[Project], environment: Environment) -> Guardrails:
     """Of several projects' levels for one rule, the strictest counts."""
-    order = ("off", "note", "warning", "error")
     levels = sorted(
-        (pair for each in projects for pair in each.guardrails.levels.items()), key=lambda pair: order.index(pair[1])
+        (pair for each in projects for pair in each.guardrails.levels.items()), key=lambda pair: LEVELS.index(pair[1])
     )
     waivers = (waiver for each in projects for waiver in each.guardrails.waivers)
     return Guardrails(dict(levels), tuple(replace(w, securable=_renamed(w.securable, environment)) for w in waivers))

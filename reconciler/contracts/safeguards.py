@@ -26,7 +26,10 @@ def read_approval(section: Map, problems: Problems) -> ApprovalPolicy:
         section.get("environment"),
         frozenset(name.removeprefix("@").lower() for name, _ in section.names("reviewers")),
         int(section.get("quorum", 1)),
+        int(section["max_age_days"]) if "max_age_days" in section else None,
     )
+    if policy.max_age_days == 0:
+        problems.error("bad-value", section.at("max_age_days"), "No approval would be new enough.", "Write 1 or more.")
     if policy.quorum < 1:
         problems.error("bad-value", section.at("quorum"), "A quorum of 0 would approve anything.", "Write 1 or more.")
     for key, why, advice in _unreachable(policy):
@@ -51,22 +54,33 @@ def read_evidence(document: Map, settings: Map, problems: Problems) -> EvidenceS
     if not settings.flag("store_evidence"):
         return None
     section = document.section("evidence")
-    catalog, schema = section.get("catalog"), section.get("schema")
-    if not isinstance(catalog, str) or not isinstance(schema, str):
+    if not all(isinstance(section.get(key), str) for key in ("catalog", "schema")):
         message = "'store_evidence' is on, but the file does not say where."
         problems.error("bad-value", settings.at("store_evidence"), message, "Add evidence: {catalog, schema}.")
         return None
+    return _schema(section, problems)
+
+
+def read_ledger(settings: Map, evidence: EvidenceSchema | None, problems: Problems) -> EvidenceSchema | None:
+    ledger = _schema(settings["ledger"], problems) if "ledger" in settings else None
+    if ledger and ledger == evidence:
+        message = "The standard writer writes to the evidence schema, so it could write to a ledger there."
+        problems.error("bad-value", settings.at("ledger"), message, "Give the ledger a schema of its own.")
+    return ledger
+
+
+def _schema(section: Map, problems: Problems) -> EvidenceSchema:
     for key in ("catalog", "schema"):
         if fault := object_name_fault(section[key]):
             problems.error("bad-name", section.at(key), f"The name {section[key]!r} {fault}.", "Correct the name.")
-    return EvidenceSchema(catalog.lower(), schema.lower())
+    return EvidenceSchema(section["catalog"].lower(), section["schema"].lower())
 
 
 def of_environment(document: Map, settings: Map) -> Safeguards:
     found = {key: _in_words(settings, key) for key in _PLAIN_SETTINGS if key in settings}
     if document.get("adapter", "databricks") != "databricks":
         found["adapter"] = _in_words(document, "adapter")
-    for name in ("approval", "identities", "catalogs"):
+    for name in ("approval", "identities", "catalogs", "ledger"):
         found |= {f"{name}.{key}": _in_words(settings[name], key) for key in settings.section(name)}
     if settings.flag("store_evidence"):
         evidence = document.section("evidence")

@@ -1,19 +1,28 @@
 """Adds to today's contracts what the commits since the base have to say."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 
+from reconciler import clock
 from reconciler.contracts import Contracts
 from reconciler.contracts.loader import absolute, no_contracts
 from reconciler.git.repository import Repository, applied_tag
 from reconciler.git.snapshots import Snapshots, snapshots_of, why_not
+from reconciler.model.base import NEVER, Base, Ledger
+from reconciler.model.changes import Change
 from reconciler.model.contract import Contract, Environment, SharedGrants, SharedPast
 from reconciler.model.findings import GATE_CHANGED, Finding, Level, ReconcilerError, Source, error
-from reconciler.model.names import FullName
-from reconciler.model.plan import Base
+from reconciler.model.guardrails import Loosening
+from reconciler.model.names import PROJECT, FullName
+from reconciler.planning import loosenings
 from reconciler.planning.deletions import EverDeclared, remember, still_asked, with_deletions
+from reconciler.planning.sharing import temporary_grants
 from reconciler.planning.touched import Touched
+
+# With a ledger these count as the base has them, so a change to one must be approved and recorded to take effect.
+_KEPT_BY_THE_BASE = ("approval.", "ledger.", "evidence.", "store_evidence", "comments", "tags")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +31,20 @@ class Recalled:
     base: Base | None = None
     environment_at_base: Environment | None = None
     touched: Touched | None = None  # None: anything may have been
+    ledger: Ledger | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _History:
+    """From one base on."""
+
+    objects: Sequence[Contract]
+    elsewhere: Sequence[Contract]
+    past: SharedPast
+    at_base: Contracts | None
+    touched: Touched | None
+    findings: Sequence[Finding]
+    files: Sequence[Path]
 
 
 def repository_of(contracts: Contracts) -> Repository:
@@ -31,70 +54,123 @@ def repository_of(contracts: Contracts) -> Repository:
     raise ReconcilerError(error("git", message, "Run in a clone. `git status` there says what is wrong."))
 
 
-def recall(contracts: Contracts, paths: Sequence[str], base: Base | None) -> Recalled:
+def recall(contracts: Contracts, paths: Sequence[str], base: Base | None, ledger: Ledger | None = None) -> Recalled:
     """`base` is None before the first apply."""
+    if ledger is not None:
+        findings = (*filter(None, [ledger.fault]), *contracts.findings)
+        contracts = replace(
+            contracts, findings=findings, environment=replace(contracts.environment, ledger=ledger.schema)
+        )
     if base is None:
         _refuse_mistyped(contracts, known=())
         tag = applied_tag(contracts.environment.name)
         message = f"There is no tag {tag} yet, so this removes nothing for deleted lines, and holds no repair."
-        return Recalled(replace(contracts, findings=(Finding("no-base", Level.NOTE, message), *contracts.findings)))
+        findings = (Finding("no-base", Level.NOTE, message), *contracts.findings)
+        return Recalled(replace(contracts, findings=findings), ledger=ledger)
 
-    repository = repository_of(contracts)
+    repository, opened = repository_of(contracts), ledger.verified if ledger else {}
+    with snapshots_of(repository, contracts) as snapshots:
+        bases = dict.fromkeys([base.for_the_rest, *map(base.of, sorted(base.exceptions))])
+        since = {each: _history(contracts, paths, each, opened, repository, snapshots) for each in bases}
+    _refuse_mistyped(contracts, [file for history in since.values() for file in history.files])
+    objects = [c for each, history in since.items() for c in history.objects if base.of(c.name) == each]
+    elsewhere = [c for each, history in since.items() for c in history.elsewhere if base.of(c.name) == each]
+    found = [finding for history in since.values() for finding in history.findings]
+    latest, at_base = since[base.for_the_rest], since[base.of(PROJECT)].at_base
+    environment, touched = contracts.environment, latest.touched
+    loosened = [
+        loosening
+        for each, history in since.items()
+        if history.at_base
+        for loosening in loosenings.of_contracts(history.at_base, contracts, each.applied_at.date())
+        if base.of(loosening.change.securable) == each
+    ]
+    if at_base is not None:
+        changed = list(_changed_safeguards(at_base, contracts))
+        found = [*map(_gate_changed, changed), *found, *_without_contracts_at(at_base, contracts)]
+        touched = None if changed else touched  # they bear on every object
+        environment = _no_weaker(environment, at_base.environment)
+        loosened += loosenings.of_guardrails(at_base, contracts, clock.today())
+        loosened += loosenings.of_identities(at_base.environment, contracts.environment)
+        loosened += (Loosening(each) for each in changed if ledger and str(each.key).startswith(_KEPT_BY_THE_BASE))
+    recalled = replace(
+        contracts,
+        objects=tuple(objects),
+        recalled_elsewhere=tuple(elsewhere),
+        shared_past=latest.past,
+        behind={name: since[base.of(name)].past for name in base.exceptions},
+        loosenings=tuple(loosened),
+        environment=environment,
+        findings=tuple(dict.fromkeys((*found, *contracts.findings))),
+    )
+    return Recalled(recalled, base, at_base.environment if at_base else None, touched, ledger)
+
+
+def _history(
+    contracts: Contracts,
+    paths: Sequence[str],
+    base: Base,
+    opened: Mapping[str, datetime],
+    repository: Repository,
+    snapshots: Snapshots,
+) -> _History:
     seen: dict[FullName, EverDeclared] = {}
     findings: list[Finding] = []
-    at_base = None
+    at_base = last_applied = None
+    applied = base
     asked: dict[FullName, Contract] = {}
     shares: dict[str, tuple[SharedGrants, str]] = {}
+    with_expiries: dict[int, Contracts] = {}
     touched: Touched | None = Touched()
-    with snapshots_of(repository, contracts) as snapshots:
-        for commit in (base.commit, *repository.commits_since(base.commit)):
-            try:
-                then = snapshots.at(commit)
-            except ReconcilerError as fault:
-                findings.append(_skipped(commit, base, fault))
-                touched = None if commit == base.commit else touched
-                continue
-            if touched:
-                touched.add(then, contracts)
-            remember(seen, commit, then.objects)
-            for share in then.shared:
-                shares.pop(repr(share), None)  # so that it moves to the end
-                shares[repr(share)] = (share, commit)
-            if commit == base.commit:
-                at_base, asked = then, {contract.name: contract for contract in then.objects}
-            asked = still_asked(asked, then)
-        files = {name: snapshots.in_checkout(ever.source) for name, ever in seen.items()}
-        _refuse_mistyped(contracts, [*files.values(), *(snapshots.in_checkout(s.source) for s, _ in shares.values())])
-        ever = tuple((_share_in_checkout(share, paths, snapshots), commit) for share, commit in shares.values())
-        gone = _without_contract(contracts, paths, seen, files)
-        if gone and contracts.elsewhere_broken:
-            message = f"{len(gone)} bundle(s) left these paths, and may be among the project's broken ones."
-            findings.append(Finding("commit-skipped", Level.WARNING, message, "Validate the whole project."))
-            gone = []
-        rehomed, here = _rehomed(seen, snapshots), {contract.name for contract in (*contracts.objects, *gone)}
-        objects = with_deletions([*contracts.objects, *gone], rehomed, asked, base)
-        others = {name: Contract(name, ever.source) for name, ever in rehomed.items() if name not in here}
-        elsewhere = with_deletions({**others, **contracts.elsewhere}.values(), rehomed, asked, base)
+    for commit in (base.commit, *repository.commits_since(base.commit)):
+        try:
+            then = snapshots.at(commit)
+        except ReconcilerError as fault:
+            findings.append(_skipped(commit, base, fault))
+            touched = None if commit == base.commit else touched
+            continue
+        if touched:
+            touched.add(then, contracts)
+        remember(seen, commit, then.objects)
+        for share in then.shared:
+            shares.pop(repr(share), None)  # so that it moves to the end
+            shares[repr(share)] = (share, commit)
+        with_expiries |= {id(then): then} if temporary_grants(then) else {}
+        at_base = then if commit == base.commit else at_base
+        for each in filter(None, (base, base.marked)):
+            if commit == each.commit and each.applied_at != NEVER:
+                applied, last_applied, asked = each, then, {contract.name: contract for contract in then.objects}
+        asked = still_asked(asked, then)
 
-    environment = contracts.environment
-    if at_base is not None:
-        safeguards = list(_changed_safeguards(at_base, contracts))
-        findings = [*safeguards, *findings]
-        touched = None if safeguards else touched  # they bear on every object
-        environment = _no_weaker(environment, at_base.environment)
-        if contracts.objects and not at_base.objects:
-            message = "The base has no contracts here, so every difference counts as newly asked for."
-            is_new = at_base.environment.name != environment.name
-            advice = (
-                "If the folder has moved, deleted lines and revokes by hand are lost. Move it in a change of its own."
-            )
-            findings.append(
-                Finding("no-base", Level.WARNING if is_new else Level.NOTE, message, advice if is_new else None)
-            )
-    past = SharedPast(base.applied_at, base.waiting, at_base, ever)
-    recalled = replace(contracts, objects=tuple(objects), shared_past=past, environment=environment)
-    recalled = replace(recalled, recalled_elsewhere=tuple(elsewhere), findings=(*findings, *contracts.findings))
-    return Recalled(recalled, base, at_base.environment if at_base else None, touched)
+    files = {name: snapshots.in_checkout(ever.source) for name, ever in seen.items()}
+    gone = _without_contract(contracts, paths, seen, files)
+    if gone and contracts.elsewhere_broken:
+        message = f"{len(gone)} bundle(s) left these paths, and may be among the project's broken ones."
+        findings.append(Finding("commit-skipped", Level.WARNING, message, "Validate the whole project."))
+        gone = []
+    past = SharedPast(
+        max(base.applied_at, applied.applied_at),
+        applied.waiting,
+        {opening: at for opening, at in opened.items() if at > base.applied_at},
+        last_applied,
+        tuple((_share_in_checkout(share, paths, snapshots), commit) for share, commit in shares.values()),
+        tuple(with_expiries.values()),
+    )
+    rehomed, here = _rehomed(seen, snapshots), {contract.name: contract for contract in (*contracts.objects, *gone)}
+    others = {name: Contract(name, ever.source) for name, ever in rehomed.items() if name not in here}
+    objects, elsewhere = (
+        with_deletions(each.values(), rehomed, asked, past) for each in (here, {**others, **contracts.elsewhere})
+    )
+    known = [*files.values(), *(snapshots.in_checkout(share.source) for share, _ in shares.values())]
+    return _History(objects, elsewhere, past, at_base, touched, findings, known)
+
+
+def _without_contracts_at(at_base: Contracts, contracts: Contracts) -> Iterator[Finding]:
+    if contracts.objects and not at_base.objects:
+        message = "The base has no contracts here, so every difference counts as newly asked for."
+        is_new = at_base.environment.name != contracts.environment.name
+        advice = "If the folder has moved, deleted lines and revokes by hand are lost. Move it in a change of its own."
+        yield Finding("no-base", Level.WARNING if is_new else Level.NOTE, message, advice if is_new else None)
 
 
 def _skipped(commit: str, base: Base, fault: ReconcilerError) -> Finding:
@@ -164,16 +240,20 @@ def _shown(source: Source, file: Path) -> Source:
     return source._replace(root=path.as_posix().removesuffix(source.file).rstrip("/"))
 
 
-def _changed_safeguards(then: Contracts, now: Contracts) -> Iterator[Finding]:
+def _changed_safeguards(then: Contracts, now: Contracts) -> Iterator[Change]:
     for name in sorted({*then.safeguards, *now.safeguards}):
         old, new = then.safeguards.get(name), now.safeguards.get(name)
         before, after = (declared.value if declared else None for declared in (old, new))
         if before != after:
-            message = f"Since the base, {name} went from {_quoted(before)} to {_quoted(after)}."
-            yield Finding(GATE_CHANGED, Level.WARNING, message, source=new.source if new else None)
+            yield loosenings.setting(name, before, after, new.source if new else None)
 
 
-def _quoted(value: str | None) -> str:
+def _gate_changed(change: Change) -> Finding:
+    message = f"Since the base, {change.key} went from {_quoted(change.before)} to {_quoted(change.after)}."
+    return Finding(GATE_CHANGED, Level.WARNING, message, source=None if change.after is None else change.source)
+
+
+def _quoted(value: object) -> str:
     return "unset" if value is None else repr(value)
 
 

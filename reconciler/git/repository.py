@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from reconciler.model.base import Base
 from reconciler.model.findings import ReconcilerError, error
-from reconciler.model.plan import Base
 
 NOT_BEHIND = "base-not-behind"
 
@@ -19,7 +19,7 @@ _TIMEOUT_SECONDS = 300
 _DEEPEN = "Fetch all of it: `git fetch --unshallow --tags`, or `fetch-depth: 0` for actions/checkout."
 _CONTRACT_FILE = re.compile(rb"\.ya?ml$|\.\w+\.json$")
 _BLAMED = re.compile(rb"^([0-9a-f]{40,64}) \d+ (\d+)", re.MULTILINE)
-_METASTORE, _WAITING = "Metastore", "Waiting"
+_METASTORE, _WAITING, _BEHIND, _VERSION = "Metastore", "Waiting", "Behind", "Version"
 _SPARE = ".next"  # the apply workflow keeps it while it deletes the tag to make it anew
 _TAGGER = {"GIT_COMMITTER_NAME": "reconciler", "GIT_COMMITTER_EMAIL": "reconciler@invalid"}
 
@@ -73,7 +73,8 @@ class Repository:
         if commit := self.commit(name):
             recorded = self._recorded_in(name)
             metastore = next(iter(recorded[_METASTORE]), None)
-            return Base(commit, self._time_of(name, commit), frozenset(recorded[_WAITING]), metastore)
+            base = Base(commit, self.time_of(name), frozenset(recorded[_WAITING]), metastore)
+            return base.with_behind(recorded[_BEHIND])
         if self._is_shallow():
             raise ReconcilerError(error("shallow-clone", f"This shallow clone lacks the base {ref}.", _DEEPEN))
         if own_tag:
@@ -93,6 +94,16 @@ class Repository:
         paths = [str(self.relative(path)) for path in touching]
         return self._lines("rev-list", "--first-parent", "--reverse", span, "--", *paths)
 
+    def commits_changing(self, pattern: str, paths: Sequence[Path]) -> list[str]:
+        """The first-parent commits that add or delete a line which matches, oldest first."""
+        arguments = ("--first-parent", "--reverse", "--format=%H", "--no-patch", "--no-textconv", "--no-show-signature")
+        relative = [str(self.relative(path)) for path in paths]
+        return (
+            self._lines("log", *arguments, "--text", f"-G{pattern}", "HEAD", "--", *relative)
+            if self.commit("HEAD")
+            else []
+        )
+
     def is_behind(self, commit: str, other: str) -> bool:
         """Or the same."""
         return not self._lines("rev-list", "--max-count=1", commit, f"^{other}", "--")
@@ -107,6 +118,8 @@ class Repository:
         recorded = [
             *([(_METASTORE, base.metastore)] if base.metastore else []),
             *((_WAITING, n) for n in sorted(base.waiting)),
+            *([(_VERSION, "2")] if base.behind else []),
+            *((_BEHIND, line) for line in base.behind_as_text()),
         ]
         text = "\n".join([message, "", *(f"{field}: {value}" for field, value in recorded)])
         self.run(
@@ -147,12 +160,12 @@ class Repository:
     def _is_shallow(self) -> bool:
         return self._lines("rev-parse", "--is-shallow-repository") == ["true"]
 
-    def _time_of(self, ref: str, commit: str) -> datetime:
+    def time_of(self, ref: str) -> datetime:
         """An annotated tag says when it was applied. A commit can only say that it was no earlier than itself."""
-        tag = self._object(f"{ref}^{{tag}}")
+        tag, commit = self._object(f"{ref}^{{tag}}"), f"{ref}^{{commit}}"
         header = self.run("cat-file", "-p", tag or commit).partition(b"\n\n")[0].split(b"\n")
         stamp = next((line.split()[-2] for line in header if line.startswith((b"tagger ", b"committer "))), None)
-        return self._time_of(commit, commit) if stamp is None else datetime.fromtimestamp(int(stamp), UTC)
+        return self.time_of(commit) if stamp is None else datetime.fromtimestamp(int(stamp), UTC)
 
     def _object(self, name: str) -> str | None:
         try:

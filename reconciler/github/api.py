@@ -36,9 +36,12 @@ log = structlog.get_logger()
 
 
 class GitHubError(ReconcilerError):
-    def __init__(self, message: str, advice: str | None = None, *, in_doubt: bool = False) -> None:
+    def __init__(
+        self, message: str, advice: str | None = None, *, in_doubt: bool = False, is_denied: bool = False
+    ) -> None:
         super().__init__(error("github", message, advice))
         self.in_doubt = in_doubt  # a write may have happened all the same
+        self.is_denied = is_denied  # the job lacks the permission
 
 
 class GitHub:
@@ -133,8 +136,9 @@ class GitHub:
         answer = _parsed(response)
         said = str(answer.get("message", "") if isinstance(answer, dict) else "").replace(self._token, "***")
         message = f"GitHub answered {what} with {response.status_code} {said[:300]}".rstrip(". ") + "."
-        advice = _ADVICE.get(response.status_code) if _seconds_limited(response) is None else "Run it again later."
-        return GitHubError(message, advice, in_doubt=response.status_code >= 500)
+        status, is_limited = response.status_code, _seconds_limited(response) is not None
+        advice = "Run it again later." if is_limited else _ADVICE.get(status)
+        return GitHubError(message, advice, in_doubt=status >= 500, is_denied=status == 403 and not is_limited)
 
 
 def login(user: object) -> str:

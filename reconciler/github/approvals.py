@@ -1,39 +1,52 @@
 """Gathers what an approval rests on, from git and from GitHub, and has it judged."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
-from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
+from reconciler import clock
 from reconciler.applying import approval
 from reconciler.applying.approval import NO_APPROVAL
 from reconciler.contracts import Contracts
+from reconciler.git.editors import commits_behind
 from reconciler.git.recall import repository_of
-from reconciler.git.repository import applied_tag
 from reconciler.git.snapshots import snapshots_of, why_not
-from reconciler.github.api import GitHub, login
-from reconciler.github.comments import comments_on_all
+from reconciler.github import used
+from reconciler.github.api import FEW, GitHub, login
+from reconciler.github.comments import comments_on_all, keep_comment, marker
 from reconciler.github.merges import Merges
-from reconciler.model.approval import ApprovalKind, ApprovalPolicy, Comment, EnvironmentReview, Merged, PullRequest
-from reconciler.model.changes import Origin
+from reconciler.model.approval import ApprovalKind, ApprovalPolicy, Comment, EnvironmentReview, Merged, PullRequest, Use
+from reconciler.model.base import Base, Ledger
+from reconciler.model.changes import Change, Origin
 from reconciler.model.findings import ReconcilerError, RefusedError, error
+from reconciler.model.names import PROJECT
 from reconciler.model.plan import Comparison
+from reconciler.model.state import Listing
+from reconciler.planning.declared import declared_changes
+from reconciler.planning.sharing import spread
+from reconciler.planning.values import opening_id
 
 
 class Approvals:
-    """The plan's own base is outside its digest, so it is not used."""
+    """`base` is the ledger's or the tag's. The plan's own is outside its digest."""
 
-    def __init__(self, github: GitHub, contracts: Contracts, base_ref: str | None, plan: Comparison) -> None:
+    def __init__(
+        self, github: GitHub, contracts: Contracts, base: Base | None, ledger: Ledger | None, plan: Comparison
+    ) -> None:
         self._github = github
         self._contracts = contracts
+        self._base = base
+        self._ledger = ledger
         self._plan = plan
         self._merges = Merges(github)
         self._repository = repository_of(contracts)
-        environment = contracts.environment.name
-        self._base = self._repository.base(base_ref or applied_tag(environment), environment)
         self._head = self._repository.commit("HEAD") or ""
+        # Any pusher can move the tag, so it does not stand in for a ledger that is still empty.
+        self._trusted = base if base and (ledger is None or base.in_ledger) else None
+        self._names = {change.securable for change in plan.elevated}
+        self.counted: list[Comment] = []
         if github.job.branch is None:
             message = "Only what was merged can be approved, and this run is not for a branch."
             raise RefusedError(error(NO_APPROVAL, message, "Apply on a push to the default branch."))
@@ -41,11 +54,19 @@ class Approvals:
     @cached_property
     def merged(self) -> Merged:
         """With no base, all that ever touched the project is still to be applied."""
-        base = self._base.commit if self._base else None
-        since = self._repository.commits_since(base, () if base else self._contracts.roots)
-        merged = self._merges.of(list(dict.fromkeys([*since, self._head])))
+        base, oldest = self._base, self._oldest
+        if base is None or oldest is None:
+            return self._merges.of(
+                list(dict.fromkeys([*self._repository.commits_since(None, self._contracts.roots), self._head]))
+            )
+        # Merges with nothing elevated are not in the ledger, and their authors would add up until no one could approve.
+        commits = set() if base.in_ledger else set(self._repository.commits_since(base.commit))
+        if base.in_ledger or oldest.commit != base.commit:
+            commits.update(commits_behind(self._names, oldest.commit, self._repository, self._contracts))
+        in_order = (commit for commit in self._repository.commits_since(oldest.commit) if commit in commits)
+        merged = self._merges.of(list(dict.fromkeys([*in_order, self._head])))
         # A contract can land, and the base move past it, long before its table is there to be opened.
-        earlier = self._merges.of(self._repository.writers_of(self._opening_lines(), base) if base else [])
+        earlier = self._merges.of(self._repository.writers_of(self._opening_lines(), oldest.commit))
         return replace(merged, others=merged.others | earlier.authors)
 
     @property
@@ -53,15 +74,28 @@ class Approvals:
         """Where a plan that still needs approval is posted."""
         return next(reversed(self.merged.pull_requests), None)
 
-    def approvers(self, kinds: Collection[ApprovalKind], digest: str) -> list[str]:
-        """Raises RefusedError unless every kind is satisfied."""
+    def approvers(self, kinds: Collection[ApprovalKind], digest: str, *, may_resume: bool) -> list[str]:
+        """Raises RefusedError unless every kind is satisfied. A run that may resume asks `is_spent` of each change."""
         found = self._by_environment() if ApprovalKind.ENVIRONMENT in kinds else []
         if ApprovalKind.COMMENT in kinds:
             if self.latest is None:
                 message = f"No pull request brought these contracts to {self._github.job.branch}, to approve them on."
                 raise RefusedError(error(NO_APPROVAL, message, "Merge one, even if it changes nothing."))
-            found += approval.by_comments(self._comments(), digest, self.policy, self.merged.authors)
-        return sorted(set(found))
+            openings = set() if may_resume else {opening_id(change) for change in self._plan.elevated}
+            comments = ((each, self._is_used(each, openings)) for own in self._comments.values() for each in own)
+            self.counted = approval.by_comments(comments, digest, self.policy, self.merged.authors, clock.now())
+        return sorted({*found, *{comment.author.lower(): comment.author for comment in self.counted}.values()})
+
+    def is_spent(self, change: Change) -> bool:
+        """An environment is approved for one run, so only comments can be used twice."""
+        return bool(self.counted) and approval.is_spent(
+            opening_id(change), self.counted, self._uses, self.policy.quorum
+        )
+
+    def mark(self, use: Use, digest: str, run_id: str) -> None:
+        for number, comments in self._comments.items():
+            if any(comment in self.counted for comment in comments):
+                keep_comment(self._github, number, marker(used.PURPOSE, run_id), used.as_text(use, digest))
 
     def check_first_attempt(self) -> None:
         if self._github.job.attempt != "1":
@@ -70,9 +104,44 @@ class Approvals:
 
     @cached_property
     def policy(self) -> ApprovalPolicy:
-        commit = self._base.commit if self._base else self._before_last_merge()
-        if commit is None:
-            return ApprovalPolicy()
+        policy = self._policy_at(self._trusted.of(PROJECT).commit) if self._trusted else None
+        if policy is None or (self._ledger and policy.via is ApprovalKind.DIGEST):
+            commit = self._before_last_merge()
+            policy = self._policy_at(commit) if commit else ApprovalPolicy()
+        limits = (policy.max_age_days, self._contracts.environment.approval.max_age_days)
+        return replace(policy, max_age_days=min(filter(None, limits), default=None))
+
+    @cached_property
+    def _oldest(self) -> Base | None:
+        """Of the bases of the plan's objects."""
+        bases = {self._base.for_the_rest, *map(self._base.of, self._names)} if self._base else ()
+        return max(
+            bases,
+            key=lambda each: (len(self._repository.commits_since(each.commit)), -each.applied_at.timestamp()),
+            default=None,
+        )
+
+    @cached_property
+    def _comments(self) -> dict[int, list[Comment]]:
+        """With no base to trust, an earlier pull request's approval may have been used long ago."""
+        pull_requests = self.merged.pull_requests if self._trusted else self.merged.pull_requests[-1:]
+        if self._trusted and self._oldest:  # a plan is posted on whichever was the latest at the time
+            pull_requests += self._merges.of(self._repository.commits_since(self._oldest.commit)[-FEW:]).pull_requests
+        return comments_on_all(self._github, list(dict.fromkeys(each.number for each in pull_requests)))
+
+    @cached_property
+    def _uses(self) -> list[Use]:
+        marked = used.uses_in(comment for own in self._comments.values() for comment in own)
+        return [*(self._ledger.uses if self._ledger else ()), *marked]
+
+    def _is_used(self, comment: Comment, openings: Collection[str]) -> bool:
+        """An approval given on the base's own pull request was for the apply that made it the base."""
+        base = self._oldest
+        if base and base.commit == self._head and comment.written_at <= base.applied_at and self._ledger is None:
+            return True
+        return any(use.spends(comment, opening) for use in self._uses for opening in openings)
+
+    def _policy_at(self, commit: str) -> ApprovalPolicy:
         try:
             with snapshots_of(self._repository, self._contracts) as snapshots:
                 return snapshots.at(commit).environment.approval
@@ -81,9 +150,12 @@ class Approvals:
             raise RefusedError(error(NO_APPROVAL, message, "Make a commit that loads the base.")) from None
 
     def _opening_lines(self) -> dict[Path, set[int]]:
+        """From the contracts, since the lines that a plan names are outside its digest."""
+        asked = {opening_id(change) for change in self._plan.elevated if change.origin is Origin.CONTRACT}
+        own = [each for each in spread(self._contracts, Listing(tuple(self._names))) if each.name in self._names]
         lines = defaultdict(set)
-        for change in self._plan.elevated:
-            if change.phase.opens and change.origin is Origin.CONTRACT and not change.puts_back:
+        for change in declared_changes(own, self._contracts.environment, clock.today()):
+            if change.phase.opens and opening_id(change) in asked:
                 for root in self._contracts.roots:
                     lines[root / change.source.file].add(change.source.line)
         return lines
@@ -102,12 +174,6 @@ class Approvals:
         name = self.policy.environment or self._contracts.environment.approval.environment
         policy = self.policy if self.policy.via is ApprovalKind.ENVIRONMENT else ApprovalPolicy()
         return approval.by_environment(reviews, replace(policy, environment=name), self.merged.authors)
-
-    def _comments(self) -> Iterator[tuple[Comment, datetime | None]]:
-        """An approval given on the base's own pull request was for the apply that made it the base."""
-        used_until = self._base.applied_at if self._base and self._base.commit == self._head else None
-        numbers = [pull_request.number for pull_request in self.merged.pull_requests]
-        return ((comment, used_until) for comment in comments_on_all(self._github, numbers))
 
     def _before_last_merge(self) -> str | None:
         """Stands in for the base. A pull request that was rebased has several commits."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from reconciler.github.api import FEW, GitHub, GitHubError, Json, login
@@ -34,13 +34,11 @@ def comments_on(github: GitHub, number: int) -> list[Comment]:
     return list(map(_comment, github.items(f"issues/{number}/comments")))
 
 
-def comments_on_all(github: GitHub, pull_requests: Sequence[int]) -> Iterator[Comment]:
-    if len(pull_requests) <= FEW:
-        yield from (comment for number in pull_requests for comment in comments_on(github, number))
-        return
+def comments_on_all(github: GitHub, pull_requests: Sequence[int]) -> dict[int, list[Comment]]:
     fields = [f"pullRequest(number: {number})" for number in pull_requests]
-    for number, comments in zip(pull_requests, github.look_up(fields, _COMMENTS, _if_on_one_page), strict=True):
-        yield from comments_on(github, number) if comments is None else comments
+    in_bulk = github.look_up(fields, _COMMENTS, _if_on_one_page) if len(fields) > FEW else [None] * len(fields)
+    found = zip(pull_requests, in_bulk, strict=True)
+    return {number: comments_on(github, number) if comments is None else comments for number, comments in found}
 
 
 def keep_comment(github: GitHub, number: int, mark: str, text: str, *, update: bool = True) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from reconciler.github.api import GitHub, Json, login
 from reconciler.github.comments import fingerprint, keep_comment, marker, own_login, post_once
-from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
+from reconciler.model.findings import COULD_NOT_CHECK, STALE_BASE, Finding, Level
 from reconciler.model.plan import Comparison
 from reconciler.planning.drift import differences
 from reconciler.reports import markdown
@@ -38,7 +38,10 @@ class Check:
     def news(self) -> list[Finding]:
         if self.comparison is None:
             return [finding for finding in self.findings if finding.level is Level.ERROR]
-        return [*(found for found in self.findings if found.code == COULD_NOT_CHECK), *differences(self.comparison)]
+        return [
+            *(found for found in self.findings if found.code in (COULD_NOT_CHECK, STALE_BASE)),
+            *differences(self.comparison),
+        ]
 
 
 def keep_issue(github: GitHub, check: Check) -> str:

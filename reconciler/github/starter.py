@@ -20,7 +20,7 @@ ACTION = f"your_org/reconciler@{'0' * 40}"
 
 _SANDBOX_JOB = re.compile(r"\n  # `reconciler init` leaves this job out\.\n(?:.+\n)+")
 _IF_CONFIGURED = "      vars.DATABRICKS_HOST != '' &&\n"
-_APPROVAL = f"{{via: comment, reviewers: [{REVIEWER}], quorum: 1}}"
+_APPROVAL = f"{{via: comment, reviewers: [{REVIEWER}], quorum: 1, max_age_days: 14}}"
 _ON_GITHUB = re.compile(r"(?:https|ssh)://(?:[^@/]+@)?github\.com/([\w.-]+/[\w.-]+?)(?:\.git)?/?")
 
 
@@ -42,7 +42,7 @@ def starter_files(choices: Choices) -> dict[str, str]:
     }
     reviewers = ", ".join(json.dumps(name) for name in choices.reviewers or (REVIEWER,))
     approval = {
-        ApprovalKind.COMMENT: f"{{via: comment, reviewers: [{reviewers}], quorum: 1}}",
+        ApprovalKind.COMMENT: f"{{via: comment, reviewers: [{reviewers}], quorum: 1, max_age_days: 14}}",
         ApprovalKind.ENVIRONMENT: "{via: environment, environment: governance-elevated}",
     }[choices.approval]
     files = {name: text.replace(_APPROVAL, approval) for name, text in files.items()}

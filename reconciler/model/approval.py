@@ -17,6 +17,7 @@ class ApprovalPolicy:
     environment: str | None = None  # GitHub's, not ours
     reviewers: frozenset[str] = frozenset()  # logins, in lower case
     quorum: int = 1
+    max_age_days: int | None = None
 
 
 def same_digest(given: str, digest: str) -> bool:
@@ -49,6 +50,23 @@ class Comment:
     written_at: datetime
     edited: bool
     by_bot: bool
+
+    @property
+    def identity(self) -> str:
+        return f"{self.id}@{int(self.written_at.timestamp())}"
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """What one apply opened, or may have. To open any of it again takes a later approval."""
+
+    at: datetime
+    comments: frozenset[str]  # the approvals that it saw, since times are in whole seconds
+    openings: frozenset[str] | None  # None: too many to list
+
+    def spends(self, comment: Comment, opening: str) -> bool:
+        is_earlier = comment.identity in self.comments or comment.written_at < self.at.replace(microsecond=0)
+        return is_earlier and (self.openings is None or opening in self.openings)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """One difference between the contracts and the catalog, and its place in the order of writes."""
 
 from dataclasses import dataclass, field
+from datetime import date
 from enum import IntEnum, StrEnum
 
 from reconciler.model.findings import ChangedBy, Level, Source, Waived
@@ -29,10 +30,17 @@ class Kind(StrEnum):
     FUNCTION = "function"
     POLICY = "policy"
     CONSTRAINT = "constraint"
+    EXPIRY = "expiry"  # a temporary grant is to last longer
+    SAFEGUARD = "safeguard"  # a rule, a class or the approval itself is to be looser
 
     @property
     def plural(self) -> str:
-        return "policies" if self is Kind.POLICY else f"{self}s"
+        return f"{self[:-1]}ies" if self.endswith("y") else f"{self}s"
+
+    @property
+    def is_written(self) -> bool:
+        """The others take no statement: they are approved and recorded."""
+        return self not in (Kind.EXPIRY, Kind.SAFEGUARD)
 
     @property
     def protects(self) -> bool:
@@ -75,7 +83,8 @@ class Phase(IntEnum):
     CONSTRAIN = 12
     KEY = 13
     LINK = 14
-    OWN = 15  # the old owner may lose the right to finish
+    RECORD = 15
+    OWN = 16  # the old owner may lose the right to finish
 
     @property
     def holds_later_phases(self) -> bool:
@@ -127,6 +136,7 @@ class Change:
     lifts: bool = False
     shields: bool = False
     in_use: bool = True  # False for a function that no mask or filter runs today
+    expires: date | None = None  # a grant's last day
     makes_way: bool = False  # a CHECK that is dropped because a mask or row filter could not stand beside it
 
     @property
@@ -143,6 +153,8 @@ class Change:
     def phase(self) -> Phase:
         if self.kind is Kind.COMMENT:
             return Phase.DESCRIBE
+        if not self.kind.is_written:
+            return Phase.RECORD
         if self.makes_way:
             return Phase.MAKE_WAY
         if self.kind is Kind.CONSTRAINT:
@@ -169,10 +181,17 @@ class Change:
         return guards and self.phase > Phase.PROTECT
 
     @property
+    def opens_access(self) -> bool:
+        """Or may."""
+        return (self.phase.opens or self.loosens_protection) and self.lane is Lane.ELEVATED
+
+    @property
     def subject(self) -> str:
         """What is changed, in words, such as `tag 'pii' on column 'email'`."""
         if self.kind is Kind.GRANT:
             return f"grant of {self.after or self.before} to '{self.key}'"
+        if self.kind is Kind.EXPIRY:
+            return f"expiry of the grant to '{self.key}'"
         name = self.kind.replace("_", " ") + (f" '{self.key}'" if self.key else "")
         name = f"{NOT_NULL} {name}" if self.kind is Kind.CONSTRAINT and not self.key else name
         return f"{name} on column '{self.column}'" if self.column else name

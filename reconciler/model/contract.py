@@ -9,8 +9,8 @@ from typing import Generic, NamedTuple, TypeVar
 from reconciler.model.approval import ApprovalPolicy
 from reconciler.model.findings import Level, Source
 from reconciler.model.functions import Definition, Trial
-from reconciler.model.guardrails import Guardrails
-from reconciler.model.names import FullName, fold, is_internal, matches_any
+from reconciler.model.guardrails import Guardrails, Loosening
+from reconciler.model.names import FullName, fold, is_internal, matches_any, most_specific
 from reconciler.model.policies import Policy
 from reconciler.model.quality import Feed, Quality
 from reconciler.model.state import Binding, TagId
@@ -41,6 +41,8 @@ class DeclaredGrant:
     privilege: str
     source: Source
     expires: date | None = None
+    reason: str | None = None
+    was_until: date | None = None  # its earliest end in the commits since the base
     by_glob: bool = False  # then it is left out for a type of table that does not take it
 
     @property
@@ -49,6 +51,10 @@ class DeclaredGrant:
 
     def expired(self, today: date) -> bool:
         return self.expires is not None and self.expires < today
+
+    @property
+    def last_day(self) -> date:
+        return self.expires or date.max
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +91,7 @@ class Recollection:
     # The removals that stand for a deleted line, each with the last commit that had it.
     deleted: Mapping[TagId | tuple[str, str], str] = field(default_factory=dict)
     waited: bool = False  # the base's apply left changes here that waited for a column
+    opened: Mapping[str, datetime] = field(default_factory=dict)  # what the ledger shows as opened since, and when
     retired: bool = False  # nothing is declared any more, so the object may well be gone
 
 
@@ -169,8 +176,13 @@ class SharedPast:
 
     applied_at: datetime
     waiting: frozenset[str]
+    opened: Mapping[str, datetime]
     at_base: "Desired | None"
     ever: tuple[tuple[SharedGrants, str], ...]  # each with the last commit that had it, oldest first
+    with_expiries: tuple["Desired", ...] = ()  # the commits from the base on that have a temporary grant
+
+    def recollection(self, name: FullName, at_base: Contract | None) -> Recollection:
+        return Recollection(self.applied_at, at_base, waited=name.label in self.waiting, opened=self.opened)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -181,7 +193,16 @@ class Desired:
     ignore: tuple[str, ...] = ()  # globs for the tables that other globs leave out
     guardrails: Guardrails = field(default_factory=Guardrails)
     shared_past: SharedPast | None = None
+    behind: Mapping[FullName, SharedPast] = field(default_factory=dict)  # in its place, for objects left behind
+    loosenings: tuple[Loosening, ...] = ()
     recalled_elsewhere: tuple[Contract, ...] | None = None  # with their deleted lines, if there is a base
+
+    def past_of(self, name: FullName) -> SharedPast | None:
+        return most_specific(self.behind, name) or self.shared_past
+
+    @property
+    def pasts(self) -> list[SharedPast]:
+        return list({id(past): past for past in (self.shared_past, *self.behind.values()) if past}.values())
 
 
 class EvidenceSchema(NamedTuple):
@@ -206,6 +227,7 @@ class Environment:
     identities: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by role
     approval: ApprovalPolicy = field(default_factory=ApprovalPolicy)
     evidence: EvidenceSchema | None = None  # set when evidence is to be stored
+    ledger: EvidenceSchema | None = None
     comments_elevated: bool = False
     tags_elevated: bool = False
     policy_settle_seconds: int | None = None

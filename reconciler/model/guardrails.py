@@ -1,10 +1,14 @@
 """The rules that a project can set levels for, and its waivers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from typing import NamedTuple
 
+from reconciler.model.changes import Change
 from reconciler.model.findings import Source
+
+LEVELS = ("off", "note", "warning", "error")
 
 PII_UNMASKED = "pii-unmasked"
 PII_TO_EVERYONE = "pii-to-everyone"
@@ -47,3 +51,17 @@ class Waiver:
 class Guardrails:
     levels: Mapping[str, str] = field(default_factory=dict)  # error, warning, note or off
     waivers: tuple[Waiver, ...] = ()
+    unapproved: frozenset[str] = frozenset()  # the identities, folded, and `ignore` globs that exempt nothing yet
+
+    def strictness(self, code: str) -> float:
+        """Unless it is set, `pii-unmasked` is an error for some classes and a warning for others."""
+        if code in self.levels:
+            return LEVELS.index(self.levels[code])
+        return {PII_UNMASKED: 2.5, PII_TO_EVERYONE: 3, LOCKOUT: 3}.get(code, 2)
+
+
+class Loosening(NamedTuple):
+    """A safeguard that is looser than at the base. It counts once its change is approved."""
+
+    change: Change
+    undo: Callable[[Guardrails], Guardrails] = lambda guardrails: guardrails

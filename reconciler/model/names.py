@@ -2,10 +2,12 @@
 
 import fnmatch
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T")
 
 EVERYONE = "account users"
 APPLICATION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
@@ -24,6 +26,7 @@ class SecurableType(StrEnum):
     TABLE = "table"  # views too
     VOLUME = "volume"
     FUNCTION = "function"
+    PROJECT = "project"  # none of Unity Catalog's: it holds the settings that need approval
 
 
 class FullName(NamedTuple):
@@ -71,6 +74,8 @@ class FullName(NamedTuple):
     @property
     def label(self) -> str:
         """With its type, unless it is a table."""
+        if self.type is SecurableType.PROJECT:
+            return "the project"
         return str(self) if self.is_table else f"{self.type} {self}".rstrip()
 
     def covers(self, other: "FullName") -> bool:
@@ -80,11 +85,22 @@ class FullName(NamedTuple):
 
 _CONTAINERS = (SecurableType.METASTORE, SecurableType.CATALOG, SecurableType.SCHEMA)
 METASTORE = FullName.of(())
+PROJECT = FullName("project", "", "", SecurableType.PROJECT)
 
 
 @cache
 def _parents(path: tuple[str, ...]) -> tuple[FullName, ...]:
     return tuple(FullName.of(path[:depth]) for depth in range(1, len(path) + 1))
+
+
+def contents_of(container: FullName) -> FullName:
+    """A name that stands for all beneath it."""
+    return FullName(container.catalog, container.schema or "*", "*")
+
+
+def most_specific(entries: Mapping[FullName, T], name: FullName) -> T | None:
+    keys = (name, *map(contents_of, reversed(name.parents))) if entries else ()
+    return next((entries[key] for key in keys if key in entries), None)
 
 
 def is_glob(text: str) -> bool:

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
 from enum import StrEnum
 
 from reconciler.model.access import Review
 from reconciler.model.approval import ApprovalKind
+from reconciler.model.base import Base
 from reconciler.model.changes import WAITS_FOR_COLUMN, WAITS_FOR_SIGHT, Change, Kind, Lane
-from reconciler.model.findings import Finding, is_complete
+from reconciler.model.findings import LEDGER_NOT_WRITTEN, Finding, is_complete
 from reconciler.model.names import FullName
+from reconciler.model.reliances import Reliance
 from reconciler.model.state import Grant
 
 WRONG_TARGET = "wrong-target"
@@ -34,16 +35,6 @@ class Connection:
 
 
 @dataclass(frozen=True, slots=True)
-class Base:
-    """The last commit that was applied, and when."""
-
-    commit: str
-    applied_at: datetime
-    waiting: frozenset[str] = frozenset()  # objects with changes that waited for a column, and so were never applied
-    metastore: str | None = None  # None: a sandbox's, or not recorded
-
-
-@dataclass(frozen=True, slots=True)
 class Inputs:
     paths: tuple[str, ...]
     commit: str | None = None
@@ -63,6 +54,7 @@ class Comparison:
     checked: int = 0  # tables
     others_checked: int = 0
     review: Review = field(default_factory=Review)
+    relies_on: Mapping[FullName, Reliance] = field(default_factory=dict)  # for each table that it may open
 
     @property
     def complete(self) -> bool:
@@ -150,4 +142,7 @@ class ApplyResult:
 
     @property
     def recorded(self) -> bool:
-        return not any(finding.code in ("evidence-not-stored", "journal-not-written") for finding in self.findings)
+        return not any(
+            finding.code in ("evidence-not-stored", "journal-not-written", LEDGER_NOT_WRITTEN)
+            for finding in self.findings
+        )

@@ -94,6 +94,9 @@ class LiveObject:
     def has(self, column: str | None) -> bool:
         return column is None or fold(column) in self.columns
 
+    def is_newer_than(self, moment: datetime) -> bool:
+        return self.created is not None and self.created.replace(microsecond=0) > moment  # git has whole seconds
+
     def protection(self, column: str | None) -> Binding | None:
         """A column's mask, or the row filter for None."""
         return self.row_filter if column is None else self.masks.get(fold(column))
@@ -170,6 +173,11 @@ class LiveState:
         if name not in self.objects:
             return name.is_table
         return self.objects[name].type in (ObjectType.VIEW, ObjectType.MATERIALIZED_VIEW)
+
+    def may_show_views(self, name: FullName) -> bool:
+        """Itself, or among what was read beneath it."""
+        beneath = (each for each in self.objects if name.covers(each)) if name.is_container else [name]
+        return any(map(self.may_be_view, beneath))
 
     def functions_behind(self, function: FullName) -> dict[FullName, Definition | None]:
         """Itself and all that it calls. None for one whose text was not seen."""

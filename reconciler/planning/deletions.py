@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from reconciler.model.contract import Access, Contract, Declared, DeclaredGrant, Desired, Recollection
+from reconciler.model.contract import Access, Contract, Declared, DeclaredGrant, Desired, Recollection, SharedPast
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName
-from reconciler.model.plan import Base
 from reconciler.model.state import TagId
 
 
@@ -56,13 +55,13 @@ def with_deletions(
     contracts: Iterable[Contract],
     seen: Mapping[FullName, EverDeclared],
     at_base: Mapping[FullName, Contract],
-    base: Base,
+    past: SharedPast,
 ) -> list[Contract]:
     return [
         _recalled(
             each,
             seen.get(each.name),
-            Recollection(base.applied_at, at_base.get(each.name), waited=each.name.label in base.waiting),
+            past.recollection(each.name, at_base.get(each.name)),
         )
         for each in contracts
     ]

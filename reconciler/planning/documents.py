@@ -2,20 +2,29 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Any
 
 from reconciler.model.approval import ApprovalKind
+from reconciler.model.base import Base
 from reconciler.model.changes import Change, Kind, Lane, Origin
 from reconciler.model.findings import Finding, Level, Source
-from reconciler.model.plan import ApplyResult, Base, Comparison, Connection, Inputs, Outcome, Plan, Status, Target
+from reconciler.model.plan import ApplyResult, Comparison, Connection, Inputs, Outcome, Plan, Status, Target
 from reconciler.model.state import Grant
-from reconciler.planning.review_documents import decode_remarks, decode_review, encode_remarks, encode_review
+from reconciler.planning.review_documents import (
+    decode_reliances,
+    decode_remarks,
+    decode_review,
+    encode_reliances,
+    encode_remarks,
+    encode_review,
+)
 from reconciler.planning.values import decode_name, decode_value, encode_value
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # of plans. All other output is still as in version 1.
 
 Document = dict[str, Any]
 
@@ -34,22 +43,25 @@ _DIGESTED_FIELDS = (
     "enforced",
 )
 _FAR_FUTURE = 2**33
+_UNTIL = re.compile(r"until (\d{4}-\d\d-\d\d)")
 
 
 def digest_of(document: Document) -> str:
     """Covers what an approver agrees to, and nothing that differs between machines or with an unrelated merge."""
     approved = [
-        {field: change[field] for field in _DIGESTED_FIELDS}
+        {field: change[field] for field in (*_DIGESTED_FIELDS, *["expires"] * ("expires" in change))}
         for change in document["changes"]
         if change["enforced"] and change["lane"] == Lane.ELEVATED
     ]
     covered = {"target": document["target"], "context": document["context"], "changes": approved}
+    covered |= {"relies_on": document["relies_on"]} if document.get("relies_on") else {}
     canonical = json.dumps(covered, sort_keys=True, separators=(",", ":"))
     return "sha256:" + hashlib.sha256(canonical.encode()).hexdigest()
 
 
 def new_document(kind: str, findings: Iterable[Finding], **fields: object) -> Document:
-    return {"type": kind, "format_version": FORMAT_VERSION, **fields, "findings": list(map(encode_finding, findings))}
+    version = FORMAT_VERSION if kind == "plan" else 1
+    return {"type": kind, "format_version": version, **fields, "findings": list(map(encode_finding, findings))}
 
 
 def encode_plan(plan: Plan, kind: str) -> Document:
@@ -69,6 +81,7 @@ def encode_plan(plan: Plan, kind: str) -> Document:
         **encode_review(comparison.review),
         changes=list(map(encode_change, comparison.changes)),
         context={str(name): [grant._asdict() for grant in grants] for name, grants in comparison.context.items()},
+        **({"relies_on": encode_reliances(comparison.relies_on)} if kind == "plan" else {}),
     )
     document["digest"] = digest_of(document)
     return document
@@ -86,6 +99,7 @@ def decode_plan(document: Document) -> Plan:
         document["tables_checked"],
         document.get("others_checked", 0),
         decode_review(document),
+        decode_reliances(document),
     )
     approval = ApprovalKind(document.get("approval", ApprovalKind.DIGEST))
     return Plan(*_decode_place(document), _decode_inputs(document["inputs"]), comparison, approval)
@@ -159,6 +173,7 @@ def encode_change(change: Change) -> Document:
         "level": change.level,
         "reason": change.reason,
         "held": change.held,
+        **({"expires": str(change.expires)} if change.expires else {}),
         **({"affects": list(map(str, change.affects))} if change.affects else {}),
         **({"used_by": list(change.used_by)} if change.used_by else {}),
         **({"unapplied": True} if change.unapplied else {}),
@@ -184,8 +199,19 @@ def decode_change(change: Document) -> Change:
         affects=tuple(map(decode_name, change.get("affects", ()))),
         used_by=tuple(change.get("used_by", ())),
         unapplied=change.get("unapplied", False),
+        expires=_decode_expiry(change),
         **decode_remarks(change),
     )
+
+
+def _decode_expiry(change: Document) -> date | None:
+    """Format 1 has it only in words."""
+    in_words = _UNTIL.fullmatch(change.get("reason") or "") if change["kind"] == Kind.GRANT else None
+    day = change.get("expires") or (in_words and in_words[1])
+    try:
+        return date.fromisoformat(day) if day else None
+    except ValueError:
+        return date.min
 
 
 def encode_finding(finding: Finding) -> Document:
@@ -212,6 +238,8 @@ def _encode_inputs(inputs: Inputs) -> Document:
         "base": base and base.commit,
         **time,
         **waiting,
+        **({"base_behind": base.behind_as_text()} if base and base.behind else {}),
+        **({"base_in_ledger": True} if base and base.in_ledger else {}),
         "commit": inputs.commit,
         **({"project": inputs.project} if inputs.project else {}),
         **({"changed_only": True} if inputs.changed_only else {}),
@@ -221,7 +249,9 @@ def _encode_inputs(inputs: Inputs) -> Document:
 def _decode_inputs(inputs: Document) -> Inputs:
     # With no time, every table counts as older than the apply, which holds the most.
     applied_at = datetime.fromtimestamp(inputs.get("base_applied_at", _FAR_FUTURE), UTC)
-    base = Base(inputs["base"], applied_at, frozenset(inputs.get("base_waiting", ()))) if inputs["base"] else None
+    waiting, in_ledger = frozenset(inputs.get("base_waiting", ())), inputs.get("base_in_ledger", False)
+    base = Base(inputs["base"], applied_at, waiting, in_ledger=in_ledger) if inputs["base"] else None
+    base = base and base.with_behind(inputs.get("base_behind", ()))
     return Inputs(
         tuple(inputs["paths"]), inputs["commit"], base, inputs.get("project"), inputs.get("changed_only", False)
     )

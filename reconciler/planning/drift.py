@@ -57,6 +57,8 @@ def ranked(report: Comparison) -> Comparison:
 
 def describe(change: Change) -> str:
     """The change as a state of the catalog, where a plan would give it as something to do."""
+    if not change.kind.is_written:
+        return f"The {change.subject} is to be {change.after or 'unset'}, which no one has approved."
     why = f" ({change.reason})" if change.reason and change.action is not Action.ADD else ""
     return f"The {change.subject} {_STATE[change.action]}{why}."
 

@@ -1,6 +1,6 @@
 """Which changes must wait because one that closes access did not happen."""
 
-from functools import cached_property
+from functools import cache
 
 from reconciler.model.changes import Change, Kind, Lane, Phase
 from reconciler.model.names import FullName
@@ -12,7 +12,8 @@ class Holds:
     """A view shows the rows of other tables, and we do not know which. So it is taken to reach all of them."""
 
     def __init__(self, live: LiveState, *, through_views: bool = True) -> None:
-        self._live, self._through_views = live, through_views
+        self._through_views = through_views
+        self._may_show_views = cache(live.may_show_views) if through_views else lambda _: False
         # The earliest unfinished change: on an object, on a container for all that is in it, and inside a container.
         self._at: dict[FullName, Change] = {}
         self._inherited: dict[FullName, Change] = {}
@@ -51,13 +52,6 @@ class Holds:
         if change.loosens_protection:
             candidates.append(self._missing_view_revoke)
         return next((earlier for earlier in candidates if earlier and earlier.phase < change.phase), None)
-
-    def _may_show_views(self, name: FullName) -> bool:
-        return self._through_views and (self._live.may_be_view(name) or name in self._above_views)
-
-    @cached_property
-    def _above_views(self) -> set[FullName]:
-        return {parent for name in self._live.objects if self._live.may_be_view(name) for parent in name.parents}
 
 
 def _takes_reading(revoke: Change) -> bool:

@@ -14,6 +14,7 @@ from reconciler.model.spelling import suggest
 from reconciler.model.state import Binding, LiveObject, TagId, same_binding
 from reconciler.planning.kinds import constraint
 from reconciler.planning.subject import Subject
+from reconciler.planning.values import opening_id
 
 # Whether a repair that opens access was asked for by name.
 Restores = Callable[[Change], bool]
@@ -41,6 +42,8 @@ def with_origins(found: Iterable[Change | Finding], subject: Subject, restores: 
     for item in found:
         if past is None or isinstance(item, Finding):
             yield item
+        elif not item.kind.is_written:
+            yield replace(item, unapplied=True)
         elif item.puts_back:  # it is missing only if a run dies halfway, and that is no revoke to respect
             yield replace(item, origin=Origin.DRIFT) if _asked_at_base(item, subject, past) else item
         else:
@@ -48,30 +51,43 @@ def with_origins(found: Iterable[Change | Finding], subject: Subject, restores: 
 
 
 def _judged(change: Change, subject: Subject, past: Recollection, restores: Restores) -> Iterator[Change | Finding]:
-    access, actual = subject.contract.access, subject.actual
-    if commit := _deleted_after(change, past):
+    actual = subject.actual
+    opened_at = past.opened.get(opening_id(change)) if past.opened and change.opens_access else None
+    if opened_at and not actual.is_newer_than(opened_at):  # the base is behind, but this was applied
+        yield from _as_repair(change, subject, restores)
+    elif commit := _deleted_after(change, past):
         yield replace(change, unapplied=True, reason=f"deleted from the contracts; last declared in {commit[:7]}")
     elif not _asked_at_base(change, subject, past):
         unenforced = _was_only_listed(change, past)
         change = replace(change, unapplied=change.enforced and not _expired_since(change, past))
         yield (
-            replace(change, reason="validate_only at the base, so it may have been revoked on purpose")
+            _because(change, "validate_only at the base, so it may have been revoked on purpose")
             if unenforced
             else change
         )
     elif past.waited and change.lane is Lane.ELEVATED and change.phase > Phase.PROTECT:
-        yield replace(change, unapplied=True, reason=change.reason or "the last apply left it waiting for a column")
-    elif (
-        actual.created is not None and actual.created.replace(microsecond=0) > past.applied_at
-    ):  # git has whole seconds
-        yield replace(change, reason=change.reason or f"the {actual.name.type} is newer than the last apply")
-    elif change.enforced and _opens(change, actual) and not (restores(change) or (access and access.reconciles)):
+        yield _because(replace(change, unapplied=True), "the last apply left it waiting for a column")
+    elif actual.is_newer_than(past.applied_at):
+        yield _because(change, f"the {actual.name.type} is newer than the last apply")
+    else:
+        yield from _as_repair(change, subject, restores)
+
+
+def _as_repair(change: Change, subject: Subject, restores: Restores) -> Iterator[Change | Finding]:
+    access, actual = subject.contract.access, subject.actual
+    if change.enforced and _opens(change, actual) and not (restores(change) or (access and access.reconciles)):
         yield replace(change, origin=Origin.DRIFT, held=HELD_REPAIR)
         message = f"The {change.subject} was changed outside the contracts, and repairing it would open access."
         advice = f"If that is meant to stay, change the contract. If not, plan with --restore {actual.name}."
         yield subject.finding("repair-held", Level.NOTE, message, change.source, advice, change.column)
     else:
         yield replace(change, origin=Origin.DRIFT)
+
+
+def _because(change: Change, why: str) -> Change:
+    """A grant's own reason says why it is wanted, and not why it is missing."""
+    is_both = change.reason and change.phase is Phase.GRANT
+    return replace(change, reason=f"{change.reason}; {why}" if is_both else change.reason or why)
 
 
 def _expired_since(change: Change, past: Recollection) -> bool:

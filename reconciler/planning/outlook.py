@@ -15,7 +15,7 @@ def after(live: LiveState, changes: Iterable[Change]) -> LiveState:
     """An object's list of inherited grants stays as it was; its parents have the new ones."""
     by_object: defaultdict[FullName, list[Change]] = defaultdict(list)
     policies: list[Change] = []
-    for change in changes:
+    for change in (change for change in changes if change.kind.is_written):
         (policies if change.kind is Kind.POLICY else by_object[change.securable]).append(change)
     objects = dict(live.objects)
     for name, own in by_object.items():

@@ -1,11 +1,15 @@
-"""A review as JSON, in both directions. None of it is under the digest."""
+"""A review as JSON, in both directions. Only the reliances are under the digest."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 from reconciler.model.access import Ability, AccessChange, Audit, Coverage, Direction, Review
 from reconciler.model.changes import Change
 from reconciler.model.findings import ChangedBy, Finding, Waived
+from reconciler.model.names import FullName, SecurableType
+from reconciler.model.reliances import Protection, Reliance
+from reconciler.model.state import Binding
 from reconciler.planning.values import decode_name
 
 _COVERAGE_LISTS = ("tables_without_contract", "unmasked_pii_columns", "undescribed_columns")
@@ -32,6 +36,43 @@ def decode_review(document: dict[str, Any]) -> Review:
         else None,
         Audit(audit["status"], audit["detail"]) if audit else None,
     )
+
+
+def encode_reliances(relies_on: Mapping[FullName, Reliance]) -> dict[str, Any]:
+    return {
+        str(name): {
+            "protections": [
+                {
+                    "column": each.column,
+                    "function": str(each.binding.function),
+                    "columns": list(each.binding.columns),
+                    "bodies": {str(function): body for function, body in each.bodies.items()},
+                    "to": sorted(each.to),
+                    "except": sorted(each.exempt),
+                    "certain": each.certain,
+                }
+                for each in reliance.protections
+            ],
+            "pii": dict(reliance.pii),
+            "policies_seen": reliance.policies_seen,
+        }
+        for name, reliance in relies_on.items()
+        if reliance != Reliance()
+    }
+
+
+def decode_reliances(document: dict[str, Any]) -> dict[FullName, Reliance]:
+    def protection(each: dict[str, Any]) -> Protection:
+        binding = Binding(decode_name(each["function"], SecurableType.FUNCTION), tuple(each["columns"]))
+        bodies = {decode_name(name, SecurableType.FUNCTION): body for name, body in each["bodies"].items()}
+        return Protection(
+            each["column"], binding, bodies, frozenset(each["to"]), frozenset(each["except"]), each["certain"]
+        )
+
+    return {
+        decode_name(name): Reliance(tuple(map(protection, each["protections"])), each["pii"], each["policies_seen"])
+        for name, each in document.get("relies_on", {}).items()
+    }
 
 
 def encode_access(entry: AccessChange) -> dict[str, Any]:

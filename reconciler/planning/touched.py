@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from reconciler.model.contract import Access, Contract, DeclaredGrant, Desired, SharedGrants
-from reconciler.model.names import FullName
+from reconciler.model.names import FullName, most_specific
 
 
 @dataclass(slots=True)
@@ -32,6 +32,7 @@ class Touched:
 
         names = self.names | {c.name for c in desired.objects if c.access and any_expired(c.access.grants or ())}
         names |= {contract.name for contract in desired.objects if contract.name.label in waiting}
+        names |= {contract.name for contract in desired.objects if most_specific(desired.behind, contract.name)}
         return Touched(names, [*self.shares, *(share for share in desired.shared if any_expired(share.grants))])
 
     def includes(self, name: FullName) -> bool:

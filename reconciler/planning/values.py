@@ -1,10 +1,12 @@
 """A change's `before` and `after` as JSON, in both directions."""
 
+import hashlib
+import json
 from typing import Any
 
-from reconciler.model.changes import Kind, Value
+from reconciler.model.changes import Change, Kind, Value
 from reconciler.model.functions import Definition, Parameter
-from reconciler.model.names import FullName, SecurableType
+from reconciler.model.names import PROJECT, FullName, SecurableType, fold
 from reconciler.model.policies import Condition, Policy
 from reconciler.model.state import Binding
 
@@ -53,8 +55,18 @@ def decode_value(kind: Kind, value: Any) -> Value:
 
 def decode_name(text: str, securable_type: str | None = None) -> FullName:
     """The number of parts tells a catalog or a schema."""
+    if securable_type == SecurableType.PROJECT:
+        return PROJECT
     leaf = securable_type if securable_type in (SecurableType.VOLUME, SecurableType.FUNCTION) else SecurableType.TABLE
     return FullName.of(text.split("."), SecurableType(leaf))
+
+
+def opening_id(change: Change) -> str:
+    """Equal for changes that leave the same thing in the same state. Ledgers and pull requests store it."""
+    place = (change.kind, change.securable.type, str(change.securable), fold(change.column or ""))
+    key = change.key if change.kind is Kind.TAG else fold(change.key or "")
+    text = json.dumps([*place, key, encode_value(change.kind, change.after)], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def _encode_term(term: Condition | str) -> dict[str, object]:

@@ -18,7 +18,7 @@ from reconciler.reports.terminal import Line, Span
 T = TypeVar("T")
 
 _MARK = {Action.ADD: ("+", "green"), Action.UPDATE: ("~", "yellow"), Action.REMOVE: ("-", "red")}
-_NAMED = (Kind.POLICY, Kind.CONSTRAINT)
+_NAMED = (Kind.POLICY, Kind.CONSTRAINT, Kind.EXPIRY, Kind.SAFEGUARD)
 _NAMES_A_LINE = 4
 _PLAIN = re.compile(r"[\w.@/-]+")
 
@@ -136,8 +136,13 @@ def _what(changes: Sequence[Change]) -> str:
         privileges = ", ".join(spoken(str(change.after or change.before)) for change in changes)
         verb, preposition = ("grant", "to") if first.action is Action.ADD else ("revoke", "from")
         return f"{verb} {privileges} {preposition} {shown(first.key)}"
-    noun = first.kind.replace("_", " ") + ("s" if len(changes) > 1 else "")
-    place = f" on {shown(first.column)}" if first.column else f" {shown(first.key)}" * (first.kind in _NAMED)
+    noun = (first.kind.plural if len(changes) > 1 else first.kind).replace("_", " ")
+    place = (
+        f" {shown(first.key)}"
+        if first.key and first.kind in _NAMED and not (first.column and first.kind.is_written)
+        else ""
+    )
+    place += f" on {shown(first.column)}" if first.column else ""
     return f"{noun}{place}: {', '.join(map(_values, changes))}"
 
 

@@ -5,13 +5,14 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from reconciler.model.access import Audit, Coverage
 from reconciler.model.changes import Change
-from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
+from reconciler.model.findings import COULD_NOT_CHECK, GATE_CHANGED, RULES_OFF, Finding, Level
 from reconciler.model.guardrails import RULES
 from reconciler.model.names import FullName
 from reconciler.model.plan import Comparison, Connection, Target
 from reconciler.reports.terminal import Line, Span
 
 LEVEL_STYLE = {Level.NOTE: "dim", Level.WARNING: "yellow", Level.ERROR: "bold red"}
+AT_THE_TOP = (GATE_CHANGED, RULES_OFF)
 
 _MAX_UNMANAGED_NOTES_A_TABLE = 5
 _MAX_TABLES_NAMED = 10

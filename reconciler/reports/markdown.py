@@ -7,13 +7,21 @@ from urllib.parse import quote
 
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.changes import Change, Kind, Lane
-from reconciler.model.findings import COULD_NOT_CHECK, GATE_CHANGED, Finding, Level
+from reconciler.model.findings import COULD_NOT_CHECK, GATE_CHANGED, RULES_OFF, STALE_BASE, Finding, Level
 from reconciler.model.plan import ApplyResult, Comparison, Connection, Outcome, Plan, Status, Target
 from reconciler.planning.drift import describe, differences
 from reconciler.reports.access import change_lines
 from reconciler.reports.blocks import blocks
 from reconciler.reports.changes import details, diff_line, grouped, line_of, shown
-from reconciler.reports.findings import about_the_audit, checked, count, coverage_lines, operations_of, remarks
+from reconciler.reports.findings import (
+    AT_THE_TOP,
+    about_the_audit,
+    checked,
+    count,
+    coverage_lines,
+    operations_of,
+    remarks,
+)
 from reconciler.reports.page import Page, code, fenced, prose
 from reconciler.reports.terminal import Line
 from reconciler.reports.text import holders
@@ -137,6 +145,8 @@ def _drift_verdict(comparison: Comparison) -> str:
     verdict = f"{count(levels[Level.ERROR], 'error')} and {count(levels[Level.WARNING], 'warning')}"
     if not comparison.complete:
         return f"incomplete; {verdict} where it could see"
+    if not levels and any(finding.code == STALE_BASE for finding in comparison.findings):
+        return "no drift, but the base is stale"
     return (
         verdict if levels else "in sync" if comparison.checked or comparison.others_checked else "nothing was checked"
     )
@@ -145,8 +155,9 @@ def _drift_verdict(comparison: Comparison) -> str:
 def _urgent_findings(page: Page, findings: Sequence[Finding]) -> list[Finding]:
     """Returns the others."""
     page.section("Changed safeguards", (_item(found) for found in findings if found.code == GATE_CHANGED))
+    page.section("Lowered guardrails", (_item(found) for found in findings if found.code == RULES_OFF))
     page.section("Could not check", (_item(found) for found in findings if found.code == COULD_NOT_CHECK))
-    rest = [found for found in findings if found.code not in (GATE_CHANGED, COULD_NOT_CHECK)]
+    rest = [found for found in findings if found.code not in (*AT_THE_TOP, COULD_NOT_CHECK)]
     _findings(page, rest, Level.ERROR)
     page.section("Waived", (_item(found) for found in rest if found.waiver))
     return [found for found in rest if not found.waiver]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from reconciler.model.changes import Lane, Origin
-from reconciler.model.findings import COULD_NOT_CHECK, GATE_CHANGED, Level
+from reconciler.model.findings import COULD_NOT_CHECK, GATE_CHANGED, RULES_OFF, Level
 from reconciler.model.guardrails import OF_THE_STATE
 from reconciler.model.plan import Status
 from reconciler.planning.documents import Document, decode_result
@@ -120,6 +120,7 @@ def _plan(plan: Document, listed: Sequence[Entry]) -> Overview:
     sentences = (
         blockers and f"It is blocked by {_named(blockers)}.",
         any(entry.code == GATE_CHANGED for entry in listed) and "The safeguards themselves change.",
+        *(entry.message for entry in listed if entry.code == RULES_OFF),
         *_access(plan),
         enforced
         and f"It makes {count(len(enforced), 'change')} to {count(len({c['securable'] for c in enforced}), 'object')}: "

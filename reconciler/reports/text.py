@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from reconciler.model.changes import Action, Change, Kind
-from reconciler.model.findings import GATE_CHANGED, Level
+from reconciler.model.findings import Level
 from reconciler.model.guardrails import OF_THE_STATE
 from reconciler.model.plan import ApplyResult, Comparison, Plan, Status
 from reconciler.model.privileges import spoken
@@ -14,6 +14,7 @@ from reconciler.reports.access import change_lines
 from reconciler.reports.blocks import blocks
 from reconciler.reports.changes import diff_line, grouped, line_of, listed, shown
 from reconciler.reports.findings import (
+    AT_THE_TOP,
     about_the_audit,
     about_the_run,
     by_object,
@@ -48,7 +49,7 @@ def plan_lines(plan: Plan, digest: str) -> Iterator[Line]:
     arranged = blocks(comparison.changes, apart=comparison.context)
     alone = {block.names[0]: block for block in arranged if len(block.names) == 1}
     yield heading("Plan for", plan.target, plan.connection)
-    yield from standalone(found for found in comparison.findings if found.code == GATE_CHANGED)
+    yield from standalone(found for found in comparison.findings if found.code in AT_THE_TOP)
     yield from _top(comparison, "Access")
     for name in sorted({*alone, *findings, *comparison.context}):
         yield []
@@ -62,7 +63,7 @@ def plan_lines(plan: Plan, digest: str) -> Iterator[Line]:
         yield [(block.title, "bold")]
         yield from block.lines()
         yield from block.members()
-    yield from about_the_run([found for found in comparison.findings if found.code != GATE_CHANGED])
+    yield from about_the_run([found for found in comparison.findings if found.code not in AT_THE_TOP])
     yield []
     yield from _plan_summary(comparison, digest)
 

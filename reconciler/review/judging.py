@@ -86,7 +86,7 @@ def at_its_level(finding: Finding, guardrails: Guardrails) -> Iterator[Finding]:
 
 
 def waived(item: Waivable, guardrails: Guardrails, today: date) -> Waivable:
-    code = item.code if isinstance(item, Finding) else "drift"
+    code = item.code if isinstance(item, Finding) else "drift" if item.kind.is_written else None
     for waiver in guardrails.waivers if code in codes.WAIVABLE and item.securable else ():
         on_column = waiver.column is None or fold(waiver.column) == fold(item.column or "")
         if (

@@ -11,10 +11,11 @@ from reconciler.model.findings import Finding
 from reconciler.model.names import FullName, SecurableType
 from reconciler.model.plan import Comparison
 from reconciler.model.state import Grant, LiveState
-from reconciler.planning import guards, sharing
+from reconciler.planning import guards, loosenings, sharing
 from reconciler.planning.compare import KeptGrants, compare
 from reconciler.planning.effects import Effects
 from reconciler.planning.hazards import POLICY_LIFTED, hazards
+from reconciler.planning.kinds import in_effect
 from reconciler.planning.origins import Restores, restores_nothing
 from reconciler.planning.touched import Touched
 from reconciler.survey.reviewing import Reviewer, out_of_sight
@@ -48,7 +49,9 @@ class Survey:
         restores: Restores = restores_nothing,
         with_access: bool = True,
         for_drift: bool = False,
+        approved: Comparison | None = None,
     ) -> tuple[Comparison, LiveState]:
+        """For an apply, it also reads what the `approved` plan reaches and relies on."""
         names = frozenset(contract.name for contract in subjects)
         project = [*self.desired.objects, *self.desired.elsewhere.values()]
         unplanned = [each for each in project if each.name not in names]
@@ -69,7 +72,11 @@ class Survey:
         if not with_access:
             return Comparison(tuple(changes), tuple(findings), {}, tables, others), live
 
-        live, unseen = self._widened(live, changes, {each.name.catalog for each in (*project, *subjects)})
+        live, unseen = self._widened(
+            live,
+            [*changes, *_left_out_of(changes, approved, live)],
+            {each.name.catalog for each in (*project, *subjects)},
+        )
         held = guards.held_for_gaps(Effects(changes, live).changes(), contracts, live)
         effects = Effects(held, live)
         findings += hazards(effects, frozenset(contract.name for contract in contracts), held)
@@ -81,11 +88,25 @@ class Survey:
         live, unlisted = self.reader.with_grants(live, [name for name in loosened if name.is_table])
         findings += out_of_sight(unseen | unlisted)
         context = {name: _in_order(live.objects[name].grants or ()) for name in sorted(loosened) if name.is_table}
+        held = (*loosenings.to_approve(self.desired.loosenings, subjects, live), *held)
+        findings += () if for_drift else loosenings.lowered_classes(held, live)
         comparison = Comparison(held, tuple(dict.fromkeys(findings)), context, tables, others)
-        reviewer = Reviewer(self.reader, self.desired, self.environment, self.today)
+        desired = self._as_approved(Comparison() if for_drift else approved)
+        reviewer = Reviewer(self.reader, desired, self.environment, self.today)
         if for_drift:
             return reviewer.drift(comparison, live, subjects), live
-        return reviewer.plan(comparison, live, subjects)
+        relied_on = approved.relies_on.items() if approved else ()
+        return reviewer.plan(comparison, live, subjects, {name for name, each in relied_on if each.protections})
+
+    def _as_approved(self, approved: Comparison | None) -> Desired:
+        """A plan is judged by the safeguards that it asks for. An apply and a drift check are not, before approval."""
+        guardrails, effects = (
+            self.desired.guardrails,
+            {change.effect for change in approved.elevated} if approved else (),
+        )
+        for change, undo in self.desired.loosenings if approved else ():
+            guardrails = guardrails if change.effect in effects else undo(guardrails)
+        return replace(self.desired, guardrails=guardrails)
 
     def _left_to_revoke(
         self, loosened: set[FullName], subjects: Sequence[Contract], planned: Sequence[Change], kept: KeptGrants | None
@@ -131,6 +152,12 @@ class Survey:
         ):
             live, _ = self.reader.with_objects(live, {parent for name in tables for parent in name.parents})
         return live, {**listing.unseen, **unseen}
+
+
+def _left_out_of(changes: Sequence[Change], approved: Comparison | None, live: LiveState) -> list[Change]:
+    known = {change.effect for change in changes}
+    rest = (change for change in (approved.elevated if approved else ()) if change.effect not in known)
+    return [c for c in rest if c.securable not in live.objects or not in_effect(c, live.objects[c.securable])]
 
 
 def _in_order(grants: Iterable[Grant]) -> tuple[Grant, ...]:

@@ -1,6 +1,6 @@
 """Reads what effective access depends on, and adds the review to a plan or a drift report."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from typing import TYPE_CHECKING
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from reconciler.model.access import AccessChange, Audit, Directory, Review
 from reconciler.model.changes import Change, Kind
 from reconciler.model.contract import Contract, Desired, Environment
-from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level, Source
+from reconciler.model.findings import COULD_NOT_CHECK, REACH_UNKNOWN, Finding, Level, Source
 from reconciler.model.function_bodies import called_by
 from reconciler.model.functions import Definition
 from reconciler.model.names import EVERYONE, FullName, SecurableType, fold, matches_any
@@ -16,6 +16,7 @@ from reconciler.model.plan import Comparison
 from reconciler.model.policies import Policy
 from reconciler.model.state import Binding, Listing, LiveObject, LiveState
 from reconciler.model.tags import is_pii_key, pii_classes
+from reconciler.planning.loosenings import rules_off
 from reconciler.planning.outlook import after
 from reconciler.planning.shields import shields
 from reconciler.review import judging
@@ -23,6 +24,7 @@ from reconciler.review.access import access_changes, access_today
 from reconciler.review.blame import ACTIONS, Blame
 from reconciler.review.bodies import groups_named
 from reconciler.review.coverage import coverage, not_compared
+from reconciler.review.reliances import reliances
 from reconciler.review.rules import Rules
 from reconciler.review.states import State, Transition
 from reconciler.unity.errors import UnityError
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from reconciler.unity.reader import Reader
 
 AUDIT_DAYS = 30
+_GIVING = (Kind.GRANT, Kind.EXPIRY, Kind.OWNER)
 _CONTENTS = (SecurableType.SCHEMA, SecurableType.TABLE, SecurableType.VOLUME)
 
 
@@ -42,10 +45,12 @@ class Reviewer:
     today: date
 
     def plan(
-        self, comparison: Comparison, live: LiveState, subjects: Sequence[Contract]
+        self, comparison: Comparison, live: LiveState, subjects: Sequence[Contract], relied_on: Collection[FullName]
     ) -> tuple[Comparison, LiveState]:
+        """An approval `relied_on` the policies of those tables, so they are read whatever changes."""
         changes, guardrails = comparison.enforced, self.desired.guardrails
-        now, causes, unseen = self._read_for(changes, live, [contract.name for contract in subjects])
+        judged = [contract.name for contract in subjects]
+        now, causes, unseen = self._read_for(changes, live, judged, lambda table, _: table.name in relied_on)
         transition = self._transition(now, State(after(now.live, changes), now.directory), subjects)
         access = access_changes(transition, causes)
         names = {contract.name for contract in subjects} | {entry.securable for entry in access}
@@ -55,6 +60,7 @@ class Reviewer:
             *(each for found in comparison.findings for each in judging.at_its_level(found, guardrails)),
             *out_of_sight(unseen),
         ]
+        comparison = replace(comparison, relies_on=reliances(comparison.elevated, transition))
         return self._finished(comparison, findings, access, transition), now.live
 
     def drift(self, comparison: Comparison, live: LiveState, subjects: Sequence[Contract]) -> Comparison:
@@ -67,7 +73,7 @@ class Reviewer:
         governed = {contract.name for contract in subjects}
         listing = self.reader.listing({FullName.of(name.path[:1]) for name in governed}, [SecurableType.TABLE])
         live, strays, unread = self._with_stray_pii(live, listing, governed)
-        now, causes, unseen = self._read_for(undone, live, [*governed, *strays], thorough=True)
+        now, causes, unseen = self._read_for(undone, live, [*governed, *strays], _may_rely_on_a_policy)
         transition = self._transition(State(after(now.live, undone), now.directory), now, subjects)
         access = access_changes(transition, causes)
         rules, names = self._rules(transition), governed | {entry.securable for entry in access}
@@ -100,7 +106,7 @@ class Reviewer:
         return live, names & live.objects.keys(), [*unlisted, *listing.unseen, *unread]
 
     def _ignores(self, name: FullName) -> bool:
-        return matches_any(self.desired.ignore, name)
+        return matches_any(tuple(g for g in self.desired.ignore if g not in self.desired.guardrails.unapproved), name)
 
     def access(
         self, paths: Sequence[tuple[str, ...]], principal: str | None
@@ -138,29 +144,31 @@ class Reviewer:
         return access_today(self._transition(now, now, ()), set(names) & live.objects.keys(), principal), findings
 
     def _read_for(
-        self, changes: Sequence[Change], live: LiveState, judged: Sequence[FullName], *, thorough: bool = False
+        self,
+        changes: Sequence[Change],
+        live: LiveState,
+        judged: Sequence[FullName],
+        needs_policies: Callable[[LiveObject, LiveState], bool],
     ) -> tuple[State, dict[FullName, Source], dict[FullName, str]]:
         """Also each object whose access the changes may alter, with a line that does it, and what could not be read."""
-        relevant = [change for change in changes if change.kind is not Kind.COMMENT and not change.puts_back]
+        relevant = [
+            change for change in changes if change.kind not in (Kind.COMMENT, Kind.SAFEGUARD) and not change.puts_back
+        ]
         # A grant last, since that is the line which a reviewer will look for.
         relevant.sort(key=lambda change: change.phase.opens or change.loosens_protection)
-        above = {
-            c.securable: c.source for c in relevant if c.securable.is_container and c.kind in (Kind.GRANT, Kind.OWNER)
-        }
+        above = {c.securable: c.source for c in relevant if c.securable.is_container and c.kind in _GIVING}
         listing = self.reader.listing(above, _CONTENTS)
         live, unseen = self.reader.with_objects(live, listing.names)
         causes = {name: above[p] for name in live.objects for p in name.parents if p in above}
         causes |= {name: change.source for change in relevant for name in (change.securable, *change.affects)}
-        opened = {c.securable for c in relevant if c.kind in (Kind.GRANT, Kind.OWNER)} | set(listing.names)
+        opened = {c.securable for c in relevant if c.kind in _GIVING} | set(listing.names)
         tagged = [
             n
             for n in opened & live.objects.keys()
             if n.is_table and any(live.may_govern(t.key) for t in live.objects[n].tags)
         ]
         names = [name for name in (*causes, *judged) if name in live.objects]
-        bare = [
-            name for name in names if thorough and name.is_table and _may_rely_on_a_policy(live.objects[name], live)
-        ]
+        bare = [name for name in names if name.is_table and needs_policies(live.objects[name], live)]
         live = self.reader.with_policies(live, {*tagged, *bare})
         live, unread = self._completed(live, names, changes, opened)
         has_pii = any(tag.key.lower() == "pii" for name in names for tag in live.objects[name].tags)
@@ -204,7 +212,7 @@ class Reviewer:
 
     def _rules(self, transition: Transition) -> Rules:
         ours = frozenset(fold(name) for names in self.environment.identities.values() for name in names)
-        return Rules(transition, ours, self.today)
+        return Rules(transition, ours - self.desired.guardrails.unapproved, self.today)
 
     def _finished(
         self,
@@ -217,6 +225,7 @@ class Reviewer:
         kept = [
             *(judging.waived(found, guardrails, today) for found in findings),
             *judging.ended_waivers(guardrails, today),
+            *rules_off(guardrails),
         ]
         changes = tuple(judging.waived(change, guardrails, today) for change in comparison.changes)
         mentioned = {each.securable for group in (changes, kept, access) for each in group if each.securable}
@@ -269,4 +278,4 @@ def out_of_sight(unseen: dict[FullName, str]) -> Iterator[Finding]:
         first = min(unseen)
         more = f" and {len(unseen) - 1:,} more" if len(unseen) > 1 else ""
         message = f"The plan may reach more than it lists: {first.label}{more} could not be read. {unseen[first]}"
-        yield Finding("reach-unknown", Level.WARNING, message)
+        yield Finding(REACH_UNKNOWN, Level.WARNING, message)

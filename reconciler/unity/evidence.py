@@ -1,4 +1,4 @@
-"""The two Delta tables that keep the evidence: how they are made, added to and read."""
+"""The Delta tables that keep the evidence and the ledger: how they are made, added to and read."""
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence

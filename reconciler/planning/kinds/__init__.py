@@ -35,4 +35,4 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
 
 
 def in_effect(change: Change, actual: LiveObject) -> bool:
-    return actual.has(change.column) and _MODULES[change.kind].in_effect(change, actual)
+    return change.kind.is_written and actual.has(change.column) and _MODULES[change.kind].in_effect(change, actual)

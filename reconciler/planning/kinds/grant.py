@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import date
 
 from reconciler.model.changes import Change, Kind
 from reconciler.model.contract import Access, DeclaredGrant
@@ -36,7 +37,8 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
         return
     access = subject.access
     held = {grant.identity: grant for grant in subject.actual.direct_grants()}
-    wanted = {grant.identity: grant for grant in access.grants or () if _is_due(grant, subject)}
+    longest_last = sorted(access.grants or (), key=lambda grant: grant.last_day)
+    wanted = {grant.identity: grant for grant in longest_last if _is_due(grant, subject)}
     removed = {grant.identity for grant in access.removed_grants}
 
     revoked: dict[_Identity, Change] = {}
@@ -64,6 +66,8 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
         if identity not in held:
             yield _grant(subject, access, declared)
             yield from _obstacles(subject, access, declared)
+        elif access.enforced and declared.was_until and declared.last_day > declared.was_until:
+            yield _extension(subject, declared, declared.was_until)
     for identity, grant in held.items():
         if identity not in revoked and (taken := _taken_along(subject, grant, revoked)):
             source, reason = taken
@@ -103,7 +107,12 @@ def _revoke(subject: Subject, access: Access, grant: Grant) -> Change | None:
     )
     for expired in access.grants or ():
         if expired.identity == grant.identity and expired.expired(subject.today):
-            return replace(revoke, source=expired.source, level=Level.ERROR, reason=f"expired on {expired.expires}")
+            return replace(
+                revoke,
+                source=expired.source,
+                level=Level.ERROR,
+                reason=_with_reason(f"expired on {expired.expires}", expired),
+            )
     for removal in access.removed_grants:
         if removal.identity == grant.identity:
             return replace(revoke, source=removal.source, reason="listed under remove")
@@ -122,8 +131,28 @@ def _grant(subject: Subject, access: Access, declared: DeclaredGrant) -> Change:
         key=declared.principal,
         level=access.level,
         held=access.held,
-        reason=f"until {declared.expires}" if declared.expires else None,
+        reason=_with_reason(f"until {declared.expires}" if declared.expires else None, declared),
+        expires=declared.expires,
     )
+
+
+def _extension(subject: Subject, declared: DeclaredGrant, was_until: date) -> Change:
+    end = f"until {declared.expires}" if declared.expires else "with no end"
+    return Change(
+        Kind.EXPIRY,
+        subject.actual.name,
+        before=f"{declared.privilege} until {was_until}",
+        after=f"{declared.privilege} {end}",
+        source=declared.source,
+        key=declared.principal,
+        level=Level.ERROR if was_until < subject.today else Level.WARNING,
+        reason=_with_reason(None, declared),
+        expires=declared.expires,
+    )
+
+
+def _with_reason(text: str | None, declared: DeclaredGrant) -> str | None:
+    return "; ".join(filter(None, (text, declared.reason and f"reason: {declared.reason}"))) or None
 
 
 def _unmanaged(subject: Subject, access: Access, grant: Grant) -> Finding:
@@ -155,11 +184,13 @@ def _misspelt_removals(subject: Subject, access: Access) -> Iterator[Finding]:
 
 def _role_needing(subject: Subject, grant: Grant, *, is_named: bool) -> Role | None:
     """`is_named`: a line of the contracts takes it away, which is obeyed where the privilege shows data."""
-    name, evidence = subject.actual.name, subject.environment.evidence
+    name, evidence, ledger = subject.actual.name, subject.environment.evidence, subject.environment.ledger
     for role in (role for role in Role if fold(grant.principal) in subject.identities(role) - {EVERYONE}):
         needed, writes = needs.of_role(role, subject.environment), role in (Role.STANDARD, Role.ELEVATED)
         if is_named or not name.is_container:
             needed -= {SELECT}
+        if ledger and name == ledger.name:
+            needed |= TO_KEEP_EVIDENCE if role is Role.ELEVATED else {SELECT}
         if writes:
             needed |= {ALL_PRIVILEGES, *(TO_KEEP_EVIDENCE if evidence and name == evidence.name else ())}
         elif grant.privilege == EXECUTE and not is_named and not may_read_data(name, subject.definitions):

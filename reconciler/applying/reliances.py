@@ -1,0 +1,58 @@
+"""Checks that what an approval relied on still holds, or is stricter. The writer may see more than the planner did."""
+
+from collections.abc import Iterator
+
+from reconciler.model.findings import REACH_UNKNOWN, Finding, Level
+from reconciler.model.names import EVERYONE
+from reconciler.model.plan import Comparison
+from reconciler.model.reliances import Protection, Reliance
+from reconciler.model.state import LiveState
+from reconciler.model.tags import is_lower
+from reconciler.review.reliances import places_opened
+
+PLAN_AGAIN = "Make a new plan, and have that one approved."
+
+
+def broken(saved: Comparison, fresh: Comparison, live: LiveState) -> Iterator[Finding]:
+    opened = places_opened(fresh.elevated)
+    is_blind = any(found.code == REACH_UNKNOWN for found in fresh.findings)
+    for name, approved in saved.relies_on.items():
+        faults: list[tuple[str, str]] = []
+        if name in fresh.relies_on:
+            faults += _faults(approved, fresh.relies_on[name])
+        elif is_blind and name not in live.objects and not opened.isdisjoint(name.parents):
+            faults.append(("its protection, which this caller cannot read", "`reconciler doctor` says what it lacks."))
+        for what, advice in faults:
+            yield Finding(
+                "stale-plan", Level.ERROR, f"Opening {name} was approved with {what}.", advice, name, blocking=True
+            )
+
+
+def _faults(approved: Reliance, now: Reliance) -> Iterator[tuple[str, str]]:
+    for column, level in approved.pii.items():
+        if is_lower(now.pii.get(column), level):
+            yield f"'{column}' as {level} PII, and its class is lower now", PLAN_AGAIN
+    for protection in approved.protections:
+        faults = [_fault(protection, each) for each in now.protections if each.column == protection.column]
+        if None not in faults:
+            gone = "is gone" if now.policies_seen else "this caller does not see, as it cannot list policies"
+            why, advice = next(filter(None, faults), (gone, PLAN_AGAIN))
+            yield f"{protection}, {protection.binding}, which {why}", advice
+
+
+def _fault(approved: Protection, now: Protection) -> tuple[str, str] | None:
+    reaches_all = (EVERYONE in now.to or now.to >= approved.to) and now.exempt <= approved.exempt
+    if not reaches_all or (approved.certain and not now.certain):
+        return "now applies to fewer readers", PLAN_AGAIN
+    if now.hides_all:
+        return None
+    if now.binding != approved.binding:
+        return f"is now {now.binding}", PLAN_AGAIN
+    for function, body in approved.bodies.items():
+        if body is not None and now.bodies.get(function, "") is None:
+            return f"runs {function}, whose text this caller cannot read", "Give it EXECUTE on that function."
+        if body is not None and now.bodies.get(function) != body:
+            return f"runs {function}, whose text has changed", PLAN_AGAIN
+    if now.hides_nothing and approved.bodies.get(approved.binding.function) is None:
+        return "the planner could not read, and which hides nothing", "Mend the function, or let the planner read it."
+    return None

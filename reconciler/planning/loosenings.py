@@ -1,0 +1,130 @@
+"""Safeguards that are looser than at the base. No statement comes of them, but each needs approval."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import date
+from functools import partial
+
+from reconciler.model.changes import Change, Kind
+from reconciler.model.contract import Contract, Desired, Environment
+from reconciler.model.findings import GATE_CHANGED, RULES_OFF, Finding, Level, Source
+from reconciler.model.guardrails import RULES, Guardrails, Loosening, Waiver
+from reconciler.model.names import PROJECT, FullName, fold
+from reconciler.model.state import LiveState
+from reconciler.model.tags import is_lower, is_pii_key, pii_classes
+from reconciler.planning.outlook import after
+from reconciler.planning.touched import by_name
+
+_NO_LINE = Source("project.yaml", 1)
+
+
+def setting(name: str, before: str | None, now: str | None, source: Source | None = None) -> Change:
+    return Change(Kind.SAFEGUARD, PROJECT, before, now, source or _NO_LINE, key=name, unapplied=True)
+
+
+def of_guardrails(then: Desired, now: Desired, today: date) -> Iterator[Loosening]:
+    old, new = then.guardrails, now.guardrails
+    for code in sorted(code for code in RULES if new.strictness(code) < old.strictness(code)):
+        change = setting(f"the level of rule {code}", old.levels.get(code, "default"), new.levels.get(code, "default"))
+        yield Loosening(change, partial(_with_level, code, old.levels.get(code)))
+    for waiver in new.waivers:
+        until = max((each.until for each in old.waivers if _place(each) == _place(waiver)), default=None)
+        if waiver.until >= today and waiver.until > (until or date.min):
+            name, terms = (
+                f"the waiver of {waiver.code} on {_place(waiver)[1]}",
+                f"until {waiver.until} ({waiver.reason})",
+            )
+            change = setting(name, f"until {until}" if until else None, terms, waiver.source)
+            yield Loosening(change, partial(_with_waiver, waiver, until))
+    for glob in sorted(set(now.ignore) - set(then.ignore)):
+        yield Loosening(setting("governance.ignore", None, glob), partial(_not_exempting, glob))
+
+
+def of_identities(then: Environment, now: Environment) -> Iterator[Loosening]:
+    """The guardrails pass over them. Naming the first ones is a part of setting up."""
+    known = {fold(name) for names in then.identities.values() for name in names}
+    for role, names in now.identities.items() if known else ():
+        for name in (name for name in names if fold(name) not in known):
+            yield Loosening(setting(f"identities.{role}", None, name), partial(_not_exempting, fold(name)))
+
+
+def of_contracts(then: Desired, now: Desired, applied_on: date) -> Iterator[Loosening]:
+    """Lowered classes, and temporary grants that nothing would end any more."""
+    current = by_name(now)
+    for old in then.objects:
+        new = current.get(old.name, Contract(old.name, old.source))
+        if new.annotations.tags != old.annotations.tags:
+            classes = _classes(new)
+            for column, was in _classes(old).items():
+                if is_lower(classes.get(column), was):
+                    change = setting("PII class", was, classes.get(column, "no PII"), new.source)
+                    yield Loosening(replace(change, securable=old.name, column=column))
+        lets_go = "access" in new.ignored or (new.access and not new.access.enforced)
+        grants = old.access.grants or () if old.access and old.access.enforced and lets_go else ()
+        if any(grant.expires and not grant.expired(applied_on) for grant in grants):
+            yield Loosening(setting(f"the expiries on {old.name.label}", "enforced", "not enforced", new.source))
+
+
+def to_approve(loosenings: Iterable[Loosening], subjects: Sequence[Contract], live: LiveState) -> Iterator[Change]:
+    """A class is lowered by a change to its tags, unless the column has none to change."""
+    contracts = {contract.name: contract for contract in subjects}
+    for change, _ in loosenings:
+        contract, actual = contracts.get(change.securable), live.objects.get(change.securable)
+        if change.securable == PROJECT:
+            yield change
+        elif contract and actual and actual.has(change.column):
+            if contract.past and actual.is_newer_than(contract.past.applied_at):
+                yield change
+        elif contract and change.column in contract.annotations.columns:
+            yield change
+
+
+def lowered_classes(changes: Sequence[Change], live: LiveState) -> Iterator[Finding]:
+    retagging = [c for c in changes if c.enforced and c.kind is Kind.TAG and is_pii_key(c.key or "")]
+    later, sources = after(live, retagging), {(c.securable, c.column and fold(c.column)): c.source for c in retagging}
+    for name in sorted({change.securable for change in retagging}):
+        old, new = (pii_classes(each.tags.items(), each.columns) for each in (live.objects[name], later.objects[name]))
+        for column in (column for column in old if is_lower(new.get(column), old[column])):
+            yield _lowered(name, column, old[column], new.get(column, "no PII"), sources.get((name, column)))
+    for change in changes:
+        if change.kind is Kind.SAFEGUARD and change.column:
+            yield _lowered(change.securable, change.column, change.before, change.after, change.source)
+
+
+def rules_off(guardrails: Guardrails) -> Iterator[Finding]:
+    lowered = (code for code in sorted(RULES) if guardrails.strictness(code) < Guardrails().strictness(code))
+    said = [
+        f"{code} is {'off' if (level := guardrails.levels[code]) == 'off' else f'only a {level}'}" for code in lowered
+    ]
+    if said:
+        yield Finding(RULES_OFF, Level.NOTE, f"This project has lowered its guardrails: {', '.join(said)}.")
+
+
+def _lowered(table: FullName, column: str, was: object, now: object, source: Source | None) -> Finding:
+    message = (
+        f"The PII class of {table}.{column} is lowered from {was} to {now}, so later grants are judged less strictly."
+    )
+    return Finding(GATE_CHANGED, Level.WARNING, message, source=source)
+
+
+def _classes(contract: Contract) -> dict[str, str]:
+    tags = ((tag, value) for tag, (value, _) in contract.annotations.tags.items() if value is not None)
+    return pii_classes(tags, contract.annotations.columns)
+
+
+def _place(waiver: Waiver) -> tuple[str, str]:
+    return waiver.code, ".".join(filter(None, (waiver.securable, fold(waiver.column or ""))))
+
+
+def _with_level(code: str, level: str | None, guardrails: Guardrails) -> Guardrails:
+    others = {name: each for name, each in guardrails.levels.items() if name != code}
+    return replace(guardrails, levels=others | ({code: level} if level else {}))
+
+
+def _with_waiver(waiver: Waiver, until: date | None, guardrails: Guardrails) -> Guardrails:
+    others = (each for each in guardrails.waivers if each != waiver)
+    return replace(guardrails, waivers=(*others, *([replace(waiver, until=until)] if until else [])))
+
+
+def _not_exempting(name: str, guardrails: Guardrails) -> Guardrails:
+    return replace(guardrails, unapproved=guardrails.unapproved | {name})

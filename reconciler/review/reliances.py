@@ -1,0 +1,77 @@
+"""Works out what each change that opens access relies on, in the state that the plan leaves."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+
+from reconciler.model.changes import Change, Kind
+from reconciler.model.function_bodies import is_constant
+from reconciler.model.functions import Definition
+from reconciler.model.names import EVERYONE, FullName, fold
+from reconciler.model.privileges import KNOWN, MANAGE, TO_READ
+from reconciler.model.reliances import Protection, Reliance
+from reconciler.model.state import Binding, LiveState
+from reconciler.planning.shields import Shield
+from reconciler.review import bodies
+from reconciler.review.states import Transition
+
+
+def places_opened(changes: Iterable[Change]) -> set[FullName]:
+    """A catalog or schema stands for all that is in it."""
+    places: set[FullName] = set()
+    for change in changes:
+        if change.kind in (Kind.GRANT, Kind.EXPIRY):
+            privilege = str(change.after).split()[0]
+            leads_to_data = change.after and (privilege in (*TO_READ, MANAGE) or privilege not in KNOWN)
+            places |= {change.securable} if leads_to_data else set()
+        elif change.kind is Kind.OWNER:
+            places.add(change.securable)
+        elif change.opens_access:
+            places |= {name for name in (change.securable, *change.affects) if name.is_table}
+    return places
+
+
+def reliances(changes: Iterable[Change], transition: Transition) -> dict[FullName, Reliance]:
+    """They name no principal and no group's members, so every caller that sees a table finds the same."""
+    places, state = places_opened(changes), transition.after
+    settled = Transition(state, state, transition.contracts)  # so that a run which resumes finds the same classes
+    found = {}
+    for name in sorted(n for n in state.live.objects if n.is_table and not places.isdisjoint((*n.parents, n))):
+        sight = state.sight(name)
+        protections = (_protection(shield, state.live) for own in sight.shields.values() for shield in own)
+        found[name] = Reliance(
+            tuple(sorted(protections, key=lambda p: (p.column or "", str(p.binding), sorted(p.to), sorted(p.exempt)))),
+            {column: level for column, level in settled.pii(name).items() if column in sight.table.columns},
+            not any(map(sight.unread_tags, (None, *sight.table.columns))),
+        )
+    return found
+
+
+def _protection(shield: Shield, live: LiveState) -> Protection:
+    function, policy = shield.binding.function, shield.via and shield.via.policy
+    behind = live.functions_behind(function)
+    own = behind[function] if function in live.objects and live.objects[function].is_sql else None
+    return Protection(
+        shield.column,
+        Binding(function, tuple(map(fold, shield.binding.columns))),
+        {name: _hash(definition) if definition else None for name, definition in sorted(behind.items())},
+        frozenset(map(fold, policy.to if policy else [EVERYONE])),
+        frozenset(map(fold, policy.exempt if policy else ())),
+        shield.certain,
+        hides_all=own is not None and is_constant(own.body),
+        hides_nothing=own is not None and _hides_nothing(own, is_mask=shield.column is not None),
+    )
+
+
+def _hides_nothing(definition: Definition, *, is_mask: bool) -> bool:
+    is_in = {EVERYONE}.__contains__
+    return (
+        bodies.mask_shows(definition, is_in) is bodies.Shows.ALL
+        if is_mask
+        else bodies.filter_passes_all(definition, is_in)
+    )
+
+
+def _hash(definition: Definition) -> str:
+    text = json.dumps([[fold(parameter.name) for parameter in definition.parameters], definition.body])
+    return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
