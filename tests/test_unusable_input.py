@@ -101,7 +101,18 @@ def test_objects_that_really_have_such_names_are_governed(bench):
 
 
 def test_odd_names_that_may_still_come_are_only_missing(bench):
-    names = ["2027", "price (usd)", "growth %", "单价", "e-mail", "is active?", "pm2.5", "cost$"]
+    names = [
+        "2027",
+        "price (usd)",
+        "growth %",
+        "单价",
+        "e-mail",
+        "is active?",
+        "pm2.5",
+        "cost$",
+        "kg * m",
+        "at example.com",
+    ]
     bench.contract(annotations={"columns": {name: {"description": "d"} for name in names}}, access=passing("EU"))
     bench.write("all.grants.yaml", {"tables": "main.later.?_*", "grants": [grant("eng")]})
     planned = bench.plan()

@@ -38,11 +38,13 @@ _CONSTANT = _Shape(
 _OF_COLUMNS = (
     _TEMPLATE,
     _QUOTED,
-    _Shape(r"^\w+\(.*\)$|::|\|\|", "an expression", "Name a column. A function's body or a rule can compute from it."),
-    _LIST,
-    _Shape(r"\*", "a pattern", "Name each column. A policy can mask all that have a tag."),
     _Shape(
-        r"\w`?[.:]`?[^\W\d]|\w\[.*\]",
+        r"^\w+(\(.*\)$| ?::| ?\|\|)", "an expression", "Name a column. A function's body or a rule can compute from it."
+    ),
+    _LIST,
+    _Shape(r"^\S*\*\S*$", "a pattern", "Name each column. A policy can mask all that have a tag."),
+    _Shape(
+        r"^\S*\w(`?[.:]`?[^\W\d]|\[.*\])\S*$",
         "a path to a field",
         "Name the whole column, without its table. A mask's function or an expression rule can reach its fields.",
     ),
