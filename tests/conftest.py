@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.support", "tests.life_cycle")
 
 from tests.support.bench import Bench  # noqa: E402
 from tests.support.git import Git  # noqa: E402
@@ -29,6 +29,7 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--live", action="store_true", help="run tests/test_scenarios.py on the configured workspace")
     parser.addoption("--all-faults", action="store_true", help="run every fault at every step, not a sample")
+    parser.addoption("--life", type=int, action="append", default=[], help="a seed for a long life; can be repeated")
 
 
 def pytest_configure(config):

@@ -54,7 +54,7 @@ def _filled(value, context):
     return re.sub(r"\$\{\{(.*?)\}\}", lambda match: str(evaluate(match[1], context)), str(value))
 
 
-def _is_due(holder, context, succeeded, failed):
+def is_due(holder, context, succeeded, failed):
     condition = holder.get("if", "success()").strip().removeprefix("${{").removesuffix("}}")
     statuses = {"always()": True, "cancelled()": False, "success()": succeeded, "failure()": failed}
     return (succeeded or _STATUS_CALL.search(condition)) and evaluate(condition, context | statuses)
@@ -101,13 +101,13 @@ class Actions:
             own = {each: needs[each] for each in ([wanted] if isinstance(wanted, str) else wanted)}
             context = {"github": github, "vars": self.variables, "inputs": inputs or {}, "needs": own}
             results = {each["result"] for each in own.values()}
-            due = _is_due(job, context, results <= {"success"}, "failure" in results)
-            needs[key] = _Job(self, run, key, workflow, context).run() if due else {"result": "skipped"}
+            due = is_due(job, context, results <= {"success"}, "failure" in results)
+            needs[key] = Job(self, run, key, workflow, context).run() if due else {"result": "skipped"}
             run.results[key] = needs[key]["result"]
         return run
 
 
-class _Job:
+class Job:
     def __init__(self, actions, run, key, workflow, context):
         self.actions, self.record, self.key, self.job = actions, run, key, workflow["jobs"][key]
         home = Path(tempfile.mkdtemp(dir=actions.scratch))
@@ -141,7 +141,7 @@ class _Job:
         for step in self.job["steps"]:
             outcome = "skipped"
             self.output.write_text("")
-            if _is_due(step, self.context, not failed, failed):
+            if is_due(step, self.context, not failed, failed):
                 outcome = "success" if (self._script(step) if "run" in step else self._action(step)) else "failure"
             outputs = dict(line.split("=", 1) for line in self.output.read_text().splitlines())
             self.context["steps"][step.get("id")] = {"outcome": outcome, "outputs": outputs}
@@ -153,10 +153,14 @@ class _Job:
     def _script(self, step):
         assert "${{" not in step["run"]
         env = self.env | {name: _filled(value, self.context) for name, value in step.get("env", {}).items()}
+        code, output = self.run_script(step["run"], env)
+        self.record.log += f"[{self.key}: {step['name']}, exit {code}]\n{output}"
+        return code == 0
+
+    def run_script(self, script, env):
         output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.DEVNULL}
-        done = subprocess.run(["bash", "-e", "-c", step["run"]], cwd=self.workspace, env=env, text=True, **output)
-        self.record.log += f"[{self.key}: {step['name']}, exit {done.returncode}]\n{done.stdout}"
-        return done.returncode == 0
+        done = subprocess.run(["bash", "-e", "-c", script], cwd=self.workspace, env=env, text=True, **output)
+        return done.returncode, done.stdout
 
     def _action(self, step):
         given = {name: _filled(value, self.context) for name, value in step.get("with", {}).items()}

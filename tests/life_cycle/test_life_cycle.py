@@ -1,0 +1,27 @@
+"""The promises hold over a whole life cycle. docs/testing.md describes the model, and how to add to it."""
+
+import random
+
+import pytest
+
+from tests.life_cycle.contracts import Setup
+from tests.life_cycle.machine import by_chance, live, of_a_plot
+from tests.life_cycle.plots import PLOTS
+
+SHORT, LONG = 20, 60  # moves
+
+
+def pytest_generate_tests(metafunc):
+    if "long_life" in metafunc.fixturenames:
+        metafunc.parametrize("long_life", metafunc.config.getoption("--life"))
+
+
+@pytest.mark.parametrize(("plot", "ledger", "seed"), [(name, False, 0) for name in PLOTS])
+def test_a_plot_gets_where_it_aims_and_breaks_no_promise(plot, ledger, seed):
+    assert PLOTS[plot][1] in live(Setup(ledger), of_a_plot(plot, seed))
+
+
+def test_a_long_life_breaks_no_promise(long_life):
+    dice = random.Random(f"set-up {long_life}")
+    setup = Setup(ledger=dice.random() < 0.7, planner=dice.random() < 0.25, max_age_days=dice.choice([None, 14]))
+    assert "an approved plan converges" in live(setup, by_chance(long_life, LONG), LONG)
