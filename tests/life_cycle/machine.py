@@ -8,6 +8,7 @@ from hypothesis import Phase, Verbosity, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
+from tests.life_cycle.contracts import Setup
 from tests.life_cycle.edits import founding
 from tests.life_cycle.moves import Move, choose
 from tests.life_cycle.plots import PLOTS
@@ -74,6 +75,11 @@ def of_a_plot(name, seed):
         yield from PLOTS[name][0](world, dice)
 
     return story
+
+
+def setup_by_chance(seed):
+    dice = random.Random(f"set-up {seed}")
+    return Setup(ledger=dice.random() < 0.7, planner=dice.random() < 0.25, max_age_days=dice.choice([None, 14]))
 
 
 def by_chance(seed, length):

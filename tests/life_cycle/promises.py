@@ -38,23 +38,21 @@ class Shown:
         ]
 
     def doubts(self, cell):
-        return any(entry["certainty"] == "unknown" for entry in self._gains(cell))
+        """It does not say that the column is unmasked, and says why it may be."""
+        return any(
+            cell.column not in entry["unmasked_pii_columns"] and _notes(entry, cell.column, "policy")
+            for entry in self._gains(cell)
+        )
 
     def shows(self, cell):
-        """Its changes would have left the cell open, and it did not call the cell masked or its row filtered."""
+        """Its changes would have left the cell open, and it did not simply call the cell masked or its row filtered."""
         before, after = self.sights
-        if cell not in after:
-            return False
-        has_all_rows = all(cell._replace(row=row) in after - before for row in REGIONS)
-        return (
-            cell in before
-            or self.doubts(cell)
-            or any(
-                (cell.column not in entry["pii_columns"] or cell.column in entry["unmasked_pii_columns"])
-                and not (entry["row_filter"] and has_all_rows)
-                for entry in self._gains(cell)
-            )
+        gains, has_all_rows = self._gains(cell), all(cell._replace(row=row) in after - before for row in REGIONS)
+        tells_of_column = self.doubts(cell) or any(
+            cell.column not in entry["pii_columns"] or cell.column in entry["unmasked_pii_columns"] for entry in gains
         )
+        tells_of_row = not has_all_rows or any(not entry["row_filter"] or _notes(entry, "filter") for entry in gains)
+        return cell in after and (cell in before or (tells_of_column and tells_of_row))
 
     def last_day(self, securable, group):
         """Of a grant that it lists, or whose expiry it lists."""
@@ -93,6 +91,8 @@ class Promises:
         if job == "elevated" and run.result(job) == "success" and not self._world.is_troubled:
             for approval in self._approvals_of(run):
                 approval.is_marked = True
+        if job == "elevated" and run.result(job) == "failure" and self._world.is_troubled:
+            self.met["a fault cuts an apply short"] += 1
         if job == "plan" and run.id in self._world.plans:
             self._count_situations(run, self._world.plans[run.id])
 
@@ -139,7 +139,6 @@ class Promises:
             approval.opened |= opened
         self._made = (self._made | made) & estate.grants()
         self.met["an apply opens data"] += bool(opened)
-        self.met["a fault cuts an apply short"] += self._world.is_troubled and run.commands[job].code != 0
 
     def _check_shown(self, opened, approvals):
         def is_covered(cell):
@@ -152,9 +151,10 @@ class Promises:
     def _check_revokes(self, made, opened, approvals):
         for securable, group in made & self._revoked.keys():
             since = self._revoked.pop((securable, group))
-            is_afresh = any(approval.at > since or not self._is_remembered(approval) for approval in approvals)
+            is_afresh = any(approval.at > since for approval in approvals)
             self.met["a revoke by hand is undone with a fresh approval"] += is_afresh
-            if not is_afresh and any(cell.group == group and cell.table.startswith(securable) for cell in opened):
+            is_excused = is_afresh or not all(map(self._is_remembered, approvals))
+            if not is_excused and any(cell.group == group and cell.table.startswith(securable) for cell in opened):
                 self.broken.append(f"The revoke by hand from {group} on {securable} was undone with no fresh approval.")
 
     def _count_situations(self, run, plan):
@@ -228,6 +228,11 @@ class Promises:
         self.met["drift passes"] += done.code == 0
         assert done.code or not exposed, f"Drift exits 0, and restricted PII is open: {_listed(exposed)}."
         assert done.code or not overdue, f"Drift exits 0, and these outlast the day that was approved: {overdue}."
+
+
+def _notes(entry, *subjects):
+    """`certainty` would not do: a reader that cannot list the groups' members calls nearly every gain unknown."""
+    return any(subject in note for note in entry["notes"] for subject in subjects)
 
 
 def _declares(facts, securable, group):

@@ -1,11 +1,9 @@
 """The promises hold over a whole life cycle. docs/testing.md describes the model, and how to add to it."""
 
-import random
-
 import pytest
 
 from tests.life_cycle.contracts import Setup
-from tests.life_cycle.machine import by_chance, live, of_a_plot
+from tests.life_cycle.machine import by_chance, live, of_a_plot, setup_by_chance
 from tests.life_cycle.plots import PLOTS
 
 SHORT, LONG = 20, 60  # moves
@@ -22,6 +20,4 @@ def test_a_plot_gets_where_it_aims_and_breaks_no_promise(plot, ledger, seed):
 
 
 def test_a_long_life_breaks_no_promise(long_life):
-    dice = random.Random(f"set-up {long_life}")
-    setup = Setup(ledger=dice.random() < 0.7, planner=dice.random() < 0.25, max_age_days=dice.choice([None, 14]))
-    assert "an approved plan converges" in live(setup, by_chance(long_life, LONG), LONG)
+    assert "an approved plan converges" in live(setup_by_chance(long_life), by_chance(long_life, LONG), LONG)
