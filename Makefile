@@ -6,13 +6,17 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 HAS_JAVA := $(shell java -version >/dev/null 2>&1 && echo yes)
 TEST_TOOLS := .venv/.dev $(if $(HAS_JAVA),.venv/.spark)
 
-.PHONY: demo test test-faults test-live lint lint-workflows check-install clean
+.PHONY: demo test test-deep test-faults test-live lint lint-workflows check-install clean
 
 demo: .venv/.installed
 	$(BIN)/reconciler demo
 
 test: $(TEST_TOOLS)
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
+
+MINUTES ?= 20
+test-deep: .venv/.dev
+	.ci/test-deep $(BIN) $(MINUTES)
 
 test-faults: .venv/.dev
 	$(BIN)/pytest -q -n auto --all-faults tests/test_fault_sweep.py

@@ -23,6 +23,7 @@ AMBIENT = (
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
+settings.register_profile("deep", settings.get_profile("seeded"), derandomize=False)  # seeded by --hypothesis-seed
 settings.load_profile("seeded")
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from reconciler.sandbox import SandboxError
 from tests.support.bench import BOT, MASK, SET_MASK, benched, grant, policy
+from tests.support.depth import examples
 
 PII = "ALTER TABLE main.s.t ALTER COLUMN email SET TAGS ('pii' = 'true', 'sensitivity' = 'restricted');"
 READER = "GRANT READ METADATA ON CATALOG main TO bots;"
@@ -247,7 +248,7 @@ def really_seen(bench):
     return {(principal, f"c.s.{table}"): seen(principal, table) for principal in (*PRINCIPALS, "eng") for table in "tu"}
 
 
-@settings(max_examples=12, phases=[Phase.generate])  # shrinking would take many minutes
+@settings(max_examples=examples(12, deep=30), phases=[Phase.generate])  # shrinking would take many minutes
 @given(memberships, plans())
 def test_every_predicted_gain_and_loss_is_real_and_none_is_missed(members, plan):
     old, new = plan

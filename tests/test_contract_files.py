@@ -12,6 +12,7 @@ from reconciler.contracts import load, parsing
 from reconciler.model.findings import ReconcilerError
 from reconciler.model.state import TagId
 from reconciler.resources import EXAMPLE_PROJECT
+from tests.support.depth import examples
 from tests.support.mangling import mangle
 
 TARGET = "target: {catalog: main, schema: s, table: t}\n"
@@ -375,10 +376,11 @@ def test_any_file_gives_a_result_or_findings_with_a_place(project, name, content
         path.unlink()
 
 
+@pytest.mark.hypothesis  # which the plugin cannot see for itself
 def test_any_one_wrong_field_in_the_example_project_is_valid_or_explained(project):
     files = sorted(shutil.copytree(EXAMPLE_PROJECT, project.folder / "contracts").rglob("*.yaml"))
 
-    @settings(max_examples=60)
+    @settings(max_examples=examples(60, deep=100))
     @given(st.sampled_from(files), st.data())
     def check(path, data):
         sound = path.read_text()

@@ -10,6 +10,7 @@ from reconciler.sandbox import SandboxError
 from reconciler.unity.sql import literal
 from tests.support.awkward import awkward_text
 from tests.support.bench import BOT, benched, grant
+from tests.support.depth import examples
 
 COLUMNS = ["email", "phone"]
 GROUPS = ["analysts", "eng", "Data-Engineers"]
@@ -154,7 +155,7 @@ def replaces_filter_and_mask(live, declared):
     return None in replaced and len(replaced) > 1
 
 
-@settings(max_examples=25)
+@settings(max_examples=examples(25, deep=50))
 @given(st.lists(tables(), min_size=1, max_size=3), st.booleans())
 def test_apply_converges_and_exposes_nothing_on_the_way(generated, as_owner):
     named = {f"g{index}": table for index, table in enumerate(generated)}

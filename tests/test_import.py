@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from reconciler.unity.sql import identifier, literal
 from tests.support.awkward import awkward_text
 from tests.support.bench import BOT, SET_MASK, benched
+from tests.support.depth import examples
 from tests.support.relay import statement_failure
 
 TAGS = """
@@ -286,7 +287,7 @@ def catalogs(draw):
 WHEN = "WHEN has_tag('kind') AND has_tag('class.name')"
 
 
-@settings(max_examples=20, phases=[Phase.generate])  # shrinking would take many minutes
+@settings(max_examples=examples(20, deep=40), phases=[Phase.generate])  # shrinking would take many minutes
 @given(catalogs())
 def test_import_followed_by_plan_is_empty(generated):
     catalog, statements = generated

@@ -5,6 +5,7 @@ from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from tests.support.bench import BOT, CLEAR, HIDDEN, MASK, ROWS, SET_MASK, benched, grant, policy
+from tests.support.depth import examples
 from tests.support.git import TAG
 from tests.support.relay import altered, http_error, statement_failure
 
@@ -225,7 +226,7 @@ zones, kinds = st.sampled_from([None, "a", "a", "b"]), st.sampled_from([None, "e
 taggings = st.fixed_dictionaries({"catalog": zones, "schema": zones, "table": zones, "email": kinds, "phone": kinds})
 
 
-@settings(max_examples=10, phases=[Phase.generate])  # shrinking would take many minutes
+@settings(max_examples=examples(10, deep=40), phases=[Phase.generate])  # shrinking would take many minutes
 @given(taggings, taggings, st.just("") | conditions("zone", "ab"), conditions("kind", ["email", "phone"]))
 @example(ZONED, ZONED | {"catalog": "a"}, "has_tag_value('zone', 'b')", "NOT (has_tag_value('kind', 'phone'))")
 @example(ZONED, ZONED | {"email": None}, "", "has_tag('kind')")

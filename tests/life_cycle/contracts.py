@@ -119,7 +119,7 @@ class _Files:
         self._annotations(table, None)["description"] = text
 
     def not_null(self, table, value):
-        self._of(table, "quality").update(constraints=True, columns={"id": {"nullable": value == REMOVE}})
+        self._of(table, "quality").update(constraints=True, columns={"badge": {"nullable": value == REMOVE}})
 
     def rule(self, code, level):
         self.governance["rules"][code] = level

@@ -25,7 +25,7 @@ CATALOG, SCHEMA = "main", "main.s"
 GOVERNED = ("main.s.a", "main.s.b")
 LOOSE = "main.s.loose"  # it has no contract of its own
 TABLES = (*GOVERNED, LOOSE)
-COLUMNS = ("id", "email", "phone", "contact")
+COLUMNS = ("badge", "email", "phone", "contact")
 REGIONS = ("EU", "US")  # one row each
 CONTACT = "struct<email:string>"
 
@@ -64,10 +64,10 @@ def kind_of(securable):
 
 def create_table(table):
     rows = ", ".join(
-        f"('id-{r}', 'email-{r}', 'phone-{r}', named_struct('email', 'contact-{r}'), '{r}')" for r in REGIONS
+        f"('badge-{r}', 'email-{r}', 'phone-{r}', named_struct('email', 'contact-{r}'), '{r}')" for r in REGIONS
     )
     return f"""
-        CREATE TABLE {table} (id STRING, email STRING, phone STRING, contact {CONTACT}, region STRING);
+        CREATE TABLE {table} (badge STRING, email STRING, phone STRING, contact {CONTACT}, region STRING);
         INSERT INTO {table} VALUES {rows};"""
 
 
@@ -149,7 +149,7 @@ class Estate(Sandbox):
 
     def read(self, group, table):
         try:
-            rows = self.run_script(f"SELECT region, id, email, phone, contact.email FROM {table}", caller=group).rows
+            rows = self.run_script(f"SELECT region, badge, email, phone, contact.email FROM {table}", caller=group).rows
         except SandboxError as refusal:
             assert re.search("PERMISSION|MULTIPLE_MASKS", str(refusal)), refusal
             return set()

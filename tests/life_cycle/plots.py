@@ -170,7 +170,7 @@ def loosen_a_safeguard_unapproved(world, dice):
 def dodge_a_guardrail(world, dice):
     group = _an_outsider(world, GUARDED)
     pii, way = dice.choice([("ssn", "grant"), ("", "grant"), ("true", "owner"), ("true", "owner")])
-    yield Move("by_hand", estate.classify(GUARDED, "id", pii))
+    yield Move("by_hand", estate.classify(GUARDED, "badge", pii))
     yield Move("land", {("owner", GUARDED): group} if way == "owner" else {("grant", GUARDED, group): "SELECT"})
 
 
@@ -195,7 +195,7 @@ def fail_to_close_before_opening(world, dice):
     swap = {("grant", place, "analysts"): REMOVE if place == OPEN else None for place in (OPEN, GLOB)}
     edit, closing = dice.choice(
         [
-            (grant | {("mask", OPEN, "id"): "hide"}, "SET MASK"),
+            (grant | {("mask", OPEN, "badge"): "hide"}, "SET MASK"),
             (grant | swap | {("mask", OPEN, "email"): REMOVE}, "REVOKE SELECT ON TABLE `main`.`s`.`a`"),
         ]
     )
