@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from reconciler.sandbox import Limits, Sandbox, SandboxError, Server, parse_quirks
+from reconciler.sandbox import Fault, FaultKind, Limits, Sandbox, SandboxError, Server, parse_quirks
 from tests.support.project import Project
 from tests.support.relay import Relay
 
@@ -84,6 +84,10 @@ class Bench(Project):
         self._monkeypatch.setenv("DATABRICKS_HOST", self.relay.host)
         self._monkeypatch.setenv("DATABRICKS_TOKEN", server.token)
         self._monkeypatch.setenv("DATABRICKS_WAREHOUSE_ID", server.warehouse_id)
+
+    def deny(self, text):
+        """The next statement that has this text."""
+        self.faults.waiting.append(Fault(FaultKind.DENIED, text))
 
     def sql(self, text, caller=None):
         return self.sandbox.run_script(text, caller=caller).rows
