@@ -94,7 +94,8 @@ def test_an_opening_is_recorded_before_it_is_sent(merging):
     start(merging)
     merging.bench.relay.requests.clear()
     land(merging, access=READERS)
-    sent = [text for text in merging.bench.writes if text.startswith("GRANT") or "'opening'" in text]
+    statements = (request.statement for request in merging.bench.relay.requests)
+    sent = [text for text in statements if text.startswith("GRANT") or "'opening'" in text]
     assert [text.split()[0] for text in sent] == ["INSERT", "GRANT"]
     assert events(merging.bench)[-4:] == ["approval", "opening", "outcome", "base"]
 
