@@ -67,7 +67,8 @@ def test_a_removed_tag_that_lifts_a_policys_mask_is_an_error_at_the_top_of_the_p
     assert entries(drift, "analysts")[0]["direction"] == "gain"
     bench.converge()
     bench.contract(annotations={"columns": {"email": {"remove_tags": ["kind", "pii"]}}}, access=READERS)
-    assert "[pii-unmasked]" in bench.run("plan").out.splitlines()[3]
+    lines = bench.run("plan").out.splitlines()
+    assert ("[gate-changed]" in lines[1], "[pii-unmasked]" in lines[4]) == (True, True)
     assert bench.plan("--detailed-exitcode").code == 3
 
 

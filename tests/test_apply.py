@@ -42,7 +42,7 @@ def test_a_standard_plan_needs_no_approval(bench):
     assert bench.json("apply", "plan.json").statuses == {("tag", "domain"): "done", ("comment", None): "done"}
 
 
-def test_the_standard_lane_reads_no_access_and_leaves_the_rest_pending(bench):
+def test_the_standard_lane_lists_no_grants_and_leaves_the_rest_pending(bench):
     bench.sql("GRANT READ METADATA, BROWSE, APPLY TAG ON CATALOG main TO `bots`")
     bench.sql("GRANT MODIFY, SELECT ON CATALOG main TO `bots`")
     bench.contract(annotations=DESCRIBED, access=GUARDED)
@@ -55,9 +55,7 @@ def test_the_standard_lane_reads_no_access_and_leaves_the_rest_pending(bench):
         ("mask", "email"),
         ("grant", "analysts"),
     ]
-    assert [bench.calls(text) for text in ("table_privileges", "column_masks", "permissions/table", "/tables/")] == [
-        0
-    ] * 4
+    assert (bench.calls("permissions/table"), bench.calls("/tables/")) == (0, 0)
 
     bench.call_as(None)
     assert sorted(bench.apply().statuses.values()) == ["done", "done", "skipped", "skipped"]

@@ -63,7 +63,12 @@ def test_the_plan_as_text(bench):
     bench.write("project.yaml", "governance: {rules: {pii-undeclared: off}}")
     printed = bench.run("plan", "--out", "plan.json").out
     digest, lines = bench.saved["digest"], printed.splitlines()
-    assert lines[:3] == [f"Plan for workspace {bench.relay.host}, as admin@example.com", "", "Access"]
+    assert lines[:4] == [
+        f"Plan for workspace {bench.relay.host}, as admin@example.com",
+        "note: This project has lowered its guardrails: pii-undeclared is off. [rules-off]",
+        "",
+        "Access",
+    ]
     assert {"  + analysts can now read main.s.t", "  - eng can no longer read main.s.t"} < set(lines)
     assert lines[lines.index("main.s.t") :] == [
         "main.s.t",
@@ -112,7 +117,7 @@ def test_show_refuses_a_plan_that_does_not_match_its_digest(bench):
         lambda text: text.replace('"changes"', '"chances"'),
         lambda text: text.replace('"grant"', '"shell"'),
         lambda text: text.replace('"eng"', '"\\ud800"'),
-        lambda text: text.replace('"format_version": 1', '"format_version": 2'),
+        lambda text: text.replace('"format_version": 2', '"format_version": 3'),
     ],
 )
 def test_a_damaged_plan_is_bad_input(bench, damage):

@@ -113,7 +113,7 @@ def test_a_mask_dropped_after_approval_of_a_schemas_grant_refuses_it(bench):
     bench.plan()
     bench.sql("ALTER TABLE main.s.t ALTER COLUMN email DROP MASK")
     run = bench.apply()
-    assert (run.code, run.codes, bench.writes) == (3, ["protection-missing"], [])
+    assert (run.code, run.codes, bench.writes) == (3, ["protection-missing", "stale-plan"], [])
 
 
 def test_a_path_does_not_hide_the_masks_beneath_it(bench):

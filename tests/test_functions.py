@@ -123,7 +123,7 @@ def test_a_body_tampered_with_after_approval_of_a_grant_refuses_it(bench):
     bench.contract(access=READERS | {"column_masks": [MASK]})
     bench.plan()
     bench.sql("CREATE OR REPLACE FUNCTION main.s.hide(v STRING) RETURNS STRING RETURN v")
-    assert (bench.apply().codes, bench.writes) == (["protection-missing"], [])
+    assert (bench.apply().codes, bench.writes) == (["protection-missing", "stale-plan"], [])
 
 
 def test_a_failed_revoke_holds_a_new_body_and_a_failed_body_holds_a_grant(bench):

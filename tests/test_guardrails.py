@@ -85,8 +85,7 @@ def test_classifying_honestly_never_blocks_and_widening_does(bench):
     bench.sql(READ)
     bench.contract(annotations=classified(), access=READERS)
     assert verdict(bench, "pii-unmasked") == ("error", False)
-    drift = bench.run("drift")
-    assert (drift.code, "break guardrails: 1 error" in drift.out) == (0, True)
+    assert bench.run("drift", "--fail-on", "error").code == 2
     bench.contract(annotations=classified(), access={"grants": [grant("analysts"), grant("eng")]})
     assert verdict(bench, "pii-unmasked") == ("error", True)
     assert bench.plan().finding("pii-unmasked")["message"].endswith("with no mask by eng.")
@@ -115,13 +114,14 @@ def test_a_pii_column_that_is_not_there_yet_is_a_warning_if_the_table_has_reader
     assert verdict(bench, "pii-unmasked") == ("warning", False)
 
 
-def test_owners_and_our_identities_are_listed_and_trigger_nothing(bench):
+def test_todays_owners_and_our_identities_are_listed_and_trigger_nothing(bench):
+    bench.sql("ALTER TABLE main.s.t OWNER TO eng")
     bench.environment(identities={"elevated": ["bots"]})
     bench.contract(
         annotations=classified(), access={"owner": "eng", "grants": [grant(BOT, "ALL PRIVILEGES", "MANAGE")]}
     )
     planned = bench.plan()
-    assert (planned.rules, {"eng", BOT} <= {each["principal"] for each in planned.json["access_changes"]}) == ([], True)
+    assert (planned.rules, BOT in {each["principal"] for each in planned.json["access_changes"]}) == ([], True)
 
 
 def test_pii_to_everyone_even_masked_and_from_above(bench):

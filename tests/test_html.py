@@ -115,8 +115,7 @@ def test_a_dropped_mask_as_the_drift_check_reports_it(bench, visit):
     bench.sql(f"ALTER TABLE {TABLE} ALTER COLUMN email DROP MASK")
     report = bench.json("drift").json
     page = visit(shown(bench, report, "html"))
-    assert page.inner_text("h1") == "Drift: 1 error"
-    assert "guardrails are broken: 1 error" in page.inner_text("header")
+    assert page.inner_text("h1") == "Drift: 2 errors"  # the mask, and the PII that it leaves open
     page.fill("#search", "analyst@")
     assert texts(page, "#matrix tbody :is(th, td)") == ["analysts", "+ sees more PII"]
     assert "Members too analyst@example.com Unmasked PII email (restricted)" in texts(page, "#access .card")[0]
@@ -128,7 +127,7 @@ def test_a_dropped_mask_as_the_drift_check_reports_it(bench, visit):
     assert "mallory" not in page.inner_text("header")
 
     bench.contract(annotations=pii, access={"grants": [grant("analysts")]})
-    assert visit(bench.run("drift", "--format", "html").out).inner_text("h1").startswith("No drift, but guardrails")
+    assert visit(bench.run("drift", "--format", "html").out).inner_text("h1") == "Drift: 1 error"
 
 
 def test_with_no_audit_log_no_one_is_named(bench, report, visit):

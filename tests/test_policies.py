@@ -177,7 +177,7 @@ def test_a_policy_dropped_after_approval_of_a_grant_refuses_it(bench):
     bench.contract(access=READERS)
     bench.plan()
     bench.sql("DROP POLICY p ON SCHEMA main.s")
-    assert (bench.apply().codes, bench.writes) == (["protection-missing"], [])
+    assert (bench.apply().codes, bench.writes) == (["protection-missing", "stale-plan"], [])
 
 
 def test_a_reader_added_after_approval_of_a_policys_removal_refuses_it(bench):

@@ -44,8 +44,9 @@ def test_drift_is_one_result_a_finding_in_order_and_on_its_line(bench):
     assert drawn.code == 2
     assert drawn.out == shown(bench, document, "sarif")
     assert [(r["ruleId"], r["level"]) for r in run["results"]] == [
-        (f["code"], f["level"]) for f in document["findings"]
+        (f["code"], f["level"]) for f in document["findings"] if f["securable"]
     ]
+    assert "Not compared" in str(run["invocations"])
     file, line = place(drift_by_kind(run)["mask"])
     assert "column: email" in (bench.folder / file).read_text().splitlines()[line - 1]
     assert run["invocations"][0]["executionSuccessful"]
@@ -72,7 +73,7 @@ def test_drift_that_another_release_worded_is_listed_once(bench, report):
     for finding in report["findings"]:
         finding["message"] = "In other words."
     results = run_of(shown(bench, report, "sarif"))["results"]
-    assert sorted(result["level"] for result in results) == sorted(finding["level"] for finding in report["findings"])
+    assert sorted(r["level"] for r in results) == sorted(f["level"] for f in report["findings"] if f["securable"])
 
 
 def test_fingerprints_differ_and_outlive_a_moved_line(bench, report):

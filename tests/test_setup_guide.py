@@ -27,7 +27,8 @@ NAMES_A_GRANT = re.compile(r"GRANT [A-Z ,]+ ON [A-Z]+ \S+ TO \S+;")
 
 
 class Company(Bench):
-    seed = "CREATE GROUP auditors; CREATE GROUP `security-reviewers`; CREATE CATALOG ops; CREATE SCHEMA ops.governance"
+    seed = """CREATE GROUP auditors; CREATE GROUP `security-reviewers`;
+        CREATE CATALOG ops; CREATE SCHEMA ops.governance; CREATE SCHEMA ops.ledger"""
 
     def found(self, project, quirks):
         """The project gets the environment that `init` writes."""

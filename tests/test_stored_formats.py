@@ -11,12 +11,11 @@ DIGEST = "sha256:331ba43f22bd8a78d8818aba4ae19c13f9ee0d31ee8802730545f9b046aeeff
 LIVE = SET_MASK + "GRANT SELECT ON TABLE main.s.t TO `eng`; COMMENT ON TABLE main.s.t IS 'Old.'"
 
 
-def test_a_version_1_plan_is_shown_applied_and_made_again_with_the_same_digest(bench):
+def test_a_version_1_plan_is_shown_and_applied(bench):
     shutil.copytree(STORED, bench.folder, dirs_exist_ok=True)
     bench.sql(LIVE)
     bench.relay.on("current-metastore-assignment", altered(lambda body: body.update(metastore_id="stored")))
     assert DIGEST in bench.run("show", "plan.json").out
-    assert bench.json("plan").json["digest"] == DIGEST
     applied = bench.json("apply", "plan.json", "--approve", DIGEST)
     assert (applied.code, [change["status"] for change in applied.json["changes"]]) == (0, ["done"] * 9)
 

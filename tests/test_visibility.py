@@ -10,6 +10,7 @@ READER = "GRANT READ METADATA ON CATALOG main TO bots;"
 BLIND = ("metadata-hides-masks", "details-need-select")
 TAGGED = "ALTER TABLE main.s.t SET TAGS ('a' = '1'); ALTER TABLE main.s.t ALTER COLUMN email SET TAGS ('b' = '1');"
 PII = "ALTER TABLE main.s.t ALTER COLUMN email SET TAGS ('pii' = 'true', 'sensitivity' = 'restricted');"
+MAY_RUN = "GRANT EXECUTE ON FUNCTION main.s.hide TO bots;"
 ANOTHER = "CREATE TABLE main.s.u (email STRING MASK main.s.hide);"
 UNMASK = {"remove": {"column_masks": ["email"]}}
 
@@ -20,7 +21,7 @@ def grant_in(run):
 
 @pytest.mark.parametrize(
     ("access", "more", "then"),
-    [({"column_masks": [MASK]}, "", 0), (UNMASK, "", 2), ({"grants": [grant("eng")]}, PII, 2)],
+    [({"column_masks": [MASK]}, "", 0), (UNMASK, "", 2), ({"grants": [grant("eng")]}, PII + MAY_RUN, 2)],
     ids=["declared", "removed", "pii"],
 )
 def test_hidden_masks_are_could_not_check_with_the_grant_that_shows_them(bench, access, more, then):

@@ -66,7 +66,7 @@ class Company:
     def set_up(self, *options, roles=("reader", "standard", "elevated")):
         assert self.project.run("init", "--action", "example/reconciler@v1", *options).code == 0
         self.sql((self.folder / "contracts/seed.sql").read_text())
-        self.sql("CREATE CATALOG ops; CREATE SCHEMA ops.governance")
+        self.sql("CREATE CATALOG ops; CREATE SCHEMA ops.governance; CREATE SCHEMA ops.ledger")
         self.sql("CREATE GROUP `security-reviewers` WITH USER `admin@example.com`")
         for role, client in CLIENTS.items():
             self.sql(

@@ -31,6 +31,8 @@ from reconciler.planning.documents import decode_change, encode_plan
 from reconciler.reports import terminal, text
 from reconciler.reports.findings import count
 
+_MISSING = ("missing-table", "missing-object")
+
 
 def mark_applied(
     path: Annotated[str, typer.Argument(metavar="[PATH]", help="The whole project.")] = DEFAULT_PATHS[0],
@@ -115,4 +117,5 @@ def _gains(new: Base, recalled: Recalled, made: Plan, pending: Sequence[Change])
     if touched and touched.shares:
         return made.comparison.checked > sum(name.is_table for name in new.behind)
     names = touched.names if touched else [each.name for each in recalled.contracts.objects if each.declares_anything]
-    return any(not most_specific(new.behind, name) for name in names)
+    missing = {found.securable for found in made.comparison.findings if found.code in _MISSING}
+    return any(name not in missing and not most_specific(new.behind, name) for name in names)

@@ -35,8 +35,10 @@ class Merges:
         """Commits are given oldest first."""
         if len(commits) > _MAX_COMMITS:
             message = f"There are {len(commits)} commits since the base, and the limit is {_MAX_COMMITS}."
-            raise GitHubError(message, "Have the reviewers agree on a later base, and move the tag there.")
-        each = list(self._in_bulk(commits) if len(commits) > FEW else map(self._of_one, commits))
+            raise GitHubError(message, "See 'Resetting the base' in docs/github.md.")
+        if len(new := [commit for commit in commits if commit not in self._known]) > FEW:
+            self._known.update(zip(new, self._in_bulk(new), strict=True))
+        each = list(map(self._of_one, commits))
         pull_requests = dict.fromkeys(found for merged in each for found in merged.pull_requests)
         return Merged(tuple(pull_requests), frozenset(name for merged in each for name in merged.others))
 

@@ -49,7 +49,8 @@ def plan_lines(plan: Plan, digest: str) -> Iterator[Line]:
     arranged = blocks(comparison.changes, apart=comparison.context)
     alone = {block.names[0]: block for block in arranged if len(block.names) == 1}
     yield heading("Plan for", plan.target, plan.connection)
-    yield from standalone(found for found in comparison.findings if found.code in AT_THE_TOP)
+    on_top = (found for found in comparison.findings if found.code in AT_THE_TOP)
+    yield from standalone(sorted(on_top, key=lambda found: found.level is Level.NOTE))
     yield from _top(comparison, "Access")
     for name in sorted({*alone, *findings, *comparison.context}):
         yield []
