@@ -42,7 +42,7 @@ def by_comments(
         eligible = ", ".join(sorted(policy.reviewers - {*authors, *approvers}))
         advice = f"Comment `/approve {digest}` on the merged pull request, and start a new run. It can be: {eligible}."
         if len(policy.reviewers - set(authors)) < policy.quorum:
-            advice = "Too many of the reviewers are authors. See 'When no one can approve' in docs/github.md."
+            advice = "Too many of the reviewers are authors. See 'Resetting the base' in docs/github.md."
         raise RefusedError(error(NO_APPROVAL, message, advice), *dict.fromkeys(passed_over))
     return counted
 
