@@ -1,6 +1,8 @@
 """An approval is used once, whatever becomes of the base's tag. With a ledger, the tag decides nothing."""
 
+import re
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -139,6 +141,29 @@ def test_the_tag_chooses_no_reviewers(merging):
     merging.git.tag()
     merging.approve(merging.propose(access=READERS), "mallory")
     assert (merging.apply().code, merging.bench.grants()) == (3, set())
+
+
+def test_a_first_run_with_nothing_to_approve_fixes_the_reviewers(merging):
+    bench = merging.bench
+    bench.sql("CREATE CATALOG ops; CREATE SCHEMA ops.ledger")
+    bench.environment(approval=BY_COMMENT, ledger=LEDGER)
+    bench.contract(access={"grants": []})
+    next_merge(merging)
+    assert (merging.apply().code, events(bench)) == (0, ["base"])
+    bench.environment(approval=BY_COMMENT | {"reviewers": ["mallory"]}, ledger=LEDGER)
+    merging.merge()
+    merging.git.tag()
+    merging.approve(merging.propose(access=READERS), "mallory")
+    assert (merging.apply().code, bench.grants()) == (3, set())
+
+
+def test_the_base_is_reset_as_the_manual_says(merging):
+    start(merging, reviewers=["ana"])
+    merging.propose("ana", access=READERS)
+    assert "Resetting the base" in merging.apply().out
+    reset = re.search(r"```sql\n(.*?)```", (Path(__file__).parents[1] / "docs/github.md").read_text(), re.DOTALL)[1]
+    merging.bench.sql(reset.replace("prod", "test").replace("COMMIT", merging.git("rev-parse", "HEAD")))
+    assert merging.bench.plan().json["inputs"]["base"] == merging.git("rev-parse", "HEAD")
 
 
 def test_the_tag_hides_no_author(merging):

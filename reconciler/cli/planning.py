@@ -30,7 +30,8 @@ from reconciler.contracts.discovery import is_contract_file
 from reconciler.git.recall import Recalled
 from reconciler.git.repository import Repository
 from reconciler.model.approval import ApprovalKind
-from reconciler.model.findings import Finding, Level, ReconcilerError, error
+from reconciler.model.base import Ledger
+from reconciler.model.findings import LEDGER_EMPTY, Finding, Level, ReconcilerError, error
 from reconciler.model.plan import Inputs, Plan
 from reconciler.planning import plan_file
 from reconciler.planning.compare import has_bad_input
@@ -47,6 +48,11 @@ _NO_LEDGER = Finding(
     "With no ledger, whoever can push can move the base's tag, and so change who counts as a reviewer or an author. "
     "They can also delete the comment that marks an approval as used.",
     "See 'The ledger' in docs/github.md.",
+)
+_EMPTY_LEDGER = Finding(
+    LEDGER_EMPTY,
+    Level.NOTE,
+    "The ledger is empty. The next run of the elevated job records its commit, which then says who may approve.",
 )
 
 
@@ -186,7 +192,7 @@ def compared(
             *(waived(found, contracts.guardrails, clock.today()) for found in of_globs),
             *contracts.findings,
             *(stale(base, contracts) if for_drift and base else ()),
-            *([_NO_LEDGER] if is_at_risk and not for_drift and recalled.ledger is None else []),
+            *(_about_the_ledger(recalled.ledger) if is_at_risk and not for_drift else ()),
             *([_about_the_scope(narrowed=touched is not None)] if changed_only else []),
         ),
     )
@@ -202,6 +208,12 @@ def _check_out(out: Path | None) -> None:
         raise ReconcilerError(
             error("usage", message, "Give a name such as plan.json. To plan one file, leave out --out.")
         )
+
+
+def _about_the_ledger(ledger: Ledger | None) -> list[Finding]:
+    if ledger is None:
+        return [_NO_LEDGER]
+    return [] if ledger.base or ledger.fault else [_EMPTY_LEDGER]
 
 
 def _about_the_scope(*, narrowed: bool) -> Finding:

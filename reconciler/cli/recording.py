@@ -15,7 +15,7 @@ from reconciler.git.repository import Repository
 from reconciler.github.job import Job
 from reconciler.model.approval import Use
 from reconciler.model.base import Ledger
-from reconciler.model.changes import Change
+from reconciler.model.changes import Change, Lane
 from reconciler.model.findings import LEDGER_NOT_WRITTEN, Finding, Level, ReconcilerError, RefusedError, error
 from reconciler.model.plan import Outcome, Status
 from reconciler.planning import bases
@@ -73,7 +73,8 @@ class Recorder:
             with suppress(ReconcilerError):
                 self._mark({each.change for each in own if each.status in (Status.DONE, Status.UNKNOWN)})
         try:
-            self._add([(rows.OUTCOME, opening_id(each.change), {"status": each.status}) for each in own])
+            if any(each.change.lane is Lane.ELEVATED for each in outcomes):
+                self._add([(rows.OUTCOME, opening_id(each.change), {"status": each.status}) for each in own])
             yield from self._move_base([each.change for each in outcomes if each.status is Status.DONE], contracts, ref)
         except (UnityError, ReconcilerError) as fault:
             self._findings.append(_not_written("How it ended", fault))
