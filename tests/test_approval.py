@@ -327,7 +327,7 @@ def test_250_commits_since_the_base_take_few_calls(merging, proposed, pushed):
     check = ("github", "check-approval", "plan.json", "--require-approval", "comment", "--base", TAG)
     assert (merging.apply("--lane", "standard").code, merging.bench.run(*check).code) == (0, 0)
     run = merging.apply("--journal", "journal.jsonl")
-    assert (run.code, run.json["approvers"], len(github.calls)) == (0, ["ana"], 20 if pushed else 28)
+    assert (run.code, run.json["approvers"], len(github.calls)) == (0, ["ana"], 24 if pushed else 32)
     journal = (merging.bench.folder / "journal.jsonl").read_text()
     assert '"authors": ["author", "ben", "renovate[bot]"]' in journal
 

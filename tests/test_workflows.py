@@ -127,7 +127,8 @@ def test_approval_by_environment_and_a_pull_request_from_a_fork(company):
 
     company.merge(number)
     unprotected = company.actions.run("apply")
-    ended(unprotected, plan="success", standard="success", approval="success", elevated="failure")
+    ended(unprotected, plan="success", standard="success", approval="success", elevated="failure", mark="success")
+    assert company.git("tag") == ""
     assert "With no base, it removes nothing" in unprotected.summaries["plan"]
     assert "Refused: nothing was written" in unprotected.summaries["elevated"]
     assert company.wrote("elevated") == []
@@ -151,7 +152,7 @@ def test_dependabot_passes_unplanned_only_if_it_leaves_the_contracts_alone(compa
 def test_a_merge_queue_gets_its_checks_and_its_authors_cannot_approve(company):
     github, actions = company.github, company.actions
     company.set_up("--reviewer", "reviewer", "--reviewer", "ana")
-    company.git("tag", "--annotate", "--message", "Applied", TAG, seconds_from_now=-60)
+    ended(actions.run("apply"), **FIRST_APPLY)
     first, second = github.open_pull("ana"), github.open_pull("author")
     company.push(first, CONTRACT)
     company.push(second, {"notes.txt": "Nothing."})
@@ -224,6 +225,8 @@ def test_a_planner_plans_on_main_what_the_reader_cannot_see(company):
     github, actions, exchanges = company.github, company.actions, company.federation.exchanges
     company.set_up("--reviewer", "reviewer", roles=GROUPS)
     company.git("tag", "--annotate", "--message", "Applied", TAG, seconds_from_now=-60)
+    company.sql("GRANT USE CATALOG, USE SCHEMA, SELECT ON CATALOG ops TO `governance-planners`")
+    company.sql("GRANT EXECUTE ON FUNCTION main.security.redact TO `governance-planners`")
     company.sql("CREATE CATALOG vault; CREATE SCHEMA vault.s; CREATE TABLE vault.s.t (id INT)")
     for role in ("planner", "elevated"):
         company.sql(f"GRANT USE CATALOG, USE SCHEMA, READ METADATA, MANAGE ON CATALOG vault TO `{GROUPS[role]}`")

@@ -30,9 +30,8 @@ from reconciler.contracts.discovery import is_contract_file
 from reconciler.git.recall import Recalled
 from reconciler.git.repository import Repository
 from reconciler.model.approval import ApprovalKind
-from reconciler.model.base import Ledger
 from reconciler.model.findings import LEDGER_EMPTY, Finding, Level, ReconcilerError, error
-from reconciler.model.plan import Inputs, Plan
+from reconciler.model.plan import Comparison, Inputs, Plan
 from reconciler.planning import plan_file
 from reconciler.planning.compare import has_bad_input
 from reconciler.planning.documents import encode_plan
@@ -184,7 +183,6 @@ def compared(
     governed, of_globs = survey.governed(touched)
     restores = restoring(restore, [contract.name for contract in governed])
     comparison, _ = survey.compare(governed, restores=restores, for_drift=for_drift)
-    is_at_risk = comparison.elevated and contracts.environment.approval.via is not ApprovalKind.DIGEST
     comparison = replace(
         comparison,
         findings=(
@@ -192,7 +190,7 @@ def compared(
             *(waived(found, contracts.guardrails, clock.today()) for found in of_globs),
             *contracts.findings,
             *(stale(base, contracts) if for_drift and base else ()),
-            *(_about_the_ledger(recalled.ledger) if is_at_risk and not for_drift else ()),
+            *(() if for_drift else _about_the_ledger(recalled, comparison)),
             *([_about_the_scope(narrowed=touched is not None)] if changed_only else []),
         ),
     )
@@ -210,9 +208,12 @@ def _check_out(out: Path | None) -> None:
         )
 
 
-def _about_the_ledger(ledger: Ledger | None) -> list[Finding]:
+def _about_the_ledger(recalled: Recalled, comparison: Comparison) -> list[Finding]:
+    ledger = recalled.ledger
+    if recalled.contracts.environment.approval.via is ApprovalKind.DIGEST:
+        return []
     if ledger is None:
-        return [_NO_LEDGER]
+        return [_NO_LEDGER] if comparison.elevated else []
     return [] if ledger.base or ledger.fault else [_EMPTY_LEDGER]
 
 

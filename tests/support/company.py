@@ -56,6 +56,7 @@ class Company:
                 f"CREATE SERVICE PRINCIPAL `{client}`; CREATE GROUP `{GROUPS[role]}` WITH SERVICE PRINCIPAL `{client}`"
             )
         self.sql(re.search(r"```sql\n(.*?)```", GUIDE, re.DOTALL)[1])
+        self.sql("GRANT EXECUTE ON FUNCTION main.security.redact TO `governance-readers`")
         self.github.branch_rules = {f"governance-{role}": ["main"] for role in ("standard", "elevated", "planner")}
         for role in roles:
             client = CLIENTS[role]
