@@ -119,7 +119,7 @@ LOOKUP = "EXISTS (SELECT 1 FROM main.s.t WHERE email = v)"
 @pytest.mark.parametrize(
     ("body", "advised"),
     [
-        ("if(is_account_group_member('eng'), v, mask(v))", True),
+        ("if(is_account_group_member('eng'), v, mask(v, 'X', 'x', 'n', '*'))", True),
         ("main.s.initial(v)", True),
         (f"string({LOOKUP})", False),
         ("concat(v, secret('scope', 'key'))", False),

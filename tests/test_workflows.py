@@ -44,6 +44,7 @@ def test_from_a_pull_request_to_a_closed_drift_issue(company):
     company.set_up("--reviewer", "reviewer")
     ended(actions.run("apply"), **FIRST_APPLY)
     assert git("cat-file", "-t", TAG) == "tag"
+    company.sql("GRANT USE SCHEMA, SELECT ON SCHEMA ops.ledger TO `security-reviewers`")
     assert company.sql("SELECT subject FROM ops.ledger.reconciler_ledger") == [(git("rev-parse", "main"),)]
     company.federation.statements.clear()
     company.federation.exchanges.clear()

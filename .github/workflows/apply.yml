@@ -44,7 +44,7 @@ jobs:
       digest: ${{ steps.report.outputs.digest }}
       changes: ${{ steps.report.outputs.changes }}
       elevated: ${{ steps.report.outputs.elevated }}
-      ledger_empty: ${{ steps.report.outputs.ledger_empty }}
+      ledger_behind: ${{ steps.report.outputs.ledger_behind }}
     steps:
       # An OIDC subject names no branch, and GitHub runs a job whose environment has no rule without a word.
       - name: Check that only this branch gets the tokens
@@ -140,10 +140,10 @@ jobs:
   approval:
     name: Check the approval
     needs: [plan, standard]
-    # The first run has the elevated job start the ledger, even with nothing to approve.
+    # Only the elevated job can bring the ledger up to date, so it may run with nothing to approve.
     if: >-
       !cancelled() && needs.plan.outputs.artifact != '' &&
-      (needs.plan.outputs.elevated != '0' || needs.plan.outputs.ledger_empty == 'true')
+      (needs.plan.outputs.elevated != '0' || needs.plan.outputs.ledger_behind == 'true')
     runs-on: ubuntu-latest
     timeout-minutes: 15
     permissions:

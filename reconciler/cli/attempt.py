@@ -165,9 +165,8 @@ class Attempt:
             options = Options(lane, clock.today(), opened.settle_seconds, progress, self._journal, recorder, stop)
             with stopping_on_signals(stop):
                 outcomes, findings = apply_plan(saved, contracts, contracts.environment, opened.workspace, options)
-                # Until the ledger has a base, two merges in a row could choose their own reviewers.
-                starts_ledger = self.job and self._ledger and self._ledger.base is None
-                if lane is Lane.ELEVATED and (saved.elevated or starts_ledger):
+                is_behind = self.job and self._recalled and self._recalled.ledger_is_behind
+                if lane is Lane.ELEVATED and (saved.elevated or is_behind):
                     findings += tuple(recorder.finish(outcomes, contracts, self.request.base))
         result = ApplyResult(opened.target, opened.connection, digest, outcomes, findings)
         return replace(

@@ -19,6 +19,8 @@ from reconciler.model.findings import STALE_BASE, Finding, Level, ReconcilerErro
 from reconciler.model.names import PROJECT
 
 _SETS_A_LEDGER = r"""(^|[^[:alnum:]_.])ledger["']?[[:space:]]*:"""
+_POINTS_OUTSIDE = r"\.\./"
+_PROJECT = ("project.yaml", "project.yml")
 _TIME_TO_APPLY = timedelta(days=1)
 _MAX_NAMED = 5
 
@@ -29,10 +31,17 @@ def ledgers_of(contracts: Contracts) -> list[EvidenceSchema]:
     if repository := Repository.around(contracts.roots[0]):
         files = {Path(each.source.root, each.source.file).absolute() for each in contracts.safeguards.values()}
         places = [*contracts.roots, *(file for file in files if file.is_relative_to(repository.top))]
+        commits = set(repository.commits_changing(_SETS_A_LEDGER, places))
+        # An environment file outside the folder can be left behind, by pointing the project at another.
+        for commit in repository.commits_changing(_POINTS_OUTSIDE, [r / n for r in contracts.roots for n in _PROJECT]):
+            commits.update(filter(None, (commit, repository.commit(f"{commit}~"))))
         with snapshots_of(repository, contracts) as snapshots:
-            for commit in repository.commits_changing(_SETS_A_LEDGER, places):
-                with suppress(ReconcilerError):
-                    found.append(snapshots.at(commit).environment.ledger)
+            is_due = False  # what a commit that does not load has set shows in the next that does
+            for commit in repository.commits_since(None) if commits else ():
+                if is_due := is_due or commit in commits:
+                    with suppress(ReconcilerError):
+                        found.append(snapshots.at(commit).environment.ledger)
+                        is_due = False
     return list(filter(None, dict.fromkeys([*found, contracts.environment.ledger])))
 
 
@@ -54,6 +63,8 @@ def ledger_in_force(contracts: Contracts, connect: Callable[[], Opened]) -> Ledg
         successor = _ledger_at(ledger.base.of(PROJECT).commit, contracts, schema)
         if successor in read:
             return ledger
+        if successor is None and schema == contracts.environment.ledger:  # turned off, and on again
+            return replace(ledger, base=None)
         last = ledger if successor else None
         waiting = list(dict.fromkeys(filter(None, [successor, *waiting])))
     return last

@@ -26,7 +26,7 @@ from reconciler.github.annotations import annotations
 from reconciler.github.job import Job, append_to
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.changes import Lane
-from reconciler.model.findings import LEDGER_EMPTY, Finding, Level, ReconcilerError, RefusedError, error
+from reconciler.model.findings import LEDGER_BEHIND, Finding, Level, ReconcilerError, RefusedError, error
 from reconciler.planning import documents, plan_file
 from reconciler.planning.documents import Document
 from reconciler.reports import markdown, terminal
@@ -75,7 +75,7 @@ def report(
             "digest": document["digest"],
             "changes": len(comparison.enforced),
             "elevated": len(comparison.elevated),
-            "ledger_empty": str(any(found.code == LEDGER_EMPTY for found in comparison.findings)).lower(),
+            "ledger_behind": str(any(found.code == LEDGER_BEHIND for found in comparison.findings)).lower(),
         }
         append_to("GITHUB_OUTPUT", "".join(f"{name}={value}\n" for name, value in outputs.items()))
     if (comment or issue) and env is None:

@@ -30,7 +30,7 @@ from reconciler.contracts.discovery import is_contract_file
 from reconciler.git.recall import Recalled
 from reconciler.git.repository import Repository
 from reconciler.model.approval import ApprovalKind
-from reconciler.model.findings import LEDGER_EMPTY, Finding, Level, ReconcilerError, error
+from reconciler.model.findings import LEDGER_BEHIND, Finding, Level, ReconcilerError, error
 from reconciler.model.plan import Comparison, Inputs, Plan
 from reconciler.planning import plan_file
 from reconciler.planning.compare import has_bad_input
@@ -48,10 +48,10 @@ _NO_LEDGER = Finding(
     "They can also delete the comment that marks an approval as used.",
     "See 'The ledger' in docs/github.md.",
 )
-_EMPTY_LEDGER = Finding(
-    LEDGER_EMPTY,
+_LEDGER_BEHIND = Finding(
+    LEDGER_BEHIND,
     Level.NOTE,
-    "The ledger is empty. The next run of the elevated job records its commit, which then says who may approve.",
+    "The ledger does not have these contracts yet. The elevated job records them, with nothing to approve.",
 )
 
 
@@ -209,12 +209,10 @@ def _check_out(out: Path | None) -> None:
 
 
 def _about_the_ledger(recalled: Recalled, comparison: Comparison) -> list[Finding]:
-    ledger = recalled.ledger
-    if recalled.contracts.environment.approval.via is ApprovalKind.DIGEST:
-        return []
-    if ledger is None:
-        return [_NO_LEDGER] if comparison.elevated else []
-    return [] if ledger.base or ledger.fault else [_EMPTY_LEDGER]
+    if not comparison.elevated:
+        return [_LEDGER_BEHIND] if recalled.ledger_is_behind else []
+    is_at_risk = recalled.ledger is None and recalled.contracts.environment.approval.via is not ApprovalKind.DIGEST
+    return [_NO_LEDGER] if is_at_risk else []
 
 
 def _about_the_scope(*, narrowed: bool) -> Finding:

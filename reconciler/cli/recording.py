@@ -26,6 +26,7 @@ from reconciler.unity.errors import UnityError
 if TYPE_CHECKING:
     from reconciler.github.approvals import Approvals
 
+_DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
 _SPENT = "an earlier apply has used this approval for it"
 _APPROVE_AGAIN = "If it is to be opened again, approve the plan once more, and start a new run."
 
@@ -55,7 +56,7 @@ class Recorder:
 
     def announce(self, changes: Sequence[Change]) -> Mapping[Change, str]:
         barred = {change: _SPENT for change in changes if self._is_spent(change)}
-        new = [change for change in changes if change.opens_access and not change.puts_back and change not in barred]
+        new = [change for change in changes if change.opens_access and change not in barred]
         if new:
             self._announced.update(new)
             try:
@@ -63,7 +64,7 @@ class Recorder:
                 self._mark(self._announced)
             except (UnityError, ReconcilerError) as fault:
                 self._findings.append(_not_written("What it was about to open", fault))
-                barred |= dict.fromkeys(new, "it could not be recorded first")
+                barred |= {change: "it could not be recorded first" for change in new if not change.puts_back}
         return barred
 
     def finish(self, outcomes: Sequence[Outcome], contracts: Contracts, ref: str | None) -> Iterator[Finding]:
@@ -117,7 +118,7 @@ class Recorder:
         head = repository.commit("HEAD") if repository else None
         if self._writer is None or repository is None or head is None:
             return
-        default_branch = None if Job.current() else repository.commit("origin/HEAD")
+        default_branch = None if Job.current() else next(filter(None, map(repository.commit, _DEFAULT_BRANCHES)), None)
         if repository.has_uncommitted_contracts(contracts.roots) or (
             default_branch and not repository.is_behind(head, default_branch)
         ):

@@ -37,7 +37,10 @@ def read(workspace: "Workspace", schema: EvidenceSchema, environment: str | None
     except NoWarehouseError:
         raise
     except UnityError as fault:
-        why, advice = str(fault), "`reconciler doctor` prints the grants that it takes."
+        why, advice = (
+            str(fault),
+            "`reconciler doctor` prints the grants that it takes. If it was turned off, drop its table.",
+        )
     except (ValueError, KeyError, TypeError, AttributeError) as fault:
         why, advice = f"it holds a row that this release does not understand ({fault})", "Upgrade the reconciler."
     message = f"The ledger cannot be read, so what was applied and approved is not known: {why.rstrip('.')}."

@@ -10,6 +10,7 @@ from reconciler.contracts import Contracts
 from reconciler.contracts.loader import absolute, no_contracts
 from reconciler.git.repository import Repository, applied_tag
 from reconciler.git.snapshots import Snapshots, snapshots_of, why_not
+from reconciler.model.approval import ApprovalKind
 from reconciler.model.base import NEVER, Base, Ledger
 from reconciler.model.changes import Change
 from reconciler.model.contract import Contract, Environment, SharedGrants, SharedPast
@@ -32,6 +33,19 @@ class Recalled:
     environment_at_base: Environment | None = None
     touched: Touched | None = None  # None: anything may have been
     ledger: Ledger | None = None
+    outdated: bool = False  # access has changed or a tag was deleted since the base, even if nothing is left to write
+
+    @property
+    def ledger_is_behind(self) -> bool:
+        """Whether the elevated job must move it even with nothing to approve.
+
+        An empty one lets two merges choose their reviewers. And a comment that approved what was then done by hand
+        would stay good, to undo a later revoke. A deleted tag would be removed whenever someone set it again.
+        """
+        via = self.contracts.environment.approval.via
+        if self.ledger is None or self.ledger.fault or via is ApprovalKind.DIGEST:
+            return False
+        return self.ledger.base is None or (self.outdated and via is ApprovalKind.COMMENT)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +56,7 @@ class _History:
     elsewhere: Sequence[Contract]
     past: SharedPast
     at_base: Contracts | None
+    settings: Sequence[Contracts]  # the commits whose safeguards differ from those before
     touched: Touched | None
     findings: Sequence[Finding]
     files: Sequence[Path]
@@ -87,12 +102,18 @@ def recall(contracts: Contracts, paths: Sequence[str], base: Base | None, ledger
     ]
     if at_base is not None:
         changed = list(_changed_safeguards(at_base, contracts))
+        settings = since[base.of(PROJECT)].settings
+        looser = [
+            *loosenings.of_guardrails(settings, contracts, clock.today()),
+            *loosenings.of_identities([each.environment for each in settings], contracts.environment),
+        ]
+        loosened += looser
+        loosened += (Loosening(each) for each in changed if ledger and str(each.key).startswith(_KEPT_BY_THE_BASE))
+        named = {change.key for change in changed}
+        changed += (change for change, _ in looser if change.key not in named)
         found = [*map(_gate_changed, changed), *found, *_without_contracts_at(at_base, contracts)]
         touched = None if changed else touched  # they bear on every object
         environment = _no_weaker(environment, at_base.environment)
-        loosened += loosenings.of_guardrails(at_base, contracts, clock.today())
-        loosened += loosenings.of_identities(at_base.environment, contracts.environment)
-        loosened += (Loosening(each) for each in changed if ledger and str(each.key).startswith(_KEPT_BY_THE_BASE))
     recalled = replace(
         contracts,
         objects=tuple(objects),
@@ -103,7 +124,18 @@ def recall(contracts: Contracts, paths: Sequence[str], base: Base | None, ledger
         environment=environment,
         findings=tuple(dict.fromkeys((*found, *contracts.findings))),
     )
-    return Recalled(recalled, base, at_base.environment if at_base else None, touched, ledger)
+    declared = {each.name: each.annotations for each in contracts.objects}
+    outdated = bool(ledger and latest.at_base) and (
+        _access(latest.at_base or contracts) != _access(contracts)
+        or any(each.annotations != declared.get(each.name) for each in objects)
+    )
+    return Recalled(recalled, base, at_base.environment if at_base else None, touched, ledger, outdated)
+
+
+def _access(contracts: Contracts) -> object:
+    """Of the whole project."""
+    declared = (*contracts.objects, *contracts.elsewhere.values())
+    return {each.name: each.access for each in declared if each.access}, [each.grants for each in contracts.shared]
 
 
 def _history(
@@ -121,6 +153,7 @@ def _history(
     asked: dict[FullName, Contract] = {}
     shares: dict[str, tuple[SharedGrants, str]] = {}
     with_expiries: dict[int, Contracts] = {}
+    settings: list[Contracts] = []
     touched: Touched | None = Touched()
     for commit in (base.commit, *repository.commits_since(base.commit)):
         try:
@@ -136,6 +169,7 @@ def _history(
             shares.pop(repr(share), None)  # so that it moves to the end
             shares[repr(share)] = (share, commit)
         with_expiries |= {id(then): then} if temporary_grants(then) else {}
+        settings += [] if settings and _settings(settings[-1]) == _settings(then) else [then]
         at_base = then if commit == base.commit else at_base
         for each in filter(None, (base, base.marked)):
             if commit == each.commit and each.applied_at != NEVER:
@@ -162,7 +196,7 @@ def _history(
         with_deletions(each.values(), rehomed, asked, past) for each in (here, {**others, **contracts.elsewhere})
     )
     known = [*files.values(), *(snapshots.in_checkout(share.source) for share, _ in shares.values())]
-    return _History(objects, elsewhere, past, at_base, touched, findings, known)
+    return _History(objects, elsewhere, past, at_base, settings, touched, findings, known)
 
 
 def _without_contracts_at(at_base: Contracts, contracts: Contracts) -> Iterator[Finding]:
@@ -238,6 +272,10 @@ def _share_in_checkout(share: SharedGrants, paths: Sequence[str], snapshots: Sna
 def _shown(source: Source, file: Path) -> Source:
     path = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
     return source._replace(root=path.as_posix().removesuffix(source.file).rstrip("/"))
+
+
+def _settings(contracts: Contracts) -> object:
+    return contracts.guardrails, contracts.ignore, contracts.environment.identities
 
 
 def _changed_safeguards(then: Contracts, now: Contracts) -> Iterator[Change]:

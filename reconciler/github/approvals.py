@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -127,7 +128,21 @@ class Approvals:
         pull_requests = self.merged.pull_requests if self._trusted else self.merged.pull_requests[-1:]
         if self._trusted and self._oldest:  # a plan is posted on whichever was the latest at the time
             pull_requests += self._merges.of(self._repository.commits_since(self._oldest.commit)[-FEW:]).pull_requests
-        return comments_on_all(self._github, list(dict.fromkeys(each.number for each in pull_requests)))
+        withdrawn = self._withdrawn() if len(set(pull_requests)) > 1 else ()
+        numbers = (each.number for each in pull_requests if each == self.latest or each not in withdrawn)
+        return comments_on_all(self._github, list(dict.fromkeys(numbers)))
+
+    def _withdrawn(self) -> Collection[PullRequest]:
+        """Those from before a commit took back what the plan opens. Asking for it again takes a new approval."""
+        commits = self._repository.commits_since(self._oldest.commit) if self._oldest else []
+        last, before = 0, set[str]()
+        with snapshots_of(self._repository, self._contracts) as snapshots:
+            for index, commit in enumerate(commits):
+                with suppress(ReconcilerError):
+                    asked = set(map(opening_id, self._openings_in(snapshots.at(commit))))
+                    last, before = index if before - asked else last, asked
+        merged = self._merges.of(commits[:last]).pull_requests
+        return set(merged) - set(self._merges.of(commits[last:]).pull_requests) if merged else ()
 
     @cached_property
     def _uses(self) -> list[Use]:
@@ -151,14 +166,18 @@ class Approvals:
 
     def _opening_lines(self) -> dict[Path, set[int]]:
         """From the contracts, since the lines that a plan names are outside its digest."""
-        asked = {opening_id(change) for change in self._plan.elevated if change.origin is Origin.CONTRACT}
-        own = [each for each in spread(self._contracts, Listing(tuple(self._names))) if each.name in self._names]
         lines = defaultdict(set)
-        for change in declared_changes(own, self._contracts.environment, clock.today()):
-            if change.phase.opens and opening_id(change) in asked:
-                for root in self._contracts.roots:
-                    lines[root / change.source.file].add(change.source.line)
+        for change in self._openings_in(self._contracts):
+            for root in self._contracts.roots:
+                lines[root / change.source.file].add(change.source.line)
         return lines
+
+    def _openings_in(self, contracts: Contracts) -> list[Change]:
+        """Those of the plan that these contracts ask for."""
+        asked = {opening_id(change) for change in self._plan.elevated if change.origin is Origin.CONTRACT}
+        own = [each for each in spread(contracts, Listing(tuple(self._names))) if each.name in self._names]
+        declared = declared_changes(own, contracts.environment, clock.today())
+        return [change for change in declared if change.phase.opens and opening_id(change) in asked]
 
     def _by_environment(self) -> list[str]:
         self.check_first_attempt()

@@ -10,7 +10,7 @@ from reconciler.model.names import FullName
 COULD_NOT_CHECK = "could-not-check"
 GATE_CHANGED = "gate-changed"
 RULES_OFF = "rules-off"
-LEDGER_EMPTY = "ledger-empty"
+LEDGER_BEHIND = "ledger-behind"
 LEDGER_NOT_WRITTEN = "ledger-not-written"
 STALE_BASE = "stale-base"
 REACH_UNKNOWN = "reach-unknown"

@@ -51,7 +51,7 @@ class Waiver:
 class Guardrails:
     levels: Mapping[str, str] = field(default_factory=dict)  # error, warning, note or off
     waivers: tuple[Waiver, ...] = ()
-    unapproved: frozenset[str] = frozenset()  # the identities, folded, and `ignore` globs that exempt nothing yet
+    unapproved: frozenset[str] = frozenset()  # identities, folded, `ignore` globs and functions that exempt nothing yet
 
     def strictness(self, code: str) -> float:
         """Unless it is set, `pii-unmasked` is an error for some classes and a warning for others."""

@@ -13,12 +13,13 @@ from reconciler.model.plan import Comparison
 def unapplied(comparison: Comparison, done: Collection[Change]) -> list[Change]:
     """What the contracts newly ask for. A change that takes no statement looks pending even when it is `done`."""
     effects = {change.effect for change in done}
+    functions = {change.securable for change in done if change.kind is Kind.FUNCTION}
     ends = {_grant_of(c): c.expires or date.max for c in done if c.kind in (Kind.GRANT, Kind.EXPIRY) and c.after}
 
     def is_done(change: Change) -> bool:
         if change.kind is Kind.EXPIRY:
             return ends.get(_grant_of(change), date.min) >= (change.expires or date.max)
-        return change.kind is Kind.SAFEGUARD and change.effect in effects
+        return change.kind is Kind.SAFEGUARD and (change.effect in effects or change.securable in functions)
 
     return [c for c in comparison.pending if c.origin is Origin.CONTRACT and not c.puts_back and not is_done(c)]
 

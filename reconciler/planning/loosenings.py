@@ -5,11 +5,12 @@ from dataclasses import replace
 from datetime import date
 from functools import partial
 
+from reconciler.model.approval import ApprovalKind
 from reconciler.model.changes import Change, Kind
 from reconciler.model.contract import Contract, Desired, Environment
 from reconciler.model.findings import GATE_CHANGED, RULES_OFF, Finding, Level, Source
 from reconciler.model.guardrails import RULES, Guardrails, Loosening, Waiver
-from reconciler.model.names import PROJECT, FullName, fold
+from reconciler.model.names import PROJECT, FullName, SecurableType, fold
 from reconciler.model.state import LiveState
 from reconciler.model.tags import is_lower, is_pii_key, pii_classes
 from reconciler.planning.outlook import after
@@ -22,35 +23,45 @@ def setting(name: str, before: str | None, now: str | None, source: Source | Non
     return Change(Kind.SAFEGUARD, PROJECT, before, now, source or _NO_LINE, key=name, unapplied=True)
 
 
-def of_guardrails(then: Desired, now: Desired, today: date) -> Iterator[Loosening]:
-    old, new = then.guardrails, now.guardrails
-    for code in sorted(code for code in RULES if new.strictness(code) < old.strictness(code)):
-        change = setting(f"the level of rule {code}", old.levels.get(code, "default"), new.levels.get(code, "default"))
-        yield Loosening(change, partial(_with_level, code, old.levels.get(code)))
+def of_guardrails(since_the_base: Sequence[Desired], now: Desired, today: date) -> Iterator[Loosening]:
+    """Against the strictest of those commits: tightening moves no ledger, and ends what was approved all the same."""
+    earlier, new = [then.guardrails for then in since_the_base], now.guardrails
+    for code in sorted(RULES):
+        old = max(earlier, key=partial(Guardrails.strictness, code=code))
+        if new.strictness(code) < old.strictness(code):
+            levels = (each.levels.get(code, "default") for each in (old, new))
+            change = setting(f"the level of rule {code}", next(levels), next(levels))
+            yield Loosening(change, partial(_with_level, code, old.levels.get(code)))
     for waiver in new.waivers:
-        until = max((each.until for each in old.waivers if _place(each) == _place(waiver)), default=None)
-        if waiver.until >= today and waiver.until > (until or date.min):
-            name, terms = (
-                f"the waiver of {waiver.code} on {_place(waiver)[1]}",
-                f"until {waiver.until} ({waiver.reason})",
-            )
-            change = setting(name, f"until {until}" if until else None, terms, waiver.source)
-            yield Loosening(change, partial(_with_waiver, waiver, until))
-    for glob in sorted(set(now.ignore) - set(then.ignore)):
+        until = min(_last_day(waiver, old) for old in earlier)
+        if waiver.until >= today and waiver.until > until:
+            name, had = f"the waiver of {waiver.code} on {_place(waiver)[1]}", None if until == date.min else until
+            terms = f"until {waiver.until} ({waiver.reason})"
+            change = setting(name, f"until {had}" if had else None, terms, waiver.source)
+            yield Loosening(change, partial(_with_waiver, waiver, had))
+    for glob in sorted({glob for glob in now.ignore for then in since_the_base if glob not in then.ignore}):
         yield Loosening(setting("governance.ignore", None, glob), partial(_not_exempting, glob))
 
 
-def of_identities(then: Environment, now: Environment) -> Iterator[Loosening]:
-    """The guardrails pass over them. Naming the first ones is a part of setting up."""
-    known = {fold(name) for names in then.identities.values() for name in names}
-    for role, names in now.identities.items() if known else ():
-        for name in (name for name in names if fold(name) not in known):
+def of_identities(since_the_base: Sequence[Environment], now: Environment) -> Iterator[Loosening]:
+    """The guardrails pass over them. Naming the first ones is a part of setting up, as long as no one can approve."""
+    earlier = [
+        {fold(name) for names in then.identities.values() for name in names}
+        for then in since_the_base
+        if any(then.identities.values()) or then.approval.via is not ApprovalKind.DIGEST
+    ]
+    for role, names in now.identities.items():
+        for name in (name for name in names if any(fold(name) not in known for known in earlier)):
             yield Loosening(setting(f"identities.{role}", None, name), partial(_not_exempting, fold(name)))
 
 
 def of_contracts(then: Desired, now: Desired, applied_on: date) -> Iterator[Loosening]:
-    """Lowered classes, and temporary grants that nothing would end any more."""
-    current = by_name(now)
+    """Lowered classes, temporary grants that nothing would end any more, and functions whose text is newly declared."""
+    current, earlier = by_name(now), by_name(then)
+    for name, contract in current.items():
+        if (body := _body(contract)) and body != _body(earlier.get(name)):
+            change = replace(setting("accepted text", None, body, contract.source), securable=name)
+            yield Loosening(change, partial(_not_exempting, name.label))
     for old in then.objects:
         new = current.get(old.name, Contract(old.name, old.source))
         if new.annotations.tags != old.annotations.tags:
@@ -72,11 +83,20 @@ def to_approve(loosenings: Iterable[Loosening], subjects: Sequence[Contract], li
         contract, actual = contracts.get(change.securable), live.objects.get(change.securable)
         if change.securable == PROJECT:
             yield change
+        elif change.column is None:
+            continue  # a function's text: see `adopted`
         elif contract and actual and actual.has(change.column):
             if contract.past and actual.is_newer_than(contract.past.applied_at):
                 yield change
         elif contract and change.column in contract.annotations.columns:
             yield change
+
+
+def adopted(loosenings: Iterable[Loosening], changes: Iterable[Change]) -> list[Change]:
+    """A contract for a function that already has that text writes nothing, and yet a drift check then trusts it."""
+    written = {change.securable for change in changes if change.kind is Kind.FUNCTION}
+    functions = (change for change, _ in loosenings if change.securable.type is SecurableType.FUNCTION)
+    return [change for change in functions if change.securable not in written]
 
 
 def lowered_classes(changes: Sequence[Change], live: LiveState) -> Iterator[Finding]:
@@ -110,6 +130,14 @@ def _lowered(table: FullName, column: str, was: object, now: object, source: Sou
 def _classes(contract: Contract) -> dict[str, str]:
     tags = ((tag, value) for tag, (value, _) in contract.annotations.tags.items() if value is not None)
     return pii_classes(tags, contract.annotations.columns)
+
+
+def _body(contract: Contract | None) -> str | None:
+    return contract.function.value.body if contract and contract.function and contract.function.value else None
+
+
+def _last_day(waiver: Waiver, guardrails: Guardrails) -> date:
+    return max((each.until for each in guardrails.waivers if _place(each) == _place(waiver)), default=date.min)
 
 
 def _place(waiver: Waiver) -> tuple[str, str]:

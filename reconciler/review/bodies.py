@@ -18,6 +18,7 @@ IsIn = Callable[[str], bool | None]  # for a folded group; None if that is not k
 _Groups = tuple[tuple[str, bool | None], ...]
 
 _HIDING = {"sha", "sha2", "md5", "hash", "xxhash64", "length", "year"}
+_MASK_ARGUMENTS = 5
 _RESPELLING = {"upper", "lower", "trim"}
 _KEEPING = {*_RESPELLING, "cast", "trycast", "coalesce", "concat", "concatws", "dpipe", "reverse", "propertyeq", "dot"}
 # A query may look the value up, and a lambda may put it together from its small parts.
@@ -154,8 +155,8 @@ def _hides(node: "Expr") -> bool:
     if name == "splitpart":  # an address's domain
         is_address = all(each.key in (*_RESPELLING, "column", "identifier") for each in node.this.walk())
         return is_address and [each.key == "literal" and each.name for each in arguments[1:]] == ["@", "2"]
-    if name == "mask":  # NULL keeps a class of characters
-        return all(each.is_string for each in arguments[1:])
+    if name == "mask":  # NULL keeps a class of characters, and by default that of all scripts with no upper case
+        return len(arguments) == _MASK_ARGUMENTS and all(each.is_string for each in arguments[1:])
     return name in _HIDING or _characters_shown(node) is not None
 
 

@@ -46,6 +46,7 @@ class Violation(NamedTuple):
     by_reading: bool = False  # then it is new for whoever gains the reading, under whichever name they read before
     cause: str = ""  # the grants and the function behind it
     unchecked: str | None = None  # what would let a drift check tell
+    trusted: tuple[FullName, ...] = ()  # functions that may show restricted PII, and count as hiding it if approved
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -57,6 +58,7 @@ class Rules:
     transition: Transition
     ours: frozenset[str]  # the environment's identities, folded
     today: date
+    unapproved: frozenset[str] = frozenset()  # has the labels of functions whose contracts await approval
 
     def broken_in(self, state: State, name: FullName) -> Iterator[Violation]:
         if actual := state.live.objects.get(name):
@@ -139,7 +141,9 @@ class Rules:
         level = Level.WARNING if is_lower(sensitivity, RESTRICTED) else Level.ERROR
         functions = sorted({shield.binding.function for shield in sight.shields.get(column, ())})
         mask = f" Its mask is {', '.join(map(str, functions))}." if functions else ""
+        behind = tuple(sorted({name for function in functions for name in state.live.functions_behind(function)}))
         for kind, how in _EXPOSED.items():
+            trusted = behind if kind is not Seen.BARE and level is Level.ERROR else ()
             if keys := [key for key in seen if seen[key] is kind]:
                 yield Violation(
                     codes.PII_UNMASKED,
@@ -153,16 +157,18 @@ class Rules:
                     only_if_new=kind in (Seen.PARTLY, Seen.UNREAD),
                     by_reading=True,
                     cause=_grants_of(keys, chain, state) + mask,
-                    unchecked=self._unchecked(kind, level, functions, state),
+                    unchecked=self._unchecked(kind, trusted, state),
+                    trusted=trusted,
                 )
 
-    def _unchecked(self, kind: Seen, level: Level, functions: Sequence[FullName], state: State) -> str | None:
+    def _unchecked(self, kind: Seen, trusted: Sequence[FullName], state: State) -> str | None:
         """A function with a contract was approved as it is, and a change to it is drift of its own."""
         if kind is Seen.MAYBE_BARE:
             return "Check as a caller that can list policies, such as a planner, or give the column a mask of its own."
-        behind = sorted({name for function in functions for name in state.live.functions_behind(function)})
-        unapproved = [name for name in behind if not getattr(self.transition.contracts.get(name), "function", None)]
-        if kind is Seen.BARE or level is not Level.ERROR or not unapproved:
+        if waiting := next((name for name in trusted if name.label in self.unapproved), None):
+            return f"The contract of {waiting} counts once a plan with it is approved and applied."
+        unapproved = [name for name in trusted if not getattr(self.transition.contracts.get(name), "function", None)]
+        if not unapproved:
             return None
         unread = next(filter(None, map(state.live.unread_functions.get, unapproved)), None)
         return unread or f"Give {unapproved[0]} a contract, so that its text is approved, or add a waiver."

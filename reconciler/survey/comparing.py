@@ -95,8 +95,7 @@ class Survey:
         reviewer = Reviewer(self.reader, desired, self.environment, self.today)
         if for_drift:
             return reviewer.drift(comparison, live, subjects), live
-        relied_on = approved.relies_on.items() if approved else ()
-        return reviewer.plan(comparison, live, subjects, {name for name, each in relied_on if each.protections})
+        return reviewer.plan(comparison, live, subjects, approved or Comparison())
 
     def _as_approved(self, approved: Comparison | None) -> Desired:
         """A plan is judged by the safeguards that it asks for. An apply and a drift check are not, before approval."""

@@ -16,7 +16,7 @@ from reconciler.model.plan import Comparison
 from reconciler.model.policies import Policy
 from reconciler.model.state import Binding, Listing, LiveObject, LiveState
 from reconciler.model.tags import is_pii_key, pii_classes
-from reconciler.planning.loosenings import rules_off
+from reconciler.planning.loosenings import adopted, rules_off
 from reconciler.planning.outlook import after
 from reconciler.planning.shields import shields
 from reconciler.review import judging
@@ -45,21 +45,28 @@ class Reviewer:
     today: date
 
     def plan(
-        self, comparison: Comparison, live: LiveState, subjects: Sequence[Contract], relied_on: Collection[FullName]
+        self, comparison: Comparison, live: LiveState, subjects: Sequence[Contract], approved: Comparison
     ) -> tuple[Comparison, LiveState]:
-        """An approval `relied_on` the policies of those tables, so they are read whatever changes."""
+        """The policies of the tables that the `approved` plan relied on are read whatever changes."""
+        relied_on = {name for name, each in approved.relies_on.items() if each.protections}
         changes, guardrails = comparison.enforced, self.desired.guardrails
         judged = [contract.name for contract in subjects]
         now, causes, unseen = self._read_for(changes, live, judged, lambda table, _: table.name in relied_on)
         transition = self._transition(now, State(after(now.live, changes), now.directory), subjects)
         access = access_changes(transition, causes)
         names = {contract.name for contract in subjects} | {entry.securable for entry in access}
+        rules = self._rules(transition)
         findings = [
-            *judging.judged(self._rules(transition), names, guardrails, causes, access),
+            *judging.judged(rules, names, guardrails, causes, access),
             *judging.of_the_plan(changes, access, transition, self.environment, guardrails, causes),
             *(each for found in comparison.findings for each in judging.at_its_level(found, guardrails)),
             *out_of_sight(unseen),
         ]
+        if adoptions := adopted(self.desired.loosenings, comparison.changes):
+            trusted = {f for name in names for found in rules.broken_in(transition.after, name) for f in found.trusted}
+            effects = {change.effect for change in approved.elevated}
+            asked = (change for change in adoptions if change.securable in trusted or change.effect in effects)
+            comparison = replace(comparison, changes=(*asked, *comparison.changes))
         comparison = replace(comparison, relies_on=reliances(comparison.elevated, transition))
         return self._finished(comparison, findings, access, transition), now.live
 
@@ -71,8 +78,10 @@ class Reviewer:
             *(_revoke(f) for f in comparison.findings if f.grant and f.level is not Level.NOTE),
         ]
         governed = {contract.name for contract in subjects}
-        listing = self.reader.listing({FullName.of(name.path[:1]) for name in governed}, [SecurableType.TABLE])
-        live, strays, unread = self._with_stray_pii(live, listing, governed)
+        # A contract that declares nothing still names its catalog, or `ignore` would end the search for PII there.
+        catalogs = {FullName.of([each.name.catalog]) for each in (*subjects, *self.desired.objects)}
+        listing = self.reader.listing(catalogs, [SecurableType.TABLE])
+        live, strays, unsearched = self._with_stray_pii(live, listing, governed)
         now, causes, unseen = self._read_for(undone, live, [*governed, *strays], _may_rely_on_a_policy)
         transition = self._transition(State(after(now.live, undone), now.directory), now, subjects)
         access = access_changes(transition, causes)
@@ -87,8 +96,9 @@ class Reviewer:
                     unseen.keys() & {p for n in names | strays if transition.pii(n) for p in (*n.parents, n)}
                 )
             ),
+            *(Finding(COULD_NOT_CHECK, Level.ERROR, why, securable=name) for name, why in sorted(unsearched.items())),
             *out_of_sight(unseen),
-            not_compared(transition, governed, unread),
+            not_compared(transition, governed, listing.unseen),
         ]
         report, audit = self._blamed(self._finished(comparison, findings, access, transition))
         covered = coverage(listing, self.desired, governed, transition)
@@ -96,14 +106,14 @@ class Reviewer:
 
     def _with_stray_pii(
         self, live: LiveState, listing: Listing, governed: Collection[FullName]
-    ) -> tuple[LiveState, set[FullName], Collection[FullName]]:
+    ) -> tuple[LiveState, set[FullName], dict[FullName, str]]:
         """With the tables that have PII and no contract, in the project's catalogs. Also what could not be read."""
         if self.desired.elsewhere:  # a check of a part of the project keeps to that part
-            return live, set(), ()
-        tagged, unlisted = self.reader.tables_with_pii({name.catalog for name in governed})
+            return live, set(), {}
+        tagged, unlisted = self.reader.tables_with_pii({name.catalog for name in listing.names})
         names = {name for name in tagged.intersection(listing.names).difference(governed) if not self._ignores(name)}
         live, unread = self.reader.with_objects(live, names)
-        return live, names & live.objects.keys(), [*unlisted, *listing.unseen, *unread]
+        return live, names & live.objects.keys(), unlisted | unread
 
     def _ignores(self, name: FullName) -> bool:
         return matches_any(tuple(g for g in self.desired.ignore if g not in self.desired.guardrails.unapproved), name)
@@ -212,7 +222,8 @@ class Reviewer:
 
     def _rules(self, transition: Transition) -> Rules:
         ours = frozenset(fold(name) for names in self.environment.identities.values() for name in names)
-        return Rules(transition, ours - self.desired.guardrails.unapproved, self.today)
+        unapproved = self.desired.guardrails.unapproved
+        return Rules(transition, ours - unapproved, self.today, unapproved)
 
     def _finished(
         self,

@@ -140,10 +140,12 @@ def tables_bound_to(query: Query, functions: Collection[FullName]) -> Iterator[F
 
 def tables_with_pii(query: Query, catalog: str = "system") -> set[FullName]:
     """In one catalog or in all, as far as the caller may see."""
-    source = f"{identifier(catalog)}.information_schema.{_COLUMN_TAGS.name}"
-    rows = query(
-        f"SELECT DISTINCT catalog_name, {_COLUMN_TAGS.naming}, {_TAG} FROM {source} WHERE lower(tag_name) = 'pii'", {}
+    selects = (
+        f"SELECT DISTINCT catalog_name, {_COLUMN_TAGS.naming}, {_TAG} "
+        f"FROM {identifier(catalog)}.information_schema.{view} WHERE lower(tag_name) = 'pii'"
+        for view in ("column_tags", "table_tags")
     )
+    rows = query(" UNION ALL ".join(selects), {})
     return {FullName.of([cell or "" for cell in row[:3]]) for row in rows if marks_pii(row[3] or "", row[4] or "")}
 
 

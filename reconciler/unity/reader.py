@@ -200,10 +200,14 @@ class Reader:
         except UnityError as fault:
             return set(), {METASTORE: f"The masks and filters of other catalogs could not be listed: {fault}."}
 
-    def tables_with_pii(self, catalogs: Iterable[str]) -> tuple[set[FullName], list[FullName]]:
+    def tables_with_pii(self, catalogs: Iterable[str]) -> tuple[set[FullName], dict[FullName, str]]:
         """Also the catalogs that could not be asked."""
         answers = each(lambda catalog: information_schema.tables_with_pii(self._query, catalog), catalogs)
-        failed = [FullName.of([catalog]) for catalog, answer in answers.items() if isinstance(answer, UnityError)]
+        failed = {
+            FullName.of([catalog]): f"Its tables with PII could not be listed: {answer}"
+            for catalog, answer in answers.items()
+            if isinstance(answer, UnityError)
+        }
         return {name for answer in answers.values() if isinstance(answer, set) for name in answer}, failed
 
     def directory(self, principals: Iterable[str]) -> Directory:
