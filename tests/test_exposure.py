@@ -2,12 +2,23 @@
 
 import pytest
 
-from tests.support.bench import BOT, CLEAR, GUARDED, HIDDEN, MASK, MASK_BY_POLICY, ROWS, SET_MASK, grant
+from tests.support.bench import (
+    BOT,
+    CLEAR,
+    GUARDED,
+    GUT,
+    HIDDEN,
+    MASK,
+    MASK_BY_POLICY,
+    RESTRICTED,
+    ROWS,
+    SET_MASK,
+    WAIVER,
+    grant,
+)
 from tests.support.git import TAG
 
-RESTRICTED = {"columns": {"email": {"pii": {"type": "email", "sensitivity": "restricted"}}}}
 CLASSIFY = "ALTER TABLE main.s.{} ALTER COLUMN email SET TAGS ('pii' = 'true', 'sensitivity' = 'restricted');"
-GUT = "CREATE OR REPLACE FUNCTION main.s.hide(v STRING) RETURNS STRING RETURN v;"
 UNMASK = {"remove": {"column_masks": ["email"]}}
 LET_BOT_PLAN = "GRANT READ METADATA, BROWSE ON CATALOG main TO bots; GRANT EXECUTE ON SCHEMA main.s TO bots;"
 BY_TIER = """
@@ -37,17 +48,35 @@ def test_open_pii_fails_drift_although_no_contract_differs(bench, access, by_han
     assert "In sync" not in bench.run("drift").out
 
 
-def test_open_pii_in_a_table_with_no_contract_fails_drift(bench):
-    bench.contract(annotations=RESTRICTED)
+@pytest.mark.parametrize("classify", [CLASSIFY, CLASSIFY.replace(" ALTER COLUMN email", "")], ids=["column", "table"])
+@pytest.mark.parametrize("annotations", [RESTRICTED, RESTRICTED | {"policy": "ignore"}])
+def test_open_pii_in_a_table_with_no_contract_fails_drift(bench, classify, annotations):
+    bench.contract(annotations=annotations)
     bench.converge()
-    bench.sql("CREATE TABLE main.s.u (email STRING); GRANT SELECT ON TABLE main.s.u TO eng;" + CLASSIFY.format("u"))
+    bench.sql("CREATE TABLE main.s.u (email STRING); GRANT SELECT ON TABLE main.s.u TO eng;" + classify.format("u"))
     run = bench.json("drift")
     assert (run.code, run.finding("pii-unmasked")["securable"]) == (2, "main.s.u")
 
 
+def test_a_search_for_pii_that_fails_or_may_be_blind_is_not_passed_over(bench):
+    bench.contract(access={"grants": []})
+    bench.deny("lower(tag_name) = 'pii'")
+    assert bench.run("drift").code == 1
+    bench.sql("GRANT READ METADATA ON CATALOG main TO bots")
+    bench.call_as(BOT)
+    assert "may not be shown it (main)" in bench.json("drift").finding("not-compared")["message"]
+
+
+@pytest.mark.parametrize(("body", "shown", "code"), [("mask(v)", "张伟", 1), ("mask(v, 'X', 'x', 'n', '*')", "**", 0)])
+def test_a_mask_that_keeps_text_with_no_upper_case_is_not_known_to_hide(bench, body, shown, code):
+    bench.sql("INSERT INTO main.s.t (email) VALUES ('张伟');" + GUT.replace("RETURN v", f"RETURN {body}"))
+    bench.contract(annotations=RESTRICTED, access=GUARDED)
+    bench.converge()
+    assert (bench.seen_by("analysts"), bench.run("drift").code) == ([(shown,)], code)
+
+
 def test_a_waiver_accepts_open_pii(bench):
-    waiver = {"code": "pii-unmasked", "securable": "main.s.t", "reason": "Migration", "until": "2999-01-01"}
-    bench.write("project.yaml", {"governance": {"waivers": [waiver]}})
+    bench.write("project.yaml", {"governance": {"waivers": [WAIVER]}})
     bench.contract(annotations=RESTRICTED)
     bench.converge()
     bench.sql("GRANT SELECT ON SCHEMA main.s TO eng")

@@ -269,7 +269,7 @@ def test_a_read_that_keeps_failing_is_could_not_check(bench, view):
     bench.relay.on(f"information_schema.{view}", statement_failure("[INSUFFICIENT_PERMISSIONS] no"))
     bench.contract(access={"grants": []})
     report = bench.json("drift")
-    assert (report.code, report.codes) == (1, ["could-not-check"])
+    assert (report.code, set(report.codes)) == (1, {"could-not-check"})
 
 
 def test_a_listing_that_never_ends_is_could_not_check(bench):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from reconciler import clock
-from tests.support.bench import BOT, grant
+from tests.support.bench import BOT, WAIVER, grant
 from tests.support.git import TAG
 from tests.support.merging import REVIEWERS
 
@@ -260,3 +260,120 @@ def test_a_stale_base_is_in_the_drift_issue(merging, monkeypatch):
     bench.run("github", "report", "drift.json", "--issue", "--env", "test")
     (issue,) = merging.github.issues.values()
     assert "The base is still" in issue["body"]
+
+
+@pytest.mark.parametrize("ledger", [True, False])
+def test_a_rerun_does_not_put_back_what_was_revoked_by_hand(merging, ledger):
+    start(merging, ledger=ledger)
+    land(merging, access=READERS)
+    merging.bench.run("mark-applied")
+    merging.bench.sql("GRANT ALL PRIVILEGES ON TABLE main.s.t TO analysts")
+    land(merging, access=READERS | {"remove": {"grants": [grant("analysts", "ALL PRIVILEGES")]}})
+    assert merging.bench.grants() == GRANTED
+    merging.bench.sql(REVOKE)
+    merging.apply()
+    assert merging.bench.grants() == set()
+
+
+def test_an_approval_of_what_was_then_done_by_hand_does_not_stay_good(merging):
+    bench = merging.bench
+    start(merging)
+    merging.approve(merging.propose(access=READERS), "ana")
+    bench.sql("GRANT SELECT ON TABLE main.s.t TO analysts")
+    assert bench.plan().finding("ledger-behind")
+    assert (merging.apply().code, bench.plan().findings("ledger-behind")) == (0, [])
+    bench.sql(REVOKE)
+    next_merge(merging)
+    assert (merging.apply().code, bench.grants()) == (0, set())
+
+
+def test_a_deleted_tag_is_removed_once(merging):
+    bench = merging.bench
+    start(merging)
+    for annotations in ({"table": {"tags": {"team": "a"}}}, None):
+        merging.propose(annotations=annotations, access={"grants": []})
+        assert merging.apply().code == 0
+    bench.sql("ALTER TABLE main.s.t SET TAGS ('team' = 'b')")
+    assert bench.plan().changes == []
+
+
+@pytest.mark.parametrize("ledger", [True, False])
+def test_a_revert_takes_the_approval_with_it(merging, ledger):
+    start(merging, ledger=ledger)
+    merging.approve(merging.propose(access=READERS), "ana")
+    merging.propose(access={"grants": []})
+    number = merging.propose("mallory", access=READERS)
+    assert merging.apply().code == 3
+    merging.approve(number, "ana")
+    assert merging.apply().code == 0
+
+
+@pytest.mark.parametrize(
+    "looser", [{"rules": {"pii-unmasked": "off"}}, {"waivers": [WAIVER]}, {"ignore": ["main.*.*"]}]
+)
+def test_a_loosening_that_was_withdrawn_needs_approval_again(merging, looser):
+    bench = merging.bench
+    start(merging)
+    bench.govern(**looser)
+    merging.approve(next_merge(merging), "ana")
+    assert merging.apply().code == 0
+    for governance in ({}, looser):
+        bench.govern(**governance)
+        next_merge(merging)
+    assert bench.plan().findings("gate-changed")
+    assert ([change["kind"] for change in bench.saved["changes"]], merging.apply().code) == (["safeguard"], 3)
+
+
+def test_once_there_are_reviewers_even_the_first_identity_needs_approval(merging):
+    start(merging, ledger=False)
+    merging.bench.environment(approval=BY_COMMENT, identities={"reader": ["eng"]})
+    next_merge(merging)
+    assert [change["key"] for change in merging.bench.saved["changes"]] == ["identities.reader"]
+
+
+def test_a_ledger_can_be_turned_on_again(merging):
+    bench = merging.bench
+    start(merging)
+    for settings in ({}, {"ledger": LEDGER}):
+        bench.environment(approval=BY_COMMENT, **settings)
+        merging.approve(next_merge(merging), "ana")
+        assert (merging.apply().code, bench.run("mark-applied").code) == (0, 0)
+    land(merging, access=READERS)
+    assert "opening" in events(bench)
+
+
+@pytest.mark.parametrize("how", ["in a commit that does not load", "in a file outside the folder"])
+def test_a_ledger_is_not_forgotten_however_it_was_set(merging, how):
+    bench = merging.bench
+
+    def set_up(name, **settings):
+        place = f"../{name}.yaml" if "outside" in how else "test.environment.yaml"
+        bench.write(place, {"parameters": {"reconciler": settings}})
+        bench.write("project.yaml", {"default_environment": "test", "environments": {"test": place}})
+
+    merging.start()
+    bench.sql("CREATE CATALOG ops; CREATE SCHEMA ops.ledger")
+    (bench.folder / "contracts/test.environment.yaml").unlink()
+    set_up("a", approval=BY_COMMENT, ledger=LEDGER)
+    if "load" in how:
+        broken = bench.write("x.access.yaml", "grants: [")
+        merging.merge()
+        broken.unlink()
+        merging.merge()
+    land(merging, access={"grants": []})
+    set_up("b", approval=BY_COMMENT | {"reviewers": ["mallory"]})
+    merging.merge()
+    merging.git.tag()
+    merging.approve(merging.propose(access=READERS), "mallory")
+    assert (merging.apply().code, bench.grants()) == (3, set())
+
+
+def test_an_apply_from_a_branch_does_not_become_the_base(bench, git):
+    bench.sql("CREATE CATALOG ops; CREATE SCHEMA ops.ledger")
+    bench.environment(ledger=LEDGER)
+    git.commit()
+    git("checkout", "-b", "feature")
+    bench.contract(access=READERS)
+    git.commit()
+    bench.plan()
+    assert (bench.apply().codes, "base" in events(bench)) == (["base-not-moved"], False)

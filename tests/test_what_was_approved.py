@@ -6,15 +6,12 @@ from datetime import timedelta
 import pytest
 
 from reconciler import clock
-from tests.support.bench import FILTER, HIDDEN, MASK, MASK_BY_POLICY, ROWS, SET_MASK, grant
+from tests.support.bench import FILTER, GUT, HIDDEN, MASK, MASK_BY_POLICY, RESTRICTED, ROWS, SET_MASK, WAIVER, grant
 from tests.support.git import TAG
 
 READERS = {"grants": [grant("analysts")]}
 SET_FILTER = "ALTER TABLE main.s.t SET ROW FILTER main.s.only_us ON (region);"
 CLASSIFY = "ALTER TABLE main.s.t ALTER COLUMN email SET TAGS ('pii' = 'true', 'sensitivity' = 'internal');"
-GUT = "CREATE OR REPLACE FUNCTION main.s.hide(v STRING) RETURNS STRING RETURN v"
-RESTRICTED = {"columns": {"email": {"pii": {"type": "email", "sensitivity": "restricted"}}}}
-WAIVER = {"code": "pii-unmasked", "securable": "main.s.t", "reason": "Migration", "until": "2999-01-01"}
 
 
 def day(days_from_now):
@@ -23,11 +20,6 @@ def day(days_from_now):
 
 def until(days_from_now, **more):
     return {"grants": [grant("analysts", expires=day(days_from_now), **more)]}
-
-
-def govern(bench, **governance):
-    project = {"default_environment": "test", "environments": {"test": "test.environment.yaml"}}
-    bench.write("project.yaml", project | {"governance": governance})
 
 
 def applied(bench, git):
@@ -93,13 +85,23 @@ def test_an_unrelated_change_leaves_the_digest_as_it_is(bench):
     assert bench.json("plan").json["digest"] == approved
 
 
-@pytest.mark.parametrize(("since", "code"), [("", 0), (GUT, 3)])
-def test_the_writer_judges_a_function_that_the_planner_could_not_read(bench, since, code):
-    bench.sql(ROWS + SET_MASK + "GRANT READ METADATA, BROWSE ON CATALOG main TO bots;")
+@pytest.mark.parametrize(
+    ("body", "sensitivity", "code"),
+    [
+        ("'***'", "restricted", 0),
+        ("v", "internal", 3),
+        ("if(is_account_group_member('eng'), v, '***')", "restricted", 0),
+        ("if(is_account_group_member('analysts'), v, '***')", "restricted", 3),
+        ("regexp_replace(v, 'zzz', '')", "restricted", 3),
+    ],
+)
+def test_the_writer_judges_a_function_that_the_planner_could_not_read(bench, body, sensitivity, code):
+    bench.sql(ROWS + SET_MASK + CLASSIFY.replace("internal", sensitivity))
+    bench.sql("GRANT READ METADATA, BROWSE ON CATALOG main TO bots")
     bench.contract(access=READERS)
     bench.call_as("bot@example.com")
     assert bench.plan().code == 0
-    bench.sql(since) if since else None
+    bench.sql(GUT.replace("RETURN v", f"RETURN {body}"))
     bench.call_as(None)
     assert bench.apply().code == code
     assert bench.seen_by("analysts") == ("PERMISSION_DENIED" if code else HIDDEN)
@@ -188,7 +190,7 @@ def test_an_extension_that_was_never_approved_fails_drift_after_the_approved_day
 def test_a_looser_guardrail_counts_only_once_it_is_approved(bench, git, looser):
     bench.contract(annotations=RESTRICTED)
     applied(bench, git)
-    govern(bench, **looser)
+    bench.govern(**looser)
     git.commit()
     run = bench.plan("--base", TAG)
     assert [(change["kind"], change["lane"]) for change in run.json["changes"]] == [("safeguard", "elevated")]
@@ -202,12 +204,12 @@ def test_a_looser_guardrail_counts_only_once_it_is_approved(bench, git, looser):
 def test_a_stricter_guardrail_needs_no_approval(bench, git):
     bench.contract(annotations=RESTRICTED)
     applied(bench, git)
-    govern(bench, rules={"direct-user-grant": "error"})
+    bench.govern(rules={"direct-user-grant": "error"})
     assert bench.plan("--base", TAG).changes == []
 
 
 def test_later_plans_say_which_rules_are_off(bench, git):
-    govern(bench, rules={"pii-unmasked": "off", "pii-to-everyone": "warning"})
+    bench.govern(rules={"pii-unmasked": "off", "pii-to-everyone": "warning"})
     bench.contract(access=READERS)
     said = "pii-to-everyone is only a warning, pii-unmasked is off"
     assert said in bench.run("plan").out
@@ -222,3 +224,24 @@ def test_a_lowered_class_stands_at_the_top_of_its_plan(bench, git, pii, now):
     page = bench.run("plan", "--base", TAG, "--format", "markdown").out
     assert f"is lowered from restricted to {now}" in page.split("###")[1]
     assert {change["lane"] for change in bench.plan("--base", TAG).json["changes"]} == {"elevated"}
+
+
+def test_a_contract_for_a_mask_that_cannot_be_worked_out_counts_once_it_is_approved(bench, git):
+    body = "regexp_replace(v, '.', '*')"
+    bench.contract(annotations=RESTRICTED, access=READERS | {"column_masks": [MASK]})
+    applied(bench, git)
+    bench.sql(GUT.replace("RETURN v", f"RETURN {body}"))
+    bench.function("hide", body)
+    git.commit()
+    assert bench.plan("--base", TAG).changes == [("add", "safeguard", "accepted text", None, body)]
+    assert (bench.run("drift", "--base", TAG).code, bench.run("mark-applied").code) == (1, 2)
+    assert (bench.apply().code, bench.run("mark-applied").code, bench.run("drift", "--base", TAG).code) == (0, 0, 0)
+
+
+def test_such_a_function_that_a_plan_wrote_needs_no_second_approval(bench, git):
+    bench.contract(annotations=RESTRICTED, access=READERS | {"column_masks": [MASK]})
+    applied(bench, git)
+    bench.function("hide", "regexp_replace(v, '.', '*')")
+    git.commit()
+    assert [change[1] for change in bench.plan("--base", TAG).changes] == ["function", "owner"]
+    assert (bench.apply().code, bench.run("mark-applied").code, bench.run("drift", "--base", TAG).code) == (0, 0, 0)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from reconciler.model.access import Direction
 from reconciler.model.findings import REACH_UNKNOWN, Finding, Level
-from reconciler.model.names import EVERYONE
+from reconciler.model.guardrails import PII_UNMASKED
+from reconciler.model.names import EVERYONE, FullName, fold
 from reconciler.model.plan import Comparison
 from reconciler.model.reliances import Protection, Reliance
 from reconciler.model.state import LiveState
-from reconciler.model.tags import is_lower
+from reconciler.model.tags import RESTRICTED, is_lower
 from reconciler.review.reliances import places_opened
 
 PLAN_AGAIN = "Make a new plan, and have that one approved."
@@ -20,6 +22,7 @@ def broken(saved: Comparison, fresh: Comparison, live: LiveState) -> Iterator[Fi
         faults: list[tuple[str, str]] = []
         if name in fresh.relies_on:
             faults += _faults(approved, fresh.relies_on[name])
+            faults = faults or list(_unread_and_open(name, approved, fresh))
         elif is_blind and name not in live.objects and not opened.isdisjoint(name.parents):
             faults.append(("its protection, which this caller cannot read", "`reconciler doctor` says what it lacks."))
         for what, advice in faults:
@@ -38,6 +41,22 @@ def _faults(approved: Reliance, now: Reliance) -> Iterator[tuple[str, str]]:
             gone = "is gone" if now.policies_seen else "this caller does not see, as it cannot list policies"
             why, advice = next(filter(None, faults), (gone, PLAN_AGAIN))
             yield f"{protection}, {protection.binding}, which {why}", advice
+
+
+def _unread_and_open(name: FullName, approved: Reliance, fresh: Comparison) -> Iterator[tuple[str, str]]:
+    """The reviewer could not tell whom such a mask spares, so the writer must show that it hides restricted PII."""
+    gains = (each for each in fresh.review.access or () if each.securable == name and each.direction is Direction.GAIN)
+    doubts = (f for f in fresh.findings if f.code == PII_UNMASKED and f.securable == name and f.level is not Level.NOTE)
+    shown = {fold(column) for gain in gains for column in gain.unmasked_pii_columns}
+    shown |= {fold(found.column or "") for found in doubts}
+    for each in approved.protections:
+        if (
+            each.column in shown
+            and None in each.bodies.values()
+            and not is_lower(approved.pii.get(each.column), RESTRICTED)
+        ):
+            what = f"{each}, {each.binding}, which the planner could not read, and which may show restricted PII"
+            yield what, f"Give the planner EXECUTE on that function, so that the plan shows it. {PLAN_AGAIN}"
 
 
 def _fault(approved: Protection, now: Protection) -> tuple[str, str] | None:

@@ -20,7 +20,7 @@ from reconciler.model.names import PROJECT, FullName
 from reconciler.planning import loosenings
 from reconciler.planning.deletions import EverDeclared, remember, still_asked, with_deletions
 from reconciler.planning.sharing import temporary_grants
-from reconciler.planning.touched import Touched
+from reconciler.planning.touched import Touched, access_differs
 
 # With a ledger these count as the base has them, so a change to one must be approved and recorded to take effect.
 _KEPT_BY_THE_BASE = ("approval.", "ledger.", "evidence.", "store_evidence", "comments", "tags")
@@ -126,16 +126,10 @@ def recall(contracts: Contracts, paths: Sequence[str], base: Base | None, ledger
     )
     declared = {each.name: each.annotations for each in contracts.objects}
     outdated = bool(ledger and latest.at_base) and (
-        _access(latest.at_base or contracts) != _access(contracts)
+        access_differs(latest.at_base or contracts, contracts)
         or any(each.annotations != declared.get(each.name) for each in objects)
     )
     return Recalled(recalled, base, at_base.environment if at_base else None, touched, ledger, outdated)
-
-
-def _access(contracts: Contracts) -> object:
-    """Of the whole project."""
-    declared = (*contracts.objects, *contracts.elsewhere.values())
-    return {each.name: each.access for each in declared if each.access}, [each.grants for each in contracts.shared]
 
 
 def _history(

@@ -47,7 +47,7 @@ def asked_of(contract: Contract | None, *, with_access: bool) -> object:
     """Everything that decides what is written, and nothing about where it is said."""
     if contract is None:
         return None
-    annotations, access = contract.annotations, contract.access or Access(contract.source)
+    annotations = contract.annotations
     described = [{key: found.value for key, found in part.items()} for part in (annotations.comments, annotations.tags)]
     quality = contract.quality
     if not with_access:
@@ -56,6 +56,18 @@ def asked_of(contract: Contract | None, *, with_access: bool) -> object:
         described,
         contract.ignored,
         (quality, set(quality.nullable), set(quality.removed_constraints)) if quality and quality.constraints else None,
+        _access_of(contract),
+    )
+
+
+def access_differs(old: Desired, new: Desired) -> bool:
+    before, after = ({n: _access_of(c) for n, c in by_name(each).items() if c.access} for each in (old, new))
+    return before != after or [_given(s, old) for s in old.shared] != [_given(s, new) for s in new.shared]
+
+
+def _access_of(contract: Contract) -> object:
+    access = contract.access or Access(contract.source)
+    return (
         {(grant.identity, grant.expires) for grant in access.grants or ()},
         {grant.identity for grant in access.removed_grants},
         {column: declared.value for column, declared in contract.protections()},

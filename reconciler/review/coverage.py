@@ -38,7 +38,7 @@ def not_compared(transition: Transition, governed: Collection[FullName], unread:
         "who is in each group",
         "what views show of other tables",
         loose and f"the text of functions that have no contract ({_some(loose)})",
-        unread and f"PII without a contract where the caller cannot see ({_some(unread)})",
+        unread and f"PII without a contract where the caller may not be shown it ({_some(unread)})",
     )
     return Finding("not-compared", Level.NOTE, f"Not compared: {'; '.join(str(part) for part in parts if part)}.")
 

@@ -98,7 +98,7 @@ class Reviewer:
             ),
             *(Finding(COULD_NOT_CHECK, Level.ERROR, why, securable=name) for name, why in sorted(unsearched.items())),
             *out_of_sight(unseen),
-            not_compared(transition, governed, listing.unseen),
+            not_compared(transition, governed, [*listing.unseen, *self.reader.may_hide_tags(catalogs)]),
         ]
         report, audit = self._blamed(self._finished(comparison, findings, access, transition))
         covered = coverage(listing, self.desired, governed, transition)

@@ -200,6 +200,16 @@ class Reader:
         except UnityError as fault:
             return set(), {METASTORE: f"The masks and filters of other catalogs could not be listed: {fault}."}
 
+    def may_hide_tags(self, catalogs: Iterable[FullName]) -> list[FullName]:
+        """Those where nothing shows that the caller is given the tags of tables that it does not govern."""
+        sight = self._sight()
+
+        def is_shown(catalog: FullName) -> bool:
+            bulk = information_schema.list_catalog(self._query, catalog.catalog, [catalog], [SecurableType.TABLE])
+            return sight.browses(catalog, bulk)
+
+        return [catalog for catalog, answer in each(is_shown, catalogs).items() if answer is not True]
+
     def tables_with_pii(self, catalogs: Iterable[str]) -> tuple[set[FullName], dict[FullName, str]]:
         """Also the catalogs that could not be asked."""
         answers = each(lambda catalog: information_schema.tables_with_pii(self._query, catalog), catalogs)

@@ -35,6 +35,9 @@ FILTER = {"function": "main.s.only_us", "columns": ["region"]}
 ROWS = "INSERT INTO main.s.t VALUES (1, 'a@example.com', '555', 'US'), (2, 'b@example.com', '556', 'EU');"
 CLEAR, HIDDEN = [("a@example.com",), ("b@example.com",)], [("***",), ("***",)]
 SET_MASK = "ALTER TABLE main.s.t ALTER COLUMN email SET MASK main.s.hide;"
+GUT = "CREATE OR REPLACE FUNCTION main.s.hide(v STRING) RETURNS STRING RETURN v;"
+RESTRICTED = {"columns": {"email": {"pii": {"type": "email", "sensitivity": "restricted"}}}}
+WAIVER = {"code": "pii-unmasked", "securable": "main.s.t", "reason": "Migration", "until": "2999-01-01"}
 MASK_BY_POLICY = """
 CREATE GOVERNED TAG kind VALUES ('email');
 ALTER TABLE main.s.t ALTER COLUMN email SET TAGS ('kind' = 'email');

@@ -101,6 +101,10 @@ class Project:
         self.write("project.yaml", {"default_environment": "test", "environments": {"test": "test.environment.yaml"}})
         self.write("test.environment.yaml", {"parameters": {"reconciler": settings}})
 
+    def govern(self, **governance):
+        project = {"default_environment": "test", "environments": {"test": "test.environment.yaml"}}
+        self.write("project.yaml", project | {"governance": governance})
+
     def run(self, *arguments):
         out, err = io.StringIO(), io.StringIO()
         with redirect_stdout(out), redirect_stderr(err):
