@@ -3,6 +3,7 @@
 import re
 import shutil
 import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -58,7 +59,7 @@ def test_a_stored_base_keeps_one_table_behind(bench, git, file):
         r"\b[0-9a-f]{40}(?= )", earlier, re.sub(r"\b[0-9a-f]{40}(?=')", git.commit(), (V2 / file).read_text())
     )
     if file == "ledger.sql":
-        bench.sql(text.replace("2026-", "2999-"))
+        bench.sql(re.sub(r"2026-.{14}", f"{datetime.now(UTC) + timedelta(seconds=5):%Y-%m-%dT%H:%M:%S}", text))
     else:
         git("tag", "--annotate", "--message", text.replace("Metastore", "Made for"), TAG)
     changes = bench.plan("--base", TAG).json["changes"]
