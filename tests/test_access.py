@@ -294,7 +294,11 @@ def test_every_predicted_gain_and_loss_is_real_and_none_is_missed(members, plan)
         listed = {(each["principal"], each["securable"]): each["direction"] for each in known}
         assert listed.items() <= real.items()
         for (group, table), direction in real.items() - listed.items():  # nothing names it, so it follows everyone
-            assert (group in GROUPS, listed.get(("account users", table))) == (True, direction)
+            places = [place for place in PLACES if table.startswith(place.split()[1])]
+            named = {
+                who for state in plan for place in places for who, held in state["grants"][place] if held == "SELECT"
+            }
+            assert (group in named, listed.get(("account users", table))) == (False, direction)
         for each in known:
             key = each["principal"], each["securable"]
             assert bool(each["unmasked_pii_columns"]) == (max(before[key], after[key]) == 2)

@@ -1,7 +1,7 @@
 """Attribute-based policies: what they reach through tags, and what is unknown when they cannot be read."""
 
 import pytest
-from hypothesis import Phase, example, given, settings
+from hypothesis import Phase, assume, example, given, settings
 from hypothesis import strategies as st
 
 from tests.support.bench import BOT, CLEAR, HIDDEN, MASK, ROWS, SET_MASK, benched, grant, policy
@@ -240,6 +240,7 @@ def test_a_mask_is_said_to_be_lifted_exactly_when_the_sandbox_lifts_it(old, new,
         bench.declare("catalog", **parts.pop("catalog"))
         bench.declare("schema", **parts.pop("schema"))
         bench.contract("u", annotations={"table": parts.pop("table"), "columns": parts})
+        assume("unsafe-transition" not in bench.plan().codes)  # it rightly takes two plans
         planned = bench.converge()
         (row,) = bench.sql("SELECT email, phone FROM main.s.u")
         return planned, {column for column, value in zip(("email", "phone"), row, strict=True) if value == "***"}
