@@ -171,3 +171,12 @@ def test_a_narrowed_plan_does_not_lift_a_mask_ahead_of_a_grants_files_revoke(ben
     assert (bench.apply().code, bench.seen_by("eng")) == (3, HIDDEN)
     bench.converge("--base", TAG)
     assert (bench.seen_by("eng"), bench.seen_by("bots")) == ("PERMISSION_DENIED", CLEAR)
+
+
+def test_a_reader_lists_the_group_that_a_mask_spares_when_everyone_gains(bench):
+    bench.sql(GUT.replace("RETURN v", "RETURN if(is_account_group_member('eng'), v, '***')"))
+    bench.sql(SET_MASK + CLASSIFY.format("t") + LET_BOT_PLAN)
+    bench.contract(access={"grants": [grant("account users")]})
+    bench.call_as(BOT)
+    clear = {each["principal"] for each in bench.plan().json["access_changes"] if each["unmasked_pii_columns"]}
+    assert clear == {"eng"}

@@ -103,7 +103,8 @@ class _Subject:
         spelt = {key: holder.name for part in (*old, *new) for key, holder in part.items()}
         moved = [set(one) ^ set(other) for one, other in zip(old, new, strict=False)]
         named = {*old[0], *new[0]}.union(*moved)
-        if EVERYONE in named:
+        if EVERYONE in named:  # so are the groups that a mask spares, although the caller may not list them
+            spelt = {fold(group): group for sight in self.sights.values() for group in sight.groups_named()} | spelt
             named |= spelt.keys()
         keys = {member for key in named - {UNSEEN} for member in self.directory.with_members(key)}
         return {key: self.directory.names.get(key) or spelt.get(key, key) for key in sorted(keys)}

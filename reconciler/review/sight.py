@@ -66,6 +66,13 @@ class TableSight:
             return Verdict(Seen.MAYBE_BARE, f"a policy that could not be read may mask {self.table.columns[column]}")
         return verdict
 
+    def groups_named(self) -> set[str]:
+        """By its masks and their policies, and so perhaps shown more than others are."""
+        masks = [shield for column, own in self.shields.items() if column for shield in own]
+        definitions = filter(None, (self._definition(shield.binding.function) for shield in masks))
+        exempt = {name for shield in masks if shield.via for name in shield.via.policy.exempt}
+        return exempt.union(*map(bodies.groups_named, definitions))
+
     def unread_tags(self, column: str | None) -> set[tuple[str, str]]:
         """Its governed tags, if the policies that may match them could not be read."""
         if self.table.policies is not None:
