@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from reconciler.planning.documents import digest_of
+from reconciler.formats.documents import digest_of
 from tests.support.bench import BOT, DESCRIBED, GUARDED, MASK, SET_MASK, Bench, grant
 from tests.support.relay import DENIED, http_error, pretended_success
 

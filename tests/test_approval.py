@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from reconciler.planning.documents import digest_of
+from reconciler.formats.documents import digest_of
 from tests.support.bench import MASK, grant
 from tests.support.git import TAG
 from tests.support.merging import REVIEWERS

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reconciler.sandbox import SandboxError
-from reconciler.unity.sql import literal
+from reconciler.sql.quoting import literal
 from tests.support.awkward import awkward_text
 from tests.support.bench import BOT, benched, grant
 from tests.support.depth import examples

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reconciler.applying.gate import admit
+from reconciler.formats.documents import decode_plan, encode_plan
 from reconciler.model.changes import Lane
 from reconciler.model.contract import Access, Contract, DeclaredGrant, Environment
 from reconciler.model.findings import Source
@@ -15,7 +16,6 @@ from reconciler.model.names import FullName
 from reconciler.model.plan import Connection, Inputs, Plan, Target
 from reconciler.model.state import Grant, LiveObject, LiveState
 from reconciler.planning.compare import compare
-from reconciler.planning.documents import decode_plan, encode_plan
 from reconciler.resources import satisfies
 
 NAME, SOURCE, TODAY = FullName("c", "s", "t"), Source("t.access.yaml", 1), date(2027, 1, 1)

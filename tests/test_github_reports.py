@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from markdown_it import MarkdownIt
 
-from reconciler.reports.page import prose
+from reconciler.reports.markdown_page import prose
 from tests.support.awkward import awkward_text
 from tests.support.bench import MASK, SET_MASK, grant
 from tests.support.github import BOT

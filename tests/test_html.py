@@ -7,7 +7,7 @@ import time
 import pytest
 from playwright.sync_api import sync_playwright
 
-from reconciler.planning.documents import digest_of
+from reconciler.formats.documents import digest_of
 from tests.support.bench import BOT, MASK, SET_MASK, grant
 from tests.support.git import TAG
 from tests.support.reported import (

@@ -7,7 +7,7 @@ import yaml
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from reconciler.unity.sql import identifier, literal
+from reconciler.sql.quoting import identifier, literal
 from tests.support.awkward import awkward_text
 from tests.support.bench import BOT, SET_MASK, benched
 from tests.support.depth import examples

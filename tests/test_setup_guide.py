@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from reconciler.model.contract import Environment
-from reconciler.model.rights import Role
-from reconciler.planning.needs import of_role
+from reconciler.model.roles import Role
+from reconciler.planning.required_privileges import of_role
 from reconciler.sandbox import Quirk
 from tests.support.bench import Bench
 from tests.test_samples import SAMPLES

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from reconciler.analysis.access.mask_analysis import Shows, filter_denies_some, filter_passes_all, mask_shows
 from reconciler.model.functions import Definition, Parameter
-from reconciler.review.bodies import Shows, filter_denies_some, filter_passes_all, mask_shows
 from reconciler.sandbox import Sandbox
 from tests.support.bench import BOT, FILTER, ROWS, grant
 

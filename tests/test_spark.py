@@ -6,11 +6,11 @@ import pytest
 
 from reconciler.model.changes import Change, Kind
 from reconciler.model.findings import Source
-from reconciler.model.names import FullName, identifier_fault
+from reconciler.model.names import FullName, identifier_error
 from reconciler.model.state import ObjectType
 from reconciler.reports.script import script
+from reconciler.sql.quoting import identifier, literal
 from reconciler.unity import ddl
-from reconciler.unity.sql import identifier, literal
 from tests.support.awkward import PIECES
 from tests.support.spark import local_spark
 
@@ -50,7 +50,7 @@ def test_literals_in_a_rendered_script_read_back_too(spark):
 
 
 def test_identifiers_read_back(spark):
-    names = [name for name in texts(1000, seed=3) if identifier_fault(name) is None]
+    names = [name for name in texts(1000, seed=3) if identifier_error(name) is None]
     assert len(names) > 100
     assert spark.sql("SELECT " + ", ".join(f"1 AS {identifier(name)}" for name in names)).columns == names
 

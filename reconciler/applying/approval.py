@@ -28,7 +28,7 @@ def by_comments(
     for comment, is_used in comments:
         if command := _COMMAND.match(comment.body):
             why = (
-                _fault_in(comment, command[1], digest, is_used)
+                _problem_in(comment, command[1], digest, is_used)
                 or _too_old(comment, policy, now)
                 or _bar(comment.author, policy, authors)
             )
@@ -72,7 +72,7 @@ def by_environment(reviews: Sequence[EnvironmentReview], policy: ApprovalPolicy,
     raise RefusedError(error(NO_APPROVAL, message, advice), *(_not_counted(n, why) for n, why in bars.items() if why))
 
 
-def _fault_in(comment: Comment, given: str, digest: str, is_used: bool) -> str | None:
+def _problem_in(comment: Comment, given: str, digest: str, is_used: bool) -> str | None:
     if not same_digest(given, digest):
         return "it is for another plan, or does not give the whole digest"
     if comment.edited:

@@ -5,8 +5,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
+from reconciler.analysis.impact import Impact
 from reconciler.applying import reliances
 from reconciler.applying.reliances import PLAN_AGAIN
+from reconciler.kinds import in_effect
 from reconciler.model.approval import same_digest
 from reconciler.model.changes import Action, Change, Kind, Lane, Origin, Phase
 from reconciler.model.findings import Finding, Level, RefusedError, error
@@ -14,10 +16,8 @@ from reconciler.model.names import PROJECT, FullName, fold
 from reconciler.model.plan import WRONG_TARGET, Comparison, Outcome, Status, Target
 from reconciler.model.privileges import EVER_NEEDED, TO_READ
 from reconciler.model.state import Binding, LiveState
-from reconciler.planning.effects import Effects
-from reconciler.planning.holds import Holds
-from reconciler.planning.kinds import in_effect
-from reconciler.planning.origins import Restores
+from reconciler.planning.dependencies import Dependencies
+from reconciler.planning.history import Restores
 
 _EXPLAINING_CODES = ("governed-tags-unknown", "revoke-held")
 
@@ -29,7 +29,7 @@ class Admitted:
 
     def as_run_by(self, caller: str) -> "Admitted":
         """A function that the caller owns stays its own when it replaces it."""
-        own = [c for c in self.to_run if c.kind is Kind.OWNER and c.puts_back and fold(str(c.after)) == fold(caller)]
+        own = [c for c in self.to_run if c.kind is Kind.OWNER and c.is_regrant and fold(str(c.after)) == fold(caller)]
         skipped = (Outcome(change, Status.SKIPPED, "already so") for change in own)
         return Admitted(tuple(change for change in self.to_run if change not in own), (*self.settled, *skipped))
 
@@ -109,7 +109,7 @@ def with_unfinished_replacements(saved: Comparison, fresh: Comparison, live: Liv
     replaced = {change.securable for change in saved.elevated if change.kind is Kind.FUNCTION and change.before}
     known = {change.effect for change in fresh.changes}
     lost = (
-        replace(change, puts_back=True)
+        replace(change, is_regrant=True)
         for change in saved.elevated
         if change.securable in unfinished and change.action is Action.ADD
         if change.kind is Kind.OWNER or (change.kind is Kind.GRANT and change.securable in replaced)
@@ -127,7 +127,7 @@ def admit(saved: Comparison, fresh: Comparison, live: LiveState, lane: Lane) -> 
         recorded = planned.get(change.effect)
         if lane is Lane.STANDARD and Lane.ELEVATED in (change.lane, recorded and recorded.lane):
             continue
-        if recorded is None and change.puts_back and change.securable in live.missing:
+        if recorded is None and change.is_regrant and change.securable in live.missing:
             continue  # an earlier release's plan hands a new function to no one
         if recorded is None and not change.kind.is_written:
             continue  # it does not count until a plan with it is approved
@@ -164,10 +164,12 @@ def worked_out_afresh(saved: Comparison, fresh: Comparison, live: LiveState) -> 
         actual = live.objects.get(change.securable)
         is_untold = actual is None or actual.policies is None or in_effect(change, actual)
         is_read = bool(live.tag_readers) or live.may_govern(change.key or "")
-        is_doubtful = change.kind is Kind.TAG and change.lane is Lane.ELEVATED and is_read and not change.lifts
-        return replace(change, shields=True) if is_doubtful and (is_untold or live.tag_readers) else change
+        is_doubtful = (
+            change.kind is Kind.TAG and change.lane is Lane.ELEVATED and is_read and not change.lifts_protection
+        )
+        return replace(change, adds_protection=True) if is_doubtful and (is_untold or live.tag_readers) else change
 
-    derived = Effects([*fresh.enforced, *rest], live).changes()[len(fresh.enforced) :] if rest else ()
+    derived = Impact([*fresh.enforced, *rest], live).changes()[len(fresh.enforced) :] if rest else ()
     return [*(change for change in fresh.enforced if change.effect in planned), *map(may_protect, derived)]
 
 
@@ -216,7 +218,7 @@ def _grown_context(saved: Comparison, fresh: Comparison) -> Iterator[Finding]:
 def _openings_left_bare(approved: Sequence[Change], to_run: list[Change], live: LiveState) -> Iterator[Finding]:
     """A grant approved together with a mask must not go ahead because the contracts have since dropped the mask."""
     running = {change.effect for change in to_run}
-    protections, everything = Holds(live), Holds(live)
+    protections, everything = Dependencies(live), Dependencies(live)
     for change in (change for change in approved if change.lane is Lane.ELEVATED):
         table = live.objects.get(change.securable)
         if change.effect in running or table is None or in_effect(change, table):

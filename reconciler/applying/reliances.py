@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
+from reconciler.analysis.reliances import places_opened
 from reconciler.model.access import Direction
 from reconciler.model.findings import REACH_UNKNOWN, Finding, Level
 from reconciler.model.guardrails import PII_UNMASKED
 from reconciler.model.names import EVERYONE, FullName, fold
 from reconciler.model.plan import Comparison
-from reconciler.model.reliances import Protection, Reliance
+from reconciler.model.reliances import Reliance, ReliedProtection
 from reconciler.model.state import LiveState
 from reconciler.model.tags import RESTRICTED, is_lower
-from reconciler.review.reliances import places_opened
 
 PLAN_AGAIN = "Make a new plan, and have that one approved."
 
@@ -19,27 +19,29 @@ def broken(saved: Comparison, fresh: Comparison, live: LiveState) -> Iterator[Fi
     opened = places_opened(fresh.elevated)
     is_blind = any(found.code == REACH_UNKNOWN for found in fresh.findings)
     for name, approved in saved.relies_on.items():
-        faults: list[tuple[str, str]] = []
+        problems: list[tuple[str, str]] = []
         if name in fresh.relies_on:
-            faults += _faults(approved, fresh.relies_on[name])
-            faults = faults or list(_unread_and_open(name, approved, fresh))
+            problems += _problems(approved, fresh.relies_on[name])
+            problems = problems or list(_unread_and_open(name, approved, fresh))
         elif is_blind and name not in live.objects and not opened.isdisjoint(name.parents):
-            faults.append(("its protection, which this caller cannot read", "`reconciler doctor` says what it lacks."))
-        for what, advice in faults:
+            problems.append(
+                ("its protection, which this caller cannot read", "`reconciler doctor` says what it lacks.")
+            )
+        for what, advice in problems:
             yield Finding(
                 "stale-plan", Level.ERROR, f"Opening {name} was approved with {what}.", advice, name, blocking=True
             )
 
 
-def _faults(approved: Reliance, now: Reliance) -> Iterator[tuple[str, str]]:
+def _problems(approved: Reliance, now: Reliance) -> Iterator[tuple[str, str]]:
     for column, level in approved.pii.items():
         if is_lower(now.pii.get(column), level):
             yield f"'{column}' as {level} PII, and its class is lower now", PLAN_AGAIN
     for protection in approved.protections:
-        faults = [_fault(protection, each) for each in now.protections if each.column == protection.column]
-        if None not in faults:
+        problems = [_problem(protection, each) for each in now.protections if each.column == protection.column]
+        if None not in problems:
             gone = "is gone" if now.policies_seen else "this caller does not see, as it cannot list policies"
-            why, advice = next(filter(None, faults), (gone, PLAN_AGAIN))
+            why, advice = next(filter(None, problems), (gone, PLAN_AGAIN))
             yield f"{protection}, {protection.binding}, which {why}", advice
 
 
@@ -59,7 +61,7 @@ def _unread_and_open(name: FullName, approved: Reliance, fresh: Comparison) -> I
             yield what, f"Give the planner EXECUTE on that function, so that the plan shows it. {PLAN_AGAIN}"
 
 
-def _fault(approved: Protection, now: Protection) -> tuple[str, str] | None:
+def _problem(approved: ReliedProtection, now: ReliedProtection) -> tuple[str, str] | None:
     reaches_all = (EVERYONE in now.to or now.to >= approved.to) and now.exempt <= approved.exempt
     if not reaches_all or (approved.certain and not now.certain):
         return "now applies to fewer readers", PLAN_AGAIN
@@ -73,5 +75,5 @@ def _fault(approved: Protection, now: Protection) -> tuple[str, str] | None:
         if body is not None and now.bodies.get(function) != body:
             return f"runs {function}, whose text has changed", PLAN_AGAIN
     if now.hides_nothing and approved.bodies.get(approved.binding.function) is None:
-        return "the planner could not read, and which hides nothing", "Mend the function, or let the planner read it."
+        return "the planner could not read, and which hides nothing", "Fix the function, or let the planner read it."
     return None

@@ -7,18 +7,18 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+from reconciler.kinds import in_effect
 from reconciler.model.changes import Change, Kind, Phase
 from reconciler.model.findings import Finding
 from reconciler.model.functions import Definition, callees, in_waves
 from reconciler.model.names import FullName, SecurableType, fold
 from reconciler.model.plan import Outcome, Status
 from reconciler.model.state import LiveState
-from reconciler.planning.holds import Holds
-from reconciler.planning.kinds import in_effect
+from reconciler.planning.dependencies import Dependencies
+from reconciler.sql.quoting import UnquotableError
 from reconciler.unity import ddl
 from reconciler.unity.errors import CredentialsError, UnavailableError, UnityError
 from reconciler.unity.parallel import each
-from reconciler.unity.sql import UnquotableError
 
 # A read can lag behind a write.
 _PAUSES_BETWEEN_READS = (0.3, 1.0, 3.0)
@@ -35,7 +35,7 @@ class Progress(Protocol):
     def waiting(self, seconds: int) -> None: ...
 
 
-class Witness(Protocol):
+class JournalWriter(Protocol):
     def sending(self, statement: str, changes: Sequence[Change]) -> bool:
         """False if it could not be recorded, and so must not be sent."""
 
@@ -62,7 +62,7 @@ class Runner:
     write: Callable[[str, threading.Event], None]
     read_back: ReadBack
     progress: Progress
-    witness: Witness
+    journal: JournalWriter
     openings: Openings
     stop: threading.Event
     # New policies and tags that one may match, and how long they take to act.
@@ -73,9 +73,9 @@ class Runner:
 
     def run(self, changes: Sequence[Change], unchecked: Iterable[Change]) -> list[Outcome]:
         """`unchecked` are planned changes on objects that could not be read; they hold others as failures do."""
-        holds = Holds(self.live)
+        dependencies = Dependencies(self.live)
         for change in unchecked:
-            holds.add(change)
+            dependencies.add(change)
         self.progress.start(len(changes))
         unconfirmed: list[Change] = []
         for phase in Phase:
@@ -85,21 +85,21 @@ class Runner:
                 self._verify(unconfirmed)
                 for change in unconfirmed:
                     if self._outcomes[change].status is not Status.DONE:
-                        holds.add(change)
+                        dependencies.add(change)
                 unconfirmed = []
             if phase is Phase.OWN:
                 self._verify(list(self._outcomes))  # while the caller still may
             for wave in _waves(due):
-                self._run_wave(wave, holds)
+                self._run_wave(wave, dependencies)
             unconfirmed += due if phase.holds_later_phases else []
         self._verify(change for change in changes if change.phase is Phase.OWN)
         return [self._outcomes[change] for change in changes]
 
-    def _run_wave(self, due: Sequence[Change], holds: Holds) -> None:
+    def _run_wave(self, due: Sequence[Change], dependencies: Dependencies) -> None:
         ready = []
         unfinished = self._unfinished() if due[0].phase in _WAIT_FOR_THEIR_OWN else {}
         for change in due:
-            if earlier := holds.on(change) or next(filter(None, map(unfinished.get, _relies_on(change))), None):
+            if earlier := dependencies.on(change) or next(filter(None, map(unfinished.get, _relies_on(change))), None):
                 self._record([change], Status.HELD, f"waits for the {earlier.subject} on {earlier.securable}")
             else:
                 ready.append(change)
@@ -124,7 +124,7 @@ class Runner:
     def _let_settle(self, due: Sequence[Change]) -> None:
         if not due or not self.settling or not self.settle_seconds or self.halted_by:
             return
-        relied_on = Holds(self.live)
+        relied_on = Dependencies(self.live)
         for change in self.settling:
             relied_on.add(change)
         if any(change.opens_access and relied_on.on(change) for change in due):
@@ -140,10 +140,10 @@ class Runner:
             batch = batches.popleft()
             try:
                 statement = ddl.statement(batch, object_type)
-            except UnquotableError as fault:
-                self._record(batch, Status.FAILED, str(fault))
+            except UnquotableError as problem:
+                self._record(batch, Status.FAILED, str(problem))
                 continue
-            if not self.witness.sending(statement, batch):
+            if not self.journal.sending(statement, batch):
                 self._record(batch, Status.HELD, "the journal could not be written")
                 continue
             status, detail = self._send(statement, unanswered)
@@ -159,16 +159,16 @@ class Runner:
         status, detail = Status.DONE, None
         try:
             self.write(statement, self.stop)
-        except CredentialsError as fault:
-            self.halted_by, status, detail = fault.findings, Status.HELD, _NO_CREDENTIALS
-        except UnavailableError as fault:
-            unanswered.append(fault)
-            status, detail = Status.UNKNOWN, str(fault)
-        except UnityError as fault:
-            status, detail = Status.FAILED, str(fault)
+        except CredentialsError as problem:
+            self.halted_by, status, detail = problem.findings, Status.HELD, _NO_CREDENTIALS
+        except UnavailableError as problem:
+            unanswered.append(problem)
+            status, detail = Status.UNKNOWN, str(problem)
+        except UnityError as problem:
+            status, detail = Status.FAILED, str(problem)
         else:
             unanswered.clear()
-        self.witness.sent(statement, status, detail)
+        self.journal.sent(statement, status, detail)
         return status, detail
 
     def _record(self, batch: Sequence[Change], status: Status, detail: str | None, sql: str | None = None) -> None:
@@ -197,16 +197,16 @@ class Runner:
         names = {name for name, _ in kinds}
         try:
             return self.read_back(names, with_access=any(k not in (Kind.COMMENT, Kind.TAG) for _, k in kinds))
-        except CredentialsError as fault:
-            self.halted_by = fault.findings
+        except CredentialsError as problem:
+            self.halted_by = problem.findings
             return LiveState(unseen=dict.fromkeys(names, _NO_CREDENTIALS))
-        except UnityError as fault:
-            return LiveState(unseen=dict.fromkeys(names, str(fault)))
+        except UnityError as problem:
+            return LiveState(unseen=dict.fromkeys(names, str(problem)))
 
 
 def _can_wait(change: Change) -> bool:
     """The applier must not keep a function for the sake of a new grant, which it can still make afterwards."""
-    return change.securable.type is SecurableType.FUNCTION and change.phase is Phase.GRANT and not change.puts_back
+    return change.securable.type is SecurableType.FUNCTION and change.phase is Phase.GRANT and not change.is_regrant
 
 
 def _waves(due: Sequence[Change]) -> list[list[Change]]:

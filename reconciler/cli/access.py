@@ -13,13 +13,13 @@ from reconciler.cli.output import emit
 from reconciler.cli.target import open_target
 from reconciler.contracts import load
 from reconciler.contracts.loader import no_contracts
+from reconciler.engine.review import Reviewer
+from reconciler.formats.documents import new_document
+from reconciler.formats.review import encode_access
 from reconciler.model.findings import Level, ReconcilerError, error, is_complete
 from reconciler.model.names import name_parts
-from reconciler.planning.documents import new_document
-from reconciler.planning.review_documents import encode_access
 from reconciler.reports import findings, terminal
 from reconciler.reports.access import access_csv, access_lines
-from reconciler.survey.reviewing import Reviewer
 
 
 def access(
@@ -61,10 +61,10 @@ def access(
     named = [
         *(each.name for each in contracts.objects),
         *contracts.elsewhere,
-        *(n for s in contracts.shared for n in s.tables),
+        *(n for s in contracts.grant_sets for n in s.tables),
     ]
     catalogs = {each.catalog for each in named} | {
-        glob.split(".")[0] for share in contracts.shared for glob in share.globs
+        glob.split(".")[0] for grant_set in contracts.grant_sets for glob in grant_set.globs
     }
     with open_target(contracts.environment, sandbox) as opened:
         reader = opened.workspace.reader.remembering()

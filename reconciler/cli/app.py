@@ -16,16 +16,16 @@ import typer
 from reconciler import __version__
 from reconciler.cli import (
     access,
-    applying,
+    apply,
     auditing,
-    checking,
+    check,
     github,
     importing,
-    marking,
+    init,
+    mark_applied,
     offline,
-    planning,
+    plan,
     sandbox,
-    starting,
     testing,
 )
 from reconciler.cli.demo import run_demo
@@ -33,10 +33,10 @@ from reconciler.cli.options import DocumentFormat, ExitCode, Format, Output, San
 from reconciler.cli.output import configure_logs, emit
 from reconciler.cli.selftest import run_selftest
 from reconciler.cli.streams import guard_streams
+from reconciler.formats.documents import new_document
 from reconciler.git.repository import Repository
 from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, error
-from reconciler.model.rights import Role
-from reconciler.planning.documents import new_document
+from reconciler.model.roles import Role
 from reconciler.reports import findings, terminal
 from reconciler.unity.errors import UnityError
 
@@ -54,18 +54,18 @@ app = typer.Typer(
 sandbox_app = typer.Typer(help="A local stand-in for a workspace, to rehearse on.", rich_markup_mode=None)
 github_app = typer.Typer(help="Steps for GitHub Actions workflows.", rich_markup_mode=None)
 
-app.command()(starting.init)
+app.command()(init.init)
 app.command("import")(importing.import_)
 app.command()(offline.validate)
 app.command()(offline.validate_bundle)
 app.command()(testing.test)
-app.command()(checking.check)
+app.command()(check.check)
 app.command()(offline.render)
-app.command()(planning.plan)
+app.command()(plan.plan)
 app.command()(offline.show)
-app.command()(applying.apply)
-app.command()(planning.drift)
-app.command()(marking.mark_applied)
+app.command()(apply.apply)
+app.command()(plan.drift)
+app.command()(mark_applied.mark_applied)
 app.command()(access.access)
 app.command()(auditing.doctor)
 app.command()(auditing.history)
@@ -138,20 +138,20 @@ def main(arguments: Sequence[str]) -> int:
     except RefusedError as refusal:
         _report(output, refusal.findings, "Refused: nothing was written.", refused=True)
         return ExitCode.REFUSED
-    except ReconcilerError as fault:
-        errors = sum(finding.level is Level.ERROR for finding in fault.findings)
-        _report(output, fault.findings, f"{errors} errors." if errors > 1 else None)
-    except UnityError as fault:
-        _report(output, [error("unreachable", f"The workspace did not answer as it should: {fault}.", "Try again.")])
-    except typer.TyperException as fault:
-        _report(output, [error("usage", fault.format_message().replace("Value error, ", ""), "See --help.")])
+    except ReconcilerError as problem:
+        errors = sum(finding.level is Level.ERROR for finding in problem.findings)
+        _report(output, problem.findings, f"{errors} errors." if errors > 1 else None)
+    except UnityError as problem:
+        _report(output, [error("unreachable", f"The workspace did not answer as it should: {problem}.", "Try again.")])
+    except typer.TyperException as problem:
+        _report(output, [error("usage", problem.format_message().replace("Value error, ", ""), "See --help.")])
     except BrokenPipeError:
         raise
-    except OSError as fault:
-        _report(output, [error("io", f"{fault}.", "Check the path, its permissions and the free space.")])
-    except Exception as fault:
+    except OSError as problem:
+        _report(output, [error("io", f"{problem}.", "Check the path, its permissions and the free space.")])
+    except Exception as problem:
         log.debug("internal error", traceback=traceback.format_exc())
-        message = f"Unexpected {type(fault).__name__}: {fault}"
+        message = f"Unexpected {type(problem).__name__}: {problem}"
         _report(output, [error("internal", message, "Please report this, with the output of --verbose.")])
     return ExitCode.FAILED
 
@@ -162,10 +162,10 @@ def run() -> NoReturn:
     stdout = guard_streams()
     code = main(sys.argv[1:])
     sys.stdout.flush()
-    if stdout.fault is not None:
+    if stdout.problem is not None:
         code = ExitCode.REFUSED if code == ExitCode.REFUSED else ExitCode.FAILED
-        if not isinstance(stdout.fault, BrokenPipeError):  # whoever was reading has gone, and needs no telling
-            message = f"The command ran to its end, but its output is cut short: {stdout.fault.strerror}."
+        if not isinstance(stdout.problem, BrokenPipeError):  # whoever was reading has gone, and needs no telling
+            message = f"The command ran to its end, but its output is cut short: {stdout.problem.strerror}."
             _report(DocumentFormat.TEXT, [error("io", message, "Check the free space.")])
     gc.freeze()  # spares the last collection
     sys.exit(code)

@@ -10,7 +10,6 @@ from typing import Annotated
 import typer
 
 from reconciler import clock
-from reconciler.applying.checkup import examine
 from reconciler.cli.options import (
     DEFAULT_PATHS,
     ContractsPath,
@@ -27,18 +26,19 @@ from reconciler.cli.output import emit
 from reconciler.cli.target import open_target
 from reconciler.contracts import load
 from reconciler.contracts.loader import no_contracts
+from reconciler.engine.comparison import Comparer
+from reconciler.engine.doctor import examine
 from reconciler.evidence import search, tables
 from reconciler.evidence.journal import DEFAULT_FOLDER, read_journals
 from reconciler.evidence.records import Run
+from reconciler.formats.documents import new_document
 from reconciler.model.contract import Environment
 from reconciler.model.findings import Finding, Level, ReconcilerError, error
 from reconciler.model.names import name_parts
-from reconciler.model.rights import Role
-from reconciler.planning.documents import new_document
+from reconciler.model.roles import Role
 from reconciler.reports import findings, terminal
-from reconciler.reports.checkup import checkup_lines, encode_checkup
+from reconciler.reports.doctor import doctor_lines, encode_doctor_report
 from reconciler.reports.history import history_csv, history_lines
-from reconciler.survey import Survey
 from reconciler.unity.errors import NoWarehouseError, UnityError
 
 _Found = tuple[list[Run], str, list[Finding]]
@@ -55,16 +55,18 @@ def doctor(
 ) -> ExitCode:
     """Say what the caller can see and change.
 
-    Exits 1 if it lacks something that its role needs, and prints the GRANT statements that would mend it.
+    Exits 1 if it lacks something that its role needs, and prints the GRANT statements that would fix it.
     """
     contracts = load(paths or DEFAULT_PATHS, env)
     with open_target(contracts.environment, sandbox) as opened:
-        governed, of_globs = Survey(opened.workspace.reader, contracts, contracts.environment, clock.today()).governed()
-        checkup = examine(governed, contracts.environment, opened.workspace, role)
-    checkup = replace(checkup, findings=(*checkup.findings, *of_globs))
+        governed, of_globs = Comparer(
+            opened.workspace.reader, contracts, contracts.environment, clock.today()
+        ).governed()
+        report = examine(governed, contracts.environment, opened.workspace, role)
+    report = replace(report, findings=(*report.findings, *of_globs))
     place = (opened.target, opened.connection)
-    emit(output, encode_checkup(checkup, *place), checkup_lines(checkup, *place))
-    return ExitCode.OK if checkup.healthy else ExitCode.FAILED
+    emit(output, encode_doctor_report(report, *place), doctor_lines(report, *place))
+    return ExitCode.OK if report.healthy else ExitCode.FAILED
 
 
 def _day(text: str) -> date:
@@ -142,9 +144,9 @@ def _from_tables(environment: Environment, sandbox: Path | None, question: searc
             runs = tables.read(opened.workspace, schema, question.since, question.until)
         except NoWarehouseError:
             raise
-        except UnityError as fault:
+        except UnityError as problem:
             advice = f"{opened.connection.caller} needs USE CATALOG, USE SCHEMA and SELECT there."
-            raise ReconcilerError(error("no-evidence", f"{source} cannot be read: {fault}.", advice)) from None
+            raise ReconcilerError(error("no-evidence", f"{source} cannot be read: {problem}.", advice)) from None
     if runs is None:  # Unity Catalog says the same of a table that is hidden
         message = f"There is no evidence in {source}, or the caller may not see it."
         raise ReconcilerError(error("no-evidence", message, "The first apply makes the tables. Reading takes SELECT."))

@@ -10,7 +10,6 @@ import structlog
 import typer
 
 from reconciler.applying.approval import NO_APPROVAL
-from reconciler.cli.attempt import Attempt, Request
 from reconciler.cli.options import (
     DEFAULT_PATHS,
     BaseRef,
@@ -21,16 +20,17 @@ from reconciler.cli.options import (
     RequireApproval,
 )
 from reconciler.contracts.loader import absolute, project_root
+from reconciler.engine.apply import ApplyRun, Request
 from reconciler.evidence.journal import Journal
+from reconciler.formats import documents, plan_file
+from reconciler.formats.documents import Document
 from reconciler.github.annotations import annotations
 from reconciler.github.job import Job, append_to
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.changes import Lane
 from reconciler.model.findings import LEDGER_BEHIND, Finding, Level, ReconcilerError, RefusedError, error
-from reconciler.planning import documents, plan_file
-from reconciler.planning.documents import Document
 from reconciler.reports import markdown, terminal
-from reconciler.reports.drawing import as_lines, as_markdown
+from reconciler.reports.render import as_lines, as_markdown
 
 _FULL_PLAN_LATER = (
     "This plan is incomplete, because the reader could not check everything. "
@@ -52,23 +52,23 @@ def report(
         bool, typer.Option("--full-plan-later", help="Say of an incomplete plan that approval comes after the merge.")
     ] = False,
 ) -> ExitCode:
-    """Draw saved output in the log and the step's summary.
+    """Render saved output in the log and the step's summary.
 
     Also annotates its errors, and sets the step's outputs.
     """
     try:
         document, code = plan_file.read_unedited(file), ExitCode.OK
-    except ReconcilerError as fault:  # the step before died, and an old plan or a closed issue must not stand for it
-        document, code = documents.new_document("error", fault.findings), ExitCode.FAILED
+    except ReconcilerError as problem:  # the step before died, and an old plan or a closed issue must not stand for it
+        document, code = documents.new_document("error", problem.findings), ExitCode.FAILED
     terminal.show(as_lines(document), sys.stdout)
     root = os.path.relpath(project_root(contracts), os.environ.get("GITHUB_WORKSPACE") or Path.cwd())
     for line in annotations(documents.decode_findings(document), PurePosixPath(Path(root).as_posix())):
         print(line)
     is_preview = full_plan_later and document["type"] == "plan" and document.get("complete") is False
-    draw = _as_preview if is_preview else as_markdown
+    render_document = _as_preview if is_preview else as_markdown
     if is_preview:
         print(f"::warning title=incomplete-plan::{_FULL_PLAN_LATER}")
-    append_to("GITHUB_STEP_SUMMARY", draw(document, markdown.SUMMARY_BYTES))
+    append_to("GITHUB_STEP_SUMMARY", render_document(document, markdown.SUMMARY_BYTES))
     if document["type"] == "plan":
         comparison = documents.decode_plan(document).comparison
         outputs = {
@@ -82,7 +82,7 @@ def report(
         # An error names no environment, and must reach the same comment as the plan that it replaces.
         raise ReconcilerError(error("usage", "--comment and --issue need --env.", "Name the environment."))
     if comment:
-        _keep_comment(draw(document, markdown.COMMENT_BYTES), env, contracts)
+        _keep_comment(render_document(document, markdown.COMMENT_BYTES), env, contracts)
     if issue:
         _keep_issue(document, env, contracts)
     return code
@@ -97,40 +97,42 @@ def check_approval(
 ) -> ExitCode:
     """Check a plan's approvals, with no Databricks credentials. If they fall short, post it on the pull request."""
     with closing(Journal(journal_file)) as journal:
-        attempt = Attempt(Request(None, Lane.ELEVATED, require_approval, base, None, env, None), journal)
+        apply_run = ApplyRun(Request(None, Lane.ELEVATED, require_approval, base, None, env, None), journal)
         try:
-            with attempt.recorded(store=False):
-                attempt.read(file)
-                attempt.authorise(before_the_gate=True)
+            with apply_run.recorded(store=False):
+                apply_run.read(file)
+                apply_run.authorise(before_the_gate=True)
         except RefusedError as refusal:
             append_to("GITHUB_STEP_SUMMARY", markdown.findings_page("Refused", refusal.findings))
-            raise RefusedError(*refusal.findings, *_ask_for_approval(attempt, refusal)) from None
+            raise RefusedError(*refusal.findings, *_ask_for_approval(apply_run, refusal)) from None
         journal.end("checked", ())
-    approved = f"Approved by {', '.join(attempt.approvers)}." if attempt.approvers else "No comment is needed."
+    approved = f"Approved by {', '.join(apply_run.approvers)}." if apply_run.approvers else "No comment is needed."
     terminal.show([[(f"{approved} Apply checks everything again.", "bold green")]], sys.stdout)
     return ExitCode.OK
 
 
-def _ask_for_approval(attempt: Attempt, refusal: RefusedError) -> list[Finding]:
+def _ask_for_approval(apply_run: ApplyRun, refusal: RefusedError) -> list[Finding]:
     """In a comment of its own, once for each digest: an edit would notify no one, and hide what was reviewed."""
     from reconciler.github.api import GitHub
     from reconciler.github.comments import keep_comment, marker
 
-    if not attempt.awaits_comment or refusal.findings[0].code != NO_APPROVAL:
+    if not apply_run.awaits_comment or refusal.findings[0].code != NO_APPROVAL:
         return []
     try:
-        pull_request = attempt.approvals(attempt.contracts).latest
+        pull_request = apply_run.approvals(apply_run.contracts).latest
         if pull_request is None:
             return []
         lead = "**This is the plan after the merge, and it is not approved.** Approve it here, then start a new run."
         lead += " If this run had a `restore` input, give the new one the same."
-        plan = as_markdown(attempt.document | {"approval": ApprovalKind.COMMENT})
+        plan = as_markdown(apply_run.document | {"approval": ApprovalKind.COMMENT})
         mark = marker(
-            "approval", attempt.document["digest"], attempt.base and (attempt.base.commit, attempt.base.applied_at)
+            "approval",
+            apply_run.document["digest"],
+            apply_run.base and (apply_run.base.commit, apply_run.base.applied_at),
         )
-        keep_comment(GitHub(attempt.job), pull_request.number, mark, f"{lead}\n\n{plan}{_run_link()}", update=False)
-    except ReconcilerError as fault:
-        return list(fault.findings)
+        keep_comment(GitHub(apply_run.job), pull_request.number, mark, f"{lead}\n\n{plan}{_run_link()}", update=False)
+    except ReconcilerError as problem:
+        return list(problem.findings)
     return [Finding("plan-posted", Level.NOTE, f"The plan is on pull request #{pull_request.number}.")]
 
 
@@ -152,7 +154,7 @@ def _keep_comment(page: str, env: str | None, contracts: str) -> None:
 
 def _keep_issue(document: Document, env: str | None, contracts: str) -> None:
     from reconciler.github.api import GitHub
-    from reconciler.github.drift_issue import REPORT_BYTES, Check, keep_issue
+    from reconciler.github.drift_issue import REPORT_BYTES, DriftCheck, keep_issue
 
     if document["type"] not in ("drift", "error"):
         raise ReconcilerError(error("usage", "--issue takes a drift report.", "Use `reconciler drift --format json`."))
@@ -163,7 +165,7 @@ def _keep_issue(document: Document, env: str | None, contracts: str) -> None:
         raise ReconcilerError(error("usage", message, "Give the same --env as to drift."))
     whole = drift is not None and absolute(contracts) in map(absolute, drift.inputs.paths)
     findings, page = documents.decode_findings(document), as_markdown(document, REPORT_BYTES) + _run_link()
-    check = Check(env, contracts, findings, drift.comparison if drift else None, whole, page, github.job.url)
+    check = DriftCheck(env, contracts, findings, drift.comparison if drift else None, whole, page, github.job.url)
     log.info("drift issue", state=keep_issue(github, check))
 
 

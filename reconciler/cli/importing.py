@@ -14,6 +14,7 @@ from reconciler.cli.target import open_target
 from reconciler.contracts import Contracts, load
 from reconciler.contracts.discovery import PROJECT_FILES
 from reconciler.contracts.loader import absolute, project_root
+from reconciler.formats.documents import new_document
 from reconciler.importing import yaml_text
 from reconciler.importing.documents import Importer
 from reconciler.importing.file_names import path_of
@@ -25,8 +26,7 @@ from reconciler.model.findings import Finding, Level, ReconcilerError, error, is
 from reconciler.model.names import FullName, name_parts
 from reconciler.model.spelling import suggest
 from reconciler.model.state import LiveObject
-from reconciler.planning.documents import new_document
-from reconciler.planning.needs import declared_kinds
+from reconciler.planning.required_privileges import declared_kinds
 from reconciler.reports import findings
 from reconciler.reports.terminal import Line
 
@@ -120,7 +120,10 @@ def _files(
 def _less_shared(actual: LiveObject, existing: Contracts) -> LiveObject:
     """A copy in the table's own file would outlive the grants file's line, and its expiry."""
     shared = {
-        g.identity for share in existing.shared if share.reaches(actual.name, existing.ignore) for g in share.grants
+        g.identity
+        for grant_set in existing.grant_sets
+        if grant_set.reaches(actual.name, existing.ignore)
+        for g in grant_set.grants
     }
     return replace(actual, grants=tuple(grant for grant in actual.grants or () if grant.identity not in shared))
 

@@ -25,14 +25,14 @@ from reconciler.cli.options import (
 from reconciler.cli.output import emit
 from reconciler.cli.pipelines import CompareWith, RenderAs, render_rules, with_breaking_changes
 from reconciler.contracts import Contracts, load
+from reconciler.formats import documents, plan_file
 from reconciler.model.findings import Finding, Level
 from reconciler.model.state import Listing, ObjectType
-from reconciler.planning import documents, plan_file
 from reconciler.planning.declared import declared_changes, in_script_order
-from reconciler.planning.sharing import spread
+from reconciler.planning.grant_sets import spread
 from reconciler.reports import findings, terminal
 from reconciler.reports.changes import grouped
-from reconciler.reports.drawing import as_lines
+from reconciler.reports.render import as_lines
 from reconciler.reports.script import script
 from reconciler.unity import ddl
 
@@ -96,7 +96,7 @@ def render(
         for name in in_script_order(by_name)
         for batch in ddl.batches(by_name[name], ObjectType(name.type))
     ]
-    globs = [source for share in contracts.shared if share.in_scope for source in share.globs.values()]
+    globs = [source for grant_set in contracts.grant_sets if grant_set.in_scope for source in grant_set.globs.values()]
     unmatched = (
         Finding("not-rendered", Level.NOTE, "A glob is matched only against a catalog.", source=s) for s in globs
     )
@@ -118,7 +118,7 @@ def show(
     output: DocumentOutput = DocumentFormat.TEXT,
     _: UnusedSandboxFile = None,
 ) -> ExitCode:
-    """Draw a saved plan or report, offline."""
+    """Render a saved plan or report, offline."""
     document = plan_file.read_unedited(file)
     emit(output, document, as_lines(document))
     return ExitCode.OK
@@ -127,5 +127,5 @@ def show(
 def _validated(contracts: Contracts) -> Iterator[terminal.Line]:
     yield from findings.standalone(contracts.findings)
     environment = f" for environment {name}" if (name := contracts.environment.name) else ""
-    bundles = len(contracts.objects) + sum(share.in_scope for share in contracts.shared)
+    bundles = len(contracts.objects) + sum(grant_set.in_scope for grant_set in contracts.grant_sets)
     yield [(f"Valid: {findings.count(bundles, 'bundle')}{environment}.", "bold green")]

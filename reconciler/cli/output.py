@@ -13,10 +13,10 @@ from rich import progress as rich_progress
 from rich.console import Console
 
 from reconciler.cli.options import DocumentFormat, Format, ReportFormat, TableFormat
-from reconciler.planning.plan_file import as_json, inert
+from reconciler.formats.plan_file import as_json, inert
 from reconciler.reports import terminal
-from reconciler.reports.drawing import as_markdown
 from reconciler.reports.html import as_html
+from reconciler.reports.render import as_markdown
 from reconciler.reports.sarif import as_sarif
 
 _SECONDS_BETWEEN_PROGRESS_LINES = 5

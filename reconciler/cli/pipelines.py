@@ -12,10 +12,10 @@ import typer
 from reconciler.cli.options import ExitCode, Format
 from reconciler.cli.output import emit
 from reconciler.contracts import Contracts
-from reconciler.git.recall import repository_of
+from reconciler.formats.documents import new_document
+from reconciler.git.history import repository_of
 from reconciler.git.snapshots import snapshots_of, why_not
 from reconciler.model.findings import Finding, Level, ReconcilerError
-from reconciler.planning.documents import new_document
 from reconciler.quality import rendering
 from reconciler.quality.breaking import BREAKING_CHANGE, breaking_changes
 from reconciler.quality.rendering import Rendered
@@ -48,7 +48,7 @@ def render_rules(contracts: Contracts, form: Form, output: Format) -> ExitCode:
                 found.append(source)
             else:
                 tables.append(rendering.quarantine(contract, contract.quality, source, now))
-    if not tables:  # then a table that was passed over is all that was asked for
+    if not tables:  # then a table that was skipped is all that was asked for
         found = [replace(each, level=Level.ERROR) if each.code == rendering.NOT_RENDERED else each for each in found]
     if any(each.level is Level.ERROR for each in found):
         raise ReconcilerError(*found)
@@ -99,8 +99,10 @@ def with_breaking_changes(contracts: Contracts, ref: str) -> Contracts:
     with snapshots_of(repository, contracts) as snapshots:
         try:
             then = {each.name: each for each in snapshots.at(base.commit).objects}
-        except ReconcilerError as fault:
-            message = f"The contracts at {ref} do not load, so breaking changes were not looked for: {why_not(fault)}."
+        except ReconcilerError as problem:
+            message = (
+                f"The contracts at {ref} do not load, so breaking changes were not looked for: {why_not(problem)}."
+            )
             return replace(contracts, findings=(*contracts.findings, Finding("commit-skipped", Level.WARNING, message)))
     found = list(breaking_changes(then, contracts.objects))
     present = {*contracts.elsewhere, *(each.name for each in contracts.objects)}

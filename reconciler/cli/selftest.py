@@ -13,20 +13,25 @@ from reconciler.cli.options import ExitCode, Format
 from reconciler.cli.output import emit
 from reconciler.cli.signals import stopping_on_signals
 from reconciler.cli.target import open_target
+from reconciler.formats.documents import new_document
 from reconciler.model.contract import Environment
 from reconciler.model.findings import Finding, ReconcilerError, error
-from reconciler.model.names import identifier_fault, object_name_fault
+from reconciler.model.names import identifier_error, object_name_error
 from reconciler.model.plan import WRONG_TARGET
-from reconciler.model.rights import Role
-from reconciler.planning.documents import new_document
+from reconciler.model.roles import Role
 from reconciler.reports import findings, terminal
-from reconciler.selftest.checks import Result, Status
+from reconciler.selftest.checks import CheckStatus, Result
 from reconciler.unity.errors import UnityError
 
 if TYPE_CHECKING:
     from reconciler.unity.connection import Workspace
 
-_STYLE = {Status.PASSED: "green", Status.DIFFERS: "yellow", Status.FAILED: "bold red", Status.NOT_TRIED: "dim"}
+_STYLE = {
+    CheckStatus.PASSED: "green",
+    CheckStatus.DIFFERS: "yellow",
+    CheckStatus.FAILED: "bold red",
+    CheckStatus.NOT_TRIED: "dim",
+}
 
 
 def run_selftest(
@@ -38,9 +43,9 @@ def run_selftest(
     output: Format,
 ) -> ExitCode:
     """`main` runs a command line, as the installed command does."""
-    for option, fault in (("--catalog", object_name_fault(catalog)), ("--group", identifier_fault(group))):
-        if fault:
-            raise ReconcilerError(error("usage", f"The name after {option} {fault}.", "Give it without backticks."))
+    for option, problem in (("--catalog", object_name_error(catalog)), ("--group", identifier_error(group))):
+        if problem:
+            raise ReconcilerError(error("usage", f"The name after {option} {problem}.", "Give it without backticks."))
     if sandbox and profiles:
         raise ReconcilerError(error("usage", "--sandbox has only its admin.", "Use `sandbox serve --as` for each."))
     results: list[Result] = []
@@ -50,11 +55,11 @@ def run_selftest(
         _run(main, catalog.lower(), group, profiles, sandbox, results, lambda lines: terminal.show(lines, stream))
     except KeyboardInterrupt:
         found = [error("interrupted", "Interrupted. Nothing is left behind.")]
-    except ReconcilerError as fault:
-        found = fault.findings
-    except UnityError as fault:
-        found = [error("unreachable", f"The workspace did not answer as it should: {fault}.", "Try again.")]
-    works = not found and all(result.status is not Status.FAILED for result in results)
+    except ReconcilerError as problem:
+        found = problem.findings
+    except UnityError as problem:
+        found = [error("unreachable", f"The workspace did not answer as it should: {problem}.", "Try again.")]
+    works = not found and all(result.status is not CheckStatus.FAILED for result in results)
     terminal.show(findings.standalone(found), sys.stderr)
     terminal.show(_verdict(results, works=works, finished=not found), stream)
     if output is Format.JSON:
@@ -107,15 +112,15 @@ def _lines(result: Result) -> Iterator[terminal.Line]:
     yield [
         label,
         (result.name, "bold"),
-        f": {'expected that ' * (result.status is not Status.PASSED)}{result.expected}",
+        f": {'expected that ' * (result.status is not CheckStatus.PASSED)}{result.expected}",
     ]
     seen = result.seen and f"Seen: {result.seen}. {result.detail or ''}".rstrip()
-    for line in (seen, result.meaning) if result.status is not Status.PASSED else ():
+    for line in (seen, result.meaning) if result.status is not CheckStatus.PASSED else ():
         yield from [[f"{'':<10}{line}"]] if line else []
 
 
 def _verdict(results: Sequence[Result], *, works: bool, finished: bool) -> Iterator[terminal.Line]:
-    counts = {status.replace("-", " "): sum(result.status is status for result in results) for status in Status}
+    counts = {status.replace("-", " "): sum(result.status is status for result in results) for status in CheckStatus}
     totals = ", ".join(f"{number} {status}" for status, number in counts.items() if number)
     verdict = f"The reconciler can{'' if works else 'not'} work here" if finished else "The test did not finish"
     yield []

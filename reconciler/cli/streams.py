@@ -9,14 +9,14 @@ from typing import Any
 class _Outlet(io.FileIO):
     """Drops what it cannot write, and remembers why."""
 
-    fault: OSError | None = None
+    problem: OSError | None = None
 
     def write(self, data: Any, /) -> int:
-        if self.fault is None:
+        if self.problem is None:
             try:
                 return super().write(data)
-            except OSError as fault:
-                self.fault = fault
+            except OSError as problem:
+                self.problem = problem
         return len(data)
 
 

@@ -25,7 +25,7 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class Opened:
+class OpenTarget:
     workspace: "Workspace"
     target: Target
     connection: Connection
@@ -33,7 +33,7 @@ class Opened:
 
 
 @contextmanager
-def open_target(environment: Environment, sandbox_file: Path | None) -> Iterator[Opened]:
+def open_target(environment: Environment, sandbox_file: Path | None) -> Iterator[OpenTarget]:
     from reconciler.unity.connection import Endpoint, connect  # the SDK takes over a second to import
 
     path = sandbox_file or environment.sandbox
@@ -52,11 +52,11 @@ def open_target(environment: Environment, sandbox_file: Path | None) -> Iterator
         settle_seconds = environment.policy_settle_seconds
         if settle_seconds is None:
             settle_seconds = 0 if workspace.assignment.get("is_sandbox") is True else _POLICY_SETTLE_SECONDS
-        yield Opened(workspace, Target(environment.name, workspace.metastore), connection, settle_seconds)
+        yield OpenTarget(workspace, Target(environment.name, workspace.metastore), connection, settle_seconds)
 
 
 @contextmanager
-def open_when_needed(environment: Environment, sandbox_file: Path | None) -> Iterator[Callable[[], Opened]]:
+def open_when_needed(environment: Environment, sandbox_file: Path | None) -> Iterator[Callable[[], OpenTarget]]:
     """So that what git alone can refuse costs no connection."""
     with ExitStack() as stack:
         yield cache(lambda: stack.enter_context(open_target(environment, sandbox_file)))
@@ -66,9 +66,9 @@ def open_when_needed(environment: Environment, sandbox_file: Path | None) -> Ite
 def _naming_the_warehouse() -> Iterator[None]:
     try:
         yield
-    except NoWarehouseError as fault:
+    except NoWarehouseError as problem:
         advice = "Check DATABRICKS_WAREHOUSE_ID, and that the caller has CAN USE on the warehouse."
-        raise ReconcilerError(error("no-warehouse", f"No statement can run, since {fault}.", advice)) from None
+        raise ReconcilerError(error("no-warehouse", f"No statement can run, since {problem}.", advice)) from None
 
 
 def _seed_if_new(path: Path, seed: Path | None) -> None:

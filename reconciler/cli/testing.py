@@ -8,14 +8,14 @@ from reconciler.cli.options import DEFAULT_PATHS, Env, ExitCode, Paths, ReportFo
 from reconciler.cli.output import emit
 from reconciler.cli.sandbox import read_script
 from reconciler.contracts import Contracts, load
+from reconciler.formats.documents import new_document
 from reconciler.model.findings import Finding, Level, ReconcilerError, Source, error
-from reconciler.model.functions import Definition, Trial, callees, in_waves
+from reconciler.model.functions import Definition, FunctionTest, callees, in_waves
 from reconciler.model.names import FullName
-from reconciler.planning.documents import new_document
 from reconciler.reports import findings
 from reconciler.reports.changes import shown
 from reconciler.reports.terminal import Line
-from reconciler.unity import trials
+from reconciler.unity import function_tests
 
 if TYPE_CHECKING:
     from reconciler.sandbox import Sandbox
@@ -33,7 +33,7 @@ def test(
     Needs no credentials. Exits 2 if one fails, and 1 if one cannot be run locally.
     """
     contracts = load(paths or DEFAULT_PATHS, env)
-    ran = list(_run_all(contracts)) if any(contract.trials for contract in contracts.objects) else []
+    ran = list(_run_all(contracts)) if any(contract.function_tests for contract in contracts.objects) else []
     found = [finding for _, finding in ran if finding]
     results = [result for result, _ in ran]
     emit(
@@ -54,19 +54,19 @@ def _run_all(contracts: Contracts) -> Iterator[tuple[dict[str, Any], Finding | N
         _seed(sandbox, contracts)
         undefined = _define(sandbox, definitions)
         for contract in contracts.objects:
-            for trial, source in contract.trials:
+            for function_test, source in contract.function_tests:
                 name = contract.name
                 status, actual, detail = (
                     ("not-run", None, undefined[name])
                     if name in undefined
-                    else _try(sandbox, name, definitions[name], trial)
+                    else _try(sandbox, name, definitions[name], function_test)
                 )
-                call = _in_words(name, trial)
+                call = _in_words(name, function_test)
                 result = {
                     "function": str(name),
                     "source": str(source),
                     "call": call,
-                    "expected": trial.expected,
+                    "expected": function_test.expected,
                     "actual": actual,
                     "status": status,
                 }
@@ -80,8 +80,8 @@ def _seed(sandbox: "Sandbox", contracts: Contracts) -> None:
     if seed := contracts.environment.sandbox_seed:
         try:
             sandbox.run_script(read_script(seed))
-        except SandboxError as fault:
-            raise ReconcilerError(error("sandbox", str(fault), None, Source(str(seed), fault.line or 1))) from None
+        except SandboxError as problem:
+            raise ReconcilerError(error("sandbox", str(problem), None, Source(str(seed), problem.line or 1))) from None
 
 
 def _define(sandbox: "Sandbox", definitions: dict[FullName, Definition]) -> dict[FullName, str]:
@@ -97,32 +97,40 @@ def _define(sandbox: "Sandbox", definitions: dict[FullName, Definition]) -> dict
                 )
                 continue
             try:
-                sandbox.run_script(trials.define(name, definitions[name]))
-            except SandboxError as fault:
-                undefined[name] = str(fault)
+                sandbox.run_script(function_tests.define(name, definitions[name]))
+            except SandboxError as problem:
+                undefined[name] = str(problem)
     return undefined
 
 
-def _try(sandbox: "Sandbox", name: FullName, definition: Definition, trial: Trial) -> tuple[str, object, str]:
+def _try(
+    sandbox: "Sandbox", name: FullName, definition: Definition, function_test: FunctionTest
+) -> tuple[str, object, str]:
     """The status, the result, and what to say if it did not pass."""
     from reconciler.sandbox import SandboxError
 
-    user = trial.user or _ANYONE
+    user = function_test.user or _ANYONE
     try:
-        sandbox.run_script(trials.add_user(user))
+        sandbox.run_script(function_tests.add_user(user))
         new = [
             g
-            for g in dict.fromkeys(trial.groups)
-            if not sandbox.run_script(trials.is_member(g), caller=user).rows[0][0]
+            for g in dict.fromkeys(function_test.groups)
+            if not sandbox.run_script(function_tests.is_member(g), caller=user).rows[0][0]
         ]
-        sandbox.run_script(";".join(trials.join(user, group) for group in new))
+        sandbox.run_script(";".join(function_tests.join(user, group) for group in new))
         try:
-            ((actual, is_expected),) = sandbox.run_script(trials.call(name, definition, trial), caller=user).rows
+            ((actual, is_expected),) = sandbox.run_script(
+                function_tests.call(name, definition, function_test), caller=user
+            ).rows
         finally:
-            sandbox.run_script(";".join(trials.leave(user, group) for group in new))
-    except SandboxError as fault:
-        return "not-run" if any(sign in str(fault) for sign in _NOT_LOCAL) else "failed", None, str(fault)
-    return "passed" if is_expected else "failed", actual, f"it gave {_value(actual)}, not {_value(trial.expected)}"
+            sandbox.run_script(";".join(function_tests.leave(user, group) for group in new))
+    except SandboxError as problem:
+        return "not-run" if any(sign in str(problem) for sign in _NOT_LOCAL) else "failed", None, str(problem)
+    return (
+        "passed" if is_expected else "failed",
+        actual,
+        f"it gave {_value(actual)}, not {_value(function_test.expected)}",
+    )
 
 
 def _finding(name: FullName, source: Source, call: str, status: str, detail: str) -> Finding:
@@ -130,9 +138,9 @@ def _finding(name: FullName, source: Source, call: str, status: str, detail: str
     return Finding(f"test-{status}", Level.ERROR, f"{call} {verdict}: {detail.rstrip('.')}.", None, name, source=source)
 
 
-def _in_words(name: FullName, trial: Trial) -> str:
-    who = ", ".join(map(shown, filter(None, (trial.user, *trial.groups))))
-    return f"{name}({', '.join(map(_value, trial.arguments))}) for {who or 'anyone'}"
+def _in_words(name: FullName, function_test: FunctionTest) -> str:
+    who = ", ".join(map(shown, filter(None, (function_test.user, *function_test.groups))))
+    return f"{name}({', '.join(map(_value, function_test.arguments))}) for {who or 'anyone'}"
 
 
 def _value(value: object) -> str:

@@ -66,7 +66,7 @@ def _tags_of(part: Map, problems: Problems) -> dict[str, Declared[str]]:
     if not _DERIVING_KEYS.isdisjoint(part):
         _derive_tags(part, tags, problems)
     for key, declared in tags.items():
-        for message, advice in _tag_faults(key, declared.value):
+        for message, advice in _tag_errors(key, declared.value):
             problems.error("bad-tag", declared.source, message, advice)
     if len(tags) > tag_rules.MAX_PER_OBJECT:
         message = f"{len(tags)} tags are more than Unity Catalog's limit of {tag_rules.MAX_PER_OBJECT} on one object."
@@ -144,19 +144,19 @@ def _pii_defaults(part: Map) -> Iterator[_Tag]:
 
 
 @lru_cache(maxsize=4096)  # a project has few tags, on many columns
-def _tag_faults(key: str, value: str | None) -> tuple[tuple[str, str], ...]:
+def _tag_errors(key: str, value: str | None) -> tuple[tuple[str, str], ...]:
     """Each with its fix."""
-    faults = []
+    found = []
     if key.startswith(tag_rules.SYSTEM_PREFIXES):
         message = f"The tag '{key}' belongs to Databricks, and contracts do not manage it."
-        faults.append((message, "Remove it; use 'pii' to classify a column."))
-    elif fault := tag_rules.key_fault(key):
-        message = f"Unity Catalog would refuse the tag key {key!r}: it {fault}."
-        faults.append((message, "Use up to 255 letters, digits and underscores."))
-    if fault := tag_rules.value_fault(value or ""):
-        message = f"Unity Catalog would refuse the value of the tag {key!r}: it {fault}."
-        faults.append((message, "Trim it; long text belongs in the description."))
-    return tuple(faults)
+        found.append((message, "Remove it; use 'pii' to classify a column."))
+    elif problem := tag_rules.key_error(key):
+        message = f"Unity Catalog would refuse the tag key {key!r}: it {problem}."
+        found.append((message, "Use up to 255 letters, digits and underscores."))
+    if problem := tag_rules.value_error(value or ""):
+        message = f"Unity Catalog would refuse the value of the tag {key!r}: it {problem}."
+        found.append((message, "Trim it; long text belongs in the description."))
+    return tuple(found)
 
 
 def _check_table_wide(tags: dict[TagId, Declared[str]], columns: Map, problems: Problems, intact: bool) -> None:

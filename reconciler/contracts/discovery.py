@@ -68,8 +68,8 @@ class BundleFiles:
 
 
 def find_under(top: Path, locate: Locate, problems: Problems) -> Iterator[BundleFiles]:
-    def unreadable(fault: OSError) -> None:
-        message = f"The folder {fault.filename} cannot be read: {fault.strerror}."
+    def unreadable(problem: OSError) -> None:
+        message = f"The folder {problem.filename} cannot be read: {problem.strerror}."
         problems.error("unreadable-file", None, message, "Check its permissions.")
 
     visited: set[str] = set()

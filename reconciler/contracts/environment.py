@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from reconciler.contracts import safeguards
+from reconciler.contracts import security_settings
 from reconciler.contracts.document import Map
 from reconciler.contracts.parsing import read_document
 from reconciler.contracts.problems import Problems
-from reconciler.contracts.safeguards import Safeguards
+from reconciler.contracts.security_settings import Safeguards
 from reconciler.contracts.structure import checked, reject_near_misses
 from reconciler.model.contract import Declared, Environment
 from reconciler.model.findings import Source
-from reconciler.model.names import fold, identifier_fault, object_name_fault
+from reconciler.model.names import fold, identifier_error, object_name_error
 from reconciler.model.spelling import suggest
 from reconciler.resources import schema_keys
 
@@ -27,7 +27,7 @@ class EnvironmentFile:
     adapter: str
     names: frozenset[str]  # what `only_in` may call it: the project's key and the file's own name
     settings: Environment
-    safeguards: Safeguards = field(default_factory=dict)
+    security_settings: Safeguards = field(default_factory=dict)
     seed: Declared[str] | None = None
 
 
@@ -58,7 +58,7 @@ def read_environment(
     if "path" in sandbox and adapter != "sandbox":
         message = "This environment targets a workspace, so the sandbox's path is not used."
         problems.warning("not-supported", sandbox.at("path"), message, "Add `adapter: sandbox` to target the sandbox.")
-    settle, evidence = ours.get("policy_settle_seconds"), safeguards.read_evidence(document, ours, problems)
+    settle, evidence = ours.get("policy_settle_seconds"), security_settings.read_evidence(document, ours, problems)
     settings = Environment(
         name=key or document.get("name"),
         expect_host=ours.get("expect_host"),
@@ -68,9 +68,9 @@ def read_environment(
         identities={
             role: tuple(name for name, _ in ours["identities"].names(role)) for role in ours.section("identities")
         },
-        approval=safeguards.read_approval(ours.section("approval"), problems),
+        approval=security_settings.read_approval(ours.section("approval"), problems),
         evidence=evidence,
-        ledger=safeguards.read_ledger(ours, evidence, problems),
+        ledger=security_settings.read_ledger(ours, evidence, problems),
         comments_elevated=ours.get("comments") == "elevated",
         tags_elevated=ours.get("tags") == "elevated",
         policy_settle_seconds=None if settle is None else int(settle),
@@ -79,7 +79,7 @@ def read_environment(
     )
     seed = Declared(sandbox["seed"], sandbox.at("seed")) if "seed" in sandbox else None
     names = frozenset(filter(None, [key, document.get("name")]))
-    return EnvironmentFile(start, adapter, names, settings, safeguards.of_environment(document, ours), seed)
+    return EnvironmentFile(start, adapter, names, settings, security_settings.of_environment(document, ours), seed)
 
 
 def _unwrapped(document: Map) -> Map:
@@ -90,8 +90,8 @@ def _renames(settings: Map, key: str, problems: Problems) -> dict[str, str]:
     mapping = settings.section(key)
     renames: dict[str, str] = {}
     for old, new in mapping.items():
-        if fault := object_name_fault(new) if key == "catalogs" else identifier_fault(new):
-            problems.error("bad-name", mapping.at(old), f"The name {new!r} {fault}.", "Correct the name.")
+        if problem := object_name_error(new) if key == "catalogs" else identifier_error(new):
+            problems.error("bad-name", mapping.at(old), f"The name {new!r} {problem}.", "Correct the name.")
         if fold(old) in renames:
             message = f"'{old}' is renamed twice; names compare without case."
             problems.error("duplicate-key", mapping.at(old), message, "Keep one of them.")

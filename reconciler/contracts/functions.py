@@ -7,9 +7,9 @@ from reconciler.contracts.document import Map, as_text
 from reconciler.contracts.scope import Scope
 from reconciler.model.contract import Declared
 from reconciler.model.findings import Source
-from reconciler.model.functions import PLACEHOLDER, Definition, Parameter, Trial, body_fault
+from reconciler.model.functions import PLACEHOLDER, Definition, FunctionTest, Parameter, body_error
 from reconciler.model.names import fold
-from reconciler.model.types import normal_type, type_fault
+from reconciler.model.types import normal_type, type_error
 
 
 def read_definition(document: Map, scope: Scope) -> Declared[Definition]:
@@ -22,8 +22,8 @@ def read_definition(document: Map, scope: Scope) -> Declared[Definition]:
             scope.problems.error("duplicate-key", entry.at("name"), message, "Rename one.")
         parameters.append(Parameter(entry["name"], _type(entry, "type", scope)))
     body = PLACEHOLDER.sub(lambda match: _renamed(match, source, scope), document.text("body") or "").strip()
-    if fault := body_fault(body):
-        scope.problems.error("bad-function", source, f"The body {fault[0]}.", fault[1])
+    if problem := body_error(body):
+        scope.problems.error("bad-function", source, f"The body {problem[0]}.", problem[1])
     description = document.get("description")
     definition = Definition(
         tuple(parameters), _type(document, "returns", scope), body, description and description.rstrip()
@@ -31,7 +31,7 @@ def read_definition(document: Map, scope: Scope) -> Declared[Definition]:
     return Declared(definition, source)
 
 
-def read_trials(document: Map, scope: Scope, *, intact: bool) -> Iterator[tuple[Trial, Source]]:
+def read_function_tests(document: Map, scope: Scope, *, intact: bool) -> Iterator[tuple[FunctionTest, Source]]:
     taken = len(document.entries("parameters"))
     for entry in document.entries("tests"):
         arguments = tuple(map(as_text, entry.get("arguments") or ()))
@@ -40,14 +40,14 @@ def read_trials(document: Map, scope: Scope, *, intact: bool) -> Iterator[tuple[
             scope.problems.error("bad-signature", entry.at("arguments"), message, "Give one each; null is NULL.")
         groups = tuple(scope.principal(*each) for each in entry.names("groups"))
         user = scope.principal(entry["user"], entry.at("user")) if "user" in entry else None
-        yield Trial(user, groups, arguments, entry.text("expect")), entry.source
+        yield FunctionTest(user, groups, arguments, entry.text("expect")), entry.source
 
 
 def _type(holder: Map, key: str, scope: Scope) -> str:
     text = normal_type(holder[key])
-    if fault := type_fault(text):
+    if problem := type_error(text):
         advice = 'Write one type, such as string, boolean or "decimal(12,2)".'
-        scope.problems.error("bad-function", holder.at(key), f"{holder[key]!r} {fault}.", advice)
+        scope.problems.error("bad-function", holder.at(key), f"{holder[key]!r} {problem}.", advice)
     return text
 
 

@@ -7,7 +7,7 @@ from reconciler.contracts.document import Map
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.scope import Scope
 from reconciler.model import privileges
-from reconciler.model.contract import DeclaredGrant, SharedGrants
+from reconciler.model.contract import DeclaredGrant, GrantSet
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName, SecurableType, fold, is_glob, name_parts
 from reconciler.model.spelling import suggest
@@ -24,7 +24,7 @@ def read_grants(holder: Map, scope: Scope, of: SecurableType) -> tuple[DeclaredG
     return grants
 
 
-def resolve_shared(document: Map, scope: Scope) -> SharedGrants:
+def resolve_shared(document: Map, scope: Scope) -> GrantSet:
     tables, globs = {}, {}
     for text, source in document.names("tables"):
         parts = name_parts(text)
@@ -37,7 +37,7 @@ def resolve_shared(document: Map, scope: Scope) -> SharedGrants:
                 globs[str(name)] = source
             else:
                 tables[name] = source
-    return SharedGrants(document.at("tables"), tables, globs, read_grants(document, scope, SecurableType.TABLE))
+    return GrantSet(document.at("tables"), tables, globs, read_grants(document, scope, SecurableType.TABLE))
 
 
 def _grants(holder: Map, scope: Scope, of: SecurableType) -> Iterator[DeclaredGrant]:
@@ -64,12 +64,12 @@ def _privilege(text: str, source: Source, of: SecurableType, problems: Problems)
     privilege = privileges.normalise(text)
     if privilege in privileges.grantable_on(of):
         return privilege
-    choices = sorted(map(privileges.spoken, privileges.grantable_on(of)))
+    choices = sorted(map(privileges.sql_name, privileges.grantable_on(of)))
     advice = f"A {of} takes: {', '.join(choices)}."
     if privilege in _LEGACY_PRIVILEGES:
         message, advice = f"{privilege} is a legacy privilege.", _LEGACY_PRIVILEGES[privilege]
     elif privilege in privileges.KNOWN:
-        message = f"{privileges.spoken(privilege)} cannot be granted on a {of}."
+        message = f"{privileges.sql_name(privilege)} cannot be granted on a {of}."
     elif "," in text:
         message, advice = f"{text!r} is read as one privilege.", f"Write a list: [{text}]."
     else:
@@ -93,5 +93,5 @@ def check_removals(grants: tuple[DeclaredGrant, ...], removed: tuple[DeclaredGra
         if other is None and removal.privilege in privileges.IMPLIED_BY_ALL:
             other = declared.get((fold(removal.principal), privileges.ALL_PRIVILEGES))
         if other is not None:
-            what = f"{privileges.spoken(removal.privilege)} for '{removal.principal}'"
+            what = f"{privileges.sql_name(removal.privilege)} for '{removal.principal}'"
             problems.declared_and_removed(what, removal.source, other.source)

@@ -16,11 +16,11 @@ from reconciler.contracts.memory import long_lived
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.project import Project, Projects
 from reconciler.contracts.reuse import Resolved
-from reconciler.contracts.safeguards import Safeguards
 from reconciler.contracts.scope import Scope
+from reconciler.contracts.security_settings import Safeguards
 from reconciler.contracts.standalone import resolve_standalone
 from reconciler.contracts.structure import read_checked
-from reconciler.model.contract import Contract, Desired, Environment, SharedGrants
+from reconciler.model.contract import Contract, Desired, Environment, GrantSet
 from reconciler.model.findings import Finding, Level, ReconcilerError, Source, error
 from reconciler.model.guardrails import LEVELS, Guardrails
 from reconciler.model.names import FullName, SecurableType
@@ -33,7 +33,7 @@ _NO_ENVIRONMENT = Environment()
 class Contracts(Desired):
     environment: Environment
     findings: tuple[Finding, ...]  # warnings and notes
-    safeguards: Safeguards
+    security_settings: Safeguards
     roots: tuple[Path, ...]  # the projects that the paths are in
     elsewhere_broken: bool  # a bundle outside the paths does not load, and so may name anything
     empty_paths: tuple[str, ...]
@@ -71,7 +71,7 @@ def no_contracts(path: str) -> Finding:
     if path == "contracts" and not os.path.lexists(path):
         advice = "That is the default. Give your contracts' folder, or start a project with `reconciler init`."
     elif path.endswith(".json") and path.count(".") == 1:
-        advice += " A plan is saved with --out FILE, and drawn with `reconciler show FILE`."
+        advice += " A plan is saved with --out FILE, and rendered with `reconciler show FILE`."
     return error("no-contracts", f"'{path}' {what}.", advice)
 
 
@@ -87,7 +87,7 @@ class _Loader:
         self._projects = Projects(self._problems, ceiling)
         self._chosen: list[tuple[Environment, Source | None]] = []
         self._objects: dict[FullName, Contract] = {}
-        self._shared: list[SharedGrants] = []
+        self._shared: list[GrantSet] = []
         self._consulted: dict[Path, Project] = {}
         self._seen: set[tuple[Path, str]] = set()
         self._skipped: Counter[str] = Counter()
@@ -116,14 +116,14 @@ class _Loader:
         return Contracts(
             objects=tuple(self._objects[name] for name in sorted(self._objects)),
             elsewhere=self._elsewhere,
-            shared=tuple(self._shared),
+            grant_sets=tuple(self._shared),
             ignore=tuple(
                 _renamed(glob, environment) for project in self._consulted.values() for glob in project.ignore
             ),
             guardrails=_guardrails(list(self._consulted.values()), environment),
             environment=environment,
             findings=self._problems.findings(),
-            safeguards=self._safeguards,
+            security_settings=self._safeguards,
             roots=tuple(roots),
             elsewhere_broken=bool(self._unheard.error_count),
             empty_paths=tuple(self._empty),
@@ -132,11 +132,11 @@ class _Loader:
 
     def _check_across_files(self) -> None:
         self._objects |= with_distinct_keys(self._objects, self._elsewhere, self._problems)
-        for share in self._shared:
-            for own in filter(None, map(self._objects.get, share.tables)):
-                check_removals(share.grants, own.access.removed_grants if own.access else (), self._problems)
+        for grant_set in self._shared:
+            for own in filter(None, map(self._objects.get, grant_set.tables)):
+                check_removals(grant_set.grants, own.access.removed_grants if own.access else (), self._problems)
         # These open tables whose own bundles, and the masks in them, may be among the broken.
-        if any(share.in_scope for share in self._shared) or any(name.is_container for name in self._objects):
+        if any(grant_set.in_scope for grant_set in self._shared) or any(name.is_container for name in self._objects):
             for finding in self._unheard.findings():
                 if finding.level is Level.ERROR:
                     self._problems.add(finding)
@@ -252,7 +252,7 @@ class _Loader:
                 self._problems.error("unreadable-file", each.seed.source, message, advice)
 
     def _settle_on(self, chosen: EnvironmentFile | None, project: Project) -> None:
-        self._safeguards |= project.safeguards
+        self._safeguards |= project.security_settings
         self._consulted[project.root] = project
         settings, source = (chosen.settings, chosen.source) if chosen else (_NO_ENVIRONMENT, None)
         if any(settings is earlier or settings == earlier for earlier, _ in self._chosen):
@@ -260,7 +260,7 @@ class _Loader:
         self._chosen.append((settings, source))
         self._check_seeds([chosen, *project.environments.values()])
         if chosen is not None:
-            self._safeguards |= chosen.safeguards
+            self._safeguards |= chosen.security_settings
             if chosen.adapter in OTHER_PLATFORMS:
                 message = f"The environment '{settings.name}' is for {chosen.adapter}, and only Databricks is governed."
                 self._problems.error("bad-value", source, message, "Choose another with --env.")

@@ -46,8 +46,8 @@ def read_document(path: Path, start: Source, problems: Problems) -> Map | None:
         if start.file.endswith(".json") and (not text.isascii() or "\\u" in text or "\x7f" in text):
             text = _JSON_ONLY.sub(_as_yaml_escape, text)
         return _parse(text, start, problems)
-    except UnreadableError as fault:
-        problems.error(fault.code, start._replace(line=fault.line), fault.message, fault.suggestion)
+    except UnreadableError as problem:
+        problems.error(problem.code, start._replace(line=problem.line), problem.message, problem.suggestion)
         return None
 
 
@@ -67,13 +67,13 @@ def _parse(text: str, start: Source, problems: Problems) -> Map:
         raise UnreadableError("limit", 1, _TOO_MANY, "Make it smaller.")
     try:
         document = _Builder(text, start, problems).document()
-    except yaml.MarkedYAMLError as fault:
-        explanation = explained(fault, text, "JSON" if start.file.endswith(".json") else "YAML")
-        if "nesting depth" in str(fault):  # the parser reads ahead, and can reach its own limit before we reach ours
+    except yaml.MarkedYAMLError as problem:
+        explanation = explained(problem, text, "JSON" if start.file.endswith(".json") else "YAML")
+        if "nesting depth" in str(problem):  # the parser reads ahead, and can reach its own limit before we reach ours
             raise UnreadableError("limit", explanation.line, _TOO_DEEP, "Flatten it.") from None
         raise explanation from None
-    except yaml.reader.ReaderError as fault:
-        line = text.encode()[: fault.position].count(b"\n") + 1
+    except yaml.reader.ReaderError as problem:
+        line = text.encode()[: problem.position].count(b"\n") + 1
         message = "The file holds a control character, which YAML does not allow."
         raise UnreadableError("syntax", line, message, "Remove it, and save the file as UTF-8.") from None
     refuse_false_indents(document, text)
@@ -118,9 +118,11 @@ class _Builder:
             value = self._node(event, 1)
             self._next()
             if value is not None and found is not None:
-                raise self._fault(event, "syntax", "A second YAML document starts here.", "Keep one in each file.")
+                raise self._problem(event, "syntax", "A second YAML document starts here.", "Keep one in each file.")
             if value is not None and not isinstance(value, Map):
-                raise self._fault(event, "wrong-type", "The file is not a mapping.", "Write it as `key: value` lines.")
+                raise self._problem(
+                    event, "wrong-type", "The file is not a mapping.", "Write it as `key: value` lines."
+                )
             found = found if value is None else value
         if found is None:
             raise UnreadableError("empty-file", 1, "The file is empty.", "Fill it in or delete it.")
@@ -136,7 +138,7 @@ class _Builder:
             return self._anchored(event, depth)
         if event.tag is not None and event.tag not in _CORE_TAGS:
             message = f"The YAML tag {event.tag!r} is not supported."
-            raise self._fault(event, "syntax", message, "Remove it, or put the value in quotes.")
+            raise self._problem(event, "syntax", message, "Remove it, or put the value in quotes.")
         self._nodes += 1
         if depth > self._deepest or self._nodes > MAX_NODES:
             self._reach(event, depth)
@@ -182,7 +184,9 @@ class _Builder:
             if key == "<<" and kind is ScalarEvent and not event.style:
                 added = value if isinstance(value, Seq) else [value]
                 if not all(isinstance(other, Map) for other in added):
-                    raise self._fault(event, "syntax", "`<<` merges only mappings.", "Point it at a mapping's anchor.")
+                    raise self._problem(
+                        event, "syntax", "`<<` merges only mappings.", "Point it at a mapping's anchor."
+                    )
                 merged += added
             elif key in mapping:
                 message = f"The key '{key}' is already set on line {mapping.at(key).line}."
@@ -200,7 +204,7 @@ class _Builder:
         parsed = self._node(event, depth + 1)
         key = event.value if type(event) is ScalarEvent else parsed
         if not isinstance(key, str):
-            raise self._fault(
+            raise self._problem(
                 event, "syntax", "A key must be plain text.", "Put text that starts with { or [ in quotes."
             )
         return key
@@ -209,7 +213,7 @@ class _Builder:
         anchor = self._anchors.get(event.anchor)
         if anchor is None:
             message = f"The alias *{event.anchor} has no finished anchor above it."
-            raise self._fault(event, "syntax", message, f"Define &{event.anchor} first, or put the value in quotes.")
+            raise self._problem(event, "syntax", message, f"Define &{event.anchor} first, or put the value in quotes.")
         self._nodes += anchor.nodes
         self._reach(event, depth + anchor.height)
         return anchor.value
@@ -217,9 +221,9 @@ class _Builder:
     def _reach(self, event: Any, depth: int) -> None:
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise self._fault(event, "limit", _TOO_DEEP, "Flatten it.")
+            raise self._problem(event, "limit", _TOO_DEEP, "Flatten it.")
         if self._nodes > MAX_NODES:
-            raise self._fault(event, "limit", _TOO_MANY, "Make it smaller.")
+            raise self._problem(event, "limit", _TOO_MANY, "Make it smaller.")
 
     def _source(self, event: Any) -> Source:
         line = event.start_mark.line + 1
@@ -228,5 +232,5 @@ class _Builder:
         return self._here
 
     @staticmethod
-    def _fault(event: Any, code: str, message: str, suggestion: str) -> UnreadableError:
+    def _problem(event: Any, code: str, message: str, suggestion: str) -> UnreadableError:
         return UnreadableError(code, event.start_mark.line + 1, message, suggestion)

@@ -4,7 +4,7 @@ from reconciler.contracts.document import Map
 from reconciler.contracts.scope import Scope
 from reconciler.model import tags as tag_rules
 from reconciler.model.contract import Declared
-from reconciler.model.names import fold, identifier_fault, object_name_fault
+from reconciler.model.names import fold, identifier_error, object_name_error
 from reconciler.model.policies import COLUMN_MASK, Condition, Policy
 
 _MAX_PRINCIPALS = 20
@@ -17,9 +17,9 @@ def read_policies(section: Map, scope: Scope) -> dict[str, Declared[Policy]]:
     removed = [(name, None, source) for name, source in section.section("remove").names("policies")]
     policies: dict[str, tuple[str, Declared[Policy]]] = {}
     for name, policy, source in (*declared, *removed):
-        if fault := identifier_fault(name) if policy is None else object_name_fault(name):
+        if problem := identifier_error(name) if policy is None else object_name_error(name):
             scope.problems.error(
-                "bad-name", source, f"The policy's name {name!r} {fault}.", "Use letters, digits and _."
+                "bad-name", source, f"The policy's name {name!r} {problem}.", "Use letters, digits and _."
             )
         _, earlier = policies.setdefault(fold(name), (name, own := Declared(policy, source)))
         if earlier is not own and policy is not None:
@@ -59,7 +59,7 @@ def _policy(entry: Map, scope: Scope) -> Policy:
 
 def _condition(tags: Map, scope: Scope) -> Condition:
     for key in tags:
-        if not key.startswith(tag_rules.SYSTEM_PREFIXES) and (fault := tag_rules.key_fault(key)):
-            message = f"No tag can have the key {key!r}: it {fault}."
+        if not key.startswith(tag_rules.SYSTEM_PREFIXES) and (problem := tag_rules.key_error(key)):
+            message = f"No tag can have the key {key!r}: it {problem}."
             scope.problems.error("bad-tag", tags.at(key), message, "Write `key: value`, or `key:` for any value.")
     return Condition.of({key: tags.text(key) for key in tags})

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
-from reconciler.contracts import safeguards
+from reconciler.contracts import security_settings
 from reconciler.contracts.discovery import ACCESS_KEYS, PROJECT_FILES
 from reconciler.contracts.document import Map
 from reconciler.contracts.environment import OTHER_PLATFORMS, EnvironmentFile, read_environment
 from reconciler.contracts.guardrails import read_guardrails
 from reconciler.contracts.problems import Problems
-from reconciler.contracts.safeguards import Safeguards
+from reconciler.contracts.security_settings import Safeguards
 from reconciler.contracts.structure import read_checked, reject_near_misses
 from reconciler.model.findings import Source
 from reconciler.model.guardrails import Guardrails
@@ -30,7 +30,7 @@ class Project:
     file: Path | None = None
     default_environment: str | None = None
     environments: dict[str, EnvironmentFile] = field(default_factory=dict)
-    safeguards: Safeguards = field(default_factory=dict)
+    security_settings: Safeguards = field(default_factory=dict)
     ignore: tuple[str, ...] = ()
     guardrails: Guardrails = field(default_factory=Guardrails)
     damaged: bool = False
@@ -75,7 +75,7 @@ class Project:
                 problems.error("unknown-key", document.at("annotations"), message, "Indent it under 'defaults:'.")
             self._read_defaults(document.section("defaults"), problems)
             self._read_environments(document, problems)
-            self.safeguards = safeguards.of_project(document.section("governance"))
+            self.security_settings = security_settings.of_project(document.section("governance"))
             self.ignore = tuple(glob for glob, _ in document.section("governance").names("ignore"))
             self.guardrails = read_guardrails(document.section("governance"), problems)
         self.damaged = problems.error_count > errors_before

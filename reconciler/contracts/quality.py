@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 from reconciler.contracts.document import Map, Seq, as_text
 from reconciler.contracts.scope import Scope
+from reconciler.expectations.errors import rule_error
+from reconciler.expectations.types import canonical
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName, fold, name_parts
-from reconciler.model.quality import BOUNDS, Demand, Feed, Key, Quality, Rule, Severity, constraint_name, named
+from reconciler.model.quality import BOUNDS, Feed, Key, Quality, Rule, RuleType, Severity, constraint_name, named
 from reconciler.model.spelling import near_miss, suggest
 from reconciler.model.tags import marks_pii
-from reconciler.rules.faults import rule_fault
-from reconciler.rules.types import canonical
 
-_CHECKS = (*BOUNDS, Demand.ACCEPTED_VALUES, Demand.PATTERN)
+_CHECKS = (*BOUNDS, RuleType.ACCEPTED_VALUES, RuleType.PATTERN)
 _CONSTRAINT_NAME = re.compile(r"\w{1,240}", re.ASCII)
 _MERGING_MODE = re.compile(r"upsert|histor|scd[12]|hash_diff|snapshot_.*soft_delete")
 
@@ -37,23 +37,25 @@ def resolve_quality(ingestion: Map, own: Map, around: Surroundings, scope: Scope
     rules = [*_of_columns(listed, severity, scope), *_of_table(inline, severity), *_of_table(own, severity)]
     rules += _of_key(own, "primary_key", severity)
     rules += _of_key(ingestion, "merge_keys", severity) if _MERGING_MODE.search(ingestion.get("mode") or "") else ()
-    rules += (Rule(Demand.REQUIRED, (c,), (), severity, source=key.source) for key in foreign_keys for c in key.columns)
+    rules += (
+        Rule(RuleType.REQUIRED, (c,), (), severity, source=key.source) for key in foreign_keys for c in key.columns
+    )
     if around.freshness:
         column = tuple(name for name, _ in own.names("freshness_column"))
-        rules.append(Rule(Demand.FRESHNESS, column, (str(around.freshness[0]),), source=around.freshness[1]))
+        rules.append(Rule(RuleType.FRESHNESS, column, (str(around.freshness[0]),), source=around.freshness[1]))
     elif "freshness_column" in own and intact:
         message, advice = "There is no SLA to hold this column to.", "Set freshness_sla_minutes in the operations file."
         scope.problems.warning("bad-rule", own.at("freshness_column"), message, advice)
     is_strict = bool(listed) and ingestion.get("schema_policy") == "strict"
     if is_strict:
-        rules.append(Rule(Demand.NO_EXTRA_COLUMNS, severity=severity, source=ingestion.at("schema_policy")))
+        rules.append(Rule(RuleType.NO_EXTRA_COLUMNS, severity=severity, source=ingestion.at("schema_policy")))
     custom = next((holder.at("custom") for holder in (inline, own) if holder.get("custom")), None)
     if not (rules or custom or own.flag("constraints")):
         return None
 
     described = around.annotations.section("columns")
     declared = {fold(name) for name in (*listed, *described)}
-    declared |= {name for rule in rules if rule.demand is Demand.REQUIRED for name in rule.folded}
+    declared |= {name for rule in rules if rule.rule_type is RuleType.REQUIRED for name in rule.folded}
     known = declared | {name for rule in rules for name in rule.folded}
     rules = list(_sound(rules, scope))
     if listed and intact:
@@ -104,20 +106,20 @@ def _of_columns(listed: Map, default: Severity, scope: Scope) -> Iterator[Rule]:
             message = f"The column '{name}' is listed twice; case makes no difference."
             scope.problems.error("duplicate-key", listed.at(name), message, "Keep one of them.")
         seen.add(fold(name))
-        rule = Rule(Demand.REQUIRED, (name,), (), Severity(part.get("severity", default)), source=listed.at(name))
+        rule = Rule(RuleType.REQUIRED, (name,), (), Severity(part.get("severity", default)), source=listed.at(name))
         yield rule
         if not part.flag("nullable", default=True):
-            yield replace(rule, demand=Demand.NOT_NULL, source=part.at("nullable"))
+            yield replace(rule, rule_type=RuleType.NOT_NULL, source=part.at("nullable"))
         names = part.section("constraint_names")
-        for demand in (each for each in names if each not in part):
-            message = f"The column '{name}' has no '{demand}' to name."
-            scope.problems.error("bad-rule", names.at(demand), message, "Add the rule, or remove its name.")
-        for demand in (Demand.TYPE, *_CHECKS, Demand.PARSES_AS):
-            if demand in part:
-                values = _values(part, demand)
-                values = (canonical(values[0]),) if demand in (Demand.TYPE, Demand.PARSES_AS) else values
-                given = _given_name(names, demand, scope)
-                yield replace(rule, demand=demand, values=values, source=part.at(demand), constraint=given)
+        for rule_type in (each for each in names if each not in part):
+            message = f"The column '{name}' has no '{rule_type}' to name."
+            scope.problems.error("bad-rule", names.at(rule_type), message, "Add the rule, or remove its name.")
+        for rule_type in (RuleType.TYPE, *_CHECKS, RuleType.PARSES_AS):
+            if rule_type in part:
+                values = _values(part, rule_type)
+                values = (canonical(values[0]),) if rule_type in (RuleType.TYPE, RuleType.PARSES_AS) else values
+                given = _given_name(names, rule_type, scope)
+                yield replace(rule, rule_type=rule_type, values=values, source=part.at(rule_type), constraint=given)
 
 
 def _given_name(holder: Map, key: str, scope: Scope) -> str | None:
@@ -129,25 +131,25 @@ def _given_name(holder: Map, key: str, scope: Scope) -> str | None:
 
 
 def _of_table(rules: Map, severity: Severity) -> Iterator[Rule]:
-    for key, demand in (("required_columns", Demand.REQUIRED), ("not_null", Demand.NOT_NULL)):
-        yield from (Rule(demand, (name,), (), severity, source=source) for name, source in rules.names(key))
+    for key, rule_type in (("required_columns", RuleType.REQUIRED), ("not_null", RuleType.NOT_NULL)):
+        yield from (Rule(rule_type, (name,), (), severity, source=source) for name, source in rules.names(key))
     if unique := tuple(name for name, _ in rules.names("unique_key")):
-        yield Rule(Demand.UNIQUE, unique, (), severity, source=rules.at("unique_key"))
-    for demand in (Demand.ACCEPTED_VALUES, Demand.MAX_NULL_RATIO):
-        by_column = rules.section(demand)
-        yield from (Rule(demand, (c,), _values(by_column, c), severity, source=by_column.at(c)) for c in by_column)
-    for demand in (Demand.MIN_ROWS, Demand.MAX_NULL_RATIO):
-        if isinstance(rules.get(demand), str):
-            yield Rule(demand, (), (rules[demand],), severity, source=rules.at(demand))
+        yield Rule(RuleType.UNIQUE, unique, (), severity, source=rules.at("unique_key"))
+    for rule_type in (RuleType.ACCEPTED_VALUES, RuleType.MAX_NULL_RATIO):
+        by_column = rules.section(rule_type)
+        yield from (Rule(rule_type, (c,), _values(by_column, c), severity, source=by_column.at(c)) for c in by_column)
+    for rule_type in (RuleType.MIN_ROWS, RuleType.MAX_NULL_RATIO):
+        if isinstance(rules.get(rule_type), str):
+            yield Rule(rule_type, (), (rules[rule_type],), severity, source=rules.at(rule_type))
     for entry in rules.entries("expressions"):
         own, text = Severity(entry.get("severity", "quarantine")), entry["expression"].strip()
-        yield Rule(Demand.EXPRESSION, (), (text,), own, entry["name"], entry.get("message"), entry.at("expression"))
+        yield Rule(RuleType.EXPRESSION, (), (text,), own, entry["name"], entry.get("message"), entry.at("expression"))
 
 
 def _of_key(holder: Map, key: str, severity: Severity) -> Iterator[Rule]:
     if columns := dict(holder.names(key)):
-        yield from (Rule(Demand.NOT_NULL, (name,), (), severity, source=source) for name, source in columns.items())
-        yield Rule(Demand.UNIQUE, tuple(columns), (), severity, source=holder.at(key))
+        yield from (Rule(RuleType.NOT_NULL, (name,), (), severity, source=source) for name, source in columns.items())
+        yield Rule(RuleType.UNIQUE, tuple(columns), (), severity, source=holder.at(key))
 
 
 def _foreign_key(entry: Map, scope: Scope) -> Key | None:
@@ -168,16 +170,16 @@ def _foreign_key(entry: Map, scope: Scope) -> Key | None:
 
 
 def _sound(rules: list[Rule], scope: Scope) -> Iterator[Rule]:
-    """Those with no fault, each expression with the columns that it reads."""
-    types = {rule.folded[0]: rule.value for rule in rules if rule.demand is Demand.TYPE}
+    """Those with no error, each expression with the columns that it reads."""
+    types = {rule.folded[0]: rule.value for rule in rules if rule.rule_type is RuleType.TYPE}
     names: dict[str, Rule] = {}
     for rule in rules:
         assert rule.source is not None
-        if fault := rule_fault(rule, types):
-            scope.problems.error("bad-rule", rule.source, *fault)
+        if problem := rule_error(rule, types):
+            scope.problems.error("bad-rule", rule.source, *problem)
             continue
-        if rule.demand is Demand.EXPRESSION:
-            from reconciler.rules.expressions import columns_of  # sqlglot is slow to import
+        if rule.rule_type is RuleType.EXPRESSION:
+            from reconciler.expectations.expressions import columns_of  # sqlglot is slow to import
 
             if (other := names.setdefault(constraint_name(rule.name), rule)).values != rule.values:
                 message = f"The expression at {other.source} is also called '{other.name}'."
@@ -202,7 +204,7 @@ def _check_columns(rules: list[Rule], declared: set[str], known: set[str], scope
 
 
 def _check_contradictions(quality: Quality, scope: Scope) -> None:
-    for rule in quality.of(Demand.NOT_NULL):
+    for rule in quality.of(RuleType.NOT_NULL):
         if source := quality.nullable.get(rule.folded[0]):
             message = f"'{rule.columns[0]}' is nullable here, but not at {rule.source}."
             scope.problems.error("bad-rule", source, message, "Keep one of them.")
@@ -210,7 +212,7 @@ def _check_contradictions(quality: Quality, scope: Scope) -> None:
 
 def _check_constraint_names(quality: Quality, scope: Scope) -> None:
     claims = [(key.name, key.source, True) for key in quality.keys if key.name]
-    for rule in quality.of(*_CHECKS, Demand.EXPRESSION):
+    for rule in quality.of(*_CHECKS, RuleType.EXPRESSION):
         assert rule.source is not None
         claims.append((rule.constraint or constraint_name(*rule.words), rule.source, bool(rule.constraint)))
     first: dict[str, tuple[Source, bool]] = {}

@@ -6,7 +6,7 @@ from reconciler.contracts.document import Map
 from reconciler.contracts.problems import Problems
 from reconciler.model.contract import Environment
 from reconciler.model.findings import Source
-from reconciler.model.names import FullName, fold, identifier_fault, object_name_fault
+from reconciler.model.names import FullName, fold, identifier_error, object_name_error
 from reconciler.model.spelling import near_miss, suggest
 
 
@@ -65,16 +65,16 @@ class Scope:
         return name._replace(catalog=self.catalog(name.catalog, source))
 
     def check_object_name(self, part: str, source: Source) -> bool:
-        if fault := object_name_fault(part):
+        if problem := object_name_error(part):
             advice = "Give catalog, schema and name apart, each with no dot, space or slash."
             if "${" in part:
                 advice = "Contracts have no variables; rename catalogs in the environment file."
-            self.problems.error("bad-name", source, f"The name {part!r} {fault}.", advice)
-        return fault is None
+            self.problems.error("bad-name", source, f"The name {part!r} {problem}.", advice)
+        return problem is None
 
     def check_identifier(self, what: str, name: str, source: Source) -> None:
-        if fault := identifier_fault(name):
-            self.problems.error("bad-name", source, f"The {what} {name!r} {fault}.", "Correct the name.")
+        if problem := identifier_error(name):
+            self.problems.error("bad-name", source, f"The {what} {name!r} {problem}.", "Correct the name.")
         elif len(name) > 2 and name[0] == name[-1] == "`":
             self.problems.error("bad-name", source, f"The {what} {name!r} is in backticks.", "Remove them.")
         elif ", " in name:

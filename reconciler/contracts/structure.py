@@ -34,13 +34,13 @@ def checked(document: Map, kind: str, problems: Problems) -> Map | None:
     while not satisfies(kind, document):
         errors = list(islice(schema_errors(kind, document), _MAX_ERRORS_A_FILE))
         if explain:
-            for fault in errors:
-                _explain(fault, document, kind, problems)
+            for problem in errors:
+                _explain(problem, document, kind, problems)
             if not errors:  # the two validators differ on a pattern followed by a line break
                 problems.error("bad-value", document.source, "A value ends in a line break.", "Write it on one line.")
         # Cutting a part can leave its parent incomplete; that is not the user's error.
         explain = False
-        doomed = {path for fault in errors for path in _offending_paths(fault)}
+        doomed = {path for problem in errors for path in _offending_paths(problem)}
         if not doomed or () in doomed or len(errors) == _MAX_ERRORS_A_FILE:
             return None
         document = _without(document, doomed, ())
@@ -54,16 +54,16 @@ def reject_near_misses(mapping: Map, ours: Collection[str], problems: Problems) 
             problems.error("unknown-key", mapping.at(key), f"Unknown key '{key}'.", f"Did you mean '{meant}'?")
 
 
-def _unknown_keys(fault: "ValidationError") -> list[str]:
-    schema: Any = fault.schema
-    instance: Any = fault.instance
+def _unknown_keys(problem: "ValidationError") -> list[str]:
+    schema: Any = problem.schema
+    instance: Any = problem.instance
     return [key for key in instance if key not in schema["properties"]]
 
 
-def _offending_paths(fault: "ValidationError") -> Iterator[_Path]:
-    path = tuple(fault.absolute_path)
-    if fault.validator == "additionalProperties":
-        yield from ((*path, key) for key in _unknown_keys(fault))
+def _offending_paths(problem: "ValidationError") -> Iterator[_Path]:
+    path = tuple(problem.absolute_path)
+    if problem.validator == "additionalProperties":
+        yield from ((*path, key) for key in _unknown_keys(problem))
     else:
         yield path
 
@@ -84,20 +84,20 @@ def _without(node: Any, doomed: Collection[_Path], path: _Path) -> Any:
     return node
 
 
-def _explain(fault: "ValidationError", document: Map, kind: str, problems: Problems) -> None:
-    path = tuple(fault.absolute_path)
+def _explain(problem: "ValidationError", document: Map, kind: str, problems: Problems) -> None:
+    path = tuple(problem.absolute_path)
     source, place = _locate(document, path), _place(path)
-    schema: Any = fault.schema
-    value: Any = fault.instance
-    match fault.validator:
+    schema: Any = problem.schema
+    value: Any = problem.instance
+    match problem.validator:
         case "additionalProperties":
-            for key in _unknown_keys(fault):
+            for key in _unknown_keys(problem):
                 message, suggestion = _unknown_key(key, path, kind, schema["properties"])
                 if value[key] is None and sum(other == value.at(key) for other in value.sources.values()) > 1:
                     suggestion = "Inside { }, a comma ends a value. Put text that holds one in quotes."
                 problems.error("unknown-key", value.at(key), message, suggestion)
         case "required":
-            misspelt = {suggest(key, schema["properties"]) for key in _unknown_keys(fault)}
+            misspelt = {suggest(key, schema["properties"]) for key in _unknown_keys(problem)}
             for key in schema["required"]:
                 if key not in value and suggest(key, [key]) not in misspelt:
                     message = f"{place} has no '{key}'."
@@ -111,7 +111,7 @@ def _explain(fault: "ValidationError", document: Map, kind: str, problems: Probl
         case _:
             wanted = schema.get("patternErrorMessage") or _wanted_types(schema["type"])
             advice = _type_advice(value, wanted, schema, path)
-            code = "wrong-type" if fault.validator == "type" else "bad-value"
+            code = "wrong-type" if problem.validator == "type" else "bad-value"
             problems.error(code, source, f"{place} must be {wanted}, not {_shown(value)}.", advice)
 
 

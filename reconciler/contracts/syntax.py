@@ -31,16 +31,16 @@ _ADVICE = (
 )
 
 
-def explained(fault: yaml.MarkedYAMLError, text: str, language: str) -> UnreadableError:
+def explained(problem: yaml.MarkedYAMLError, text: str, language: str) -> UnreadableError:
     for sign, message, advice in _SIGNS:
         if found := sign.search(text):
             return UnreadableError("syntax", _line_of(found), message, advice)
-    cause = " ".join(filter(None, (fault.problem, fault.context)))
-    line = fault.problem_mark.line + 1 if fault.problem_mark else 1
-    if fault.context_mark and ("quoted" in cause or "flow" in cause or "simple key" in cause):
-        line = fault.context_mark.line + 1  # the parser notices these late; the cause is where they began
+    cause = " ".join(filter(None, (problem.problem, problem.context)))
+    line = problem.problem_mark.line + 1 if problem.problem_mark else 1
+    if problem.context_mark and ("quoted" in cause or "flow" in cause or "simple key" in cause):
+        line = problem.context_mark.line + 1  # the parser notices these late; the cause is where they began
     line = min(line, text.rstrip().count("\n") + 1)
-    if (found := _FALSE_SEPARATOR.search(text)) and _line_of(found) <= line and _is_the_cause(found, fault):
+    if (found := _FALSE_SEPARATOR.search(text)) and _line_of(found) <= line and _is_the_cause(found, problem):
         return _false_space(found[1], _line_of(found))
     advice = next((fix for sign, fix in _ADVICE if sign in cause), "Check the indentation and the colons.")
     return UnreadableError("syntax", line, f"Not valid {language}: {cause}.", advice)
@@ -54,17 +54,17 @@ def refuse_false_indents(document: Map, text: str) -> None:
                 raise _false_space(found[1], source.line)
 
 
-def _is_the_cause(found: re.Match[str], fault: yaml.MarkedYAMLError) -> bool:
-    """Inside a description it is only text, and the same fault remains without it."""
+def _is_the_cause(found: re.Match[str], problem: yaml.MarkedYAMLError) -> bool:
+    """Inside a description it is only text, and the same error remains without it."""
     try:
         deque(yaml.parse(found.string.replace(found[1], " "), getattr(yaml, "CBaseLoader", yaml.BaseLoader)), maxlen=0)
     except yaml.YAMLError as other:
-        return _place(other) != _place(fault)
+        return _place(other) != _place(problem)
     return True
 
 
-def _place(fault: yaml.YAMLError) -> object:
-    mark = getattr(fault, "problem_mark", None)
+def _place(problem: yaml.YAMLError) -> object:
+    mark = getattr(problem, "problem_mark", None)
     return mark and mark.line
 
 

@@ -32,15 +32,15 @@ def read_text(path: Path) -> str:
         with io.FileIO(path) as file:
             raw = file.read(status.st_size + 1)  # one call, unless the size was wrong
             raw += b"" if len(raw) == status.st_size else file.readall()
-    except OSError as fault:
-        message = f"The file cannot be read: {fault.strerror}."
+    except OSError as problem:
+        message = f"The file cannot be read: {problem.strerror}."
         raise UnreadableError("unreadable-file", 1, message, "Check its path and permissions.") from None
     encoding = encoding_of(raw)
     try:
         return raw.decode(encoding)
-    except UnicodeDecodeError as fault:
+    except UnicodeDecodeError as problem:
         line, message = (
-            raw.count(b"\n", 0, fault.start) + 1,
+            raw.count(b"\n", 0, problem.start) + 1,
             f"The text is not valid {encoding[:6].rstrip('-').upper()}.",
         )
         raise UnreadableError("encoding", line, message, "Save the file as UTF-8.") from None

@@ -10,13 +10,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from reconciler.evidence.records import FORMAT_VERSION, Run, change_record, runs_in
+from reconciler.formats.documents import Document, encode_finding
+from reconciler.formats.plan_file import inert
 from reconciler.model.changes import Change
 from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level, ReconcilerError, Source, error
 from reconciler.model.names import FullName
 from reconciler.model.plan import Status
-from reconciler.planning.documents import Document, encode_finding
-from reconciler.planning.plan_file import inert
 from reconciler.resources import satisfies
 
 DEFAULT_FOLDER = Path(".reconciler/journal")
@@ -38,8 +38,8 @@ class Journal:
             self._file = self.path.open("ab", buffering=0)
             if self.path.is_file() and self.path.stat().st_size and not _ends_a_line(self.path):
                 self._file.write(b"\n")
-        except OSError as fault:
-            raise ReconcilerError(self._unwritable(fault)) from None
+        except OSError as problem:
+            raise ReconcilerError(self._unwritable(problem)) from None
 
     @property
     def run(self) -> Run:
@@ -64,8 +64,8 @@ class Journal:
         kept = (found for found in findings if found.level is not Level.NOTE or found.securable is None)
         self._write("end", {"outcome": outcome, "findings": list(map(encode_finding, kept))})
 
-    def stored(self, place: str, fault: str | None) -> None:
-        self._write("stored", {"schema": place, "error": fault})
+    def stored(self, place: str, problem: str | None) -> None:
+        self._write("stored", {"schema": place, "error": problem})
 
     def close(self) -> None:
         with suppress(OSError), self._file:
@@ -83,14 +83,14 @@ class Journal:
             try:
                 while unwritten:
                     unwritten = unwritten[self._file.write(unwritten) :]
-            except OSError as fault:
-                self.failure = self._unwritable(fault)
+            except OSError as problem:
+                self.failure = self._unwritable(problem)
             if not unwritten or event != "sending":
                 self._lines.append(line)
         return not unwritten
 
-    def _unwritable(self, fault: OSError) -> Finding:
-        message = f"The journal {self.path} cannot be written: {fault.strerror}."
+    def _unwritable(self, problem: OSError) -> Finding:
+        message = f"The journal {self.path} cannot be written: {problem.strerror}."
         return error("journal-not-written", message, "No statement is sent unrecorded. Give a place with --journal.")
 
 

@@ -8,13 +8,13 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from reconciler import clock
+from reconciler.formats.documents import Document
 from reconciler.model.approval import Use
 from reconciler.model.base import Base, Ledger
 from reconciler.model.contract import EvidenceSchema
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
 from reconciler.model.names import FullName
 from reconciler.model.plan import Status
-from reconciler.planning.documents import Document
 from reconciler.unity.errors import NoWarehouseError, UnityError
 from reconciler.unity.evidence import Cells, EvidenceTable, append
 
@@ -36,16 +36,16 @@ def read(workspace: "Workspace", schema: EvidenceSchema, environment: str | None
         return _ledger(schema, [row for row in rows if row["environment"] == (environment or "default")])
     except NoWarehouseError:
         raise
-    except UnityError as fault:
+    except UnityError as problem:
         why, advice = (
-            str(fault),
+            str(problem),
             "`reconciler doctor` prints the grants that it takes. If it was turned off, drop its table.",
         )
-    except (ValueError, KeyError, TypeError, AttributeError) as fault:
-        why, advice = f"it holds a row that this release does not understand ({fault})", "Upgrade the reconciler."
+    except (ValueError, KeyError, TypeError, AttributeError) as problem:
+        why, advice = f"it holds a row that this release does not understand ({problem})", "Upgrade the reconciler."
     message = f"The ledger cannot be read, so what was applied and approved is not known: {why.rstrip('.')}."
     name = FullName(*schema, TABLE.name)
-    return Ledger(schema, fault=Finding(COULD_NOT_CHECK, Level.ERROR, message, advice, name, blocking=True))
+    return Ledger(schema, problem=Finding(COULD_NOT_CHECK, Level.ERROR, message, advice, name, blocking=True))
 
 
 class Writer:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from reconciler.formats.documents import Document, encode_change
 from reconciler.model.changes import Change
 from reconciler.model.contract import Contract
-from reconciler.planning.documents import Document, encode_change
 
 FORMAT_VERSION = 1
 UNFINISHED = "unfinished"

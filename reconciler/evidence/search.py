@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import date
 
 from reconciler.evidence.records import Run
+from reconciler.formats.documents import Document
 from reconciler.model.findings import Finding, error
 from reconciler.model.names import fold
-from reconciler.planning.documents import Document
 
 
 @dataclass(frozen=True, slots=True)

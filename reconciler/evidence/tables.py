@@ -6,10 +6,10 @@ from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING
 
 from reconciler.evidence.records import FORMAT_VERSION, LIST_FIELDS, RUN_FIELDS, Run
+from reconciler.formats.documents import Document
 from reconciler.model.changes import Kind
 from reconciler.model.contract import EvidenceSchema
 from reconciler.model.findings import ReconcilerError, error
-from reconciler.planning.documents import Document
 from reconciler.resources import satisfies
 from reconciler.unity.evidence import Cells, EvidenceTable, append
 
@@ -75,8 +75,8 @@ def read(workspace: "Workspace", schema: EvidenceSchema, since: date | None, unt
             runs[run_id].changes.append(change)
         for run in runs.values():
             _check(run)
-    except (ValueError, KeyError, TypeError) as fault:
-        message = f"The evidence in {schema} holds a row that this reconciler cannot read: {fault}."
+    except (ValueError, KeyError, TypeError) as problem:
+        message = f"The evidence in {schema} holds a row that this reconciler cannot read: {problem}."
         raise ReconcilerError(error("bad-evidence", message, "Upgrade it, or narrow --since and --until.")) from None
     return list(runs.values())
 

@@ -30,5 +30,5 @@ def _differ(before: Contracts, after: Contracts, names: Collection[FullName]) ->
         return False
     touched = Touched()
     touched.add(before, after)
-    old, new = ({key: found.value for key, found in each.safeguards.items()} for each in (before, after))
+    old, new = ({key: found.value for key, found in each.security_settings.items()} for each in (before, after))
     return any(map(touched.includes, names)) or (PROJECT in names and old != new)

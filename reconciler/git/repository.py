@@ -48,8 +48,8 @@ class Repository:
         environment = {**os.environ, **(variables or {})}
         try:
             done = subprocess.run(command, input=stdin, capture_output=True, timeout=_TIMEOUT_SECONDS, env=environment)
-        except (OSError, ValueError, subprocess.SubprocessError) as fault:
-            raise ReconcilerError(error("git", f"git could not be run: {fault}.", "Install git.")) from None
+        except (OSError, ValueError, subprocess.SubprocessError) as problem:
+            raise ReconcilerError(error("git", f"git could not be run: {problem}.", "Install git.")) from None
         if done.returncode:
             why = " ".join(done.stderr.decode(errors="replace").split())
             raise ReconcilerError(error("git", f"git {arguments[0]} failed: {why}"))

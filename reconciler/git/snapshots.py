@@ -48,8 +48,8 @@ class Snapshots:
     def _load(self) -> Contracts:
         try:
             return load_snapshot(self._roots, self._environment, self._scratch, self._resolved)
-        except ReconcilerError as fault:
-            if any(finding.code != "unknown-environment" for finding in fault.findings):
+        except ReconcilerError as problem:
+            if any(finding.code != "unknown-environment" for finding in problem.findings):
                 raise
             before_environments = load_snapshot(self._roots, None, self._scratch, self._resolved)
             if before_environments.objects:  # they were for some other place, and say nothing about this one
@@ -106,6 +106,6 @@ def snapshots_of(repository: Repository, current: Contracts) -> Iterator[Snapsho
         yield Snapshots(repository, current, Path(folder).resolve())
 
 
-def why_not(fault: ReconcilerError) -> str:
-    first = fault.findings[0]
+def why_not(problem: ReconcilerError) -> str:
+    first = problem.findings[0]
     return (f"{first.source}: " if first.source else "") + first.message.rstrip(".")

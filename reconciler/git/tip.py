@@ -17,7 +17,7 @@ _ADVICE = "Plan and apply the tip instead."
 def check_tip(
     repository: Repository, ref: str, contracts: Contracts, names: Collection[FullName], *, with_access: bool
 ) -> None:
-    """`contracts` are the checkout's, with nothing recalled."""
+    """`contracts` are the checkout's, without their history."""
     if not names:
         return
     tip = repository.commit(ref)
@@ -29,9 +29,9 @@ def check_tip(
     try:
         with snapshots_of(repository, contracts) as snapshots:
             newer = snapshots.at(tip)
-    except ReconcilerError as fault:
-        message = f"The branch has moved on to {tip[:7]}, whose contracts do not load: {why_not(fault)}."
-        raise RefusedError(error(SUPERSEDED, message, "Mend them, and apply that commit.")) from None
+    except ReconcilerError as problem:
+        message = f"The branch has moved on to {tip[:7]}, whose contracts do not load: {why_not(problem)}."
+        raise RefusedError(error(SUPERSEDED, message, "Fix them, and apply that commit.")) from None
     old, new = by_name(contracts), by_name(newer)
     refusals = [
         Finding(SUPERSEDED, Level.ERROR, f"The tip, {tip[:7]}, has another contract for {name}.", _ADVICE, name)
@@ -44,5 +44,5 @@ def check_tip(
 
 
 def _shared(contracts: Contracts, name: FullName) -> object:
-    shares = (share for share in contracts.shared if share.reaches(name, contracts.ignore))
-    return {(grant.identity, grant.expires) for share in shares for grant in share.grants}
+    grant_sets = (grant_set for grant_set in contracts.grant_sets if grant_set.reaches(name, contracts.ignore))
+    return {(grant.identity, grant.expires) for grant_set in grant_sets for grant in grant_set.grants}

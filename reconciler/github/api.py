@@ -121,8 +121,8 @@ class GitHub:
                 response = self._session.request(
                     method, url, timeout=_TIMEOUT_SECONDS, allow_redirects=False, **arguments
                 )
-            except requests.RequestException as fault:
-                limited, failure = None, GitHubError(f"{what} got no answer ({type(fault).__name__}).", in_doubt=True)
+            except requests.RequestException as problem:
+                limited, failure = None, GitHubError(f"{what} got no answer ({type(problem).__name__}).", in_doubt=True)
             else:
                 if 200 <= response.status_code < 300:
                     return response

@@ -11,8 +11,9 @@ from reconciler import clock
 from reconciler.applying import approval
 from reconciler.applying.approval import NO_APPROVAL
 from reconciler.contracts import Contracts
+from reconciler.formats.values import opening_id
 from reconciler.git.editors import commits_behind
-from reconciler.git.recall import repository_of
+from reconciler.git.history import repository_of
 from reconciler.git.snapshots import snapshots_of, why_not
 from reconciler.github import used
 from reconciler.github.api import FEW, GitHub, login
@@ -26,8 +27,7 @@ from reconciler.model.names import PROJECT
 from reconciler.model.plan import Comparison
 from reconciler.model.state import Listing
 from reconciler.planning.declared import declared_changes
-from reconciler.planning.sharing import spread
-from reconciler.planning.values import opening_id
+from reconciler.planning.grant_sets import spread
 
 
 class Approvals:
@@ -160,8 +160,8 @@ class Approvals:
         try:
             with snapshots_of(self._repository, self._contracts) as snapshots:
                 return snapshots.at(commit).environment.approval
-        except ReconcilerError as fault:
-            message = f"Who may approve is read from {commit[:7]}, whose contracts do not load: {why_not(fault)}."
+        except ReconcilerError as problem:
+            message = f"Who may approve is read from {commit[:7]}, whose contracts do not load: {why_not(problem)}."
             raise RefusedError(error(NO_APPROVAL, message, "Make a commit that loads the base.")) from None
 
     def _opening_lines(self) -> dict[Path, set[int]]:

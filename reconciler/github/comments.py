@@ -59,8 +59,8 @@ def keep_comment(github: GitHub, number: int, mark: str, text: str, *, update: b
 def post_once(github: GitHub, path: str, body: Json, is_there: Callable[[], bool]) -> None:
     try:
         github.call("POST", path, body)
-    except GitHubError as fault:
-        if not fault.in_doubt:
+    except GitHubError as problem:
+        if not problem.in_doubt:
             raise
         if not is_there():
             github.call("POST", path, body)

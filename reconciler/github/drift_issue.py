@@ -19,7 +19,7 @@ REPORT_BYTES = markdown.COMMENT_BYTES - _MAX_ERRORS_KEPT * (_ERROR_ID_LENGTH + 1
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
+class DriftCheck:
     """One drift check. `comparison` is None if it could not run at all."""
 
     environment: str | None
@@ -44,7 +44,7 @@ class Check:
         ]
 
 
-def keep_issue(github: GitHub, check: Check) -> str:
+def keep_issue(github: GitHub, check: DriftCheck) -> str:
     """Says what it did."""
     mark = marker("drift", check.environment, check.project)
     issue = _open_issue(github, mark)
@@ -83,13 +83,13 @@ def _open_issue(github: GitHub, mark: str) -> Json | None:
     return None
 
 
-def _comment(github: GitHub, issue: Json, check: Check, text: str) -> None:
+def _comment(github: GitHub, issue: Json, check: DriftCheck, text: str) -> None:
     """Edits notify no one. Marked by run, so that a retry does not say it twice."""
     link = f"\n\n{markdown.link('The run', check.run_url)}" if check.run_url else ""
     keep_comment(github, issue["number"], marker("news", check.run_url, text), text + link, update=False)
 
 
-def _summary(check: Check) -> str:
+def _summary(check: DriftCheck) -> str:
     """Leaves out lines and commits, which move while the drift stays the same."""
     values = [change.effect for change in check.comparison.changes] if check.comparison else []
     return fingerprint(*sorted(f"{found.level} {_error_id(found)}" for found in check.news), *values)

@@ -12,13 +12,13 @@ from reconciler.model.changes import Kind
 from reconciler.model.contract import Environment
 from reconciler.model.findings import Finding, Level
 from reconciler.model.function_bodies import FULL_NAME_ADVICE, short_names
-from reconciler.model.functions import PLACEHOLDER, body_fault
-from reconciler.model.names import FullName, SecurableType, fold, identifier_fault, object_name_fault
+from reconciler.model.functions import PLACEHOLDER, body_error
+from reconciler.model.names import FullName, SecurableType, fold, identifier_error, object_name_error
 from reconciler.model.policies import COLUMN_MASK, ROW_FILTER, Attached, Condition
-from reconciler.model.privileges import grantable_on, spoken
+from reconciler.model.privileges import grantable_on, sql_name
 from reconciler.model.state import Absent, Binding, LiveObject, Signature
 from reconciler.model.tags import marks_pii
-from reconciler.model.types import type_fault
+from reconciler.model.types import type_error
 
 Document = dict[str, Any]
 NOT_IMPORTED = "not-imported"
@@ -42,8 +42,8 @@ class Importer:
             target = {"target": Inline(zip(keys, self._written(name), strict=True))}
             if name.type is SecurableType.FUNCTION:
                 return {"function": target | self._definition(actual, signature) | self._access(actual)}
-        except _InexpressibleError as fault:
-            self._leave_out(actual, f"The {name.type}", fault)
+        except _InexpressibleError as problem:
+            self._leave_out(actual, f"The {name.type}", problem)
             return {}
         if not name.is_table:
             return {name.type.value: target | self._described(actual, None, self._tags(actual)) | self._access(actual)}
@@ -58,8 +58,8 @@ class Importer:
             if part := self._described(table, column, tags):
                 try:
                     columns[_identifier(spelling)] = part
-                except _InexpressibleError as fault:
-                    self._leave_out(table, f"The column {spelling!r}", fault)
+                except _InexpressibleError as problem:
+                    self._leave_out(table, f"The column {spelling!r}", problem)
                     del tags[column]
         has_pii = any(marks_pii(*pair) for column in columns for pair in tags[fold(column)].items())
         if tags[None].get("contains_pii") == "true" and not has_pii:
@@ -72,8 +72,8 @@ class Importer:
         for (column, key), value in actual.tags.items() if Kind.TAG in self.kinds else ():
             if key.startswith(tag_rules.SYSTEM_PREFIXES):
                 continue
-            if fault := tag_rules.key_fault(key) or tag_rules.value_fault(value):
-                self._leave_out(actual, f"The tag {key!r}", f"its key or value {fault}")
+            if problem := tag_rules.key_error(key) or tag_rules.value_error(value):
+                self._leave_out(actual, f"The tag {key!r}", f"its key or value {problem}")
             else:
                 by_column[column][key] = value
         return by_column
@@ -86,12 +86,12 @@ class Importer:
 
     def _definition(self, actual: LiveObject, signature: Signature | Absent | None) -> Document:
         definition = actual.definition
-        if definition is None or not actual.is_sql or any(map(type_fault, definition.types)):
+        if definition is None or not actual.is_sql or any(map(type_error, definition.types)):
             raise _InexpressibleError("contracts hold only scalar SQL functions")
         if isinstance(signature, Signature) and signature.has_defaults:
             raise _InexpressibleError("a parameter has a default")
-        if fault := body_fault(definition.body):
-            raise _InexpressibleError(f"its body {fault[0]}")
+        if problem := body_error(definition.body):
+            raise _InexpressibleError(f"its body {problem[0]}")
         if PLACEHOLDER.search(definition.body):
             raise _InexpressibleError("its body holds text that a contract would read as a placeholder")
         for short in short_names(definition.body):
@@ -114,8 +114,8 @@ class Importer:
                 elif kind in self.kinds:
                     entry = self._entry(actual, kind, value)
                     access.setdefault(key, []).extend([entry] if entry else [])
-            except _InexpressibleError as fault:
-                self._leave_out(actual, what, fault)
+            except _InexpressibleError as problem:
+                self._leave_out(actual, what, problem)
         return owner | access
 
     def _entry(self, actual: LiveObject, kind: Kind, value: Any) -> Document | None:
@@ -126,7 +126,7 @@ class Importer:
         principal, held = value
         for unknown in sorted(held - grantable_on(actual.name.type)):
             self._leave_out(actual, f"The grant of {unknown} to '{principal}'", "contracts do not know that privilege")
-        known = sorted(map(spoken, held & grantable_on(actual.name.type)))
+        known = sorted(map(sql_name, held & grantable_on(actual.name.type)))
         return Inline(principal=self._principal(principal), privileges=known) if known else None
 
     def _binding(self, column: str | None, binding: Binding) -> Document:
@@ -159,8 +159,8 @@ class Importer:
 
     def _written(self, name: FullName) -> tuple[str, ...]:
         """As a contract names it, before the environment's renames."""
-        if fault := next(filter(None, map(object_name_fault, name.path)), None):
-            raise _InexpressibleError(f"the name {str(name)!r} {fault}")
+        if problem := next(filter(None, map(object_name_error, name.path)), None):
+            raise _InexpressibleError(f"the name {str(name)!r} {problem}")
         renames = self.environment.catalogs
         written = [name.catalog] if renames is None else [old for old, new in renames.items() if new == name.catalog]
         if not written:
@@ -200,9 +200,9 @@ def _items(actual: LiveObject) -> Iterator[tuple[Kind, str, str, Any]]:
 
 
 def _identifier(name: str) -> str:
-    fault = "is in backticks" if len(name) > 2 and name[0] == name[-1] == "`" else identifier_fault(name)
-    if fault:
-        raise _InexpressibleError(f"the name {name!r} {fault}")
+    problem = "is in backticks" if len(name) > 2 and name[0] == name[-1] == "`" else identifier_error(name)
+    if problem:
+        raise _InexpressibleError(f"the name {name!r} {problem}")
     return name
 
 

@@ -63,4 +63,4 @@ class Ledger:
     uses: tuple[Use, ...] = ()
     verified: Mapping[str, datetime] = field(default_factory=dict)  # each opening that was read back, and when last
     rows: int = 0
-    fault: Finding | None = None  # it could not be read
+    problem: Finding | None = None  # it could not be read

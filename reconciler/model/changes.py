@@ -14,7 +14,7 @@ from reconciler.model.tags import is_pii_key
 Value = str | Binding | Definition | Policy | None
 
 WAITS_FOR_COLUMN = "a mask or row filter waits for its column"
-WAITS_FOR_SIGHT = "protection that it relies on could not be checked"
+WAITS_FOR_VISIBILITY = "protection that it relies on could not be checked"
 
 # How a constraint's value starts.
 NOT_NULL, CHECK, PRIMARY_KEY, FOREIGN_KEY = "NOT NULL", "CHECK", "PRIMARY KEY", "FOREIGN KEY"
@@ -124,7 +124,7 @@ class Change:
     reason: str | None = None  # why it is needed, where the values do not say
     held: str | None = None  # why it is reported and not written
     # What revoking ALL PRIVILEGES or replacing a function takes. It is there today: no drift, and it opens nothing.
-    puts_back: bool = False
+    is_regrant: bool = False
     origin: Origin = Origin.CONTRACT
     # The tables whose masks or filters it is part of, before or after, and the policies and functions that use it.
     affects: tuple[FullName, ...] = field(default=(), compare=False)
@@ -133,8 +133,8 @@ class Change:
     waiver: Waived | None = None
     changed_by: ChangedBy | None = None
     # What a tag does to the policies that match it. That, more than its action, decides when it is safe to write.
-    lifts: bool = False
-    shields: bool = False
+    lifts_protection: bool = False
+    adds_protection: bool = False
     in_use: bool = True  # False for a function that no mask or filter runs today
     expires: date | None = None  # a grant's last day
     makes_way: bool = False  # a CHECK that is dropped because a mask or row filter could not stand beside it
@@ -161,8 +161,14 @@ class Change:
             return _phase_of_constraint(str(self.after or self.before), added=self.after is not None)
         if self.kind is Kind.GRANT:
             return Phase.GRANT if self.action is Action.ADD else Phase.REVOKE
-        if self.lifts or self.shields:
-            return Phase.PROTECT if not self.lifts else Phase.REPLACE if self.shields else Phase.UNPROTECT
+        if self.lifts_protection or self.adds_protection:
+            return (
+                Phase.PROTECT
+                if not self.lifts_protection
+                else Phase.REPLACE
+                if self.adds_protection
+                else Phase.UNPROTECT
+            )
         if self.kind is Kind.FUNCTION:
             return Phase.REDEFINE if self.before and self.in_use else Phase.DEFINE
         return Phase.OWN if self.kind is Kind.OWNER else _PHASE_BY_ACTION[self.action]
@@ -177,8 +183,8 @@ class Change:
     @property
     def loosens_protection(self) -> bool:
         """Tags drive attribute-based masks, so an elevated one counts as protection."""
-        guards = self.kind.protects or (self.kind is Kind.TAG and self.lane is Lane.ELEVATED)
-        return guards and self.phase > Phase.PROTECT
+        protects = self.kind.protects or (self.kind is Kind.TAG and self.lane is Lane.ELEVATED)
+        return protects and self.phase > Phase.PROTECT
 
     @property
     def opens_access(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from reconciler.model.approval import ApprovalPolicy
 from reconciler.model.findings import Level, Source
-from reconciler.model.functions import Definition, Trial
+from reconciler.model.functions import Definition, FunctionTest
 from reconciler.model.guardrails import Guardrails, Loosening
 from reconciler.model.names import FullName, fold, is_internal, matches_any, most_specific
 from reconciler.model.policies import Policy
@@ -83,7 +83,7 @@ class Access:
 
 
 @dataclass(frozen=True, slots=True)
-class Recollection:
+class History:
     """What git adds to one object's contract."""
 
     applied_at: datetime
@@ -102,13 +102,13 @@ class Contract:
     annotations: Annotations = Annotations()
     access: Access | None = None
     function: Declared[Definition] | None = None
-    trials: tuple[tuple[Trial, Source], ...] = ()
+    function_tests: tuple[tuple[FunctionTest, Source], ...] = ()
     grants_only: bool = False  # a grants file is under the paths, and the table's own bundle is not
     # Neither is ever written to the table or diffed.
     operations: Mapping[str, object] = field(default_factory=dict)
     metadata: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     ignored: frozenset[str] = frozenset()  # the sections that say `ignore`, which is not the same as being deleted
-    past: Recollection | None = None
+    past: History | None = None
     quality: Quality | None = None
     feed: Feed | None = None
 
@@ -154,7 +154,7 @@ class Contract:
 
 
 @dataclass(frozen=True, slots=True)
-class SharedGrants:
+class GrantSet:
     """A grants file."""
 
     source: Source
@@ -171,38 +171,38 @@ class SharedGrants:
 
 
 @dataclass(frozen=True, slots=True)
-class SharedPast:
+class GrantSetHistory:
     """What git adds to the grants files. Their globs are matched only once the catalog has been listed."""
 
     applied_at: datetime
     waiting: frozenset[str]
     opened: Mapping[str, datetime]
     at_base: "Desired | None"
-    ever: tuple[tuple[SharedGrants, str], ...]  # each with the last commit that had it, oldest first
+    ever: tuple[tuple[GrantSet, str], ...]  # each with the last commit that had it, oldest first
     with_expiries: tuple["Desired", ...] = ()  # the commits from the base on that have a temporary grant
 
-    def recollection(self, name: FullName, at_base: Contract | None) -> Recollection:
-        return Recollection(self.applied_at, at_base, waited=name.label in self.waiting, opened=self.opened)
+    def history_of(self, name: FullName, at_base: Contract | None) -> History:
+        return History(self.applied_at, at_base, waited=name.label in self.waiting, opened=self.opened)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Desired:
     objects: tuple[Contract, ...] = ()  # under the paths
     elsewhere: Mapping[FullName, Contract] = field(default_factory=dict)  # the rest of their projects
-    shared: tuple[SharedGrants, ...] = ()
+    grant_sets: tuple[GrantSet, ...] = ()
     ignore: tuple[str, ...] = ()  # globs for the tables that other globs leave out
     guardrails: Guardrails = field(default_factory=Guardrails)
-    shared_past: SharedPast | None = None
-    behind: Mapping[FullName, SharedPast] = field(default_factory=dict)  # in its place, for objects left behind
+    grant_set_history: GrantSetHistory | None = None
+    behind: Mapping[FullName, GrantSetHistory] = field(default_factory=dict)  # in its place, for objects left behind
     loosenings: tuple[Loosening, ...] = ()
-    recalled_elsewhere: tuple[Contract, ...] | None = None  # with their deleted lines, if there is a base
+    elsewhere_with_history: tuple[Contract, ...] | None = None  # with their deleted lines, if there is a base
 
-    def past_of(self, name: FullName) -> SharedPast | None:
-        return most_specific(self.behind, name) or self.shared_past
+    def past_of(self, name: FullName) -> GrantSetHistory | None:
+        return most_specific(self.behind, name) or self.grant_set_history
 
     @property
-    def pasts(self) -> list[SharedPast]:
-        return list({id(past): past for past in (self.shared_past, *self.behind.values()) if past}.values())
+    def pasts(self) -> list[GrantSetHistory]:
+        return list({id(past): past for past in (self.grant_set_history, *self.behind.values()) if past}.values())
 
 
 class EvidenceSchema(NamedTuple):

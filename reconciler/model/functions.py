@@ -39,7 +39,7 @@ class Definition:
         return (*(parameter.type for parameter in self.parameters), self.returns)
 
 
-class Trial(NamedTuple):
+class FunctionTest(NamedTuple):
     """One of a function's `tests`. Values are text to be cast, or None for NULL."""
 
     user: str | None
@@ -54,7 +54,7 @@ def without_outer_comments(body: str) -> str:
     return body[len(blanked) - len(blanked.lstrip()) : len(blanked.rstrip())]
 
 
-def body_fault(body: str) -> tuple[str, str] | None:
+def body_error(body: str) -> tuple[str, str] | None:
     """Why it cannot stand after RETURN and read back as written, and the fix."""
     if "${" in body:
         return "holds '${', which a warehouse may replace with a variable's value", "In a literal, write it as $\\{."

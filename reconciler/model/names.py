@@ -142,7 +142,7 @@ def fold(name: str) -> str:
 
 
 @lru_cache(maxsize=4096)  # principals and columns are named over and over
-def identifier_fault(name: str) -> str | None:
+def identifier_error(name: str) -> str | None:
     """Why `name` cannot be a column or principal in a contract, if it cannot."""
     if not name.strip():
         return "is empty"
@@ -156,8 +156,8 @@ def identifier_fault(name: str) -> str | None:
 
 
 @lru_cache(maxsize=4096)
-def object_name_fault(name: str) -> str | None:
+def object_name_error(name: str) -> str | None:
     """Why `name` cannot be one part of a catalog's, schema's, table's or function's name, if it cannot."""
     if barred := _BARRED_IN_OBJECT_NAMES.search(name):
         return f"holds {barred.group()!r}"
-    return identifier_fault(name)
+    return identifier_error(name)

@@ -7,7 +7,7 @@ from enum import StrEnum
 from reconciler.model.access import Review
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.base import Base
-from reconciler.model.changes import WAITS_FOR_COLUMN, WAITS_FOR_SIGHT, Change, Kind, Lane
+from reconciler.model.changes import WAITS_FOR_COLUMN, WAITS_FOR_VISIBILITY, Change, Kind, Lane
 from reconciler.model.findings import LEDGER_NOT_WRITTEN, Finding, is_complete
 from reconciler.model.names import FullName
 from reconciler.model.reliances import Reliance
@@ -80,7 +80,7 @@ class Comparison:
         """What must be written before the base moves."""
         waiting = set(self.waiting)
         return tuple(
-            c for c in self.changes if c.held in (None, WAITS_FOR_COLUMN, WAITS_FOR_SIGHT) and c not in waiting
+            c for c in self.changes if c.held in (None, WAITS_FOR_COLUMN, WAITS_FOR_VISIBILITY) and c not in waiting
         )
 
     @property

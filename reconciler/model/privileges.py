@@ -62,6 +62,6 @@ def normalise(privilege: str) -> str:
     return "_".join(privilege.replace("_", " ").upper().split())
 
 
-def spoken(privilege: str) -> str:
+def sql_name(privilege: str) -> str:
     """As SQL and people write it."""
     return privilege.replace("_", " ")

@@ -27,7 +27,7 @@ class Severity(StrEnum):
         return list(Severity).index(self)
 
 
-class Demand(StrEnum):
+class RuleType(StrEnum):
     """The kinds of rule, by the keys that contracts write them with."""
 
     REQUIRED = "required"
@@ -48,15 +48,15 @@ class Demand(StrEnum):
     FRESHNESS = "freshness"
 
 
-BOUNDS = {Demand.GREATER_THAN: ">", Demand.AT_LEAST: ">=", Demand.LESS_THAN: "<", Demand.AT_MOST: "<="}
+BOUNDS = {RuleType.GREATER_THAN: ">", RuleType.AT_LEAST: ">=", RuleType.LESS_THAN: "<", RuleType.AT_MOST: "<="}
 ON_ROWS = frozenset(
-    {*BOUNDS, Demand.NOT_NULL, Demand.ACCEPTED_VALUES, Demand.PATTERN, Demand.PARSES_AS, Demand.EXPRESSION}
+    {*BOUNDS, RuleType.NOT_NULL, RuleType.ACCEPTED_VALUES, RuleType.PATTERN, RuleType.PARSES_AS, RuleType.EXPRESSION}
 )
 
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    demand: Demand
+    rule_type: RuleType
     columns: tuple[str, ...] = ()  # none in a limit on nulls means every column
     values: tuple[str, ...] = ()  # as written; the column's type decides how they are read
     severity: Severity = Severity.ABORT
@@ -76,7 +76,7 @@ class Rule:
     @property
     def words(self) -> tuple[str, ...]:
         """What the name of its CHECK is made from."""
-        return (self.name,) if self.demand is Demand.EXPRESSION else (*self.columns, self.demand)
+        return (self.name,) if self.rule_type is RuleType.EXPRESSION else (*self.columns, self.rule_type)
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,8 +110,8 @@ class Quality:
     nullable: Mapping[str, Source] = field(default_factory=dict, compare=False)  # said outright
     removed_constraints: Mapping[str, Source] = field(default_factory=dict, compare=False)
 
-    def of(self, *demands: Demand) -> list[Rule]:
-        return [rule for rule in self.rules if rule.demand in demands]
+    def of(self, *demands: RuleType) -> list[Rule]:
+        return [rule for rule in self.rules if rule.rule_type in demands]
 
     @property
     def keys(self) -> tuple[Key, ...]:
@@ -120,11 +120,11 @@ class Quality:
     @property
     def judges_frames(self) -> bool:
         """Freshness alone is about a live table."""
-        return any(rule.demand is not Demand.FRESHNESS for rule in self.rules)
+        return any(rule.rule_type is not RuleType.FRESHNESS for rule in self.rules)
 
     @property
     def types(self) -> dict[str, str]:
-        return {rule.folded[0]: rule.value for rule in self.of(Demand.TYPE)}
+        return {rule.folded[0]: rule.value for rule in self.of(RuleType.TYPE)}
 
     @property
     def needed(self) -> dict[str, str]:
@@ -156,13 +156,13 @@ def named(rules: Iterable[Rule]) -> tuple[Rule, ...]:
     """One of each, at its strictest severity, and with a name of its own."""
     distinct: dict[object, Rule] = {}
     for rule in rules:
-        identity = (rule.demand, rule.folded, rule.values, rule.name)
+        identity = (rule.rule_type, rule.folded, rule.values, rule.name)
         other = distinct.setdefault(identity, rule)
         if rule.severity.rank > other.severity.rank:
             distinct[identity] = replace(rule, constraint=other.constraint)
     taken = {plain_name(rule.name) for rule in distinct.values() if rule.name}
     return tuple(
-        rule if rule.name else replace(rule, name=free_name("_".join((*rule.columns, rule.demand)), taken))
+        rule if rule.name else replace(rule, name=free_name("_".join((*rule.columns, rule.rule_type)), taken))
         for rule in distinct.values()
     )
 

@@ -8,7 +8,7 @@ from reconciler.model.state import Binding
 
 
 @dataclass(frozen=True, slots=True)
-class Protection:
+class ReliedProtection:
     """A mask or row filter, the table's own or a policy's. All names are folded."""
 
     column: str | None
@@ -27,6 +27,6 @@ class Protection:
 
 @dataclass(frozen=True, slots=True)
 class Reliance:
-    protections: tuple[Protection, ...] = ()
+    protections: tuple[ReliedProtection, ...] = ()
     pii: Mapping[str, str] = field(default_factory=dict)  # each column's sensitivity
     policies_seen: bool = True  # False if one that could not be listed may match its tags

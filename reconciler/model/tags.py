@@ -50,19 +50,19 @@ def is_lower(sensitivity: str | None, than: str | None) -> bool:
     return (None, *SENSITIVITIES).index(sensitivity) < (None, *SENSITIVITIES).index(than)
 
 
-def key_fault(key: str) -> str | None:
+def key_error(key: str) -> str | None:
     if not key:
         return "is empty"
     if barred := _BARRED_IN_KEYS.search(key):
         return f"holds {barred.group()!r}"
-    return _text_fault(key, _MAX_KEY_LENGTH)
+    return _text_error(key, _MAX_KEY_LENGTH)
 
 
-def value_fault(value: str) -> str | None:
-    return _text_fault(value, _MAX_VALUE_LENGTH)
+def value_error(value: str) -> str | None:
+    return _text_error(value, _MAX_VALUE_LENGTH)
 
 
-def _text_fault(text: str, limit: int) -> str | None:
+def _text_error(text: str, limit: int) -> str | None:
     if text != text.strip():
         return "starts or ends with white space"
     if len(text) > limit:

@@ -49,7 +49,7 @@ def without_collation(text: str) -> str:
     return str(parsed.uncollated()) if (parsed := _parsed(text)) else text
 
 
-def type_fault(text: str) -> str | None:
+def type_error(text: str) -> str | None:
     """Keeps a type from being more than a type. Whether it exists is for Databricks to say."""
     if not re.fullmatch(r"[a-z][\w (),<>:]*", text, re.ASCII):
         return "is not the name of a type"

@@ -1,1 +1,1 @@
-"""The pure core: contracts and live state in, changes and findings out. Also the plan file."""
+"""The pure core: contracts and live state in, changes and findings out."""

@@ -21,7 +21,7 @@ def unapplied(comparison: Comparison, done: Collection[Change]) -> list[Change]:
             return ends.get(_grant_of(change), date.min) >= (change.expires or date.max)
         return change.kind is Kind.SAFEGUARD and (change.effect in effects or change.securable in functions)
 
-    return [c for c in comparison.pending if c.origin is Origin.CONTRACT and not c.puts_back and not is_done(c)]
+    return [c for c in comparison.pending if c.origin is Origin.CONTRACT and not c.is_regrant and not is_done(c)]
 
 
 def moved(old: Base | None, comparison: Comparison, pending: Collection[Change], commit: str, at: datetime) -> Base:

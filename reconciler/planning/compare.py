@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 
+from reconciler import kinds
+from reconciler.kinds.subject import Subject
 from reconciler.model.changes import Change, Kind
 from reconciler.model.contract import Contract, Environment
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
@@ -11,9 +13,7 @@ from reconciler.model.plan import Comparison
 from reconciler.model.spelling import suggest
 from reconciler.model.state import Absent, LiveObject, LiveState, ObjectType, Signature
 from reconciler.model.unusable import BAD_NAME, judged
-from reconciler.planning import kinds
-from reconciler.planning.origins import Restores, restores_nothing, with_origins
-from reconciler.planning.subject import Subject
+from reconciler.planning.history import Restores, restores_nothing, with_origins
 
 KeptGrants = Mapping[FullName, frozenset[tuple[str, str]]]
 

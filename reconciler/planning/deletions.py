@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from reconciler.model.contract import Access, Contract, Declared, DeclaredGrant, Desired, Recollection, SharedPast
+from reconciler.model.contract import Access, Contract, Declared, DeclaredGrant, Desired, GrantSetHistory, History
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName
 from reconciler.model.state import TagId
@@ -42,7 +42,12 @@ def still_asked(at_base: Mapping[FullName, Contract], later: Desired) -> dict[Fu
     for name, contract in at_base.items():
         own = by_name.get(name, Contract(name, contract.source))
         if contract.access and (grants := contract.access.grants) and "access" not in own.ignored:
-            shared = (grant for share in later.shared if share.reaches(name, later.ignore) for grant in share.grants)
+            shared = (
+                grant
+                for grant_set in later.grant_sets
+                if grant_set.reaches(name, later.ignore)
+                for grant in grant_set.grants
+            )
             listed = {grant.identity for grant in (*((own.access and own.access.grants) or ()), *shared)}
             kept = tuple(grant for grant in grants if grant.identity in listed)
             asked[name] = (
@@ -55,33 +60,33 @@ def with_deletions(
     contracts: Iterable[Contract],
     seen: Mapping[FullName, EverDeclared],
     at_base: Mapping[FullName, Contract],
-    past: SharedPast,
+    past: GrantSetHistory,
 ) -> list[Contract]:
     return [
         _recalled(
             each,
             seen.get(each.name),
-            past.recollection(each.name, at_base.get(each.name)),
+            past.history_of(each.name, at_base.get(each.name)),
         )
         for each in contracts
     ]
 
 
-def _recalled(contract: Contract, ever: EverDeclared | None, past: Recollection) -> Contract:
+def _recalled(contract: Contract, ever: EverDeclared | None, past: History) -> Contract:
     if ever is None:
         return replace(contract, past=past)
     annotations, access = contract.annotations, contract.access or Access(contract.source)
     deleted: dict[TagId | tuple[str, str], str] = {}
-    recalled = contract
+    with_removals = contract
     if "annotations" not in contract.ignored:
         tags = {tag: last for tag, last in ever.tags.items() if tag not in annotations.tags}
         deleted.update((tag, commit) for tag, (_, commit) in tags.items())
         removals: dict[TagId, Declared[str]] = {tag: Declared(None, source) for tag, (source, _) in tags.items()}
-        recalled = replace(recalled, annotations=replace(annotations, tags={**annotations.tags, **removals}))
+        with_removals = replace(with_removals, annotations=replace(annotations, tags={**annotations.tags, **removals}))
     if "access" not in contract.ignored and access.enforced:
         named = {grant.identity for grant in (*(access.grants or ()), *access.removed_grants)}
         if grants := [last for identity, last in ever.grants.items() if identity not in named]:
             deleted.update((grant.identity, commit) for grant, commit in grants)
             removed = (*access.removed_grants, *(grant for grant, _ in grants))
-            recalled = replace(recalled, access=replace(access, removed_grants=removed))
-    return replace(recalled, past=replace(past, deleted=deleted, retired=not contract.declares_anything))
+            with_removals = replace(with_removals, access=replace(access, removed_grants=removed))
+    return replace(with_removals, past=replace(past, deleted=deleted, retired=not contract.declares_anything))

@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
+from reconciler.analysis.policy_checks import POLICY_LIFTED
+from reconciler.kinds.constraint import CHECK_ON_PII
+from reconciler.kinds.function import READER_EXECUTE
+from reconciler.kinds.owner import APPLIER_OWNS, LOST_CONTROL, OWNER_OUT_OF_REACH
 from reconciler.model.access import Direction
 from reconciler.model.changes import Action, Change
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
 from reconciler.model.guardrails import OF_THE_STATE
 from reconciler.model.names import METASTORE
 from reconciler.model.plan import Comparison
-from reconciler.planning.hazards import POLICY_LIFTED
-from reconciler.planning.kinds.constraint import CHECK_ON_PII
-from reconciler.planning.kinds.function import READER_EXECUTE
-from reconciler.planning.kinds.owner import APPLIER_OWNS, LOST_CONTROL, OWNER_OUT_OF_REACH
 
 DRIFT = "drift"
 _UNAPPLIED = "It is merged and not yet applied."
@@ -22,7 +22,7 @@ _STATE = {Action.ADD: "is missing", Action.UPDATE: "differs from the contract", 
 
 def as_drift(comparison: Comparison) -> Comparison:
     """Nothing is applied from a drift report, so nothing in it blocks."""
-    changes = tuple(change for change in comparison.changes if not change.puts_back)
+    changes = tuple(change for change in comparison.changes if not change.is_regrant)
     today = (found for found in comparison.findings if found.code not in _ABOUT_THE_REPAIR)
     findings = [*map(_finding, changes), *(replace(found, blocking=False) for found in today)]
     return replace(comparison, changes=changes, findings=tuple(findings))

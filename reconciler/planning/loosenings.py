@@ -13,7 +13,7 @@ from reconciler.model.guardrails import RULES, Guardrails, Loosening, Waiver
 from reconciler.model.names import PROJECT, FullName, SecurableType, fold
 from reconciler.model.state import LiveState
 from reconciler.model.tags import is_lower, is_pii_key, pii_classes
-from reconciler.planning.outlook import after
+from reconciler.planning.projection import project
 from reconciler.planning.touched import by_name
 
 _NO_LINE = Source("project.yaml", 1)
@@ -44,7 +44,7 @@ def of_guardrails(since_the_base: Sequence[Desired], now: Desired, today: date) 
 
 
 def of_identities(since_the_base: Sequence[Environment], now: Environment) -> Iterator[Loosening]:
-    """The guardrails pass over them. Naming the first ones is a part of setting up, as long as no one can approve."""
+    """The guardrails skip them. Naming the first ones is a part of setting up, as long as no one can approve."""
     earlier = [
         {fold(name) for names in then.identities.values() for name in names}
         for then in since_the_base
@@ -101,7 +101,7 @@ def adopted(loosenings: Iterable[Loosening], changes: Iterable[Change]) -> list[
 
 def lowered_classes(changes: Sequence[Change], live: LiveState) -> Iterator[Finding]:
     retagging = [c for c in changes if c.enforced and c.kind is Kind.TAG and is_pii_key(c.key or "")]
-    later, sources = after(live, retagging), {(c.securable, c.column and fold(c.column)): c.source for c in retagging}
+    later, sources = project(live, retagging), {(c.securable, c.column and fold(c.column)): c.source for c in retagging}
     for name in sorted({change.securable for change in retagging}):
         old, new = (pii_classes(each.tags.items(), each.columns) for each in (live.objects[name], later.objects[name]))
         for column in (column for column in old if is_lower(new.get(column), old[column])):

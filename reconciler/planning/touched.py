@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date
 
-from reconciler.model.contract import Access, Contract, DeclaredGrant, Desired, SharedGrants
+from reconciler.model.contract import Access, Contract, DeclaredGrant, Desired, GrantSet
 from reconciler.model.names import FullName, most_specific
 
 
@@ -13,19 +13,19 @@ class Touched:
     """A change that was later reverted counts, since an apply that stopped half-way may have written it."""
 
     names: set[FullName] = field(default_factory=set)
-    shares: list[SharedGrants] = field(default_factory=list)
+    grant_sets: list[GrantSet] = field(default_factory=list)
 
     def add(self, old: Desired, new: Desired) -> None:
         before, after = by_name(old), by_name(new)
         self.names |= {name for name in before.keys() | after.keys() if _differ(before.get(name), after.get(name))}
         for one, other in ((old, new), (new, old)):
-            same = [_given(share, other) for share in other.shared]
-            self.shares += (s for s in one.shared if _given(s, one) not in same and s not in self.shares)
+            same = [_given(grant_set, other) for grant_set in other.grant_sets]
+            self.grant_sets += (s for s in one.grant_sets if _given(s, one) not in same and s not in self.grant_sets)
 
     def as_of(self, desired: Desired, today: date) -> "Touched":
         """With what has changed although no line has: a grant that has expired, and an object left waiting."""
-        assert desired.shared_past is not None
-        applied_on, waiting = desired.shared_past.applied_at.date(), desired.shared_past.waiting
+        assert desired.grant_set_history is not None
+        applied_on, waiting = desired.grant_set_history.applied_at.date(), desired.grant_set_history.waiting
 
         def any_expired(grants: Iterable[DeclaredGrant]) -> bool:
             return any(grant.expired(today) and not grant.expired(applied_on) for grant in grants)
@@ -33,10 +33,12 @@ class Touched:
         names = self.names | {c.name for c in desired.objects if c.access and any_expired(c.access.grants or ())}
         names |= {contract.name for contract in desired.objects if contract.name.label in waiting}
         names |= {contract.name for contract in desired.objects if most_specific(desired.behind, contract.name)}
-        return Touched(names, [*self.shares, *(share for share in desired.shared if any_expired(share.grants))])
+        return Touched(
+            names, [*self.grant_sets, *(grant_set for grant_set in desired.grant_sets if any_expired(grant_set.grants))]
+        )
 
     def includes(self, name: FullName) -> bool:
-        return name in self.names or any(share.reaches(name, ()) for share in self.shares)
+        return name in self.names or any(grant_set.reaches(name, ()) for grant_set in self.grant_sets)
 
 
 def by_name(desired: Desired) -> dict[FullName, Contract]:
@@ -62,7 +64,7 @@ def asked_of(contract: Contract | None, *, with_access: bool) -> object:
 
 def access_differs(old: Desired, new: Desired) -> bool:
     before, after = ({n: _access_of(c) for n, c in by_name(each).items() if c.access} for each in (old, new))
-    return before != after or [_given(s, old) for s in old.shared] != [_given(s, new) for s in new.shared]
+    return before != after or [_given(s, old) for s in old.grant_sets] != [_given(s, new) for s in new.grant_sets]
 
 
 def _access_of(contract: Contract) -> object:
@@ -89,6 +91,6 @@ def _checked(contract: Contract | None) -> object:
     return contract and (set(contract.annotations.columns), contract.quality, bool(lists_grants))
 
 
-def _given(share: SharedGrants, desired: Desired) -> object:
-    grants = {(grant.identity, grant.expires) for grant in share.grants}
-    return set(share.tables), set(share.globs), grants, set(desired.ignore) if share.globs else None
+def _given(grant_set: GrantSet, desired: Desired) -> object:
+    grants = {(grant.identity, grant.expires) for grant in grant_set.grants}
+    return set(grant_set.tables), set(grant_set.globs), grants, set(desired.ignore) if grant_set.globs else None

@@ -9,20 +9,20 @@ from datetime import date
 from importlib.util import find_spec
 from typing import Any, Literal, TypeVar
 
+from reconciler.expectations.errors import rule_error
 from reconciler.model.findings import Level, ReconcilerError
-from reconciler.model.names import fold, identifier_fault
-from reconciler.model.quality import Demand, Quality, Rule, Severity, constraint_name, major_of, named
+from reconciler.model.names import fold, identifier_error
+from reconciler.model.quality import Quality, Rule, RuleType, Severity, constraint_name, major_of, named
 from reconciler.model.spelling import suggest
 from reconciler.quality.declaring import Check, Column, Columns, as_checks, as_text, as_texts, severity_of
 from reconciler.quality.results import ContractError, ContractViolationError, ValidationResult, Violation
 from reconciler.quality.running import Frame, Ran, run, with_examples
-from reconciler.rules.faults import rule_fault
 
 __all__ = ["Check", "Column", "ContractError", "ContractViolationError", "DataContract"]
 
 F = TypeVar("F")
 
-_NOT_CHECKS = (Demand.REQUIRED, Demand.TYPE, Demand.NOT_NULL, Demand.NO_EXTRA_COLUMNS, Demand.FRESHNESS)
+_NOT_CHECKS = (RuleType.REQUIRED, RuleType.TYPE, RuleType.NOT_NULL, RuleType.NO_EXTRA_COLUMNS, RuleType.FRESHNESS)
 
 log = logging.getLogger("reconciler")
 
@@ -56,8 +56,8 @@ class DataContract:
 
         try:
             tables = [each for each in load([os.fspath(prefix)], env).objects if each.name.is_table]
-        except ReconcilerError as fault:
-            errors = (found for found in fault.findings if found.level is Level.ERROR)
+        except ReconcilerError as problem:
+            errors = (found for found in problem.findings if found.level is Level.ERROR)
             lines = (f"{f.source.path + ': ' if f.source else ''}{f.message} {f.suggestion or ''}" for f in errors)
             raise ContractError("\n".join(map(str.rstrip, lines))) from None
         if len(tables) != 1:
@@ -151,8 +151,8 @@ def _check_pin(name: str, actual: str | None, pinned: str) -> None:
 def _declared(contract: DataContract) -> Quality:
     columns = contract.columns
     for name, column in columns.items():
-        if fault := identifier_fault(name) if isinstance(name, str) else "is not named by text":
-            raise ContractError(f"The column {name!r} {fault}.")
+        if problem := identifier_error(name) if isinstance(name, str) else "is not named by text":
+            raise ContractError(f"The column {name!r} {problem}.")
         if not isinstance(column, Column):
             raise ContractError(f"The column '{name}' is not described by a Column, as in Column('double').")
     names = {fold(name): name for name in columns}
@@ -179,18 +179,18 @@ def _rules(contract: DataContract) -> Iterator[Rule]:
     if (rows := contract.min_row_count) is not None:
         if not as_text(rows).isdecimal():
             raise ContractError(f"min_row_count is {rows!r}, and must be a whole number.")
-        yield Rule(Demand.MIN_ROWS, (), (as_text(rows),), default)
+        yield Rule(RuleType.MIN_ROWS, (), (as_text(rows),), default)
     if (rate := contract.max_null_rate) is not None:
         if isinstance(rate, str | bool | date):
             raise ContractError(f"max_null_rate is {rate!r}, and must be a number from 0 to 1.")
-        yield Rule(Demand.MAX_NULL_RATIO, (), (as_text(rate),), default)
+        yield Rule(RuleType.MAX_NULL_RATIO, (), (as_text(rate),), default)
 
 
 def _sound(rule: Rule, types: Mapping[str, str], names: Mapping[str, str]) -> Rule:
-    if fault := rule_fault(rule if rule.name else replace(rule, name=" ".join(rule.values)), types):
-        raise ContractError(" ".join(fault))
-    if rule.demand is Demand.EXPRESSION:
-        from reconciler.rules.expressions import columns_of
+    if problem := rule_error(rule if rule.name else replace(rule, name=" ".join(rule.values)), types):
+        raise ContractError(" ".join(problem))
+    if rule.rule_type is RuleType.EXPRESSION:
+        from reconciler.expectations.expressions import columns_of
 
         rule = replace(rule, columns=columns_of(rule.value))
     for column in rule.columns:
@@ -202,10 +202,10 @@ def _sound(rule: Rule, types: Mapping[str, str], names: Mapping[str, str]) -> Ru
 
 def _fields(quality: Quality) -> dict[str, object]:
     """A bundle's rules as they would be written in code."""
-    checks = [(rule, Check(rule.demand, rule.values, rule.severity)) for rule in quality.rules]
-    shared = [(r, c) for r, c in checks if len(r.columns) > 1 or r.demand is Demand.EXPRESSION]
-    own = [(r, c) for r, c in checks if (r, c) not in shared and r.demand not in _NOT_CHECKS]
-    required = {rule.folded[0] for rule in quality.of(Demand.NOT_NULL)}
+    checks = [(rule, Check(rule.rule_type, rule.values, rule.severity)) for rule in quality.rules]
+    shared = [(r, c) for r, c in checks if len(r.columns) > 1 or r.rule_type is RuleType.EXPRESSION]
+    own = [(r, c) for r, c in checks if (r, c) not in shared and r.rule_type not in _NOT_CHECKS]
+    required = {rule.folded[0] for rule in quality.of(RuleType.NOT_NULL)}
     columns = {
         name: Column(
             quality.types.get(folded),
@@ -216,10 +216,10 @@ def _fields(quality: Quality) -> dict[str, object]:
         )
         for folded, name in quality.needed.items()
     }
-    rates = (float(rule.value) for rule in quality.of(Demand.MAX_NULL_RATIO) if not rule.columns)
+    rates = (float(rule.value) for rule in quality.of(RuleType.MAX_NULL_RATIO) if not rule.columns)
     return {
         "columns": Columns(columns),
         "checks": tuple(replace(c, columns=r.columns, name=r.name, message=r.message) for r, c in shared),
-        "min_row_count": max((int(rule.value) for rule in quality.of(Demand.MIN_ROWS)), default=None),
+        "min_row_count": max((int(rule.value) for rule in quality.of(RuleType.MIN_ROWS)), default=None),
         "max_null_rate": min(rates, default=None),
     }

@@ -3,27 +3,27 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from reconciler.expectations.compiler import Compiler, WrongTypeError
+from reconciler.expectations.dialects import CannotRunError
+from reconciler.expectations.types import fits
 from reconciler.model.names import fold
-from reconciler.model.quality import BOUNDS, Demand, Rule
+from reconciler.model.quality import BOUNDS, Rule, RuleType
 from reconciler.model.spelling import suggest
 from reconciler.quality.results import Violation
-from reconciler.rules.compiler import Compiler, WrongTypeError
-from reconciler.rules.dialects import CannotRunError
-from reconciler.rules.types import fits
 
 _MAX_VALUES_NAMED = 10
-_NEED_NO_COUNT = (Demand.REQUIRED, Demand.TYPE, Demand.MIN_ROWS, Demand.NO_EXTRA_COLUMNS, Demand.FRESHNESS)
+_NEED_NO_COUNT = (RuleType.REQUIRED, RuleType.TYPE, RuleType.MIN_ROWS, RuleType.NO_EXTRA_COLUMNS, RuleType.FRESHNESS)
 _FAULTS = {
-    Demand.TYPE: "is not of type {}",
-    Demand.NOT_NULL: "is null",
-    Demand.GREATER_THAN: "is not greater than {}",
-    Demand.AT_LEAST: "is not at least {}",
-    Demand.LESS_THAN: "is not less than {}",
-    Demand.AT_MOST: "is not at most {}",
-    Demand.ACCEPTED_VALUES: "is not one of {}",
-    Demand.PATTERN: "does not match {}",
-    Demand.PARSES_AS: "does not parse as {}",
-    Demand.UNIQUE: "repeats an earlier value",
+    RuleType.TYPE: "is not of type {}",
+    RuleType.NOT_NULL: "is null",
+    RuleType.GREATER_THAN: "is not greater than {}",
+    RuleType.AT_LEAST: "is not at least {}",
+    RuleType.LESS_THAN: "is not less than {}",
+    RuleType.AT_MOST: "is not at most {}",
+    RuleType.ACCEPTED_VALUES: "is not one of {}",
+    RuleType.PATTERN: "does not match {}",
+    RuleType.PARSES_AS: "does not parse as {}",
+    RuleType.UNIQUE: "repeats an earlier value",
 }
 
 
@@ -48,24 +48,24 @@ class Assessment:
         """`answers` are those of the aggregates."""
         rows, *counts = answers
         found = list(self._of_shape)
-        for rule in self._quality.of(Demand.MIN_ROWS):
+        for rule in self._quality.of(RuleType.MIN_ROWS):
             if rows < int(rule.value):
                 message = f"There are {rows:,} row(s), and at least {int(rule.value):,} are required."
                 found.append((rule, violation(rule, message)))
         for rule, count in zip(self.counts, counts, strict=True):
-            if count and (rule.demand is not Demand.MAX_NULL_RATIO or count / rows > float(rule.value)):
+            if count and (rule.rule_type is not RuleType.MAX_NULL_RATIO or count / rows > float(rule.value)):
                 found.append((rule, violation(rule, _described(rule, count, rows), count)))
         return found
 
     def may_show(self, rule: Rule) -> bool:
         """Whether it has examples to give, none of them personal."""
-        has_values = rule in self.counts and rule.demand not in (Demand.NOT_NULL, Demand.MAX_NULL_RATIO)
+        has_values = rule in self.counts and rule.rule_type not in (RuleType.NOT_NULL, RuleType.MAX_NULL_RATIO)
         return has_values and bool(rule.columns) and self._quality.pii.isdisjoint(rule.folded)
 
     def _rules(self) -> Iterator[Rule]:
-        limited = {rule.folded for rule in self._quality.of(Demand.MAX_NULL_RATIO)}
+        limited = {rule.folded for rule in self._quality.of(RuleType.MAX_NULL_RATIO)}
         for rule in self._quality.rules:
-            if rule.demand is Demand.MAX_NULL_RATIO and not rule.columns:
+            if rule.rule_type is RuleType.MAX_NULL_RATIO and not rule.columns:
                 rest = (name for folded, name in self._columns.items() if (folded,) not in limited)
                 yield from (replace(rule, columns=(name,)) for name in rest)
             else:
@@ -75,42 +75,46 @@ class Assessment:
         """Once each, and as severe as any rule that now cannot be run."""
         others = [name for folded, name in self._columns.items() if folded not in self._quality.known]
         for folded, name in self._quality.needed.items():
-            waiting = [r for r in self._quality.rules if folded in r.folded and r.demand is not Demand.FRESHNESS]
+            waiting = [r for r in self._quality.rules if folded in r.folded and r.rule_type is not RuleType.FRESHNESS]
             if folded not in self._columns and waiting:
                 worst = max(waiting, key=lambda rule: rule.severity.rank)
-                rule = Rule(Demand.REQUIRED, (name,), (), worst.severity, f"{folded}_required", None, worst.source)
+                rule = Rule(RuleType.REQUIRED, (name,), (), worst.severity, f"{folded}_required", None, worst.source)
                 yield rule, violation(rule, f"The column '{name}' is missing. {suggest(name, others) or ''}".rstrip())
 
     def _prepare(self, rule: Rule) -> None:
-        if rule.demand not in _NEED_NO_COUNT or self.compiler.is_on_rows(rule):
+        if rule.rule_type not in _NEED_NO_COUNT or self.compiler.is_on_rows(rule):
             try:
                 self.counts[rule] = self.compiler.count(rule)
             except CannotRunError as reason:
                 self.cannot_run[rule] = str(reason)
             except WrongTypeError as actual:
-                message = f"'{rule.columns[0]}' is {actual}, so its rule {rule.demand} cannot hold."
+                message = f"'{rule.columns[0]}' is {actual}, so its rule {rule.rule_type} cannot hold."
                 self._of_shape.append((rule, violation(rule, message)))
-        elif rule.demand is Demand.TYPE and not fits(actual_type := self.compiler.types[rule.folded[0]], rule.value):
+        elif rule.rule_type is RuleType.TYPE and not fits(
+            actual_type := self.compiler.types[rule.folded[0]], rule.value
+        ):
             self._of_shape.append((rule, violation(rule, f"'{rule.columns[0]}' is {actual_type}, not {rule.value}.")))
-        elif rule.demand is Demand.NO_EXTRA_COLUMNS:
+        elif rule.rule_type is RuleType.NO_EXTRA_COLUMNS:
             for name in (name for name in self._columns.values() if fold(name) not in self._quality.known):
                 message = f"The column '{name}' is not in the contract, whose schema_policy is strict."
                 self._of_shape.append((rule, violation(replace(rule, columns=(name,)), message)))
 
 
 def violation(rule: Rule, message: str, rows: int | None = None) -> Violation:
-    word = rule.name if rule.demand is Demand.EXPRESSION else rule.demand.value
+    word = rule.name if rule.rule_type is RuleType.EXPRESSION else rule.rule_type.value
     return Violation(", ".join(rule.columns) or None, word, rows, message, rule.severity, rule.name, (), rule.source)
 
 
 def _described(rule: Rule, count: int, rows: int) -> str:
-    share = f"in {count:,} of {rows:,} row(s)"
+    grant_set = f"in {count:,} of {rows:,} row(s)"
     subject = ", ".join(f"'{column}'" for column in rule.columns)
-    if rule.demand is Demand.EXPRESSION:
-        return f"'{rule.name}' does not hold {share}: {(rule.message or ' '.join(rule.value.split())).rstrip('.')}."
-    if rule.demand is Demand.MAX_NULL_RATIO:
-        return f"{subject} is null {share}, or {100 * count / rows:.4g}%; the limit is {100 * float(rule.value):g}%."
-    is_plain = rule.demand in (*BOUNDS, Demand.TYPE, Demand.PARSES_AS)
+    if rule.rule_type is RuleType.EXPRESSION:
+        return f"'{rule.name}' does not hold {grant_set}: {(rule.message or ' '.join(rule.value.split())).rstrip('.')}."
+    if rule.rule_type is RuleType.MAX_NULL_RATIO:
+        return (
+            f"{subject} is null {grant_set}, or {100 * count / rows:.4g}%; the limit is {100 * float(rule.value):g}%."
+        )
+    is_plain = rule.rule_type in (*BOUNDS, RuleType.TYPE, RuleType.PARSES_AS)
     values = [value if is_plain else f"'{value}'" for value in rule.values[:_MAX_VALUES_NAMED]]
     values += ["..."] * (len(rule.values) > _MAX_VALUES_NAMED)
-    return f"{subject} {_FAULTS[rule.demand].format(', '.join(values))} {share}."
+    return f"{subject} {_FAULTS[rule.rule_type].format(', '.join(values))} {grant_set}."

@@ -7,9 +7,9 @@ from datetime import date
 from decimal import Decimal
 from typing import Any, Literal
 
-from reconciler.model.quality import Demand, Rule, Severity
+from reconciler.expectations.types import canonical
+from reconciler.model.quality import Rule, RuleType, Severity
 from reconciler.quality.results import ContractError
-from reconciler.rules.types import canonical
 
 SeverityName = Literal["warn", "quarantine", "abort"] | Severity | None
 Scalar = str | int | float | Decimal | date
@@ -19,7 +19,7 @@ Scalar = str | int | float | Decimal | date
 class Check:
     """One rule. With no severity, it has its column's or else its contract's."""
 
-    rule: Demand
+    rule: RuleType
     values: tuple[str, ...] = ()
     severity: SeverityName = None
     columns: tuple[str, ...] = ()
@@ -28,49 +28,49 @@ class Check:
 
     @classmethod
     def greater_than(cls, value: Scalar, *, severity: SeverityName = None) -> "Check":
-        return cls(Demand.GREATER_THAN, (as_text(value),), severity)
+        return cls(RuleType.GREATER_THAN, (as_text(value),), severity)
 
     @classmethod
     def greater_than_or_equal_to(cls, value: Scalar, *, severity: SeverityName = None) -> "Check":
-        return cls(Demand.AT_LEAST, (as_text(value),), severity)
+        return cls(RuleType.AT_LEAST, (as_text(value),), severity)
 
     @classmethod
     def less_than(cls, value: Scalar, *, severity: SeverityName = None) -> "Check":
-        return cls(Demand.LESS_THAN, (as_text(value),), severity)
+        return cls(RuleType.LESS_THAN, (as_text(value),), severity)
 
     @classmethod
     def less_than_or_equal_to(cls, value: Scalar, *, severity: SeverityName = None) -> "Check":
-        return cls(Demand.AT_MOST, (as_text(value),), severity)
+        return cls(RuleType.AT_MOST, (as_text(value),), severity)
 
     @classmethod
     def isin(cls, values: Iterable[Scalar | None], *, severity: SeverityName = None) -> "Check":
-        return cls(Demand.ACCEPTED_VALUES, as_texts(values), severity)
+        return cls(RuleType.ACCEPTED_VALUES, as_texts(values), severity)
 
     @classmethod
     def matches(cls, pattern: str, *, severity: SeverityName = None) -> "Check":
         """Anywhere in the value, unless it has ^ and $."""
-        return cls(Demand.PATTERN, (as_text(pattern),), severity)
+        return cls(RuleType.PATTERN, (as_text(pattern),), severity)
 
     @classmethod
     def parses_as(cls, type: str, *, severity: SeverityName = None) -> "Check":
-        return cls(Demand.PARSES_AS, (type_name(type),), severity)
+        return cls(RuleType.PARSES_AS, (type_name(type),), severity)
 
     @classmethod
     def unique(cls, *columns: str, severity: SeverityName = None) -> "Check":
         """Of its own column; among a contract's `checks`, of the columns named."""
         if not all(isinstance(column, str) for column in columns):
             raise ContractError("Check.unique takes each name on its own, as in Check.unique('a', 'b').")
-        return cls(Demand.UNIQUE, (), severity, columns)
+        return cls(RuleType.UNIQUE, (), severity, columns)
 
     @classmethod
     def expression(
         cls, sql: str, *, name: str = "", message: str | None = None, severity: SeverityName = "quarantine"
     ) -> "Check":
         """A condition in Databricks SQL, which must be true for each row."""
-        return cls(Demand.EXPRESSION, (as_text(sql).strip(),), severity, (), name, message)
+        return cls(RuleType.EXPRESSION, (as_text(sql).strip(),), severity, (), name, message)
 
     def _as_rule(self, column: str | None, default: Severity) -> Rule:
-        if column is None and not self.columns and self.rule is not Demand.EXPRESSION:
+        if column is None and not self.columns and self.rule is not RuleType.EXPRESSION:
             raise ContractError(f"The check {self.rule} needs a column. Put it in a Column's checks.")
         columns = self.columns or (() if column is None else (column,))
         return Rule(self.rule, columns, self.values, severity_of(self.severity, default), self.name, self.message)
@@ -93,12 +93,12 @@ class Column:
         object.__setattr__(self, "null_values", as_texts(self.null_values))
 
     def _rules(self, name: str, default: Severity) -> Iterator[Rule]:
-        required = Rule(Demand.REQUIRED, (name,), (), severity_of(self.severity, default))
+        required = Rule(RuleType.REQUIRED, (name,), (), severity_of(self.severity, default))
         yield required
         if self.type is not None:
-            yield replace(required, demand=Demand.TYPE, values=(self.type,))
+            yield replace(required, rule_type=RuleType.TYPE, values=(self.type,))
         if not self.nullable:
-            yield replace(required, demand=Demand.NOT_NULL)
+            yield replace(required, rule_type=RuleType.NOT_NULL)
         yield from (check._as_rule(name, required.severity) for check in self.checks)
 
 

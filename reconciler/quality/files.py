@@ -8,15 +8,15 @@ from pathlib import Path
 
 import duckdb
 
+from reconciler.expectations.compiler import Compiler
+from reconciler.expectations.dialects import DuckDB
+from reconciler.expectations.types import FORMS, TypeCategory, category
 from reconciler.model.findings import Finding, Level
 from reconciler.model.names import fold
-from reconciler.model.quality import Demand, Quality
+from reconciler.model.quality import Quality, RuleType
+from reconciler.quality.csv_reader import LONGEST_FIELD, SAVE_AGAIN, Csv, refuse
 from reconciler.quality.local import Local
 from reconciler.quality.running import by_folded_name
-from reconciler.quality.tidying import LONGEST_FIELD, SAVE_AGAIN, Csv, refuse
-from reconciler.rules.compiler import Compiler
-from reconciler.rules.dialects import DuckDB
-from reconciler.rules.types import FORMS, Family, family
 
 _NOT_TEXT = {
     b"PK\x03\x04": "a spreadsheet or a zip archive",
@@ -33,8 +33,8 @@ def opened(path: Path, quality: Quality) -> Iterator[tuple[Local, list[Finding]]
             source = _rereadable(path, Path(folder, "piped"))
             with source.open("rb") as file:
                 start = file.read(4)
-        except OSError as fault:
-            refuse(path, 1, f"It cannot be read: {fault.strerror}.", "Give a CSV or Parquet file.")
+        except OSError as problem:
+            refuse(path, 1, f"It cannot be read: {problem.strerror}.", "Give a CSV or Parquet file.")
         for sign, what in _NOT_TEXT.items():
             if start.startswith(sign):
                 refuse(path, 1, f"It is {what}.", SAVE_AGAIN)
@@ -78,7 +78,7 @@ def _read_csv(data: Local, clean: Path, header: list[str], quality: Quality) -> 
     layout = f"""header = false, auto_detect = false, delim = ',', quote = '"', escape = '"', columns = {{{fields}}}"""
     cells = [
         f"CASE WHEN lower(trim(c{n})) <> 'nan' THEN c{n} END"
-        if family(types.get(fold(name))) is Family.FLOAT
+        if category(types.get(fold(name))) is TypeCategory.FLOAT
         else f"c{n}"
         for n, name in enumerate(header)
         if name
@@ -86,25 +86,25 @@ def _read_csv(data: Local, clean: Path, header: list[str], quality: Quality) -> 
     source = f"read_csv({_literally(data, clean)}, {layout}, max_line_size = {LONGEST_FIELD})"
     data.query(f"CREATE TABLE fields AS SELECT {', '.join(cells) or 'NULL'} FROM {source}")
     data.read("fields", list(data.columns) or [""])
-    data.casts = {name: kind for name, kind in types.items() if family(kind) in FORMS}
+    data.casts = {name: kind for name, kind in types.items() if category(kind) in FORMS}
     data.dialect = DuckDB(_numbers_among_compared(data, quality))
     # A CSV has no way to hold these, so there is nothing to tell from it.
     data.types = {**data.types, **{name: kind for name, kind in types.items() if name not in data.casts}}
 
 
 def _unchecked_types(data: Local, quality: Quality) -> Iterator[Finding]:
-    for rule in quality.of(Demand.TYPE):
-        if family(rule.value) is Family.OTHER and rule.folded[0] in data.columns:
+    for rule in quality.of(RuleType.TYPE):
+        if category(rule.value) is TypeCategory.OTHER and rule.folded[0] in data.columns:
             message = f"The type of '{rule.columns[0]}' was not checked: a CSV cannot hold {rule.value}."
             yield Finding("not-checked", Level.NOTE, message, source=rule.source)
 
 
 def _numbers_among_compared(data: Local, quality: Quality) -> frozenset[str]:
     """`low <= high` must not order numbers as text because they have no type, nor because a few are not numbers."""
-    expressions = quality.of(Demand.EXPRESSION)
+    expressions = quality.of(RuleType.EXPRESSION)
     if not expressions:
         return frozenset()
-    from reconciler.rules.translation import compared_columns
+    from reconciler.expectations.translation import compared_columns
 
     compiler = Compiler(quality, data.types, data.dialect)
     compared = {name for rule in expressions for name in compared_columns(rule.value)}

@@ -7,13 +7,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reconciler.expectations.compiler import Compiler
+from reconciler.expectations.types import VOID
 from reconciler.model.names import fold
 from reconciler.model.quality import Quality, Rule
 from reconciler.quality.local import Local
 from reconciler.quality.results import ContractError
 from reconciler.quality.running import BROKEN_RULES, by_folded_name, read_by
-from reconciler.rules.compiler import Compiler
-from reconciler.rules.types import VOID
 
 _MIXED = "of mixed types"
 _MOST_DIGITS = 38  # of a decimal, in Databricks and DuckDB alike
@@ -56,8 +56,8 @@ class ArrowFrame(Local):
     def _readable(self, name: str, position: int) -> Any:
         try:
             array = self._column(fold(name), position)
-        except (pa.ArrowException, UnicodeError) as fault:  # its text may quote a value
-            message = f"The column '{name}' cannot be read as Arrow ({type(fault).__name__})."
+        except (pa.ArrowException, UnicodeError) as problem:  # its text may quote a value
+            message = f"The column '{name}' cannot be read as Arrow ({type(problem).__name__})."
             raise ContractError(f"{message} Cast it to a plain type, or to valid text.") from None
         if pa.types.is_decimal256(array.type):
             if array.type.precision > _MOST_DIGITS:

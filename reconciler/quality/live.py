@@ -5,16 +5,16 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
+from reconciler.expectations.compiler import Compiler
+from reconciler.expectations.types import TIMES, TypeCategory, category
 from reconciler.model.contract import Contract
 from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
-from reconciler.model.quality import Demand, Quality, Rule
+from reconciler.model.protection import protections_in_force
+from reconciler.model.quality import Quality, Rule, RuleType
 from reconciler.model.state import LiveObject, LiveState, ObjectType
-from reconciler.planning.shields import shields
 from reconciler.quality.assessment import Assessment, violation
 from reconciler.quality.results import Violation
 from reconciler.quality.running import read_by
-from reconciler.rules.compiler import Compiler
-from reconciler.rules.types import TIMES, Family, family
 from reconciler.unity.errors import NoWarehouseError, UnityError
 from reconciler.unity.parallel import each
 from reconciler.unity.rows import Rows, as_moment
@@ -54,13 +54,13 @@ def check_tables(contracts: Sequence[Contract], reader: "Reader", now: datetime)
     ]
 
 
-def _unread(contract: Contract, fault: UnityError | str) -> Checked:
-    if isinstance(fault, NoWarehouseError):
-        raise fault
+def _unread(contract: Contract, problem: UnityError | str) -> Checked:
+    if isinstance(problem, NoWarehouseError):
+        raise problem
     checked = Checked(contract)
     advice = "Checking data takes SELECT on the table, with USE CATALOG and USE SCHEMA."
-    is_about_access = isinstance(fault, str) or "PERMISSION" in str(fault)
-    message = fault if isinstance(fault, str) else f"Its rules could not be run: {str(fault).rstrip('.')}."
+    is_about_access = isinstance(problem, str) or "PERMISSION" in str(problem)
+    message = problem if isinstance(problem, str) else f"Its rules could not be run: {str(problem).rstrip('.')}."
     checked.say(COULD_NOT_CHECK, Level.ERROR, message, advice if is_about_access else None)
     return checked
 
@@ -71,7 +71,7 @@ def _check(contract: Contract, live: LiveState, rows: Rows, now: datetime) -> Ch
         return _unread(contract, live.unseen.get(name, "The table does not exist, or is hidden from the caller."))
     table = live.objects[name]
     assessment = Assessment(compiler := Compiler(quality, table.column_types), table.columns)
-    freshness = next(iter(quality.of(Demand.FRESHNESS)), None)
+    freshness = next(iter(quality.of(RuleType.FRESHNESS)), None)
     newest = list(_newest(freshness, compiler)) if freshness else []
     answers = rows.aggregate(name, [*assessment.aggregates, *newest])
     counts = [int(answer or 0) for answer in answers[: len(assessment.aggregates)]]
@@ -84,18 +84,18 @@ def _check(contract: Contract, live: LiveState, rows: Rows, now: datetime) -> Ch
     elif freshness:
         try:
             _judge_freshness(checked, freshness, as_moment(answers[-1]) if newest else rows.last_write(name), now)
-        except UnityError as fault:
-            message = f"Its history does not show when it was last written: {str(fault).rstrip('.')}."
+        except UnityError as problem:
+            message = f"Its history does not show when it was last written: {str(problem).rstrip('.')}."
             checked.say(COULD_NOT_CHECK, Level.ERROR, message, "Set freshness_column in its quality file.", freshness)
     return checked
 
 
 def _newest(freshness: Rule, compiler: Compiler) -> Iterator[str]:
     for column in freshness.folded:
-        kind = family(compiler.types.get(column))
+        kind = category(compiler.types.get(column))
         if kind in TIMES:
             yield f"max({compiler.value(column)})"
-        elif kind is Family.TEXT:
+        elif kind is TypeCategory.TEXT:
             yield f"max({compiler.parsed(compiler.value(column), 'timestamp')})"
 
 
@@ -112,13 +112,15 @@ def _note_hidden(checked: Checked, table: LiveObject, live: LiveState, quality: 
     """Whom a mask or filter spares is its function's secret, so each one counts."""
     read = read_by(quality, table.columns)
     advice = "Run as a principal that sees all of it, to be sure."
-    for shield in shields(table, live):
-        if shield.column is None:
-            message = f"The row filter {shield.binding.function} applies: only rows that the caller sees were checked."
+    for protection in protections_in_force(table, live):
+        if protection.column is None:
+            message = (
+                f"The row filter {protection.binding.function} applies: only rows that the caller sees were checked."
+            )
             checked.say(DATA_HIDDEN, Level.WARNING, message, advice)
-        elif shield.column in read:
-            column = table.columns[shield.column]
-            message = f"'{column}' has the mask {shield.binding.function}: it was checked as the caller sees it."
+        elif protection.column in read:
+            column = table.columns[protection.column]
+            message = f"'{column}' has the mask {protection.binding.function}: it was checked as the caller sees it."
             checked.say(DATA_HIDDEN, Level.WARNING, message, advice)
             checked.findings[-1] = replace(checked.findings[-1], column=column)
     if table.type is ObjectType.VIEW:

@@ -6,8 +6,8 @@ from typing import Any
 
 import duckdb
 
+from reconciler.expectations.dialects import DuckDB, Spark
 from reconciler.quality.running import SAMPLED_ROWS, FailedQueryError, without_values
-from reconciler.rules.dialects import DuckDB, Spark
 
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _REFUSALS = (duckdb.BinderException, duckdb.ParserException, duckdb.CatalogException)
@@ -51,15 +51,15 @@ class Local:
         self.connection.execute(f"CREATE TEMPORARY VIEW data AS SELECT {', '.join(cells)} FROM {relation}")
         self.types = {name: _type(found) for name, found in types.items()}
 
-    def fault_in(self, aggregate: str) -> str | None:
+    def error_in(self, aggregate: str) -> str | None:
         try:
             self.connection.execute(f"DESCRIBE SELECT {aggregate} FROM data")
-        except duckdb.Error as fault:
-            return str(fault).partition("\n")[0].split(" Error: ", 1)[-1].partition(". You might")[0]
+        except duckdb.Error as problem:
+            return str(problem).partition("\n")[0].split(" Error: ", 1)[-1].partition(". You might")[0]
         try:
             self.aggregate([aggregate])
-        except FailedQueryError as fault:
-            return str(fault)
+        except FailedQueryError as problem:
+            return str(problem)
         return None
 
     def aggregate(self, aggregates: Sequence[str]) -> Sequence[int]:
@@ -81,13 +81,13 @@ class Local:
     def running(self) -> Iterator[duckdb.DuckDBPyConnection]:
         try:
             yield self.connection
-        except _REFUSALS as fault:
-            raise FailedQueryError(str(fault)) from None
-        except duckdb.ConversionException as fault:
+        except _REFUSALS as problem:
+            raise FailedQueryError(str(problem)) from None
+        except duckdb.ConversionException as problem:
             advice = "in an expression, write try_cast in place of cast"
-            raise FailedQueryError(f"it failed on a value ({without_values(fault)}); {advice}") from None
-        except duckdb.Error as fault:
-            raise FailedQueryError(f"DuckDB failed on the data ({without_values(fault)})") from None
+            raise FailedQueryError(f"it failed on a value ({without_values(problem)}); {advice}") from None
+        except duckdb.Error as problem:
+            raise FailedQueryError(f"DuckDB failed on the data ({without_values(problem)})") from None
 
 
 def _type(found: Any) -> str:

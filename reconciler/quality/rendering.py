@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
+from reconciler.expectations.compiler import Compiler
 from reconciler.model.contract import Contract, Environment
 from reconciler.model.findings import Finding, Level, Source
-from reconciler.model.names import FullName, name_parts, object_name_fault
-from reconciler.model.quality import Demand, Quality, Rule, Severity
+from reconciler.model.names import FullName, name_parts, object_name_error
+from reconciler.model.quality import Quality, Rule, RuleType, Severity
 from reconciler.model.spelling import suggest
 from reconciler.quality.running import BROKEN_RULES
-from reconciler.rules.compiler import Compiler
-from reconciler.unity.sql import full_name, identifier
+from reconciler.sql.quoting import full_name, identifier
 
 NOT_RENDERED = "not-rendered"
 
@@ -92,7 +92,7 @@ def source_of(contract: Contract, project: Mapping[FullName, Contract], environm
         source = matches[0]
     else:
         parts = name_parts(feed.table or "")
-        if len(parts) > 3 or any(map(object_name_fault, parts)):
+        if len(parts) > 3 or any(map(object_name_error, parts)):
             return _bad_source(
                 f"The source {feed.table!r} is no table's name.", "Use catalog.schema.table.", feed.source
             )
@@ -109,14 +109,16 @@ def _bad_source(message: str, advice: str, source: Source | None) -> Finding:
 
 
 def _never_null(compiler: Compiler, rule: Rule) -> str:
-    return compiler.passes(rule) if rule.demand is Demand.EXPRESSION else compiler.holds(rule)
+    return compiler.passes(rule) if rule.rule_type is RuleType.EXPRESSION else compiler.holds(rule)
 
 
 def _left_out(quality: Quality, rendered: list[Rule]) -> Iterator[tuple[str, str]]:
     for rule in quality.rules:
-        if rule in rendered or (rule.demand is Demand.REQUIRED and any(rule.folded[0] in r.folded for r in rendered)):
+        if rule in rendered or (
+            rule.rule_type is RuleType.REQUIRED and any(rule.folded[0] in r.folded for r in rendered)
+        ):
             continue
-        if rule.demand in (Demand.REQUIRED, Demand.TYPE, Demand.NO_EXTRA_COLUMNS):
+        if rule.rule_type in (RuleType.REQUIRED, RuleType.TYPE, RuleType.NO_EXTRA_COLUMNS):
             yield rule.name, "it is about the table's columns"
         else:
             yield (

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Protocol
 
+from reconciler.expectations.compiler import Compiler
+from reconciler.expectations.dialects import Spark
 from reconciler.model.names import fold
-from reconciler.model.quality import Demand, Quality, Rule
+from reconciler.model.quality import Quality, Rule, RuleType
 from reconciler.quality.assessment import Assessment
 from reconciler.quality.results import ContractError, Violation
-from reconciler.rules.compiler import Compiler
-from reconciler.rules.dialects import Spark
 
 BROKEN_RULES = "_broken_rules"
 SAMPLED_ROWS = 1000  # examples come from the first bad rows, so that the search can stop there
@@ -26,7 +26,7 @@ class Data(Protocol):
     types: Mapping[str, str]
     casts: Mapping[str, str]
 
-    def fault_in(self, aggregate: str) -> str | None:
+    def error_in(self, aggregate: str) -> str | None:
         """Why the engine cannot answer it, if it cannot."""
 
     def aggregate(self, aggregates: Sequence[str]) -> Sequence[int]: ...
@@ -45,7 +45,7 @@ class Frame(Data, Protocol):
 
 
 class FailedQueryError(ContractError):
-    """A query failed, and `fault_in` can tell which of its rules did. It quotes no value."""
+    """A query failed, and `error_in` can tell which of its rules did. It quotes no value."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +57,7 @@ class Ran:
 
 def run(quality: Quality, data: Data) -> Ran:
     assessment = Assessment(Compiler(quality, data.types, data.dialect, datetime.now(UTC), data.casts), data.columns)
-    for rule in quality.of(Demand.UNIQUE):
+    for rule in quality.of(RuleType.UNIQUE):
         is_plain = rule in assessment.counts and len(rule.columns) == 1 and rule.folded[0] not in quality.null_values
         if is_plain and (repeats := data.repeats(rule.folded[0])) is not None:
             assessment.counts[rule] = str(repeats)
@@ -65,8 +65,8 @@ def run(quality: Quality, data: Data) -> Ran:
         answers = data.aggregate(assessment.aggregates)
     except FailedQueryError:
         for rule, aggregate in list(assessment.counts.items()):
-            if fault := data.fault_in(aggregate):
-                assessment.cannot_run[rule] = fault
+            if problem := data.error_in(aggregate):
+                assessment.cannot_run[rule] = problem
                 del assessment.counts[rule]
         answers = data.aggregate(assessment.aggregates)
     return Ran(assessment, answers[0], assessment.violations(answers))
@@ -82,7 +82,7 @@ def with_examples(ran: Ran, data: Data, found: Iterable[tuple[Rule, Violation]])
 
 
 def _examples(rule: Rule, compiler: Compiler, data: Data) -> tuple[str | None, ...]:
-    repeated = rule.demand is Demand.UNIQUE
+    repeated = rule.rule_type is RuleType.UNIQUE
     where = f"{compiler.key(rule.columns)} IS NOT NULL" if repeated else f"NOT {compiler.passes(rule)}"
     values = [(compiler.value if repeated else compiler.raw)(column) for column in rule.columns]
     rows = data.sample([f"CAST({value} AS STRING)" for value in values], where, _EXAMPLES, repeated=repeated)
@@ -106,12 +106,12 @@ def by_folded_name(names: Iterable[object]) -> dict[str, str]:
 
 def read_by(quality: Quality, columns: Mapping[str, str]) -> list[str]:
     """The folded names of the data's columns that some rule reads."""
-    reads_all = any(not rule.columns for rule in quality.of(Demand.MAX_NULL_RATIO))
+    reads_all = any(not rule.columns for rule in quality.of(RuleType.MAX_NULL_RATIO))
     needed = quality.needed
     return [name for name in columns if reads_all or name in needed]
 
 
-def without_values(fault: Exception) -> str:
+def without_values(problem: Exception) -> str:
     """Only the class of an engine's error, since its text quotes the value that it failed on."""
-    found = re.search(r"\[([A-Z][A-Z_.]+)\]", str(fault))
-    return found[1] if found else type(fault).__name__
+    found = re.search(r"\[([A-Z][A-Z_.]+)\]", str(problem))
+    return found[1] if found else type(problem).__name__

@@ -6,13 +6,13 @@ from typing import Any
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import functions
 
+from reconciler.expectations.compiler import Compiler
+from reconciler.expectations.dialects import Spark
 from reconciler.model.names import fold
 from reconciler.model.quality import Rule
 from reconciler.model.types import normal_type
 from reconciler.quality.results import ContractError
 from reconciler.quality.running import BROKEN_RULES, SAMPLED_ROWS, FailedQueryError, by_folded_name, without_values
-from reconciler.rules.compiler import Compiler
-from reconciler.rules.dialects import Spark
 
 
 class SparkFrame:
@@ -28,20 +28,20 @@ class SparkFrame:
     def close(self) -> None:
         """The session is the caller's."""
 
-    def fault_in(self, aggregate: str) -> str | None:
+    def error_in(self, aggregate: str) -> str | None:
         try:
             self._frame.selectExpr(aggregate).schema  # noqa: B018 (Spark Connect analyses only when asked)
-        except AnalysisException as fault:
-            return str(fault).partition("\n")[0].partition(" SQLSTATE")[0]
+        except AnalysisException as problem:
+            return str(problem).partition("\n")[0].partition(" SQLSTATE")[0]
         return None
 
     def aggregate(self, aggregates: Sequence[str]) -> Sequence[int]:
         try:
             return list(self._frame.selectExpr(*aggregates).first())
-        except AnalysisException as fault:
-            raise FailedQueryError(str(fault).partition("\n")[0]) from None
-        except PySparkException as fault:
-            message = f"Spark failed while it ran the rules ({without_values(fault)})."
+        except AnalysisException as problem:
+            raise FailedQueryError(str(problem).partition("\n")[0]) from None
+        except PySparkException as problem:
+            message = f"Spark failed while it ran the rules ({without_values(problem)})."
             raise ContractError(f"{message} In an expression, write try_cast and try_divide.") from None
 
     def sample(self, values: Sequence[str], where: str, limit: int, *, repeated: bool) -> list[Any]:

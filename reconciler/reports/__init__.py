@@ -1,1 +1,1 @@
-"""Draws plans, drift reports, results and findings for people. Each medium escapes for itself."""
+"""Renders plans, drift reports, results and findings for people. Each medium escapes for itself."""

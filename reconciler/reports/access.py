@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from reconciler.formats.review import encode_access
 from reconciler.model.access import Ability, AccessChange, Direction
 from reconciler.model.findings import Finding
-from reconciler.planning.review_documents import encode_access
 from reconciler.reports.changes import grouped, shown
 from reconciler.reports.findings import about_the_run, count, incomplete, objects
 from reconciler.reports.spreadsheet import as_csv

@@ -1,12 +1,12 @@
-"""The lists of the HTML page, as plain data for its script to draw."""
+"""The lists of the HTML page, as plain data for its script to render."""
 
 from collections.abc import Iterator, Sequence
 
+from reconciler.formats.documents import Document, decode_change
 from reconciler.model.changes import Action, Change, Kind, Lane, Origin, Value
 from reconciler.model.findings import COULD_NOT_CHECK, Level
 from reconciler.model.functions import Definition
-from reconciler.model.privileges import spoken
-from reconciler.planning.documents import Document, decode_change
+from reconciler.model.privileges import sql_name
 from reconciler.reports.changes import shown
 from reconciler.reports.entries import Entry, access_changes, has_base, is_web_link, operations_of, who_changed
 from reconciler.reports.overview import exposes
@@ -101,7 +101,7 @@ def _to_do(change: Change) -> str:
     if change.kind is not Kind.GRANT:
         return f"{change.action.capitalize()} the {change.subject}"
     verb, preposition = ("Grant", "to") if change.action is Action.ADD else ("Revoke", "from")
-    return f"{verb} {spoken(str(change.after or change.before))} {preposition} '{change.key}'"
+    return f"{verb} {sql_name(str(change.after or change.before))} {preposition} '{change.key}'"
 
 
 def _value(change: Change, value: Value) -> str | None:
@@ -112,7 +112,7 @@ def _value(change: Change, value: Value) -> str | None:
         comment = f"\ndescribed as {shown(value.comment, always_quoted=True)}" if value.comment else ""
         return f"({parameters}) returns {value.returns}{comment}\n{value.body}"
     if change.kind is Kind.GRANT:
-        return spoken(str(value))
+        return sql_name(str(value))
     return value if isinstance(value, str) and value.strip() else shown(value)
 
 
@@ -122,7 +122,7 @@ def _holders(document: Document) -> Iterator[Document]:
         held: dict[str, list[str]] = {}
         for grant in grants:
             origin = f" (from the {grant['inherited_from']})" if grant["inherited_from"] else ""
-            held.setdefault(grant["principal"], []).append(spoken(grant["privilege"]) + origin)
+            held.setdefault(grant["principal"], []).append(sql_name(grant["privilege"]) + origin)
         yield {
             "section": "context",
             "level": Lane.ELEVATED,

@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from reconciler.formats.values import encode_value
 from reconciler.model.changes import Action, Change, Kind, Lane, Origin, Value
 from reconciler.model.functions import Definition
 from reconciler.model.policies import COLUMN_MASK, Condition, Policy
-from reconciler.model.privileges import spoken
+from reconciler.model.privileges import sql_name
 from reconciler.model.state import Binding
-from reconciler.planning.values import encode_value
 from reconciler.reports.terminal import Line, Span
 
 T = TypeVar("T")
@@ -133,7 +133,7 @@ def _term(term: Condition | str) -> str:
 def _what(changes: Sequence[Change]) -> str:
     first = changes[0]
     if first.kind is Kind.GRANT:
-        privileges = ", ".join(spoken(str(change.after or change.before)) for change in changes)
+        privileges = ", ".join(sql_name(str(change.after or change.before)) for change in changes)
         verb, preposition = ("grant", "to") if first.action is Action.ADD else ("revoke", "from")
         return f"{verb} {privileges} {preposition} {shown(first.key)}"
     noun = (first.kind.plural if len(changes) > 1 else first.kind).replace("_", " ")

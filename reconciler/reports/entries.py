@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import urlsplit
 
+from reconciler.formats.documents import Document, decode_change
 from reconciler.model.changes import Origin
 from reconciler.model.findings import Level
-from reconciler.planning.documents import Document, decode_change
 from reconciler.planning.drift import DRIFT, describe
 
 

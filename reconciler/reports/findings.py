@@ -108,7 +108,7 @@ def about_the_audit(audit: Audit | None) -> str | None:
     if audit is None or audit.status == "not-needed":
         return None
     lead = (
-        "A change is put down to no one where the audit log has no matching event."
+        "A change is unattributed where the audit log has no matching event."
         if audit.status == "read"
         else "Who changed it is not known."
     )

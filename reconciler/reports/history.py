@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from reconciler.evidence.records import RUN_FIELDS, Run
+from reconciler.formats.documents import decode_change
 from reconciler.model.findings import Finding
-from reconciler.planning.documents import decode_change
 from reconciler.reports.changes import diff_line
 from reconciler.reports.findings import count, standalone
 from reconciler.reports.spreadsheet import as_csv

@@ -1,6 +1,6 @@
 """Any document as one HTML page that needs nothing else.
 
-The summary is in the markup. The lists are data, which the script draws a part at a time, and only ever as text.
+The summary is in the markup. The lists are data, which the script renders a part at a time, and only ever as text.
 """
 
 import base64
@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from reconciler import __version__
+from reconciler.formats.documents import Document
 from reconciler.model.findings import COULD_NOT_CHECK, Level
 from reconciler.model.names import UNPRINTABLE
-from reconciler.planning.documents import Document
 from reconciler.reports.cards import COVERAGE, SECTIONS, access_rows, cards, owners
 from reconciler.reports.entries import entries
 from reconciler.reports.findings import count
@@ -24,20 +24,20 @@ _ERRORS_AT_THE_TOP = 3
 
 
 def as_html(document: Document) -> str:
-    import jinja2  # few runs draw a page
+    import jinja2  # few runs render a page
 
     listed = entries(document)
-    drawn, access = cards(document, listed), access_rows(document)
+    rendered, access = cards(document, listed), access_rows(document)
     coverage, is_drift = document.get("coverage"), document["type"] == "drift"
     data = {
-        "cards": drawn,
+        "cards": rendered,
         "access": access,
-        "operations": owners(document, {item["securable"] for item in (*drawn, *access) if "securable" in item}),
+        "operations": owners(document, {item["securable"] for item in (*rendered, *access) if "securable" in item}),
         "coverage": {field: coverage.get(field, []) for field in COVERAGE} if coverage else {},
         "sides": ["In the catalog", "In the contract"] if is_drift else ["Before", "After"],
     }
     errors = [e for e in listed if e.finding and e.level is Level.ERROR and e.code != COULD_NOT_CHECK]
-    used = {card["section"] for card in drawn}
+    used = {card["section"] for card in rendered}
     style, script = _asset("report.css"), _asset("report.js")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_on_one_line

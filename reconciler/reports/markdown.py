@@ -22,7 +22,7 @@ from reconciler.reports.findings import (
     operations_of,
     remarks,
 )
-from reconciler.reports.page import Page, code, fenced, prose
+from reconciler.reports.markdown_page import Page, code, fenced, prose
 from reconciler.reports.terminal import Line
 from reconciler.reports.text import holders
 
@@ -31,7 +31,7 @@ COMMENT_BYTES = 59_000
 SUMMARY_BYTES = 1_000_000
 
 _MOST_ACCESS_LINES = 25
-_WHOLE = "The saved JSON has all of it, and `reconciler show FILE` draws it."
+_WHOLE = "The saved JSON has all of it, and `reconciler show FILE` renders it."
 _HOW_TO_APPROVE = {
     ApprovalKind.DIGEST: ("To approve exactly these elevated changes, apply with:", "--approve"),
     ApprovalKind.COMMENT: ("To approve exactly these elevated changes, a listed reviewer comments:", "/approve"),
@@ -72,7 +72,7 @@ def drift_page(report: Plan, limit: int) -> str:
     page.section("Whom to tell", _owners(comparison))
     if audit := about_the_audit(comparison.review.audit):
         page.paragraph(prose(audit))
-    page.section("What would mend it", _diff(c for c in comparison.changes if not c.unapplied), fence=True, folded=True)
+    page.section("What would fix it", _diff(c for c in comparison.changes if not c.unapplied), fence=True, folded=True)
     covered = coverage_lines(comparison.review.coverage) if comparison.review.coverage else ()
     page.section("Coverage", (f"- {prose(line)}" for line in covered), folded=True)
     _findings(page, rest, Level.NOTE)

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from reconciler.formats.documents import Document, decode_result
 from reconciler.model.changes import Lane, Origin
 from reconciler.model.findings import COULD_NOT_CHECK, GATE_CHANGED, RULES_OFF, Level
 from reconciler.model.guardrails import OF_THE_STATE
 from reconciler.model.plan import Status
-from reconciler.planning.documents import Document, decode_result
 from reconciler.reports.changes import grouped
 from reconciler.reports.entries import Entry, access_changes, has_base
 from reconciler.reports.findings import count
@@ -46,7 +46,7 @@ def overview(document: Document, listed: Sequence[Entry]) -> Overview:
 
 def _drift(report: Document, listed: Sequence[Entry]) -> Overview:
     seen = [entry for entry in listed if entry.code != COULD_NOT_CHECK]
-    # A warning about a contract file is no drift, but an error is never passed over.
+    # A warning about a contract file is no drift, but an error is never skipped.
     counted = [e for e in seen if e.level is Level.ERROR or (e.level is Level.WARNING and e.get("securable"))]
     drifted = [entry for entry in counted if entry.code not in OF_THE_STATE or entry.level is Level.ERROR]
     levels = Counter(entry.level for entry in counted)

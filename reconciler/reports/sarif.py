@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
 from reconciler import __version__
+from reconciler.formats.documents import Document, decode_change
+from reconciler.formats.plan_file import as_json
 from reconciler.model.findings import COULD_NOT_CHECK
 from reconciler.model.guardrails import PII_UNMASKED
-from reconciler.planning.documents import Document, decode_change
 from reconciler.planning.drift import DRIFT
-from reconciler.planning.plan_file import as_json
 from reconciler.reports.changes import shown
 from reconciler.reports.entries import Entry, entries, has_base, operations_of, who_changed
 from reconciler.reports.terminal import escape

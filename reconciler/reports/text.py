@@ -7,7 +7,7 @@ from reconciler.model.changes import Action, Change, Kind
 from reconciler.model.findings import Level
 from reconciler.model.guardrails import OF_THE_STATE
 from reconciler.model.plan import ApplyResult, Comparison, Plan, Status
-from reconciler.model.privileges import spoken
+from reconciler.model.privileges import sql_name
 from reconciler.model.state import Grant
 from reconciler.planning.drift import DRIFT, describe, differences
 from reconciler.reports.access import change_lines
@@ -136,7 +136,7 @@ def result_lines(result: ApplyResult) -> Iterator[Line]:
     statuses = Counter(outcome.status for outcome in result.outcomes)
     totals = ", ".join(f"{statuses[status]:,} {status}" for status in Status if statuses[status]) or "nothing to do"
     if any(outcome.unfinished for outcome in result.outcomes):
-        yield [(f"Not finished: {totals}. Mend the cause and run the same command again to resume.", "bold red")]
+        yield [(f"Not finished: {totals}. Fix the cause and run the same command again to resume.", "bold red")]
     else:
         verified = " Read back and verified." if statuses[Status.DONE] else ""
         yield [(f"Applied: {totals}.{verified}", "bold green" if result.succeeded else "bold")]
@@ -186,7 +186,7 @@ def holders(grants: Sequence[Grant]) -> Iterator[Line]:
         ("    Protection is replaced or removed. " + ("Grants here today:" if grants else "No grants today."), "dim")
     ]
     for own in grouped(grants, lambda grant: grant.principal).values():
-        held = (spoken(g.privilege) + (f" (from the {g.inherited_from})" if g.inherited_from else "") for g in own)
+        held = (sql_name(g.privilege) + (f" (from the {g.inherited_from})" if g.inherited_from else "") for g in own)
         yield [f"      {shown(own[0].principal)}: {', '.join(held)}"]
 
 

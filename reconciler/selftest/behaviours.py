@@ -5,14 +5,14 @@ from datetime import date, timedelta
 
 from reconciler.model.names import SecurableType
 from reconciler.model.types import normal_type
-from reconciler.selftest.checks import REFUSED, Check, Checks, NotTriedError
+from reconciler.selftest.checks import REFUSED, Checks, NotTriedError, SelftestCheck
 from reconciler.selftest.scenarios import SYSTEM_TAG, is_in_the_group, is_metastore_admin, with_policy
 from reconciler.selftest.scratch import AWKWARD, Scratch
+from reconciler.sql.quoting import full_name, identifier, literal
 from reconciler.unity.api import catalog_path
 from reconciler.unity.errors import StatementError, UnityError
 from reconciler.unity.parallel import each
 from reconciler.unity.rest import SCIM
-from reconciler.unity.sql import full_name, identifier, literal
 
 BEHAVIOURS = Checks()
 HANDLED = "Nothing: the reconciler handles both."
@@ -46,8 +46,8 @@ def types(scratch: Scratch) -> str | None:
 def several_columns(scratch: Scratch) -> str | None:
     try:
         scratch.table("ALTER COLUMN id COMMENT 'a', region COMMENT 'b'")
-    except StatementError as fault:
-        if "PARSE_SYNTAX_ERROR" not in str(fault):
+    except StatementError as problem:
+        if "PARSE_SYNTAX_ERROR" not in str(problem):
             raise
         return "a syntax error"
     return None
@@ -63,8 +63,8 @@ def mask_view(scratch: Scratch) -> str | None:
     scratch.table(f"ALTER COLUMN Secret SET MASK {scratch['hide']}")
     try:
         found = scratch.listed("column_masks", "column_name, mask_name")
-    except StatementError as fault:
-        if "UNRESOLVED_COLUMN" not in str(fault):
+    except StatementError as problem:
+        if "UNRESOLVED_COLUMN" not in str(problem):
             raise
         return "other columns"
     scratch.expect("the view names the mask", found, {("Secret", str(scratch.name("hide")))})
@@ -185,10 +185,10 @@ def large_results(scratch: Scratch) -> str | None:
     try:
         scratch.workspace.warehouse.read(statement, {}, "INLINE")
         return None  # the limit is higher here
-    except StatementError as fault:
-        if not fault.may_be_too_large:
+    except StatementError as problem:
+        if not problem.may_be_too_large:
             raise
-        worded = "inline" in str(fault).lower()
+        worded = "inline" in str(problem).lower()
     try:
         rows = scratch.workspace.warehouse.read(statement, {}, "EXTERNAL_LINKS")
     except UnityError:
@@ -210,8 +210,8 @@ def throttling(scratch: Scratch) -> str | None:
         scratch.sql(f"CREATE TABLE {table} (id INT)")
         scratch.sql(*(f"ALTER TABLE {table} SET TAGS ('reconciler_selftest_{key}' = '1')" for key in "abc"))
 
-    for fault in filter(None, each(tag, tables).values()):
-        raise fault
+    for problem in filter(None, each(tag, tables).values()):
+        raise problem
     return "throttled, then accepted" if warehouse.was_throttled else None
 
 
@@ -264,11 +264,11 @@ def audit_log(scratch: Scratch) -> str | None:
     return None if events else "not yet, or not at all"
 
 
-def _never(name: str, expected: str, why: str) -> Check:
+def _never(name: str, expected: str, why: str) -> SelftestCheck:
     def observe(_: Scratch) -> None:
         raise NotTriedError(why)
 
-    return Check(name, expected, observe, REPORT)
+    return SelftestCheck(name, expected, observe, REPORT)
 
 
 OUT_OF_REACH = [

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 REFUSED = "refused"
 
 
-class Status(StrEnum):
+class CheckStatus(StrEnum):
     PASSED = "passed"
     DIFFERS = "differs"  # and the reconciler can work with that
     FAILED = "failed"
@@ -35,7 +35,7 @@ class MismatchError(Exception):
 @dataclass(frozen=True, slots=True)
 class Result:
     name: str
-    status: Status
+    status: CheckStatus
     expected: str
     seen: str | None
     meaning: str | None
@@ -44,7 +44,7 @@ class Result:
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
+class SelftestCheck:
     name: str
     expected: str
     observe: Callable[["Scratch"], str | None]  # returns what it saw instead, in words that name nothing
@@ -58,32 +58,34 @@ class Check:
             with scratch.for_check(self.name):
                 seen = self.observe(scratch)
         except NotTriedError as why:
-            return Result(self.name, Status.NOT_TRIED, self.expected, None, str(why))
+            return Result(self.name, CheckStatus.NOT_TRIED, self.expected, None, str(why))
         except MismatchError as mismatch:
             seen, detail = str(mismatch), mismatch.detail
         except NoWarehouseError:
             raise
-        except UnityError as fault:
-            seen, detail = in_plain_words(fault), str(fault)
+        except UnityError as problem:
+            seen, detail = in_plain_words(problem), str(problem)
         if seen is None:
-            return Result(self.name, Status.PASSED, self.expected, self.expected, None)
+            return Result(self.name, CheckStatus.PASSED, self.expected, self.expected, None)
         if seen in self.tolerated:
-            return Result(self.name, Status.DIFFERS, self.expected, seen, self.tolerated[seen], self.quirk)
-        return Result(self.name, Status.FAILED, self.expected, seen, self.if_not, None, detail)
+            return Result(self.name, CheckStatus.DIFFERS, self.expected, seen, self.tolerated[seen], self.quirk)
+        return Result(self.name, CheckStatus.FAILED, self.expected, seen, self.if_not, None, detail)
 
 
-class Checks(list[Check]):
+class Checks(list[SelftestCheck]):
     def add(
         self, expected: str, if_not: str, tolerated: Mapping[str, str] | None = None, quirk: str | None = None
-    ) -> Callable[[Callable[["Scratch"], str | None]], Check]:
+    ) -> Callable[[Callable[["Scratch"], str | None]], SelftestCheck]:
         """Makes a check of a function, under the function's name."""
 
-        def added(observe: Callable[["Scratch"], str | None]) -> Check:
-            self.append(Check(observe.__name__.replace("_", "-"), expected, observe, if_not, tolerated or {}, quirk))
+        def added(observe: Callable[["Scratch"], str | None]) -> SelftestCheck:
+            self.append(
+                SelftestCheck(observe.__name__.replace("_", "-"), expected, observe, if_not, tolerated or {}, quirk)
+            )
             return self[-1]
 
         return added
 
 
-def in_plain_words(fault: UnityError) -> str:
-    return f"an error: {error_class(str(fault)) or ('denied' if isinstance(fault, DeniedError) else 'no class')}"
+def in_plain_words(problem: UnityError) -> str:
+    return f"an error: {error_class(str(problem)) or ('denied' if isinstance(problem, DeniedError) else 'no class')}"

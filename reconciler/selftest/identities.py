@@ -5,14 +5,14 @@ from functools import partial
 
 from reconciler.model.contract import Environment
 from reconciler.model.privileges import BROWSE, SELECT, USE_CATALOG
-from reconciler.model.rights import Role
-from reconciler.planning.needs import of_role
+from reconciler.model.roles import Role
+from reconciler.planning.required_privileges import of_role
 from reconciler.selftest.behaviours import REPORT
-from reconciler.selftest.checks import REFUSED, Check, Checks, NotTriedError
+from reconciler.selftest.checks import REFUSED, Checks, NotTriedError, SelftestCheck
 from reconciler.selftest.scenarios import CONVERGES, grant, mask, with_policy
 from reconciler.selftest.scratch import Scratch
+from reconciler.sql.quoting import full_name, identifier, privilege
 from reconciler.unity.errors import DeniedError, StatementError
-from reconciler.unity.sql import full_name, identifier, privilege
 
 IDENTITIES = Checks()
 READER, STANDARD, ELEVATED = Role.READER, Role.STANDARD, Role.ELEVATED
@@ -82,7 +82,7 @@ def _in_views(views: tuple[str, ...], scratch: Scratch) -> str | None:
 
 
 IDENTITIES.extend(
-    Check(
+    SelftestCheck(
         f"reader-{what}",
         f"information_schema shows the reader {what}",
         partial(_in_views, views),

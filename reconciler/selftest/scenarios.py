@@ -3,9 +3,9 @@
 from functools import partial
 
 from reconciler.model.names import SecurableType
-from reconciler.selftest.checks import Check, Checks, NotTriedError
+from reconciler.selftest.checks import Checks, NotTriedError, SelftestCheck
 from reconciler.selftest.scratch import AWKWARD, Scratch
-from reconciler.unity.sql import full_name, identifier, literal
+from reconciler.sql.quoting import full_name, identifier, literal
 
 SCENARIOS = Checks()
 CONVERGES = "plan, apply and drift do what the contracts say"
@@ -52,7 +52,7 @@ def _descriptions(kind: str, scratch: Scratch) -> None:
 
 
 SCENARIOS.extend(
-    Check(
+    SelftestCheck(
         f"describe-{kind.lower().replace(' ', '-')}",
         CONVERGES,
         partial(_descriptions, kind),
@@ -220,4 +220,4 @@ def is_in_the_group(scratch: Scratch) -> bool:
 
 
 def is_metastore_admin(scratch: Scratch) -> bool:
-    return scratch.workspace.reader.rights().is_metastore_admin()
+    return scratch.workspace.reader.caller_privileges().is_metastore_admin()

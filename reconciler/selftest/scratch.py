@@ -15,11 +15,11 @@ from typing import Any
 import yaml
 
 from reconciler.model.names import FullName, SecurableType
-from reconciler.model.rights import Role
+from reconciler.model.roles import Role
 from reconciler.selftest.checks import MismatchError, NotTriedError
+from reconciler.sql.quoting import full_name, identifier, literal
 from reconciler.unity.connection import Workspace
 from reconciler.unity.errors import DeniedError, StatementError, error_class
-from reconciler.unity.sql import full_name, identifier, literal
 
 Json = dict[str, Any]
 Rows = set[tuple[str | None, ...]]

@@ -9,8 +9,8 @@ from reconciler.selftest.behaviours import BEHAVIOURS, OUT_OF_REACH
 from reconciler.selftest.identities import IDENTITIES, grants_for
 from reconciler.selftest.scenarios import SCENARIOS
 from reconciler.selftest.scratch import FUNCTIONS, Scratch
+from reconciler.sql.quoting import full_name, identifier
 from reconciler.unity.errors import NoWarehouseError, StatementError, UnityError
-from reconciler.unity.sql import full_name, identifier
 
 CHECKS = (*BEHAVIOURS, *SCENARIOS, *IDENTITIES, *OUT_OF_REACH)
 LEFT_BEHIND = "schema-left-behind"
@@ -22,12 +22,12 @@ def in_new_schema(scratch: Scratch) -> Iterator[None]:
     try:
         try:
             scratch.sql(f"CREATE SCHEMA IF NOT EXISTS {schema} COMMENT 'Made by reconciler selftest. Safe to drop.'")
-        except (StatementError, NoWarehouseError) as fault:
+        except (StatementError, NoWarehouseError) as problem:
             may_exist = False
-            if isinstance(fault, NoWarehouseError):
+            if isinstance(problem, NoWarehouseError):
                 raise
             advice = "Name a catalog on which the caller has USE CATALOG and CREATE SCHEMA."
-            raise ReconcilerError(error("no-scratch-schema", f"No schema could be made: {fault}.", advice)) from None
+            raise ReconcilerError(error("no-scratch-schema", f"No schema could be made: {problem}.", advice)) from None
         _prepare(scratch)
         yield
     finally:
@@ -42,9 +42,9 @@ def _prepare(scratch: Scratch) -> None:
         scratch.sql(
             f"GRANT USE SCHEMA ON SCHEMA {schema} TO {group}", f"REVOKE USE SCHEMA ON SCHEMA {schema} FROM {group}"
         )
-    except StatementError as fault:
+    except StatementError as problem:
         advice = "Name an account group, such as 'account users'. Those of the workspace, such as admins, will not do."
-        raise ReconcilerError(error("usage", f"The group cannot be given a grant: {fault}.", advice)) from None
+        raise ReconcilerError(error("usage", f"The group cannot be given a grant: {problem}.", advice)) from None
     for role, (_, workspace) in scratch.identities.items():
         for statement in grants_for(scratch, role):
             scratch.refuses(statement)  # READ METADATA may be for catalogs only, and come from there
@@ -60,6 +60,6 @@ def _remove(scratch: Scratch) -> None:
     statement = f"DROP SCHEMA IF EXISTS {full_name(scratch.schema)} CASCADE"
     try:
         scratch.workspace.warehouse.write(statement, threading.Event())
-    except (UnityError, ReconcilerError, KeyboardInterrupt) as fault:
-        message = f"The scratch schema could not be removed: {str(fault).rstrip('.') or 'interrupted'}."
+    except (UnityError, ReconcilerError, KeyboardInterrupt) as problem:
+        message = f"The scratch schema could not be removed: {str(problem).rstrip('.') or 'interrupted'}."
         raise ReconcilerError(error(LEFT_BEHIND, message, f"Run: {statement};")) from None

@@ -62,8 +62,8 @@ def retrying_read(read: Callable[[], Json]) -> Json:
     return read()
 
 
-def _names_a_cause(fault: BaseException) -> bool:
-    return getattr(fault, "error_code", None) == "PERMISSION_DENIED" and "token" not in str(fault).lower()
+def _names_a_cause(problem: BaseException) -> bool:
+    return getattr(problem, "error_code", None) == "PERMISSION_DENIED" and "token" not in str(problem).lower()
 
 
 class Api:
@@ -102,10 +102,10 @@ class Api:
         log.debug("request", method=method, path=path)
         try:
             answer = self._client.do(method, path, headers=headers, **arguments)
-        except (OSError, ValueError, TypeError) as fault:
-            translated = self._translated(fault)
+        except (OSError, ValueError, TypeError) as problem:
+            translated = self._translated(problem)
             if isinstance(translated, DeniedError):
-                self._check_credentials(translated, path, in_doubt=method == "POST" or not _names_a_cause(fault))
+                self._check_credentials(translated, path, in_doubt=method == "POST" or not _names_a_cause(problem))
             raise translated from None
         if not isinstance(answer, dict):
             raise UnavailableError(f"the answer from {path} is not a JSON object")
@@ -120,26 +120,26 @@ class Api:
             with suppress(UnityError):
                 self._call("GET", METASTORE_ASSIGNMENT)
 
-    def _translated(self, fault: BaseException) -> UnityError:
-        if isinstance(fault, TimeoutError) and fault.__cause__ is not None:
-            cause = self._translated(fault.__cause__)
+    def _translated(self, problem: BaseException) -> UnityError:
+        if isinstance(problem, TimeoutError) and problem.__cause__ is not None:
+            cause = self._translated(problem.__cause__)
             return (
                 cause
                 if isinstance(cause, UnreachableError)
                 else UnavailableError(f"still failing after retries: {cause}")
             )
-        message = clean_message(fault, self._config)
-        if isinstance(fault, requests.exceptions.SSLError):
+        message = clean_message(problem, self._config)
+        if isinstance(problem, requests.exceptions.SSLError):
             return UnreachableError(f"the TLS handshake failed: {message}")
-        if isinstance(fault, requests.Timeout):
+        if isinstance(problem, requests.Timeout):
             return UnreachableError("no answer in time")
-        if isinstance(fault, requests.ConnectionError):
+        if isinstance(problem, requests.ConnectionError):
             return UnreachableError("the connection failed")
-        if isinstance(fault, requests.JSONDecodeError):
+        if isinstance(problem, requests.JSONDecodeError):
             return UnavailableError("the answer is not JSON")
-        if isinstance(fault, sdk_errors.NotFound):
+        if isinstance(problem, sdk_errors.NotFound):
             return NotFoundError(message)
         # The SDK raises ValueError when a token exchange is refused.
-        if isinstance(fault, sdk_errors.PermissionDenied | sdk_errors.Unauthenticated | ValueError):
+        if isinstance(problem, sdk_errors.PermissionDenied | sdk_errors.Unauthenticated | ValueError):
             return DeniedError(message)
-        return UnityError(message) if isinstance(fault, _REFUSALS) else ServerError(message)
+        return UnityError(message) if isinstance(problem, _REFUSALS) else ServerError(message)

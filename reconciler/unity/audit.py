@@ -4,8 +4,8 @@ from collections.abc import Collection
 from datetime import date
 
 from reconciler.model.events import Event
+from reconciler.sql.quoting import literal
 from reconciler.unity.information_schema import Query
-from reconciler.unity.sql import literal
 
 MAX_EVENTS = 10_000
 _MAX_NAMES_IN_FILTER = 100

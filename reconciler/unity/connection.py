@@ -76,8 +76,8 @@ def connect(environment: Environment, endpoint: Endpoint | None = None) -> Works
     rest = Rest(api)
     try:
         metastore, assignment = _first_contact(impatient, rest)
-    except UnityError as fault:
-        message = f"Cannot reach a workspace at {config.host}: {fault}."
+    except UnityError as problem:
+        message = f"Cannot reach a workspace at {config.host}: {problem}."
         raise ReconcilerError(error("unreachable", message, _CHECK_THE_HOST)) from None
     warehouse = Warehouse(api, warehouse_id, statement_seconds, retry_seconds)
     caller = _caller(rest, warehouse.query)
@@ -100,14 +100,14 @@ def _configure(endpoint: Endpoint | None) -> Config:
         settings = {"auth_type": "pat"}  # a token alone never needs the default chain, which calls other services
     try:
         config = Config(product="governance-reconciler", product_version=__version__, **_FIRST_CONTACT, **settings)
-    except configparser.Error as fault:  # its text quotes the line, which may hold a token
-        message = f"The Databricks configuration file cannot be parsed ({type(fault).__name__})."
+    except configparser.Error as problem:  # its text quotes the line, which may hold a token
+        message = f"The Databricks configuration file cannot be parsed ({type(problem).__name__})."
         raise ReconcilerError(error("no-credentials", message, "Correct ~/.databrickscfg.")) from None
-    except Exception as fault:  # the chain lets through whatever its parsers and subprocesses raise
-        if _NO_DISCOVERY in str(fault):
+    except Exception as problem:  # the chain lets through whatever its parsers and subprocesses raise
+        if _NO_DISCOVERY in str(problem):
             message = "Cannot reach the workspace to ask where to sign in."
             raise ReconcilerError(error("unreachable", message, _CHECK_THE_HOST)) from None
-        cause = clean_message(fault).partition(", please check")[0]
+        cause = clean_message(problem).partition(", please check")[0]
         message = f"No usable Databricks credentials: {cause}."
         raise ReconcilerError(error("no-credentials", message, _HOW_TO_CONNECT)) from None
     if not config.host:

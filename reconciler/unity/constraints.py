@@ -3,21 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from reconciler.expectations import constraints
+from reconciler.expectations.constraints import Constraint
 from reconciler.model.changes import PRIMARY_KEY
 from reconciler.model.contract import Contract
 from reconciler.model.names import FullName, fold
 from reconciler.model.privileges import SELECT
 from reconciler.model.quality import LiveConstraints, Quality
-from reconciler.model.rights import NOT_FOR_THE_READER, Need
+from reconciler.model.roles import NOT_FOR_THE_READER, RequiredPrivilege
 from reconciler.model.state import LiveObject, LiveState, ObjectType
-from reconciler.rules import constraints
-from reconciler.rules.constraints import Constraint
+from reconciler.sql.quoting import UnquotableError
 from reconciler.unity.ddl import grant_need
 from reconciler.unity.errors import DeniedError, NotFoundError, NoWarehouseError, StatementError, UnityError
 from reconciler.unity.parallel import each
 from reconciler.unity.rest import Rest
 from reconciler.unity.rows import Rows
-from reconciler.unity.sql import UnquotableError
 
 _Missing = Mapping[FullName, Sequence[Constraint]]
 
@@ -41,7 +41,7 @@ def with_constraints(
         found = {name: _or_unread(answer) for name, answer in linked.items()}
     for name, answer in found.items():
         if answer.unread:
-            grant = grant_need(Need(SELECT, name), caller)
+            grant = grant_need(RequiredPrivilege(SELECT, name), caller)
             advice = f"Reading them takes ownership or SELECT. {NOT_FOR_THE_READER} Have an admin run: {grant}"
             found[name] = answer._replace(advice=advice)
     tables = {name: replace(live.objects[name], constraints=answer) for name, answer in found.items()}
@@ -61,12 +61,12 @@ def _read(name: FullName, rest: Rest, rows: Rows) -> LiveConstraints:
             fold(key): constraints.foreign_key(columns, parent, theirs) if parent else constraints.primary_key(columns)
             for key, (columns, parent, theirs) in keys.items()
         }
-    except UnquotableError as fault:
-        raise UnityError(str(fault)) from None
+    except UnquotableError as problem:
+        raise UnityError(str(problem)) from None
     try:
         checks = rows.checks(name)
-    except StatementError as fault:
-        if "COLUMN_MASKS_FEATURE_NOT_SUPPORTED" not in str(fault):
+    except StatementError as problem:
+        if "COLUMN_MASKS_FEATURE_NOT_SUPPORTED" not in str(problem):
             raise
         checks = rest.details(name).checks
     return LiveConstraints(not_null, named | {key: constraints.check(text) for key, text in checks.items()})

@@ -46,8 +46,8 @@ class _Reused:
             token = self._exchange()
         except (OSError, ValueError):
             raise
-        except Exception as fault:  # a bare one, when the CI system gives no token; ValueError reads as a refusal
-            raise ValueError(str(fault)) from None
+        except Exception as problem:  # a bare one, when the CI system gives no token; ValueError reads as a refusal
+            raise ValueError(str(problem)) from None
         life = token.expiry.timestamp() - time.time() if token.expiry else _SECONDS_IF_NOT_SAID
         self._header = f"{token.token_type} {token.access_token}"
         self._good_until = time.time() + max(life - _MARGIN_SECONDS, life / 2)

@@ -7,9 +7,9 @@ from reconciler.model.functions import Definition
 from reconciler.model.names import FullName
 from reconciler.model.policies import COLUMN_MASK, Condition, Policy
 from reconciler.model.privileges import ALL_PRIVILEGES
-from reconciler.model.rights import Holding, Need
+from reconciler.model.roles import Holding, RequiredPrivilege
 from reconciler.model.state import Binding, ObjectType
-from reconciler.unity.sql import full_name, identifier, literal, privilege, securable
+from reconciler.sql.quoting import full_name, identifier, literal, privilege, securable
 
 _PIPELINE_TYPES = (ObjectType.MATERIALIZED_VIEW, ObjectType.STREAMING_TABLE)
 
@@ -35,7 +35,7 @@ def create_function(name: FullName, definition: Definition, *, replace: bool) ->
     return f"{create} {full_name(name)}({parameters}) RETURNS {definition.returns}{comment} RETURN {definition.body}"
 
 
-def grant_need(need: Need, principal: str) -> str:
+def grant_need(need: RequiredPrivilege, principal: str) -> str:
     """For an admin to run; never sent."""
     return f"GRANT {_privilege_on(need)} TO {identifier(principal)};"
 
@@ -44,7 +44,7 @@ def revoke_holding(holding: Holding) -> str:
     return f"REVOKE {_privilege_on(holding.what)} FROM {identifier(holding.principal)};"
 
 
-def _privilege_on(need: Need) -> str:
+def _privilege_on(need: RequiredPrivilege) -> str:
     return f"{privilege(need.privilege)} ON {securable(need.on)}"
 
 

@@ -7,8 +7,8 @@ from datetime import date, timedelta
 from typing import TYPE_CHECKING
 
 from reconciler.model.contract import EvidenceSchema
+from reconciler.sql.quoting import identifier, literal
 from reconciler.unity.errors import StatementError
-from reconciler.unity.sql import identifier, literal
 
 if TYPE_CHECKING:
     from reconciler.unity.information_schema import Query
@@ -38,8 +38,8 @@ def append(
     for statement in _inserts(_name(schema, table), table.columns, rows):
         try:
             write(statement, never)
-        except StatementError as fault:
-            if not _is_missing(fault):
+        except StatementError as problem:
+            if not _is_missing(problem):
                 raise
             _create(lambda sql: write(sql, never), schema, table)
             write(statement, never)
@@ -54,8 +54,8 @@ def select(
     where = f" WHERE {' AND '.join(conditions)}" if conditions else ""
     try:
         rows = query(f"SELECT {', '.join(map(identifier, table.columns))} FROM {_name(schema, table)}{where}", {})
-    except StatementError as fault:
-        if _is_missing(fault):
+    except StatementError as problem:
+        if _is_missing(problem):
             return None
         raise
     return [dict(zip(table.columns, row, strict=True)) for row in rows]
@@ -69,8 +69,8 @@ def _create(run: Callable[[str], None], schema: EvidenceSchema, table: EvidenceT
     )
     try:
         run(statement)
-    except StatementError as fault:
-        if "SCHEMA_NOT_FOUND" not in str(fault):
+    except StatementError as problem:
+        if "SCHEMA_NOT_FOUND" not in str(problem):
             raise
         run(f"CREATE SCHEMA IF NOT EXISTS {'.'.join(map(identifier, schema))}")
         run(statement)
@@ -102,5 +102,5 @@ def _name(schema: EvidenceSchema, table: EvidenceTable) -> str:
     return ".".join(map(identifier, (*schema, table.name)))
 
 
-def _is_missing(fault: StatementError) -> bool:
-    return any(sign in str(fault) for sign in _NO_TABLE)
+def _is_missing(problem: StatementError) -> bool:
+    return any(sign in str(problem) for sign in _NO_TABLE)

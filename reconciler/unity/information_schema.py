@@ -13,9 +13,9 @@ from reconciler.model.privileges import normalise
 from reconciler.model.state import Binding, Grant, ObjectType, TagId
 from reconciler.model.tags import marks_pii
 from reconciler.model.types import normal_type
+from reconciler.sql.quoting import identifier
 from reconciler.unity.errors import StatementError
 from reconciler.unity.parallel import each
-from reconciler.unity.sql import identifier
 from reconciler.unity.warehouse import Row
 
 Query = Callable[[str, Mapping[str, str]], list[Row]]
@@ -167,8 +167,8 @@ def _objects(views: "_Views") -> dict[FullName, BulkObject]:
     first, *rest = (view for view in _OBJECTS.values() if view.of in views.types)
     try:
         listed = views.rows(first)
-    except StatementError as fault:
-        if any(sign in str(fault) for sign in _NO_CATALOG):
+    except StatementError as problem:
+        if any(sign in str(problem) for sign in _NO_CATALOG):
             return {}
         raise
     for view in rest:
@@ -248,8 +248,8 @@ class _Views:
         objects = None if self._everything else sorted({name.name for name in own})
         try:
             rows = self._select(view, schemas, objects)
-        except StatementError as fault:
-            if not fault.may_be_too_large or schemas is None or len(schemas) == 1:
+        except StatementError as problem:
+            if not problem.may_be_too_large or schemas is None or len(schemas) == 1:
                 raise
             rows = [row for schema in schemas for row in self._select(view, [schema], objects)]
         width = view.naming.count(",") + 1

@@ -11,15 +11,15 @@ from reconciler.model.functions import Definition, without_outer_comments
 from reconciler.model.names import FullName, SecurableType, fold
 from reconciler.model.policies import Attached
 from reconciler.model.privileges import ALL_PRIVILEGES, EVER_NEEDED, EXECUTE, MANAGE, SELECT, TO_USE
-from reconciler.model.rights import Need
+from reconciler.model.roles import RequiredPrivilege
 from reconciler.model.state import Absent, Binding, Grant, LiveObject, ObjectType, Signature, TagId, same_binding
 from reconciler.model.tags import is_pii_key
 from reconciler.unity.errors import DeniedError, NotFoundError, UnityError
 from reconciler.unity.information_schema import Bulk, BulkObject
 from reconciler.unity.parallel import each
 from reconciler.unity.rest import Caller, Details, Rest
-from reconciler.unity.sight import Sight
-from reconciler.unity.unseen import UnseenError, for_want_of, no_browse, no_oversight
+from reconciler.unity.unseen import UnseenError, cannot_see_all, for_want_of, no_browse
+from reconciler.unity.visibility import Visibility
 
 NO_WITNESS = "Nothing shows that information_schema lists masks and row filters for this caller"
 
@@ -39,7 +39,7 @@ class Depth(Enum):
 
 def no_details(caller: Caller, table: FullName, why: str) -> UnseenError:
     why = f"{why}, and {caller.name} may not read the table's details."
-    return for_want_of(Need(SELECT, table.parents[-1]), caller, why, harmless=False)
+    return for_want_of(RequiredPrivilege(SELECT, table.parents[-1]), caller, why, harmless=False)
 
 
 def with_details(table: LiveObject, details: Details) -> LiveObject:
@@ -60,7 +60,7 @@ def own_grants(grants: list[Grant]) -> tuple[Grant, ...]:
 class CatalogRead:
     rest: Rest
     caller: Caller
-    sight: Sight
+    visibility: Visibility
     bulk: Bulk
     functions: Functions
     depth: Depth
@@ -73,8 +73,8 @@ class CatalogRead:
     def _object(self, contract: Contract) -> LiveObject | None:
         name = contract.name
         listed = self.bulk.get(name)
-        if not self.sight.oversees(name, self.bulk):
-            raise no_oversight(self.caller, name, listed=listed is not None)
+        if not self.visibility.can_see_all(name, self.bulk):
+            raise cannot_see_all(self.caller, name, listed=listed is not None)
         if listed is None:
             catalog = self.bulk.get(FullName.of(name.path[:1]))
             if not self.caller.is_directly(catalog.owner if catalog else None):
@@ -95,20 +95,20 @@ class CatalogRead:
             return replace(actual, grants=own_grants(listed.grants))
         if self.depth is Depth.REACHED:
             return actual
-        grants = own_grants(self.sight.grants_on(name))
+        grants = own_grants(self.visibility.grants_on(name))
         return replace(
             actual, grants=grants, caller_principals=frozenset() if owned else self._relied_on(contract, grants)
         )
 
     def _tags(self, name: FullName, listed: BulkObject) -> Mapping[TagId, str]:
         """Where nothing shows that the views list tags for the caller, REST is asked about each column."""
-        if name.type is SecurableType.FUNCTION or self.sight.browses(name, self.bulk):
+        if name.type is SecurableType.FUNCTION or self.visibility.browses(name, self.bulk):
             return listed.tags
         if name.is_table and not listed.columns:
             raise no_browse(self.caller, name, f"information_schema lists none of its columns for {self.caller.name}.")
         shown = {tag.column is None for tag in listed.tags}
-        asked: list[str | None] = [] if True in shown or self.sight.has_witness("table_tags", name) else [None]
-        if listed.columns and False not in shown and not self.sight.has_witness("column_tags", name):
+        asked: list[str | None] = [] if True in shown or self.visibility.has_witness("table_tags", name) else [None]
+        if listed.columns and False not in shown and not self.visibility.has_witness("column_tags", name):
             asked += listed.columns
         unproven = no_browse(self.caller, name, f"Nothing shows that {self.caller.name} is shown tags here.")
         if len(asked) > 1 and self._columns > _MOST_TAG_CALLS:
@@ -131,7 +131,7 @@ class CatalogRead:
             harmless = not may_read_data(name, declared)
             why = "Only a function's owner, and whoever may run it, is shown its text."
             why += f" {UNSEEN_TEXT}" if harmless else " This one may read tables or secrets."
-            raise for_want_of(Need(EXECUTE, name), self.caller, why, harmless=harmless) from None
+            raise for_want_of(RequiredPrivilege(EXECUTE, name), self.caller, why, harmless=harmless) from None
         if not body:
             raise UnseenError(f"Only its owner is shown its text. Plan on the main branch as one of '{listed.owner}'.")
         comment = listed.comments[None].rstrip() or None
@@ -146,18 +146,20 @@ class CatalogRead:
             return None
         asks_itself = name.is_container or contract.policies or self.depth is Depth.WHOLE
         try:
-            return self.sight.policies_on(name if asks_itself else name.parents[-1])
-        except UnityError as fault:
+            return self.visibility.policies_on(name if asks_itself else name.parents[-1])
+        except UnityError as problem:
             if not contract.policies:
                 return None
-            why = f"Its contract has policies, and {self.caller.name} could not list them: {fault}."
-            if isinstance(fault, DeniedError):
-                raise for_want_of(Need(MANAGE, FullName.of(name.path[:1])), self.caller, why, harmless=False) from None
+            why = f"Its contract has policies, and {self.caller.name} could not list them: {problem}."
+            if isinstance(problem, DeniedError):
+                raise for_want_of(
+                    RequiredPrivilege(MANAGE, FullName.of(name.path[:1])), self.caller, why, harmless=False
+                ) from None
             raise UnseenError(why) from None
 
     def _confirm_missing(self, name: FullName) -> None:
         try:
-            self.sight.grants_on(name)
+            self.visibility.grants_on(name)
         except NotFoundError:
             return
         why = f"The {name.type} exists, but information_schema does not list it for {self.caller.name}."
@@ -169,7 +171,7 @@ class CatalogRead:
         def is_listed(*, masks: bool) -> bool:
             shown = table.masks if masks else table.row_filter
             view = "column_masks" if masks else "row_filters"
-            return listed.protections_listed and bool(owned or shown or self.sight.has_witness(view, table.name))
+            return listed.protections_listed and bool(owned or shown or self.visibility.has_witness(view, table.name))
 
         declared = {column: wanted for column, (wanted, _) in contract.protections() if table.has(column)}
         differing = [c for c, wanted in declared.items() if not same_binding(table.protection(c), wanted)]
@@ -215,4 +217,6 @@ class CatalogRead:
             *at_risk,
             *(grant for grant in grants if at_risk and grant.privilege in (MANAGE, ALL_PRIVILEGES, *TO_USE)),
         ]
-        return self.caller.principals | {fold(g.principal) for g in in_question if self.sight.is_caller(g.principal)}
+        return self.caller.principals | {
+            fold(g.principal) for g in in_question if self.visibility.is_caller(g.principal)
+        }

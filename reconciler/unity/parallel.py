@@ -25,11 +25,11 @@ def each(call: Callable[[K], V], items: Iterable[K]) -> dict[K, V | UnityError]:
                 return failures_in_a_row[-1]
         try:
             result = call(item)
-        except UnityError as fault:
-            if isinstance(fault, UnavailableError):
+        except UnityError as problem:
+            if isinstance(problem, UnavailableError):
                 with lock:
-                    failures_in_a_row.append(fault)
-            return fault
+                    failures_in_a_row.append(problem)
+            return problem
         with lock:
             failures_in_a_row.clear()
         return result

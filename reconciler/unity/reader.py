@@ -13,9 +13,10 @@ from reconciler.model.findings import Source
 from reconciler.model.function_bodies import called_by
 from reconciler.model.names import METASTORE, FullName, SecurableType, fold, is_internal
 from reconciler.model.privileges import CREATE_FUNCTION, MANAGE
-from reconciler.model.rights import Need
+from reconciler.model.roles import RequiredPrivilege
 from reconciler.model.state import RUN_AS_OWNER, Listing, LiveObject, LiveState, ObjectType
 from reconciler.unity import audit, evidence, information_schema, references
+from reconciler.unity.caller_privileges import CallerPrivileges
 from reconciler.unity.constraints import with_constraints
 from reconciler.unity.directory import read_directory
 from reconciler.unity.errors import DeniedError, NoWarehouseError, UnityError
@@ -32,10 +33,9 @@ from reconciler.unity.objects import (
 )
 from reconciler.unity.parallel import each
 from reconciler.unity.rest import Caller, Details, Rest
-from reconciler.unity.rights import Rights
 from reconciler.unity.rows import Rows
-from reconciler.unity.sight import Sight
-from reconciler.unity.unseen import UnseenError, no_browse, no_oversight, why_unseen
+from reconciler.unity.unseen import UnseenError, cannot_see_all, no_browse, why_unseen
+from reconciler.unity.visibility import Visibility
 from reconciler.unity.warehouse import Row
 
 Unseen = dict[FullName, str]  # with the reason
@@ -46,11 +46,11 @@ _MAX_ROWS_REMEMBERED = 1000  # the large results are asked for once anyway
 class Reader:
     """Is handed nothing that writes."""
 
-    def __init__(self, rest: Rest, query: Query, caller: Caller, sight: Sight | None = None) -> None:
+    def __init__(self, rest: Rest, query: Query, caller: Caller, visibility: Visibility | None = None) -> None:
         self._rest = rest
         self._query = query
         self._caller = caller
-        self._kept_sight = sight
+        self._kept_visibility = visibility
 
     def remembering(self) -> "Reader":
         """For rounds of reading with no write between them: it does not ask again what it was told."""
@@ -63,7 +63,7 @@ class Reader:
                 answers[key] = rows
             return rows
 
-        return Reader(self._rest, query, self._caller, Sight(self._rest, query, self._caller))
+        return Reader(self._rest, query, self._caller, Visibility(self._rest, query, self._caller))
 
     def read(self, contracts: Sequence[Contract], *, with_access: bool = True) -> LiveState:
         """The objects, and what their contracts refer to. Without access, only comments and tags are read."""
@@ -100,8 +100,8 @@ class Reader:
                 bulk = information_schema.read_catalog(self._query, catalog, own, with_access=True)
             except NoWarehouseError:
                 raise
-            except UnityError as fault:
-                unseen |= {name: why_unseen(name, fault) for name in own}
+            except UnityError as problem:
+                unseen |= {name: why_unseen(name, problem) for name in own}
                 continue
             unlisted = (name for name, found in bulk.items() if name.is_table and not found.protections_listed)
             asked = each(self._rest.details, unlisted)
@@ -128,16 +128,16 @@ class Reader:
         names: set[FullName] = set()
         missing: set[FullName] = set()
         unseen: Unseen = {}
-        sight = self._sight()
+        visibility = self._visibility()
         for catalog in sorted({place.catalog for place in places}):
             own = [place for place in places if place.catalog == catalog]
             try:
                 bulk = information_schema.list_catalog(self._query, catalog, own, types)
-                blind = {place: gap for place in own if (gap := self._gap_in_listing(place, bulk, sight))}
+                blind = {place: gap for place in own if (gap := self._gap_in_listing(place, bulk, visibility))}
             except NoWarehouseError:
                 raise
-            except UnityError as fault:
-                unseen |= {place: why_unseen(place, fault) for place in own}
+            except UnityError as problem:
+                unseen |= {place: why_unseen(place, problem) for place in own}
                 continue
             unseen |= {place: why_unseen(place, gap) for place, gap in blind.items()}
             missing |= {place for place in own if place not in bulk and place not in blind}
@@ -175,7 +175,9 @@ class Reader:
     def with_grants(self, live: LiveState, names: Iterable[FullName]) -> tuple[LiveState, Unseen]:
         answers = each(self._rest.effective_grants, (name for name in names if live.objects[name].grants is None))
         found = {n: replace(live.objects[n], grants=own_grants(a)) for n, a in answers.items() if isinstance(a, list)}
-        unseen = {name: why_unseen(name, fault) for name, fault in answers.items() if isinstance(fault, UnityError)}
+        unseen = {
+            name: why_unseen(name, problem) for name, problem in answers.items() if isinstance(problem, UnityError)
+        }
         return replace(live, objects={**live.objects, **found}), unseen
 
     def with_masks_confirmed(self, live: LiveState, tables: Iterable[FullName]) -> tuple[LiveState, Unseen]:
@@ -192,21 +194,21 @@ class Reader:
         """Or that may be: the views can leave a mask out, so each table with PII is one to ask REST about."""
         try:
             bound = set(information_schema.tables_bound_to(self._query, functions))
-            if self.rights().is_metastore_admin():
+            if self.caller_privileges().is_metastore_admin():
                 return bound, {}
             unproven = "Nothing shows that information_schema lists the masks of other catalogs for this caller."
             is_blind = not bound and len(self.catalogs()) > 1
             return bound | information_schema.tables_with_pii(self._query), {METASTORE: unproven} if is_blind else {}
-        except UnityError as fault:
-            return set(), {METASTORE: f"The masks and filters of other catalogs could not be listed: {fault}."}
+        except UnityError as problem:
+            return set(), {METASTORE: f"The masks and filters of other catalogs could not be listed: {problem}."}
 
     def may_hide_tags(self, catalogs: Iterable[FullName]) -> list[FullName]:
         """Those where nothing shows that the caller is given the tags of tables that it does not govern."""
-        sight = self._sight()
+        visibility = self._visibility()
 
         def is_shown(catalog: FullName) -> bool:
             bulk = information_schema.list_catalog(self._query, catalog.catalog, [catalog], [SecurableType.TABLE])
-            return sight.browses(catalog, bulk)
+            return visibility.browses(catalog, bulk)
 
         return [catalog for catalog, answer in each(is_shown, catalogs).items() if answer is not True]
 
@@ -232,21 +234,23 @@ class Reader:
     def events(self, actions: Collection[str], names: Collection[str], since: date) -> list[Event]:
         return audit.events(self._query, actions, names, since)
 
-    def rights(self) -> Rights:
-        return Rights(self._sight(), self._query, self._caller)
+    def caller_privileges(self) -> CallerPrivileges:
+        return CallerPrivileges(self._visibility(), self._query, self._caller)
 
     def evidence(
         self, schema: EvidenceSchema, table: evidence.EvidenceTable, since: date | None, until: date | None
     ) -> list[evidence.Cells] | None:
         return evidence.select(self._query, schema, table, since, until)
 
-    def _sight(self) -> Sight:
-        return self._kept_sight or Sight(self._rest, self._query, self._caller)
+    def _visibility(self) -> Visibility:
+        return self._kept_visibility or Visibility(self._rest, self._query, self._caller)
 
-    def _gap_in_listing(self, place: FullName, bulk: information_schema.Bulk, sight: Sight) -> UnseenError | None:
-        if not sight.oversees(place, bulk, contents=True):
-            return no_oversight(self._caller, place, listed=place in bulk)
-        if place in bulk and not sight.browses(place, bulk) and not sight.has_witness("tables", place):
+    def _gap_in_listing(
+        self, place: FullName, bulk: information_schema.Bulk, visibility: Visibility
+    ) -> UnseenError | None:
+        if not visibility.can_see_all(place, bulk, contents=True):
+            return cannot_see_all(self._caller, place, listed=place in bulk)
+        if place in bulk and not visibility.browses(place, bulk) and not visibility.has_witness("tables", place):
             why = f"Nothing shows that information_schema lists all tables here for {self._caller.name}."
             return no_browse(self._caller, place, why)
         return None
@@ -255,7 +259,7 @@ class Reader:
         by_catalog: defaultdict[str, dict[FullName, Contract]] = defaultdict(dict)
         for contract in contracts:
             by_catalog[contract.name.catalog][contract.name] = contract
-        sight = self._sight()
+        visibility = self._visibility()
         results: dict[FullName, LiveObject | UnityError | None] = {}
         owners: dict[FullName, str] = {}
         for catalog, named in by_catalog.items():
@@ -265,16 +269,18 @@ class Reader:
                 )
             except NoWarehouseError:
                 raise
-            except UnityError as fault:
-                results |= dict.fromkeys(named, fault)
+            except UnityError as problem:
+                results |= dict.fromkeys(named, problem)
             else:
-                results |= CatalogRead(self._rest, self._caller, sight, bulk, functions, depth, named).objects()
+                results |= CatalogRead(self._rest, self._caller, visibility, bulk, functions, depth, named).objects()
                 owners |= {name: found.owner for name, found in bulk.items()}
         return LiveState(
             objects={name: actual for name, actual in results.items() if isinstance(actual, LiveObject)},
             missing=frozenset(name for name, actual in results.items() if actual is None),
-            unseen={name: why_unseen(name, fault) for name, fault in results.items() if isinstance(fault, UnityError)},
-            hidden=frozenset(name for name, fault in results.items() if isinstance(fault, UnseenError)),
+            unseen={
+                name: why_unseen(name, problem) for name, problem in results.items() if isinstance(problem, UnityError)
+            },
+            hidden=frozenset(name for name, problem in results.items() if isinstance(problem, UnseenError)),
             shown_by={n: f.need for n, f in results.items() if isinstance(f, UnseenError) and f.need},
             owners=owners,
             caller=self._caller.principals,
@@ -292,19 +298,23 @@ class Reader:
                 moving[contract.name] = {old, new}
         if not moving:
             return live
-        sight = self._sight()
-        rights = Rights(sight, self._query, self._caller)
+        visibility = self._visibility()
+        caller_privileges = CallerPrivileges(visibility, self._query, self._caller)
 
         def manages(name: FullName) -> bool:
-            need = Need(CREATE_FUNCTION, name.parents[-1]) if name in live.missing else Need(MANAGE, name)
-            return not rights.lacking(need, live.owners)
+            need = (
+                RequiredPrivilege(CREATE_FUNCTION, name.parents[-1])
+                if name in live.missing
+                else RequiredPrivilege(MANAGE, name)
+            )
+            return not caller_privileges.lacking(need, live.owners)
 
         with suppress(UnityError):
             return replace(
                 live,
                 caller=live.caller
-                | {fold(name) for names in moving.values() for name in names if sight.is_caller(name)},
-                caller_is_admin=rights.is_metastore_admin(),
+                | {fold(name) for names in moving.values() for name in names if visibility.is_caller(name)},
+                caller_is_admin=caller_privileges.is_metastore_admin(),
                 caller_manages=frozenset(n for n in moving if live.type_of(n) in RUN_AS_OWNER and manages(n)),
             )
         return live

@@ -183,8 +183,8 @@ def _binding(info: Json, names_field: str, arguments_field: str) -> Binding:
     columns = [argument["column"] for argument in arguments if argument.get("column")]
     try:
         function = FullName.of_function(_required(info, "function_name"))
-    except ValueError as fault:
-        raise UnityError(f"a mask or filter cannot be understood: {fault}") from None
+    except ValueError as problem:
+        raise UnityError(f"a mask or filter cannot be understood: {problem}") from None
     if arguments:
         return Binding(function, tuple(columns), has_constant=len(columns) < len(arguments))
     return Binding(function, tuple(info.get(names_field) or ()))

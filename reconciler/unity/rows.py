@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from reconciler.model.names import FullName, fold
+from reconciler.sql.quoting import full_name, identifier
 from reconciler.unity.errors import StatementError, UnityError
-from reconciler.unity.sql import full_name, identifier
 
 if TYPE_CHECKING:  # these bring in the SDK
     from reconciler.unity.information_schema import Query
@@ -64,8 +64,8 @@ class Rows:
     def _one_row(self, statement: str) -> "Row":
         try:
             rows = self._query(statement, {})
-        except StatementError as fault:
-            raise StatementError(_without_values(str(fault))) from None
+        except StatementError as problem:
+            raise StatementError(_without_values(str(problem))) from None
         if len(rows) != 1:
             raise UnityError(f"{len(rows)} rows came where one was expected")
         return rows[0]

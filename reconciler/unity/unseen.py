@@ -2,36 +2,36 @@
 
 from reconciler.model.names import FullName
 from reconciler.model.privileges import BROWSE
-from reconciler.model.rights import NOT_FOR_THE_READER, Need
+from reconciler.model.roles import NOT_FOR_THE_READER, RequiredPrivilege
+from reconciler.sql.quoting import identifier
 from reconciler.unity.ddl import grant_need
 from reconciler.unity.errors import UnityError
 from reconciler.unity.rest import Caller
-from reconciler.unity.sql import identifier
 
 
 class UnseenError(UnityError):
     """The calls worked, but what they gave cannot be trusted to be all."""
 
-    def __init__(self, message: str, need: Need | None = None) -> None:
+    def __init__(self, message: str, need: RequiredPrivilege | None = None) -> None:
         super().__init__(message)
         self.need = need
 
 
-def why_unseen(name: FullName, fault: UnityError) -> str:
-    return str(fault) if isinstance(fault, UnseenError) else f"The {name.type} could not be read: {fault}."
+def why_unseen(name: FullName, problem: UnityError) -> str:
+    return str(problem) if isinstance(problem, UnseenError) else f"The {name.type} could not be read: {problem}."
 
 
-def for_want_of(need: Need, caller: Caller, why: str, *, harmless: bool = True) -> UnseenError:
+def for_want_of(need: RequiredPrivilege, caller: Caller, why: str, *, harmless: bool = True) -> UnseenError:
     """A privilege that leads to data is not harmless: anyone who can push a branch can act as the reader."""
     warning = "" if harmless else f" {NOT_FOR_THE_READER}"
     return UnseenError(f"{why}{warning} Have an admin run: {grant_need(need, caller.name)}", need)
 
 
 def no_browse(caller: Caller, name: FullName, why: str) -> UnseenError:
-    return for_want_of(Need(BROWSE, FullName.of(name.path[:1])), caller, why)
+    return for_want_of(RequiredPrivilege(BROWSE, FullName.of(name.path[:1])), caller, why)
 
 
-def no_oversight(caller: Caller, name: FullName, *, listed: bool) -> UnseenError:
+def cannot_see_all(caller: Caller, name: FullName, *, listed: bool) -> UnseenError:
     what = f"may be shown only a part of this {name.type}"
     catalog, grantee = identifier(name.catalog), identifier(caller.name)
     return UnseenError(

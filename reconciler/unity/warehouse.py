@@ -60,13 +60,13 @@ class Warehouse:
     def query(self, statement: str, parameters: Mapping[str, str]) -> list[Row]:
         try:
             return self.read(statement, parameters, "INLINE")
-        except StatementError as fault:
-            if not fault.may_be_too_large:
+        except StatementError as problem:
+            if not problem.may_be_too_large:
                 raise
             try:
                 return self.read(statement, parameters, "EXTERNAL_LINKS")
             except UnityError:
-                raise fault from None  # links can be switched off; the caller may ask for less
+                raise problem from None  # links can be switched off; the caller may ask for less
 
     def read(self, statement: str, parameters: Mapping[str, str], disposition: str) -> list[Row]:
         bound = [{"name": name, "value": value} for name, value in parameters.items()]
@@ -89,18 +89,18 @@ class Warehouse:
         while True:
             try:
                 return self._finished(self._submit(request), deadline)
-            except UnityError as fault:
-                conflict = _CONFLICT.search(str(fault)) is not None
+            except UnityError as problem:
+                conflict = _CONFLICT.search(str(problem)) is not None
                 conflicts += conflict
-                throttled = isinstance(fault, StatementError) and _THROTTLED.search(str(fault))
+                throttled = isinstance(problem, StatementError) and _THROTTLED.search(str(problem))
                 self.was_throttled |= bool(throttled)
                 throttled_since = min(throttled_since, time.monotonic()) if throttled else math.inf
                 if time.monotonic() - throttled_since >= self._retry_seconds:
-                    raise UnavailableError(f"still throttled after retries: {fault}") from None
-                passing = conflict or throttled or _WAREHOUSE_STARTING.search(str(fault))
+                    raise UnavailableError(f"still throttled after retries: {problem}") from None
+                passing = conflict or throttled or _WAREHOUSE_STARTING.search(str(problem))
                 if not passing or conflicts == _CONFLICT_ATTEMPTS or time.monotonic() >= deadline:
                     raise
-                log.info("retrying statement", reason=str(fault))
+                log.info("retrying statement", reason=str(problem))
                 if stop.wait(next(pauses)):
                     raise
 
@@ -111,10 +111,10 @@ class Warehouse:
             return self._api.post(_STATEMENTS, body)
         except UnavailableError:
             raise
-        except UnityError as fault:
-            about_warehouse = isinstance(fault, NotFoundError | DeniedError) or self.id in str(fault)
-            if about_warehouse and not _WAREHOUSE_STARTING.search(str(fault)):
-                raise NoWarehouseError(f"the warehouse {self.id} cannot be used: {fault}") from None
+        except UnityError as problem:
+            about_warehouse = isinstance(problem, NotFoundError | DeniedError) or self.id in str(problem)
+            if about_warehouse and not _WAREHOUSE_STARTING.search(str(problem)):
+                raise NoWarehouseError(f"the warehouse {self.id} cannot be used: {problem}") from None
             raise
 
     def _finished(self, answer: Json, deadline: float) -> Json:
@@ -127,8 +127,8 @@ class Warehouse:
         except KeyboardInterrupt:
             self._cancel(answer)
             raise
-        except (UnityError, CredentialsError) as fault:
-            raise UnavailableError(f"the statement's state could not be read: {fault}") from None
+        except (UnityError, CredentialsError) as problem:
+            raise UnavailableError(f"the statement's state could not be read: {problem}") from None
         status = answer.get("status") or {}
         if status.get("state") == "SUCCEEDED":
             return answer

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reconciler.expectations.constraints import declared
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName, fold
-from reconciler.model.quality import Demand, Quality, Rule, constraint_name, named
-from reconciler.rules.constraints import declared
+from reconciler.model.quality import Quality, Rule, RuleType, constraint_name, named
 from reconciler.sandbox import SandboxError
 
 LONG = "x" * 245
@@ -44,7 +44,7 @@ def expression(name, text):
 
 
 def names_of(columns):
-    rules = named(Rule(Demand.AT_LEAST, (column,), ("0",)) for column in columns)
+    rules = named(Rule(RuleType.AT_LEAST, (column,), ("0",)) for column in columns)
     found = declared(FullName("c", "s", "t"), Quality(rules, constraints=Source("", 1)), {})
     return {each.columns[0]: each.name for each in found}
 

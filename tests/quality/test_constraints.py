@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from reconciler.rules.expressions import same_expression
+from reconciler.expectations.expressions import same_expression
 from reconciler.sandbox import SandboxError
 from tests.support.bench import BOT, MASK, MASK_BY_POLICY, ROWS, SET_MASK
 from tests.support.git import TAG

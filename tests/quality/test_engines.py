@@ -12,8 +12,8 @@ import pyarrow as pa
 import pytest
 
 from reconciler import Check, Column, ContractError, DataContract
-from reconciler.rules import translation
-from reconciler.rules.expressions import as_spark_reads
+from reconciler.expectations import translation
+from reconciler.expectations.expressions import as_spark_reads
 from tests.support.spark import spark_for_small_queries
 
 pytestmark = pytest.mark.xdist_group("spark")

@@ -1,0 +1,1 @@
+"""Who can read, write and manage what, and what masks and filters show them."""

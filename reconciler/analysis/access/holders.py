@@ -1,0 +1,132 @@
+"""What it takes to read, write or manage an object, and who holds each part."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from typing import NamedTuple
+
+from reconciler.model.access import Ability, Directory
+from reconciler.model.names import EVERYONE, FullName, SecurableType, could_be_group, fold
+from reconciler.model.privileges import (
+    ALL_PRIVILEGES,
+    IMPLIED_BY_ALL,
+    KNOWN,
+    MANAGE,
+    MODIFY,
+    PARTS_OF_MODIFY,
+    SELECT,
+    USE_CATALOG,
+    USE_SCHEMA,
+    sql_name,
+)
+from reconciler.model.state import LiveState, ObjectType
+
+# Stands for whoever holds something on an object whose grants could not be read. No principal has this name.
+UNSEEN = ""
+
+
+class Holder(NamedTuple):
+    name: str
+    how: str
+
+
+Part = Mapping[str, Holder]  # by folded principal; any one of them will do
+Chain = Sequence[Part]  # each is needed: the privilege itself, then the USE above it
+
+_PRIVILEGE = {
+    (SecurableType.TABLE, Ability.READ): SELECT,
+    (SecurableType.TABLE, Ability.WRITE): MODIFY,
+    (SecurableType.VOLUME, Ability.READ): "READ_VOLUME",
+    (SecurableType.VOLUME, Ability.WRITE): "WRITE_VOLUME",
+}
+
+
+class Holders:
+    def __init__(self, live: LiveState) -> None:
+        self._live = live
+        self._parts: dict[tuple[str, FullName], Part] = {}
+        self._usages: dict[tuple[FullName, ...], Chain] = {}
+
+    def chain(self, name: FullName, ability: Ability, through: str | None = None) -> Chain | None:
+        """None if the object has no such use. `through` is a part of MODIFY, or a privilege that is not known."""
+        if through and through not in KNOWN:
+            return [self._granted(through, name), *self.usage(name)]
+        if ability is Ability.MANAGE:
+            # A parent's owner manages all beneath it, and the catalog's needs no USE SCHEMA for that.
+            owners = [self._owner(place) for place in (*name.parents, name)]
+            managers = {**self._granted(MANAGE, name), **{key: h for part in owners for key, h in part.items()}}
+            return [managers, *({**owners[0], **part} for part in self.usage(name))]
+        privilege = _PRIVILEGE.get((name.type, ability))
+        if privilege is None or (
+            privilege == MODIFY and self._live.type_of(name) not in (ObjectType.TABLE, ObjectType.STREAMING_TABLE)
+        ):
+            return None
+        return [{**self._owner(name), **self._granted(through or privilege, name)}, *self.usage(name)]
+
+    def privileges(self, name: FullName) -> set[str]:
+        """All that anyone is granted on it or above it."""
+        places = (self._live.objects.get(place) for place in (*name.parents, name))
+        return {grant.privilege for actual in places if actual for grant in actual.direct_grants()}
+
+    def usage(self, name: FullName) -> Chain:
+        """USE SCHEMA, then USE CATALOG."""
+        places = (*name.parents, name)[:2]
+        if places not in self._usages:
+            pairs = zip((USE_CATALOG, USE_SCHEMA), places, strict=False)
+            self._usages[places] = [{**self._owner(place), **self._granted(use, place)} for use, place in pairs][::-1]
+        return self._usages[places]
+
+    def _owner(self, name: FullName) -> Part:
+        actual = self._live.objects.get(name)
+        owner = actual.owner if actual else self._live.owners.get(name)
+        return {fold(owner): Holder(owner, f"{owner} owns {name.label}")} if owner else {}
+
+    def _granted(self, privilege: str, name: FullName) -> Part:
+        key = (privilege, name)
+        if key not in self._parts:
+            above = self._granted(privilege, name.parents[-1]) if name.parents else {}
+            self._parts[key] = {**above, **dict(self._direct(privilege, name))}
+        return self._parts[key]
+
+    def _direct(self, privilege: str, name: FullName) -> Iterator[tuple[str, Holder]]:
+        actual = self._live.objects.get(name)
+        if actual is None or actual.grants is None:
+            if name not in self._live.missing:
+                yield UNSEEN, Holder(UNSEEN, f"the grants on {name.label} could not be read")
+            return
+        giving = {
+            privilege,
+            *[ALL_PRIVILEGES] * (privilege in IMPLIED_BY_ALL),
+            *[MODIFY] * (privilege in PARTS_OF_MODIFY),
+        }
+        for grant in actual.direct_grants():
+            if grant.privilege in giving:
+                how = f"{sql_name(grant.privilege)} on {name.label} to {grant.principal}"
+                yield fold(grant.principal), Holder(grant.principal, how)
+
+
+def has(identities: Set[str], chain: Chain) -> bool:
+    return all(not identities.isdisjoint(part) for part in chain)
+
+
+def may_also_be(
+    principal: str, chains: Iterable[Chain], directory: Directory, *, members: bool = False
+) -> frozenset[str]:
+    """The holders that it may be in although that is not known. With `members`, also the users who may be in it."""
+    names = {name for chain in chains for part in chain for name in part}
+    if principal == EVERYONE:  # it stands for someone who is in no other group
+        return frozenset(names & {UNSEEN})
+    if members and directory.is_opaque(principal):
+        return frozenset(names)
+    return frozenset(name for name in names if name == UNSEEN or directory.is_opaque(name))
+
+
+def via(identities: Set[str], chain: Chain, possible: Set[str] = frozenset()) -> tuple[str, ...]:
+    """One way through each part. A part that only an unknown membership would give says so."""
+    steps = []
+    for part in chain:
+        if own := sorted(identities & part.keys()):
+            steps.append(part[own[0]].how)
+        elif others := sorted(possible & part.keys()):
+            name, how = part[others[0]]
+            condition = f"it is also in {name}" if could_be_group(name) else f"{name} is in it"
+            steps.append(how if name == UNSEEN else f"if {condition}: {how}")
+    return tuple(dict.fromkeys(steps))

@@ -1,0 +1,102 @@
+"""Finds the audit event that made a piece of drift. Where none fits, no one is named."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from reconciler.model.changes import Action, Change, Kind
+from reconciler.model.events import Event
+from reconciler.model.findings import ChangedBy
+from reconciler.model.names import fold
+from reconciler.model.privileges import ALL_PRIVILEGES, OUTSIDE_ALL, normalise
+
+_TAGGING = ("UpdateTagSecurableAssignments", "UpdateTagSubentityAssignments")
+_POLICY = ("createPolicy", "updatePolicy", "deletePolicy")
+_ASSIGNING = ("createEntityTagAssignment", "deleteEntityTagAssignment")
+_VAGUE = ("updateTables", "updatePolicy")
+ACTIONS = ("updatePermissions", "updateTables", *_TAGGING, *_ASSIGNING, *_POLICY)
+
+
+class Attribution:
+    def __init__(self, events: Iterable[Event]) -> None:
+        """`events` come newest first."""
+        self._by_name = defaultdict(list)
+        for event in map(_located, events):
+            self._by_name[event.securable.lower()].append(event)
+
+    def of(self, repair: Change) -> ChangedBy | None:
+        """The last event about the same thing, unless that made it what the contract asks."""
+        for event in self._by_name.get(str(repair.securable), ()):
+            fits = _fits(event, repair) if event.securable_type.lower() in ("", repair.securable.type) else None
+            if fits is not None:
+                return (
+                    ChangedBy(event.principal, event.time, event.action, event.action not in _VAGUE) if fits else None
+                )
+        return None
+
+
+def _located(event: Event) -> Event:
+    """An assignment names its entity inside its details."""
+    details = _parsed(event.details) if event.action in _ASSIGNING else None
+    if not isinstance(details, dict):
+        return event
+    parts = str(details.get("entity_name", "")).split(".", 3)
+    return event._replace(securable=".".join(parts[:3]), part="".join(parts[3:]))
+
+
+def _fits(event: Event, repair: Change) -> bool | None:
+    """None if it is about something else."""
+    if repair.kind is Kind.GRANT:
+        return _fits_grant(event, repair) if event.action == "updatePermissions" else None
+    if repair.kind is Kind.TAG:
+        is_about = event.action in (*_TAGGING, *_ASSIGNING) and fold(event.part) == fold(repair.column or "")
+        made = dict(_tags_made(_parsed(event.details), removing=event.action.startswith("delete"))) if is_about else {}
+        return made[repair.key] == repair.before if repair.key in made else None
+    if repair.kind is Kind.POLICY:
+        is_about = event.action in _POLICY and fold(event.part) == fold(repair.key or "")
+        return (event.action == "deletePolicy") == (repair.action is Action.ADD) if is_about else None
+    return True if event.action == "updateTables" and repair.securable.is_table else None
+
+
+def _tags_made(details: object, *, removing: bool) -> Iterator[tuple[str | None, str | None]]:
+    """Each key with the value that it was given, or None if it was removed. The fields' names are unverified."""
+    if isinstance(details, str) and removing:
+        yield details, None
+    elif isinstance(details, list):
+        yield from (pair for each in details for pair in _tags_made(each, removing=removing))
+    elif isinstance(details, dict):
+        key, value = (
+            next((v for name, v in details.items() if name.lower().endswith(end)), None) for end in ("key", "value")
+        )
+        if isinstance(key, str):
+            yield key, None if removing else str(value or "")
+            return
+        for name, each in details.items():
+            yield from _tags_made(each, removing=any(word in name.lower() for word in ("remove", "delete", "unset")))
+
+
+def _fits_grant(event: Event, repair: Change) -> bool | None:
+    privilege, listed = str(repair.after or repair.before), _parsed(event.details)
+    for entry in listed if isinstance(listed, list) else ():
+        if isinstance(entry, dict) and fold(str(entry.get("principal"))) == fold(repair.key or ""):
+            added, removed = (set(map(normalise, _texts(entry.get(key)))) for key in ("add", "remove"))
+            if privilege in added:
+                return repair.action is Action.REMOVE
+            if privilege in removed or (ALL_PRIVILEGES in removed and privilege not in OUTSIDE_ALL):
+                return repair.action is Action.ADD
+    return None
+
+
+def _parsed(text: str) -> object:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return None
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts(each)

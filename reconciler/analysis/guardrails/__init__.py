@@ -1,0 +1,1 @@
+"""The checks that block a plan or fail a drift check."""

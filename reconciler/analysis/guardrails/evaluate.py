@@ -1,0 +1,183 @@
+"""Turns violations into findings: at the project's levels, blocking where a plan makes things worse."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import date
+from typing import TypeVar
+
+from reconciler.analysis.access.holders import UNSEEN, has, may_also_be
+from reconciler.analysis.access.states import Transition
+from reconciler.analysis.guardrails.checks import GuardrailChecks, GuardrailViolation
+from reconciler.model import guardrails as codes
+from reconciler.model.access import Ability, AccessChange, Direction
+from reconciler.model.changes import Change, Phase
+from reconciler.model.contract import Environment
+from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level, Source, Waived
+from reconciler.model.guardrails import Guardrails
+from reconciler.model.names import EVERYONE, FullName, could_be_group, fold, matches_any
+
+Waivable = TypeVar("Waivable", Change, Finding)
+
+_MASS_REVOKES = 50
+_MASS_TABLES = 25
+_MAX_NAMED = 5
+
+
+def judged(
+    checks: GuardrailChecks,
+    names: Iterable[FullName],
+    guardrails: Guardrails,
+    causes: Mapping[FullName, Source],
+    access: Sequence[AccessChange],
+) -> Iterator[Finding]:
+    """What is wrong in the state after. `causes` has a line for each object that the plan reaches."""
+    transition = checks.transition
+    gains: defaultdict[tuple[FullName, str | None], set[str]] = defaultdict(set)
+    for entry in (each for each in access if (each.direction, each.ability) == (Direction.GAIN, Ability.READ)):
+        for column in entry.pii_columns:
+            gains[entry.securable, column].add(entry.principal)
+        if entry.pii_columns and fold(entry.principal) == EVERYONE:
+            gains[entry.securable, None].add("")
+    for name in sorted(names):
+        found = list(checks.broken_in(transition.after, name))
+        changed = found and name in causes
+        old = {each.identity: each.who for each in checks.broken_in(transition.before, name)} if changed else {}
+        for violation in found:
+            new = violation.who - old.get(violation.identity, frozenset()) if changed else frozenset()
+            if violation.by_reading:
+                new = violation.who & gains.get((name, violation.column), set())
+            if new or not violation.only_if_new:
+                yield from _finding(
+                    violation, new, causes[name] if new else _source_of(violation, transition), guardrails
+                )
+
+
+def of_the_catalog(checks: GuardrailChecks, names: Iterable[FullName], guardrails: Guardrails) -> Iterator[Finding]:
+    """For a drift check. PII that may be open has not been checked, unless the project accepts it as open."""
+    for violation in (each for name in sorted(names) for each in checks.broken_in(checks.transition.after, name)):
+        if violation.only_if_new and violation.level is not Level.ERROR:
+            continue
+        for found in _finding(violation, frozenset(), _source_of(violation, checks.transition), guardrails):
+            accepted = waived(found, guardrails, checks.today).level is Level.NOTE
+            if violation.unchecked and not accepted and guardrails.levels.get(found.code) != Level.WARNING:
+                yield replace(found, code=COULD_NOT_CHECK, level=Level.ERROR, suggestion=violation.unchecked)
+            else:
+                yield found
+
+
+def of_the_plan(
+    changes: Sequence[Change],
+    access: Sequence[AccessChange],
+    transition: Transition,
+    environment: Environment,
+    guardrails: Guardrails,
+    causes: Mapping[FullName, Source],
+) -> Iterator[Finding]:
+    for violation in (*_lockouts(causes, transition, environment), *_mass_revokes(changes, access)):
+        yield from _finding(violation, violation.who, causes.get(violation.securable), guardrails)
+
+
+def at_its_level(finding: Finding, guardrails: Guardrails) -> Iterator[Finding]:
+    """For a rule that the comparison itself reports, and only of what a change names."""
+    level = guardrails.levels.get(finding.code) if finding.code == codes.UNKNOWN_PRINCIPAL else None
+    if level != "off":
+        yield finding if level is None else replace(finding, level=Level(level), blocking=level == Level.ERROR)
+
+
+def waived(item: Waivable, guardrails: Guardrails, today: date) -> Waivable:
+    code = item.code if isinstance(item, Finding) else "drift" if item.kind.is_written else None
+    for waiver in guardrails.waivers if code in codes.WAIVABLE and item.securable else ():
+        on_column = waiver.column is None or fold(waiver.column) == fold(item.column or "")
+        if (
+            waiver.code == code
+            and waiver.until >= today
+            and on_column
+            and item.securable
+            and matches_any((waiver.securable,), item.securable)
+        ):
+            remark = Waived(waiver.reason, str(waiver.until))
+            if isinstance(item, Finding):
+                return replace(item, level=Level.NOTE, blocking=False, waiver=remark)
+            return replace(item, level=Level.NOTE, waiver=remark)
+    return item
+
+
+def ended_waivers(guardrails: Guardrails, today: date) -> Iterator[Finding]:
+    for waiver in guardrails.waivers:
+        if waiver.until < today:
+            message = f"The waiver of {waiver.code} on {waiver.securable} ended on {waiver.until}."
+            yield Finding(
+                "waiver-ended", Level.WARNING, message, "Delete it, or have it renewed.", source=waiver.source
+            )
+
+
+def _finding(
+    violation: GuardrailViolation, new: frozenset[str], source: Source | None, guardrails: Guardrails
+) -> Iterator[Finding]:
+    setting = guardrails.levels.get(violation.code, violation.level)
+    if setting == "off":
+        return
+    level = Level.WARNING if violation.doubtful and setting == Level.ERROR else Level(setting)
+    message = violation.message
+    if violation.who != {""}:
+        start, _, end = message.rpartition("{}")
+        message = start + _some(new or violation.who) + end
+    if new and violation.code in codes.OF_THE_STATE:
+        message = f"After this plan: {message[0].lower()}{message[1:]}"
+    elif not new:
+        message += violation.cause
+    blocking = bool(new) and level is Level.ERROR
+    yield Finding(
+        violation.code, level, message, violation.advice, violation.securable, violation.column, source, blocking
+    )
+
+
+def _some(principals: Iterable[str]) -> str:
+    names = sorted(principals, key=lambda name: (not could_be_group(name), name))
+    return ", ".join(names[:_MAX_NAMED]) + (f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else "")
+
+
+def _source_of(violation: GuardrailViolation, transition: Transition) -> Source | None:
+    contract = transition.contracts.get(violation.securable)
+    column = contract.annotations.columns.get(fold(violation.column or "")) if contract else None
+    return column.source if column else contract.source if contract else None
+
+
+def _lockouts(
+    names: Iterable[FullName], transition: Transition, environment: Environment
+) -> Iterator[GuardrailViolation]:
+    """Only the topmost object is named, since all beneath it follow."""
+    directory = transition.before.directory
+    for role, principals in environment.identities.items():
+        own = frozenset[str]().union(*(directory.identities(fold(name)) for name in principals))
+        locked: set[FullName] = set()
+        for name in sorted(set(names) & transition.before.live.objects.keys()) if own else ():
+            states = (transition.before.holders, transition.after.holders)
+            old, new = (
+                each.chain(name, Ability.MANAGE) or [] if role == "elevated" else each.usage(name) for each in states
+            )
+            if has(own, old) and not has(own | {UNSEEN}, new) and locked.isdisjoint(name.parents):
+                locked.add(name)
+                message = (
+                    f"The plan leaves the {role} identity unable to {'manage' if role == 'elevated' else 'use'} it."
+                )
+                advice = "Grant that identity its own USE CATALOG, USE SCHEMA and, if it is the elevated one, MANAGE."
+                doubtful = has(own | may_also_be(fold(principals[0]), [new], directory), new)
+                message = message.replace(" it.", " it, unless it is in a group that can.") if doubtful else message
+                yield GuardrailViolation(codes.LOCKOUT, name, None, Level.ERROR, message, advice, doubtful=doubtful)
+
+
+def _mass_revokes(changes: Sequence[Change], access: Sequence[AccessChange]) -> Iterator[GuardrailViolation]:
+    revokes = Counter(change.securable.catalog for change in changes if change.phase is Phase.REVOKE)
+    cut_off = {
+        e.securable
+        for e in access
+        if (e.direction, e.ability, e.already_reads) == (Direction.LOSS, Ability.READ, False)
+    }
+    tables = Counter(name.catalog for name in cut_off)
+    for catalog in sorted(revokes):
+        if revokes[catalog] >= _MASS_REVOKES or tables[catalog] >= _MASS_TABLES:
+            message = f"The plan has {revokes[catalog]:,} revoke(s) here; {tables[catalog]:,} object(s) lose readers."
+            advice = "Check that no file was deleted, and no name changed, by mistake."
+            yield GuardrailViolation(codes.MASS_REVOKE, FullName.of([catalog]), None, Level.WARNING, message, advice)

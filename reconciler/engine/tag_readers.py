@@ -1,0 +1,80 @@
+"""A mask or filter can select from information_schema, and then an ordinary tag decides who sees what."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from reconciler.model.changes import Change, Kind, Lane
+from reconciler.model.contract import Contract
+from reconciler.model.function_bodies import called_by, read_by
+from reconciler.model.names import FullName, SecurableType
+from reconciler.model.protection import protections_in_force
+from reconciler.model.state import LiveObject, LiveState, ObjectType
+
+if TYPE_CHECKING:
+    from reconciler.unity.reader import Reader
+
+
+def with_tag_readers(
+    changes: Sequence[Change], live: LiveState, project: Sequence[Contract], reader: "Reader", *, with_access: bool
+) -> tuple[list[Change], LiveState]:
+    """The standard writer is not shown functions, so without access only what is known to read tags counts."""
+    tagged = {change.securable for change in changes if change.kind is Kind.TAG}
+    if not tagged:
+        return list(changes), live
+    seen = live if with_access else reader.with_objects(LiveState(), tagged)[0]
+    bound = {name: _running_on(actual, seen) for name, actual in seen.objects.items()}
+    for contract in project:
+        bound[contract.name] = bound.get(contract.name, set()) | contract.functions()
+    functions = set[FullName]().union(*bound.values())
+    declared = {each.name: each.function.value for each in project if each.function and each.function.value}
+    called = {name for caller, definition in declared.items() for name in called_by(caller, definition.body)}
+    seen = reader.with_functions(seen, functions | called if functions else ())
+    # A contract stands in for a text that is not shown, or not there yet.
+    standing_in = {name: LiveObject(name, ObjectType.FUNCTION, definition=each) for name, each in declared.items()}
+    known = replace(seen, objects={**standing_in, **seen.objects})
+
+    tables = {
+        function: [read_by(each.body) if each else None for each in known.functions_behind(function).values()]
+        for function in functions
+    }
+    read = {function: set[FullName]().union(*filter(None, own)) for function, own in tables.items()}
+    certain = {function for function in functions if any(map(_lists_tags, read[function]))}
+    doubtful: set[FullName] = set()
+    if with_access:
+        sources, _ = reader.with_objects(seen, set[FullName]().union(*(read[name] for name in functions - certain)))
+        doubtful = {name for name in functions if None in tables[name] or any(map(sources.may_be_view, read[name]))}
+    users = sorted(name for name, own in bound.items() if own & certain)
+    if with_access:
+        beneath = reader.listing([name for name in users if name.is_container], [SecurableType.TABLE]).names
+        live = replace(reader.with_objects(seen, [*users, *beneath])[0], tag_readers=frozenset(certain))
+    affected = tuple(n for n, actual in sorted(live.objects.items()) if n.is_table and actual.functions() & certain)
+
+    in_doubt = {p: min(own & doubtful) for name, own in bound.items() if own & doubtful for p in (*name.parents, name)}
+
+    def judged(change: Change) -> Change:
+        if change.kind is not Kind.TAG:
+            return change
+        if certain:
+            why = f"{min(certain)} protects data and reads tags"
+            return replace(
+                change, lane=Lane.ELEVATED, reason=why, lifts_protection=True, adds_protection=True, affects=affected
+            )
+        own = in_doubt.get(change.securable)
+        if own and change.lane is Lane.STANDARD:
+            return replace(change, lane=Lane.ELEVATED, reason=f"{own} protects data here and may read tags")
+        return change
+
+    return list(map(judged, changes)), live
+
+
+def _running_on(actual: LiveObject, live: LiveState) -> set[FullName]:
+    return (
+        {protection.binding.function for protection in protections_in_force(actual, live)}
+        if actual.name.is_table
+        else actual.functions()
+    )
+
+
+def _lists_tags(table: FullName) -> bool:
+    return table.schema == "information_schema" and table.name.endswith("_tags")

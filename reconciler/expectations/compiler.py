@@ -1,0 +1,164 @@
+"""The one compiler of rules to SQL, for frames, files, live tables, constraints and pipelines."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+
+from reconciler.expectations.dialects import Spark
+from reconciler.expectations.types import FORMS, NUMBERS, TIMES, VOID, TypeCategory, category, is_value, type_of_value
+from reconciler.model.names import fold
+from reconciler.model.quality import BOUNDS, ON_ROWS, Quality, Rule, RuleType
+
+
+class WrongTypeError(Exception):
+    """The column's type has no values that the rule could be about."""
+
+
+@dataclass(frozen=True)
+class Compiler:
+    """NaN and placeholders count as NULL. NULL passes a column's checks, and breaks an expression."""
+
+    quality: Quality
+    types: Mapping[str, str]  # of the data, by folded name, as far as they are known
+    dialect: Spark = field(default_factory=Spark)
+    now: datetime | None = None  # None leaves the time to the engine
+    casts: Mapping[str, str] = field(default_factory=dict)  # raw columns, and the types to read them as
+
+    def is_on_rows(self, rule: Rule) -> bool:
+        return rule.rule_type in ON_ROWS or (rule.rule_type is RuleType.TYPE and rule.folded[0] in self.casts)
+
+    def raw(self, column: str) -> str:
+        """The column, with NULL for whatever means missing."""
+        name, data_type = self.dialect.identifier(column), self.types.get(fold(column))
+        missing = (
+            [self.dialect.is_nan(name, data_type)] if data_type and category(data_type) is TypeCategory.FLOAT else []
+        )
+        if placeholders := self.quality.null_values.get(fold(column)):
+            # In text that is read as a number, -1.0 is the placeholder -1 too.
+            is_number = category(data_type) is TypeCategory.TEXT and category(self.casts.get(fold(column))) in NUMBERS
+            missing += self._among(name, None if is_number else data_type, placeholders)
+        return f"CASE WHEN {' OR '.join(missing)} THEN NULL ELSE {name} END" if missing else name
+
+    def value(self, column: str) -> str:
+        wanted = self.casts.get(fold(column))
+        if wanted is None:
+            return self.raw(column)
+        if category(self.types.get(fold(column))) is TypeCategory.TEXT:
+            return self.parsed(self.raw(column), wanted)
+        cast = self._cast(column)
+        is_float = category(wanted) is TypeCategory.FLOAT
+        return f"CASE WHEN {self.dialect.is_nan(cast, wanted)} THEN NULL ELSE {cast} END" if is_float else cast
+
+    def parsed(self, text: str, data_type: str) -> str:
+        """NULL unless the text, less spaces around it, is plainly a value of the type."""
+        cast = f"try_cast(trim({text}) AS {self.dialect.type(data_type)})"
+        if category(data_type) not in FORMS:
+            return text
+        plain = self.dialect.matches(text, rf"^ *(?:{FORMS[category(data_type)]}) *\z")
+        return f"CASE WHEN {plain} THEN {cast} END"
+
+    def holds(self, rule: Rule) -> str:
+        """True for a good row. Only an expression's can be NULL."""
+        if rule.rule_type is RuleType.EXPRESSION:
+            from reconciler.expectations.expressions import with_time  # sqlglot is slow to import
+
+            text = rule.value if self.now is None else with_time(rule.value, self.moment)
+            return self.dialect.expression(text, self.value, self._value_types)
+        column = rule.columns[0]
+        value, data_type = self.value(column), self._value_types.get(fold(column))
+        if rule.rule_type is RuleType.NOT_NULL:
+            return f"{value} IS NOT NULL"
+        if rule.rule_type is RuleType.TYPE:
+            cast = value if fold(column) in self.types else self._cast(column)
+            return f"{self.raw(column)} IS NULL OR {cast} IS NOT NULL"
+        return "true" if data_type == VOID else f"{value} IS NULL OR {self._test(rule, value, data_type)}"
+
+    def passes(self, rule: Rule) -> str:
+        """Never NULL."""
+        return (
+            f"coalesce(({self.holds(rule)}), false)"
+            if rule.rule_type is RuleType.EXPRESSION
+            else f"({self.holds(rule)})"
+        )
+
+    def count(self, rule: Rule) -> str:
+        """An aggregate: how many rows are at fault."""
+        if rule.rule_type is RuleType.MAX_NULL_RATIO:
+            return f"count(*) - count({self.value(rule.columns[0])})"
+        if rule.rule_type is RuleType.UNIQUE:
+            key = self.key(rule.columns)
+            return f"count({key}) - count(DISTINCT {key})"
+        return f"count(CASE WHEN NOT {self.passes(rule)} THEN 1 END)"
+
+    def key(self, columns: Iterable[str]) -> str:
+        """NULL if any part is."""
+        values = list(map(self.value, columns))
+        whole = " AND ".join(f"{value} IS NOT NULL" for value in values)
+        return values[0] if len(values) == 1 else f"CASE WHEN {whole} THEN {self.dialect.row(values)} END"
+
+    def broken(self, rules: Iterable[Rule]) -> str:
+        """The names of the rules that a row breaks, as a Spark array."""
+        names = (f"CASE WHEN NOT {self.passes(rule)} THEN {self.dialect.text(rule.name)} END" for rule in rules)
+        return f"array_compact(array({', '.join(names) or 'CAST(NULL AS STRING)'}))"
+
+    @property
+    def moment(self) -> str:
+        assert self.now is not None
+        return f"TIMESTAMP '{self.now.astimezone(UTC).isoformat(' ')}'"
+
+    @cached_property
+    def _value_types(self) -> dict[str, str]:
+        return {**self.types, **self.casts}
+
+    def _cast(self, column: str) -> str:
+        return f"try_cast({self.raw(column)} AS {self.dialect.type(self.casts[fold(column)])})"
+
+    def _test(self, rule: Rule, value: str, data_type: str | None) -> str:
+        kind = category(data_type)
+        if kind is TypeCategory.OTHER:
+            raise WrongTypeError(data_type)
+        text = value if kind is TypeCategory.TEXT else f"CAST({value} AS STRING)"
+        if rule.rule_type is RuleType.PATTERN:
+            return self.dialect.matches(text, rule.value)
+        if rule.rule_type is RuleType.PARSES_AS:
+            if kind is category(rule.value) and kind in (
+                TypeCategory.INTEGER,
+                TypeCategory.DECIMAL,
+            ):  # it may be too large
+                return f"try_cast({value} AS {self.dialect.type(rule.value)}) IS NOT NULL"
+            return "true" if kind is category(rule.value) else f"{self.parsed(text, rule.value)} IS NOT NULL"
+        if rule.rule_type is RuleType.ACCEPTED_VALUES:
+            return " OR ".join(self._among(value, data_type, rule.values)) or "false"
+        if kind is TypeCategory.TEXT and (read_as := self._read_as(rule)) != "string":
+            bound = self._literal(rule.value, read_as)
+            return f"coalesce({self.parsed(value, read_as)} {BOUNDS[rule.rule_type]} {bound}, false)"
+        if not is_value(rule.value, kind):
+            raise WrongTypeError(data_type)
+        return f"{value} {BOUNDS[rule.rule_type]} {self._literal(rule.value, data_type or type_of_value(rule.value))}"
+
+    def _read_as(self, bound: Rule) -> str:
+        """Text is ordered as what it parses as, or else as what its bound is."""
+        parsed = (rule.value for rule in self.quality.of(RuleType.PARSES_AS) if rule.folded == bound.folded)
+        return next((each for each in parsed if is_value(bound.value, category(each))), type_of_value(bound.value))
+
+    def _among(self, value: str, data_type: str | None, choices: Iterable[str]) -> list[str]:
+        """Conditions of which one holds if it is among them. Those that are not of its type cannot be."""
+        if data_type is None:
+            text = f"CAST({value} AS STRING)"
+            numbers = self._among(f"try_cast({text} AS DOUBLE)", "double", choices)
+            return [*self._among(text, "string", choices), *(f"coalesce({each}, false)" for each in numbers)]
+        listed = [self._literal(choice, data_type) for choice in choices if is_value(choice, category(data_type))]
+        return [f"{value} IN ({', '.join(listed)})"] if listed else []
+
+    def _literal(self, text: str, data_type: str) -> str:
+        """The text is known to be a value of the type."""
+        kind = category(data_type)
+        if data_type == "float":
+            return f"CAST({self.dialect.text(text)} AS FLOAT)"
+        if kind in NUMBERS:
+            return self.dialect.double(text.lstrip("+")) if kind is TypeCategory.FLOAT else text.lstrip("+")
+        if kind in TIMES:
+            as_type = "timestamp" if kind is TypeCategory.DATE and ":" in text else data_type
+            return f"CAST({self.dialect.text(text)} AS {self.dialect.type(as_type)})"
+        return text.lower() if kind is TypeCategory.BOOLEAN else self.dialect.text(text)

@@ -1,0 +1,152 @@
+"""The table constraints that a contract asks for, each as the text that follows ADD CONSTRAINT and its name."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from reconciler.expectations.compiler import Compiler, WrongTypeError
+from reconciler.model.changes import CHECK, FOREIGN_KEY, NOT_NULL, PRIMARY_KEY
+from reconciler.model.findings import Source
+from reconciler.model.names import FullName, fold
+from reconciler.model.quality import (
+    BOUNDS,
+    LiveConstraints,
+    Quality,
+    Rule,
+    RuleType,
+    Severity,
+    constraint_name,
+    free_name,
+    hashed_name,
+    plain_name,
+)
+from reconciler.sql.quoting import full_name, identifier
+
+
+class Constraint(NamedTuple):
+    name: str | None  # NOT NULL has none
+    text: str
+    columns: tuple[str, ...]
+    source: Source
+    breaking: str | None = None  # an aggregate that counts the rows against it
+    parent: FullName | None = None
+    parent_columns: tuple[str, ...] = ()
+    words: tuple[str, ...] = ()  # what its name is made from, unless the contract gives one
+    is_named: bool = False  # by the contract
+    has_twin: bool = False  # another rule has the same plain name
+
+    @property
+    def label(self) -> str:
+        return self.name or f"{NOT_NULL} {fold(self.columns[0])}"
+
+    def is_in(self, live: LiveConstraints) -> bool:
+        """Under any name."""
+        if self.name is None:
+            return fold(self.columns[0]) in live.not_null
+        return any(satisfies(text, self.text) for text in live.named.values())
+
+    def succeeds(self, name: str, text: str) -> bool:
+        """Whether that live constraint, which no rule asks for any more, is an earlier form of this one."""
+        if self.name is None or not text.startswith(self.text.partition(" ")[0]):
+            return False
+        if text.startswith(PRIMARY_KEY) or (self.is_named and name == self.name):  # a table has one primary key
+            return True
+        return self._may_be_called(name) and self._is_on_columns_of(text)
+
+    def _may_be_called(self, name: str) -> bool:
+        """Earlier releases used the rule's name: a plain one, numbered where several came out alike."""
+        plain = plain_name("_".join(self.words))
+        if name in (self.name, plain, hashed_name(*self.words)):
+            return True
+        may_be_numbered = self.has_twin or plain != constraint_name(*self.words)
+        return may_be_numbered and re.fullmatch(rf"{plain}_\d+", name) is not None
+
+    def _is_on_columns_of(self, text: str) -> bool:
+        if self.parent:
+            return text.startswith(f"{FOREIGN_KEY} {_listed(self.columns)} ")
+        from reconciler.expectations.expressions import columns_of, parsed
+
+        condition = text.removeprefix(CHECK)
+        theirs = set(map(fold, columns_of(condition))) if parsed(condition) else set()
+        return not theirs or not theirs.isdisjoint(map(fold, self.columns))
+
+
+def declared(table: FullName, quality: Quality, column_types: Mapping[str, str]) -> Iterator[Constraint]:
+    """A rule that only warns must not fail a writer, and so is none."""
+    assert quality.constraints is not None
+    compiler = Compiler(quality, {**quality.types, **column_types})
+    primary = quality.primary_key
+    taken = {name for name in (*map(_given_name, quality.rules), *(key.name for key in quality.keys)) if name}
+    plain = Counter(plain_name("_".join(rule.words)) for rule in quality.rules)
+    for rule in quality.rules:
+        source = rule.source or quality.constraints
+        is_key = primary is not None and not set(rule.folded).isdisjoint(map(fold, primary.columns))
+        if rule.rule_type is RuleType.NOT_NULL and (is_key or rule.severity is not Severity.WARN):
+            yield Constraint(None, NOT_NULL, rule.columns, source, f"count(*) - count({identifier(rule.columns[0])})")
+        elif _is_check(rule):
+            try:
+                text, breaking = check(compiler.holds(rule)), compiler.count(rule)
+            except WrongTypeError:  # then the column's type is the drift
+                text, breaking = check(Compiler(quality, quality.types).holds(rule)), None
+            given = _given_name(rule)
+            made = Constraint(
+                given or free_name(constraint_name(*rule.words), taken), text, rule.columns, source, breaking
+            )
+            has_twin = plain[plain_name("_".join(rule.words))] > 1
+            yield made._replace(words=rule.words, is_named=bool(given), has_twin=has_twin)
+    for key in quality.keys:
+        if key.parent:
+            text, breaking = foreign_key(key.columns, key.parent, key.parent_columns), None
+        else:
+            text, breaking = primary_key(key.columns), Compiler(Quality(), {}).count(Rule(RuleType.UNIQUE, key.columns))
+        words = key.words(table)
+        name = key.name or free_name(constraint_name(*words), taken)
+        yield Constraint(
+            name, text, key.columns, key.source, breaking, key.parent, key.parent_columns, words, bool(key.name)
+        )
+
+
+def _given_name(rule: Rule) -> str | None:
+    return constraint_name(rule.name) if rule.rule_type is RuleType.EXPRESSION else rule.constraint
+
+
+def _is_check(rule: Rule) -> bool:
+    if rule.rule_type is RuleType.EXPRESSION:
+        return rule.severity is Severity.ABORT and not depends_on_time(rule)
+    return (
+        rule.rule_type in (*BOUNDS, RuleType.ACCEPTED_VALUES, RuleType.PATTERN) and rule.severity is not Severity.WARN
+    )
+
+
+def depends_on_time(rule: Rule) -> bool:
+    """A row that passed when it was written could fail when it is next rewritten."""
+    from reconciler.expectations.expressions import reads_the_clock  # sqlglot is slow to import
+
+    return reads_the_clock(rule.value)
+
+
+def check(condition: str) -> str:
+    return f"{CHECK} ({condition})"
+
+
+def primary_key(columns: Iterable[str]) -> str:
+    return f"{PRIMARY_KEY} {_listed(columns)}"
+
+
+def foreign_key(columns: Iterable[str], parent: FullName, parent_columns: tuple[str, ...]) -> str:
+    theirs = f" {_listed(parent_columns)}" if parent_columns else ""
+    return f"{FOREIGN_KEY} {_listed(columns)} REFERENCES {full_name(parent)}{theirs}"
+
+
+def _listed(columns: Iterable[str]) -> str:
+    return f"({', '.join(identifier(fold(column)) for column in columns)})"
+
+
+def satisfies(actual: str, wanted: str) -> bool:
+    """The server respells a CHECK, and fills in the columns that a foreign key refers to."""
+    if actual != wanted and actual.startswith(CHECK) and wanted.startswith(CHECK):
+        from reconciler.expectations.expressions import same_expression
+
+        return same_expression(actual.removeprefix(CHECK), wanted.removeprefix(CHECK))
+    return actual == wanted or (wanted.startswith(FOREIGN_KEY) and actual.startswith(f"{wanted} ("))

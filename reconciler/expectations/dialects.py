@@ -1,0 +1,87 @@
+"""The few things that Spark and DuckDB spell differently."""
+
+from collections.abc import Callable, Mapping
+
+from reconciler.expectations.patterns import for_re2
+from reconciler.expectations.types import TypeCategory, category
+from reconciler.model.names import fold
+from reconciler.sql import quoting
+
+
+class CannotRunError(Exception):
+    """This engine cannot judge the rule as Databricks would."""
+
+
+class Spark:
+    """Databricks too."""
+
+    def identifier(self, name: str) -> str:
+        return quoting.identifier(name)
+
+    def text(self, value: str) -> str:
+        return quoting.literal(value)
+
+    def type(self, data_type: str) -> str:
+        return "STRING" if category(data_type) is TypeCategory.TEXT else data_type.upper()
+
+    def double(self, digits: str) -> str:
+        return digits
+
+    def matches(self, value: str, pattern: str) -> str:
+        return f"{value} RLIKE {self.text(pattern)}"
+
+    def is_nan(self, value: str, data_type: str) -> str:
+        # Spark holds NaN equal to itself.
+        return f"{value} = CAST('NaN' AS {self.type(data_type)})"
+
+    def row(self, values: list[str]) -> str:
+        fields = ", ".join(f"'c{position}', {value}" for position, value in enumerate(values))
+        return f"named_struct({fields})"
+
+    def expression(self, text: str, value_of: Callable[[str], str], types: Mapping[str, str]) -> str:
+        from reconciler.expectations.expressions import with_columns  # sqlglot is slow to import
+
+        return with_columns(text, lambda name: None if value_of(name) == self.identifier(name) else value_of(name))
+
+
+class DuckDB(Spark):
+    """In a session whose time zone is UTC."""
+
+    def __init__(self, numbers: frozenset[str] = frozenset()) -> None:
+        self._numbers = numbers  # columns of text that are ordered against each other as numbers
+
+    def identifier(self, name: str) -> str:
+        # DuckDB ignores the case of ASCII letters only, and takes no empty name.
+        return self.field(fold(name) or "(no name)")
+
+    def field(self, name: str) -> str:
+        return '"' + name.replace('"', '""') + '"'
+
+    def text(self, value: str) -> str:
+        return "'" + value.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+    def type(self, data_type: str) -> str:
+        if category(data_type) is TypeCategory.OTHER:
+            raise CannotRunError(f"text is not read as {data_type}")
+        return "TIMESTAMPTZ" if category(data_type) is TypeCategory.TIMESTAMP else super().type(data_type)
+
+    def double(self, digits: str) -> str:
+        # A decimal literal would be converted by dividing, which can be off in the last digit.
+        return f"CAST('{digits}' AS DOUBLE)"
+
+    def matches(self, value: str, pattern: str) -> str:
+        respelled = for_re2(pattern)
+        if respelled is None:
+            raise CannotRunError("its pattern needs Java's regular expressions")
+        return f"regexp_matches({value}, {self.text(respelled)})"
+
+    def is_nan(self, value: str, data_type: str) -> str:
+        return f"isnan({value})"
+
+    def row(self, values: list[str]) -> str:
+        return f"row({', '.join(values)})"
+
+    def expression(self, text: str, value_of: Callable[[str], str], types: Mapping[str, str]) -> str:
+        from reconciler.expectations.translation import for_duckdb
+
+        return for_duckdb(text, value_of, types, self._numbers)

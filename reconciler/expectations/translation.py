@@ -1,0 +1,106 @@
+"""A rule's own SQL for DuckDB. Only what a test compares with Spark is translated; the rest is refused."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from sqlglot import exp
+
+from reconciler.expectations.dialects import CannotRunError, DuckDB
+from reconciler.expectations.expressions import as_spark_reads
+from reconciler.expectations.types import NUMBERS, TIMES, TypeCategory, category
+from reconciler.model.names import fold
+
+_ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
+_COMPARISONS = (*_ORDERINGS, exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In)
+_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs, exp.Floor, exp.Ceil)
+_ON_DATES = (exp.Year, exp.Month, exp.Day, exp.TsOrDsAdd, exp.DateDiff, exp.TsOrDsToDate)
+_PORTABLE = {
+    *(*_COMPARISONS, *_ARITHMETIC, *_ON_DATES, exp.And, exp.Or, exp.Not, exp.Is, exp.Paren, exp.Case, exp.If),
+    *(exp.Column, exp.Identifier, exp.Literal, exp.Null, exp.Boolean, exp.Var, exp.Interval),
+    *(exp.Cast, exp.TryCast, exp.DataType, exp.DataTypeParam, exp.Coalesce, exp.Nullif, exp.Greatest, exp.Least),
+    *(exp.Like, exp.ILike, exp.RegexpLike, exp.Length, exp.Lower, exp.Upper, exp.Trim, exp.Concat, exp.DPipe),
+    *(exp.Substring, exp.StartsWith, exp.EndsWith, exp.Contains),
+}
+_WHOLE = exp.DataType.INTEGER_TYPES
+
+
+def for_duckdb(text: str, value_of: Callable[[str], str], types: Mapping[str, str], numbers: frozenset[str]) -> str:
+    tree = exp.Paren(this=as_spark_reads(text))
+    for node in tree.walk():
+        if reason := _obstacle(node):
+            raise CannotRunError(f"it uses {reason}")
+    wanted = {id(column): _read_as(column, types) for column in tree.find_all(exp.Column)}
+    strict: set[int] = set()  # coalesce and its like would skip the NULL of a value that is no number
+    for columns in _compared(tree):
+        if any(fold(column.name) in numbers for column in columns):
+            for column in (each for each in columns if _family(each, types) is TypeCategory.TEXT):
+                wanted[id(column)] = "DOUBLE"
+                if not isinstance(column.parent, _ORDERINGS):
+                    strict.add(id(column))
+    for node in reversed(list(tree.walk())):
+        if isinstance(node, exp.Column):
+            root, *fields = (part.name for part in node.parts)
+            value = ".".join([value_of(root), *map(DuckDB().field, fields)])
+            cast = "CAST" if id(node) in strict else "TRY_CAST"
+            node.replace(exp.Var(this=f"{cast}({value} AS {wanted[id(node)]})" if wanted[id(node)] else value))
+        elif isinstance(node, exp.RegexpLike):
+            node.replace(exp.Var(this=DuckDB().matches(node.this.sql("duckdb"), node.expression.name)))
+        elif isinstance(node, exp.Div | exp.Mod):
+            node.set("expression", exp.Nullif(this=node.expression, expression=exp.Literal.number(0)))
+        elif isinstance(node, exp.Cast) and node.to.this in _WHOLE:  # DuckDB rounds, and Spark cuts
+            node.set("this", exp.Var(this=f"trunc(TRY_CAST({node.this.sql('duckdb')} AS DECIMAL(38, 18)))"))
+    return tree.sql("duckdb")
+
+
+def _obstacle(node: exp.Expr) -> str | None:
+    if type(node) not in _PORTABLE:
+        return f"the function {node.name}" if isinstance(node, exp.Anonymous) else node.sql("databricks")[:60]
+    if isinstance(node, exp.Like | exp.ILike | exp.RegexpLike) and not node.expression.is_string:
+        return "a pattern that is not a literal"
+    if isinstance(node, exp.Like | exp.ILike) and "\\" in node.expression.name:
+        return "LIKE with an escape"
+    if isinstance(node, exp.Substring) and not all(_is_positive(part) for part in list(node.iter_expressions())[1:]):
+        return "substring with other than positive numbers"
+    return "a date format" if node.args.get("format") else None
+
+
+def _is_positive(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Literal) and node.is_int and int(node.name) > 0
+
+
+def _read_as(column: exp.Column, types: Mapping[str, str]) -> str | None:
+    """Spark converts text that meets a number or a time, and DuckDB does not."""
+    parent = column.parent
+    if category(types.get(fold(column.parts[0].name))) is not TypeCategory.TEXT or parent is None:
+        return None
+    others = [other.unnest() for other in parent.iter_expressions() if other is not column]
+    kinds = {_family(other, types) for other in others}
+    if isinstance(parent, _COMPARISONS + _ARITHMETIC) and not kinds.isdisjoint(TIMES):
+        return "TIMESTAMPTZ"
+    is_number = isinstance(parent, _COMPARISONS) and not kinds.isdisjoint(NUMBERS)
+    return "DOUBLE" if is_number or isinstance(parent, _ARITHMETIC) else None
+
+
+def _family(node: exp.Expr, types: Mapping[str, str]) -> TypeCategory:
+    if isinstance(node, exp.Column):
+        return category(types.get(fold(node.name)))
+    if node.find(exp.Interval) or (isinstance(node, exp.Cast) and node.to.this in exp.DataType.TEMPORAL_TYPES):
+        return TypeCategory.TIMESTAMP
+    return TypeCategory.FLOAT if node.is_number or isinstance(node, _ARITHMETIC) else TypeCategory.UNKNOWN
+
+
+def compared_columns(text: str) -> Iterator[str]:
+    """Those that are ordered against another column, where text and numbers would give different answers."""
+    return (fold(column.name) for columns in _compared(as_spark_reads(text)) for column in columns)
+
+
+def _compared(tree: exp.Expr) -> list[list[exp.Column]]:
+    operands = (list(_operands(comparison)) for comparison in tree.find_all(*_ORDERINGS))
+    return [columns for columns in operands if len(columns) > 1]
+
+
+def _operands(node: exp.Expr) -> Iterator[exp.Column]:
+    for side in node.iter_expressions():
+        if isinstance(side, exp.Column):
+            yield side
+        elif isinstance(side, exp.Paren | exp.Coalesce | exp.Greatest | exp.Least):
+            yield from _operands(side)

@@ -1,0 +1,1 @@
+"""Plans and reports as JSON, the digest, and the plan file."""

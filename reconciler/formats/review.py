@@ -1,0 +1,125 @@
+"""A review as JSON, in both directions. Only the reliances are under the digest."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from reconciler.formats.values import decode_name
+from reconciler.model.access import Ability, AccessChange, Audit, Coverage, Direction, Review
+from reconciler.model.changes import Change
+from reconciler.model.findings import ChangedBy, Finding, Waived
+from reconciler.model.names import FullName, SecurableType
+from reconciler.model.reliances import Reliance, ReliedProtection
+from reconciler.model.state import Binding
+
+_COVERAGE_LISTS = ("tables_without_contract", "unmasked_pii_columns", "undescribed_columns")
+
+
+def encode_review(review: Review) -> dict[str, Any]:
+    fields = {
+        "access_changes": None if review.access is None else list(map(encode_access, review.access)),
+        "operations": review.operations,
+        "coverage": review.coverage
+        and asdict(review.coverage) | {k: list(getattr(review.coverage, k)) for k in _COVERAGE_LISTS},
+        "audit": review.audit and asdict(review.audit),
+    }
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def decode_review(document: dict[str, Any]) -> Review:
+    access, coverage, audit = map(document.get, ("access_changes", "coverage", "audit"))
+    return Review(
+        None if access is None else tuple(map(_decode_access, access)),
+        document.get("operations", {}),
+        Coverage(coverage["complete"], coverage["tables"], *(tuple(coverage[k]) for k in _COVERAGE_LISTS))
+        if coverage
+        else None,
+        Audit(audit["status"], audit["detail"]) if audit else None,
+    )
+
+
+def encode_reliances(relies_on: Mapping[FullName, Reliance]) -> dict[str, Any]:
+    return {
+        str(name): {
+            "protections": [
+                {
+                    "column": each.column,
+                    "function": str(each.binding.function),
+                    "columns": list(each.binding.columns),
+                    "bodies": {str(function): body for function, body in each.bodies.items()},
+                    "to": sorted(each.to),
+                    "except": sorted(each.exempt),
+                    "certain": each.certain,
+                }
+                for each in reliance.protections
+            ],
+            "pii": dict(reliance.pii),
+            "policies_seen": reliance.policies_seen,
+        }
+        for name, reliance in relies_on.items()
+        if reliance != Reliance()
+    }
+
+
+def decode_reliances(document: dict[str, Any]) -> dict[FullName, Reliance]:
+    def protection(each: dict[str, Any]) -> ReliedProtection:
+        binding = Binding(decode_name(each["function"], SecurableType.FUNCTION), tuple(each["columns"]))
+        bodies = {decode_name(name, SecurableType.FUNCTION): body for name, body in each["bodies"].items()}
+        return ReliedProtection(
+            each["column"], binding, bodies, frozenset(each["to"]), frozenset(each["except"]), each["certain"]
+        )
+
+    return {
+        decode_name(name): Reliance(tuple(map(protection, each["protections"])), each["pii"], each["policies_seen"])
+        for name, each in document.get("relies_on", {}).items()
+    }
+
+
+def encode_access(entry: AccessChange) -> dict[str, Any]:
+    return {
+        "principal": entry.principal,
+        "securable": str(entry.securable),
+        "securable_type": entry.securable.type,
+        "direction": entry.direction,
+        "ability": entry.ability,
+        "pii_columns": list(entry.pii_columns),
+        "unmasked_pii_columns": list(entry.unmasked_pii_columns),
+        "certainty": "known" if entry.known else "unknown",
+        "via": list(entry.via),
+        "sensitivity": entry.sensitivity,
+        "row_filter": entry.row_filter,
+        "notes": list(entry.notes),
+        "already_reads": entry.already_reads,
+        "through": entry.through,
+    }
+
+
+def encode_remarks(item: Change | Finding) -> dict[str, Any]:
+    remarks = {"waiver": item.waiver, "changed_by": item.changed_by}
+    return {name: value._asdict() for name, value in remarks.items() if value}
+
+
+def decode_remarks(item: dict[str, Any]) -> dict[str, Any]:
+    waiver, by = item.get("waiver"), item.get("changed_by")
+    return {
+        "waiver": waiver and Waived(waiver["reason"], waiver["until"]),
+        "changed_by": by and ChangedBy(by["principal"], by["time"], by["action"], by.get("exact", True)),
+    }
+
+
+def _decode_access(entry: dict[str, Any]) -> AccessChange:
+    return AccessChange(
+        entry["principal"],
+        decode_name(entry["securable"], entry.get("securable_type")),
+        Direction(entry["direction"]),
+        Ability(entry["ability"]),
+        entry["certainty"] == "known",
+        tuple(entry["via"]),
+        tuple(entry["pii_columns"]),
+        tuple(entry["unmasked_pii_columns"]),
+        entry.get("sensitivity"),
+        entry.get("row_filter", False),
+        tuple(entry.get("notes", ())),
+        entry.get("already_reads", False),
+        entry.get("through"),
+    )

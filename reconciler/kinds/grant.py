@@ -1,0 +1,239 @@
+"""An object's own grants. Inherited ones neither satisfy a contract nor are revoked."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date
+
+from reconciler.kinds.subject import Subject
+from reconciler.model.changes import Change, Kind
+from reconciler.model.contract import Access, DeclaredGrant
+from reconciler.model.findings import Finding, Level, Source
+from reconciler.model.function_bodies import may_read_data
+from reconciler.model.names import EVERYONE, fold
+from reconciler.model.privileges import (
+    ALL_PRIVILEGES,
+    BY_TYPE,
+    EVER_NEEDED,
+    EXECUTE,
+    IMPLIED_BY_ALL,
+    MANAGE,
+    OUTSIDE_ALL,
+    SELECT,
+    TO_KEEP_EVIDENCE,
+    TO_SEE,
+    TO_USE,
+    sql_name,
+)
+from reconciler.model.roles import Role
+from reconciler.model.spelling import suggest
+from reconciler.model.state import Grant, LiveObject
+from reconciler.planning import required_privileges
+
+_Identity = tuple[str, str]
+
+
+def diff(subject: Subject) -> Iterator[Change | Finding]:
+    if subject.actual.grants is None:
+        return
+    access = subject.access
+    held = {grant.identity: grant for grant in subject.actual.direct_grants()}
+    longest_last = sorted(access.grants or (), key=lambda grant: grant.last_day)
+    wanted = {grant.identity: grant for grant in longest_last if _is_due(grant, subject)}
+    removed = {grant.identity for grant in access.removed_grants}
+
+    revoked: dict[_Identity, Change] = {}
+    for identity, grant in held.items():
+        implied = grant.privilege in IMPLIED_BY_ALL and (identity[0], ALL_PRIVILEGES) in wanted
+        # A deleted line goes even beside ALL PRIVILEGES, or it would outlive that too.
+        if identity in wanted or identity in access.declared_elsewhere or (implied and identity not in removed):
+            continue
+        revoke = _revoke(subject, access, grant)
+        if revoke is None:
+            yield replace(_unmanaged(subject, access, grant), grant=(grant.principal, grant.privilege))
+        elif revoke.enforced and (
+            needed_by := _needed_by(subject, grant, is_named=revoke.source != access.revoke_unmanaged)
+        ):
+            yield replace(revoke, held=f"{needed_by} needs it")
+            message = (
+                f"The revoke of {sql_name(grant.privilege)} from '{grant.principal}' is held: {needed_by} needs it."
+            )
+            advice = "List it in the contract, name the principal under 'identities', or revoke it by hand."
+            yield subject.finding("revoke-held", Level.WARNING, message, revoke.source, advice)
+        else:
+            revoked[identity] = revoke
+    yield from revoked.values()
+    yield from _misspelt_removals(subject, access)
+
+    for identity, declared in wanted.items():
+        if identity not in held:
+            yield _grant(subject, access, declared)
+            yield from _obstacles(subject, access, declared)
+        elif access.enforced and declared.was_until and declared.last_day > declared.was_until:
+            yield _extension(subject, declared, declared.was_until)
+    for identity, grant in held.items():
+        if identity not in revoked and (taken := _taken_along(subject, grant, revoked)):
+            source, reason = taken
+            kept = wanted.get(identity, DeclaredGrant(grant.principal, grant.privilege, source))
+            yield replace(_grant(subject, access, kept), reason=f"granted back: {reason}", is_regrant=True)
+
+
+def _is_due(grant: DeclaredGrant, subject: Subject) -> bool:
+    return not grant.expired(subject.today) and (not grant.by_glob or grant.privilege in BY_TYPE[subject.actual.type])
+
+
+def _taken_along(subject: Subject, grant: Grant, revoked: dict[_Identity, Change]) -> tuple[Source, str] | None:
+    """The line whose change takes this grant away as a side effect, and how."""
+    all_revoked = revoked.get((grant.identity[0], ALL_PRIVILEGES))
+    if all_revoked and grant.privilege not in OUTSIDE_ALL:
+        return all_revoked.source, "revoking ALL PRIVILEGES takes it too"
+    return (subject.access.source, "replacing a function takes its grants") if subject.is_replaced else None
+
+
+def in_effect(change: Change, actual: LiveObject) -> bool:
+    identity = (fold(change.key or ""), change.after or change.before)
+    held = any(grant.identity == identity for grant in actual.direct_grants())
+    return actual.grants is not None and held == (change.after is not None)
+
+
+def _revoke(subject: Subject, access: Access, grant: Grant) -> Change | None:
+    """The change that takes away a grant which is not wanted, if the contract gives a reason to."""
+    revoke = Change(
+        Kind.GRANT,
+        subject.actual.name,
+        before=grant.privilege,
+        after=None,
+        source=access.source,
+        key=grant.principal,
+        level=access.level,
+        held=access.held,
+    )
+    for expired in access.grants or ():
+        if expired.identity == grant.identity and expired.expired(subject.today):
+            return replace(
+                revoke,
+                source=expired.source,
+                level=Level.ERROR,
+                reason=_with_reason(f"expired on {expired.expires}", expired),
+            )
+    for removal in access.removed_grants:
+        if removal.identity == grant.identity:
+            return replace(revoke, source=removal.source, reason="listed under remove")
+    if access.revoke_unmanaged:
+        return replace(revoke, source=access.revoke_unmanaged, reason="not in the contract")
+    return None
+
+
+def _grant(subject: Subject, access: Access, declared: DeclaredGrant) -> Change:
+    return Change(
+        Kind.GRANT,
+        subject.actual.name,
+        before=None,
+        after=declared.privilege,
+        source=declared.source,
+        key=declared.principal,
+        level=access.level,
+        held=access.held,
+        reason=_with_reason(f"until {declared.expires}" if declared.expires else None, declared),
+        expires=declared.expires,
+    )
+
+
+def _extension(subject: Subject, declared: DeclaredGrant, was_until: date) -> Change:
+    end = f"until {declared.expires}" if declared.expires else "with no end"
+    return Change(
+        Kind.EXPIRY,
+        subject.actual.name,
+        before=f"{declared.privilege} until {was_until}",
+        after=f"{declared.privilege} {end}",
+        source=declared.source,
+        key=declared.principal,
+        level=Level.ERROR if was_until < subject.today else Level.WARNING,
+        reason=_with_reason(None, declared),
+        expires=declared.expires,
+    )
+
+
+def _with_reason(text: str | None, declared: DeclaredGrant) -> str | None:
+    return "; ".join(filter(None, (text, declared.reason and f"reason: {declared.reason}"))) or None
+
+
+def _unmanaged(subject: Subject, access: Access, grant: Grant) -> Finding:
+    what = f"The grant of {grant.privilege} to '{grant.principal}'"
+    if grant.privilege == ALL_PRIVILEGES:
+        for removal in access.removed_grants:
+            if removal.identity[0] == grant.identity[0] and removal.privilege in IMPLIED_BY_ALL:
+                message = f"{what} still gives {sql_name(removal.privilege)}, which the contract removes."
+                return subject.finding("unmanaged", Level.WARNING, message, removal.source, "Remove it too.")
+    if access.grants is None:
+        return subject.unmanaged(what)
+    if grant.privilege != ALL_PRIVILEGES and (role := _role_needing(subject, grant, is_named=False)):
+        return replace(subject.unmanaged(what), suggestion=f"The {role} identity needs it.")
+    advice = "Declare it, list it under 'remove', or set revoke_unmanaged."
+    return subject.finding("unmanaged", Level.WARNING, f"{what} is not in the contract.", access.source, advice)
+
+
+def _misspelt_removals(subject: Subject, access: Access) -> Iterator[Finding]:
+    """A deleted group is unknown too, so this speaks only when someone with a like name holds the privilege."""
+    deleted = subject.contract.past.deleted if subject.contract.past else {}
+    for removal in (removal for removal in access.removed_grants if removal.identity not in deleted):
+        holders = (grant.principal for grant in subject.actual.direct_grants() if grant.privilege == removal.privilege)
+        if fold(removal.principal) in subject.live.unknown_principals and (
+            advice := suggest(removal.principal, holders)
+        ):
+            message = f"The workspace lists no '{removal.principal}', so nothing is revoked."
+            yield subject.finding("unknown-principal", Level.WARNING, message, removal.source, advice)
+
+
+def _role_needing(subject: Subject, grant: Grant, *, is_named: bool) -> Role | None:
+    """`is_named`: a line of the contracts takes it away, which is obeyed where the privilege shows data."""
+    name, evidence, ledger = subject.actual.name, subject.environment.evidence, subject.environment.ledger
+    for role in (role for role in Role if fold(grant.principal) in subject.identities(role) - {EVERYONE}):
+        needed, writes = required_privileges.of_role(role, subject.environment), role in (Role.STANDARD, Role.ELEVATED)
+        if is_named or not name.is_container:
+            needed -= {SELECT}
+        if ledger and name == ledger.name:
+            needed |= TO_KEEP_EVIDENCE if role is Role.ELEVATED else {SELECT}
+        if writes:
+            needed |= {ALL_PRIVILEGES, *(TO_KEEP_EVIDENCE if evidence and name == evidence.name else ())}
+        elif grant.privilege == EXECUTE and not is_named and not may_read_data(name, subject.definitions):
+            needed |= {EXECUTE}
+        if grant.privilege in needed:
+            return role
+    return None
+
+
+def _needed_by(subject: Subject, grant: Grant, *, is_named: bool) -> str | None:
+    principal = fold(grant.principal)
+    if principal == EVERYONE:
+        return _relying_on_everyone(subject, grant)
+    if role := _role_needing(subject, grant, is_named=is_named):
+        return f"the {role} identity"
+    ours = subject.actual.caller_principals
+    manages = any(other.identity == (name, MANAGE) for other in subject.actual.grants or () for name in ours)
+    if principal in ours and grant.privilege in (EVER_NEEDED if manages else TO_SEE):
+        return "the caller"
+    return "whoever made the plan" if grant.identity in subject.kept_grants else None
+
+
+def _relying_on_everyone(subject: Subject, grant: Grant) -> str | None:
+    """Every caller is in that group, so its grant is kept only where it is someone's one way in."""
+    if grant.privilege not in TO_USE:
+        return None
+    giving = (grant.privilege, ALL_PRIVILEGES)
+    holders = {fold(other.principal) for other in subject.actual.grants or () if other.privilege in giving}
+    holders = (holders | {fold(subject.actual.owner or "")}) - {EVERYONE}
+    users = {f"the {role} identity": set(map(fold, names)) for role, names in subject.environment.identities.items()}
+    for who, names in (users | {"the caller": set(subject.actual.caller_principals)}).items():
+        if names and holders.isdisjoint(names):
+            return who
+    return "whoever made the plan" if grant.identity in subject.kept_grants else None
+
+
+def _obstacles(subject: Subject, access: Access, declared: DeclaredGrant) -> Iterator[Finding]:
+    actual, principal = subject.actual, declared.principal
+    allowed = BY_TYPE[actual.type]
+    if declared.privilege not in allowed:
+        message = f"{actual.name} is a {actual.type}, and {sql_name(declared.privilege)} cannot be granted on one."
+        advice = f"A {actual.type} takes: {', '.join(sorted(map(sql_name, allowed)))}."
+        yield subject.obstacle("bad-privilege", message, declared.source, advice, blocking=access.enforced)
+    yield from subject.principal_findings(principal, declared.source, "grant")

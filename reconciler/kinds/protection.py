@@ -1,0 +1,111 @@
+"""Column masks and the row filter, which differ only in what they are bound to."""
+
+from collections.abc import Iterator
+
+from reconciler.kinds.signatures import function_findings
+from reconciler.kinds.subject import Subject
+from reconciler.model.changes import Action, Change, Kind
+from reconciler.model.contract import Contract
+from reconciler.model.findings import Finding, Level, Source
+from reconciler.model.names import fold
+from reconciler.model.spelling import near_miss, suggest
+from reconciler.model.state import Binding, LiveObject, ObjectType, same_binding
+
+
+def diff(subject: Subject) -> Iterator[Change | Finding]:
+    table, access = subject.actual, subject.contract.access
+    declared = dict(subject.contract.protections())
+    held = access.held if access else None
+    found = [
+        item
+        for column, (wanted, source) in declared.items()
+        for item in _diff_one(subject, column, wanted, source, held)
+    ]
+    yield from found
+    yield from _unsafe_transition(subject, [item for item in found if isinstance(item, Change)])
+    for column in (None, *table.masks):
+        if column not in declared and table.has(column) and (binding := table.protection(column)):
+            name = table.spelling(column)
+            yield subject.unmanaged(f"The {_describe(name)}, {binding},", name)
+
+
+def in_effect(change: Change, table: LiveObject) -> bool:
+    if isinstance(change.after, Binding):
+        return same_binding(table.protection(change.column), change.after)
+    return table.protection(change.column) is None
+
+
+def cannot_be_bound(contract: Contract, table: LiveObject) -> bool:
+    """Whether a mask or filter that is to be written waits for a column."""
+    if contract.access is None or not contract.access.enforced:
+        return False
+    return any(wanted and _missing_columns(table, column, wanted) for column, (wanted, _) in contract.protections())
+
+
+def to_be_bound(contract: Contract, table: LiveObject) -> bool:
+    """Whether a mask or filter is declared that the table lacks and could take."""
+    return any(
+        wanted and not _missing_columns(table, column, wanted) and not same_binding(table.protection(column), wanted)
+        for column, (wanted, _) in contract.protections()
+    )
+
+
+def _diff_one(
+    subject: Subject, column: str | None, wanted: Binding | None, source: Source, held: str | None
+) -> Iterator[Change | Finding]:
+    table, enforced = subject.actual, held is None
+    if wanted is not None:
+        if obstacles := list(_obstacles_to_binding(subject, column, wanted, source, enforced)):
+            yield from obstacles
+            return
+        wanted = Binding(wanted.function, tuple(table.columns[fold(name)] for name in wanted.columns))
+    elif not table.has(column):
+        if meant := near_miss(column or "", table.masks):
+            message = f"{table.name} has no column '{column}' to take a mask off."
+            yield subject.finding("missing-column", Level.WARNING, message, source, f"Did you mean '{meant}'?", column)
+        return
+    elif table.type is ObjectType.VIEW:
+        return
+
+    name, current = table.spelling(column), table.protection(column)
+    differs = not same_binding(current, wanted)
+    if wanted is not None:
+        yield from function_findings(subject, name, wanted, source, differs=differs)
+    if differs:
+        kind = Kind.ROW_FILTER if column is None else Kind.MASK
+        reason = "it is passed a constant now" if current and current.has_constant else None
+        yield Change(kind, table.name, current, wanted, source, name, level=Level.ERROR, reason=reason, held=held)
+
+
+def _obstacles_to_binding(
+    subject: Subject, column: str | None, wanted: Binding, source: Source, enforced: bool
+) -> Iterator[Finding]:
+    table = subject.actual
+    if table.type is ObjectType.VIEW:
+        message = f"{table.name} is a view, and Unity Catalog allows no {_describe(column)} of a view."
+        advice = "Protect the table beneath it, or put the logic in the view's query."
+        yield subject.obstacle("protection-on-view", message, source, advice, column, blocking=enforced)
+        return
+    for name in _missing_columns(table, column, wanted):
+        message = f"The {_describe(column)} needs the column '{name}', which {table.name} does not have."
+        advice = suggest(name, table.columns.values()) or "Run the pipeline that adds it, or correct the name."
+        yield subject.finding("missing-column", Level.ERROR, message, source, advice, name)
+
+
+def _missing_columns(table: LiveObject, column: str | None, wanted: Binding) -> list[str]:
+    return [name for name in (column, *wanted.columns) if name is not None and not table.has(name)]
+
+
+def _unsafe_transition(subject: Subject, changes: list[Change]) -> Iterator[Finding]:
+    replaced = {change.kind: change for change in changes if change.action is Action.UPDATE and change.enforced}
+    if Kind.MASK in replaced and Kind.ROW_FILTER in replaced:
+        message = (
+            "The row filter and a mask are both replaced. Between the two statements, readers could see values "
+            "that neither the old nor the new pair shows."
+        )
+        advice = "Use two plans: first the replacement that hides more, then the other."
+        yield subject.obstacle("unsafe-transition", message, replaced[Kind.ROW_FILTER].source, advice, blocking=True)
+
+
+def _describe(column: str | None) -> str:
+    return "row filter" if column is None else f"mask on column '{column}'"

@@ -1,0 +1,107 @@
+"""Checks a mask's, filter's or policy's function against the columns that it would be given."""
+
+import re
+from collections.abc import Iterator
+
+from reconciler.kinds.subject import Subject
+from reconciler.model.findings import Finding, Level, Source
+from reconciler.model.names import FullName, fold
+from reconciler.model.policies import ROW_FILTER, Policy
+from reconciler.model.state import Absent, Binding, LiveObject, Signature
+
+_FAMILIES = {
+    "text": ("string", "varchar", "char"),
+    "number": (
+        "tinyint",
+        "smallint",
+        "int",
+        "bigint",
+        "byte",
+        "short",
+        "integer",
+        "long",
+        "decimal",
+        "float",
+        "double",
+    ),
+    "time": ("date", "timestamp", "timestamp_ntz"),
+}
+
+
+CAST_ADVICE = "A cast that fails breaks queries, or lets a filter pass every row. Use a function of that type."
+
+
+def function_findings(
+    subject: Subject, column: str | None, wanted: Binding, source: Source, *, differs: bool
+) -> Iterator[Finding]:
+    passed = len(wanted.columns) + (column is not None)
+    advice = "Correct 'columns'." if column is None else "The masked column goes first, then 'using_columns'."
+    yield from _call_findings(subject, wanted.function, (passed, advice), column is None, source, differs, column)
+    signature = subject.signature(wanted.function)
+    if (
+        differs
+        and isinstance(signature, Signature)
+        and (found := type_mismatch(subject.actual, column, wanted, signature))
+    ):
+        # Databricks casts, and whether that works depends on the values. A contract's own function is simply fixed.
+        name, message = found
+        if signature.declared:
+            yield subject.obstacle(
+                "bad-signature", message, source, CAST_ADVICE, name, blocking=subject.access.enforced
+            )
+        else:
+            yield subject.finding("type-mismatch", Level.WARNING, message, source, CAST_ADVICE, name)
+
+
+def policy_function_findings(subject: Subject, wanted: Policy, source: Source, *, differs: bool) -> Iterator[Finding]:
+    if wanted.function is not None:
+        passed = len(wanted.arguments), "It gets the column that 'match' finds, then one for each item of 'using'."
+        yield from _call_findings(subject, wanted.function, passed, wanted.type == ROW_FILTER, source, differs, None)
+
+
+def type_mismatch(
+    table: LiveObject, column: str | None, binding: Binding, signature: Signature
+) -> tuple[str, str] | None:
+    """The first column of another family of types than the function has for it, and that in words."""
+    arguments = binding.columns if column is None else (column, *binding.columns)
+    pairs = [(name, "takes", taken) for name, taken in zip(arguments, signature.parameter_types, strict=False)]
+    if column is not None:
+        pairs.insert(0, (column, "returns", signature.returns or ""))
+    for name, verb, theirs in pairs:
+        ours = table.column_types.get(fold(name))
+        if ours and theirs and theirs != "variant" and _family(ours) != _family(theirs):
+            return name, f"The column '{name}' is {ours}, but {binding.function} {verb} {theirs}."
+    return None
+
+
+def _call_findings(
+    subject: Subject,
+    function: FullName,
+    arguments: tuple[int, str],
+    is_filter: bool,
+    source: Source,
+    differs: bool,
+    column: str | None,
+) -> Iterator[Finding]:
+    """`arguments` is how many it would be given, and the advice if that is wrong."""
+    signature, (passed, advice) = subject.signature(function), arguments
+    blocking = differs and subject.access.enforced
+    if signature is Absent.MISSING:
+        message = f"The function {function} does not exist" + ("." if differs else ", so queries fail.")
+        advice = "Create it, declare it in a .function.yaml file, or correct the name."
+        yield subject.obstacle("unknown-function", message, source, advice, column, blocking=blocking)
+    elif isinstance(signature, Absent):
+        message = f"The caller could not read the function {function}, so its parameters were not checked."
+        yield subject.finding("unconfirmed", Level.NOTE, message, source, None, column)
+    elif signature is not None:
+        if not signature.required <= passed <= signature.accepted:
+            message = f"{function} takes {signature.accepted} argument(s), but would be given {passed}."
+            yield subject.obstacle("bad-signature", message, source, advice, column, blocking=blocking)
+        if is_filter and signature.returns not in ("boolean", None):
+            message = f"{function} returns {signature.returns}, but a row filter must return boolean."
+            yield subject.obstacle("bad-signature", message, source, "Use another function.", blocking=blocking)
+
+
+def _family(data_type: str) -> str:
+    base = re.split(r"\W", data_type)[0]
+    return next((category for category, members in _FAMILIES.items() if base in members), base)

@@ -1,0 +1,86 @@
+"""Tags on a table and its columns."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from reconciler.kinds.subject import Subject
+from reconciler.model import tags as tag_rules
+from reconciler.model.changes import Action, Change, Kind, Lane
+from reconciler.model.findings import Finding
+from reconciler.model.names import fold
+from reconciler.model.spelling import suggest
+from reconciler.model.state import LiveObject, TagId
+
+_MAX_VALUES_NAMED = 20
+
+
+def diff(subject: Subject) -> Iterator[Change | Finding]:
+    actual, annotations = subject.actual, subject.contract.annotations
+    changes = [
+        Change(
+            Kind.TAG,
+            actual.name,
+            before=actual.tags.get(tag),
+            after=wanted,
+            source=source,
+            column=actual.spelling(tag.column),
+            key=tag.key,
+            lane=_lane(subject, tag.key),
+            level=annotations.level,
+        )
+        for tag, (wanted, source) in annotations.tags.items()
+        if actual.tags.get(tag) != wanted and actual.has(tag.column)
+    ]
+    yield from changes
+    yield from _refused_values(subject, changes)
+    yield from _exceeded_limits(subject, [change for change in changes if change.action is Action.ADD])
+    for tag in actual.tags:
+        if tag not in annotations.tags and actual.has(tag.column):
+            column = actual.spelling(tag.column)
+            yield subject.unmanaged(f"The tag '{tag.key}'" + (f" on column '{column}'" if column else ""), column)
+
+
+def in_effect(change: Change, actual: LiveObject) -> bool:
+    return actual.tags.get(TagId(change.column and fold(change.column), change.key or "")) == change.after
+
+
+def _lane(subject: Subject, key: str) -> Lane:
+    is_elevated = subject.environment.tags_elevated or tag_rules.is_pii_key(key) or subject.live.may_govern(key)
+    return Lane.ELEVATED if is_elevated else Lane.STANDARD
+
+
+def _refused_values(subject: Subject, changes: list[Change]) -> Iterator[Finding]:
+    governed = subject.live.governed_tags or {}
+    for change in changes:
+        allowed = governed.get(change.key or "")
+        if allowed is None or not isinstance(change.after, str) or change.after in (allowed or {""}):
+            continue
+        if allowed:
+            named = ", ".join(sorted(allowed)[:_MAX_VALUES_NAMED])
+            advice = f"{suggest(change.after, allowed) or ''} Its allowed values include: {named}.".lstrip()
+        else:
+            advice = "It is a key-only tag; leave the value empty."
+        message = f"The governed tag '{change.key}' does not allow the value {change.after!r}."
+        yield subject.obstacle("bad-tag", message, change.source, advice, change.column, blocking=True)
+
+
+def _exceeded_limits(subject: Subject, added: list[Change]) -> Iterator[Finding]:
+    """Tags are added before any is removed, so both count at once."""
+    if not added:
+        return
+    counts = Counter(tag.column for tag in subject.actual.tags)
+    on_columns = counts.total() - counts[None]
+    for change in added:
+        column = change.column and fold(change.column)
+        counts[column] += 1
+        on_columns += column is not None
+        if counts[column] > tag_rules.MAX_PER_OBJECT:
+            limit = f"{tag_rules.MAX_PER_OBJECT} tags on one object"
+        elif column is not None and on_columns > tag_rules.MAX_ON_COLUMNS_OF_A_TABLE:
+            limit = f"{tag_rules.MAX_ON_COLUMNS_OF_A_TABLE} column tags on one table"
+        else:
+            continue
+        message = f"With the tags already there, adding '{change.key}' would pass the limit of {limit}."
+        advice = "Remove some with 'remove_tags' in a plan of its own first."
+        yield subject.obstacle("bad-tag", message, change.source, advice, change.column, blocking=True)
+        return

@@ -1,0 +1,41 @@
+"""What a caller needs on an object, and through what it holds it."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from reconciler.model.names import FullName
+from reconciler.model.privileges import USE_CATALOG, USE_SCHEMA, sql_name
+
+# Not a privilege: it cannot be granted.
+OWNERSHIP = "OWNERSHIP"
+NOT_FOR_THE_READER = "This grant leads to data: if pull requests plan as this caller, give it to a planner instead."
+
+
+class Role(StrEnum):
+    READER = "reader"
+    PLANNER = "planner"  # plans on the main branch, where the reader cannot see enough
+    STANDARD = "standard"
+    ELEVATED = "elevated"
+
+
+class RequiredPrivilege(NamedTuple):
+    privilege: str
+    on: FullName
+
+    def __str__(self) -> str:
+        what = "ownership of" if self.privilege == OWNERSHIP else f"{sql_name(self.privilege)} on"
+        return f"{what} the {self.on.type} {self.on}".rstrip()
+
+    def on_parent(self, depth: int) -> "RequiredPrivilege":
+        return RequiredPrivilege(self.privilege, self.on.parents[depth - 1]) if depth < len(self.on.path) else self
+
+
+class Holding(NamedTuple):
+    """A grant, or ownership, that reaches the caller."""
+
+    what: RequiredPrivilege
+    principal: str
+
+
+def usage(name: FullName) -> list[RequiredPrivilege]:
+    return list(map(RequiredPrivilege, (USE_CATALOG, USE_SCHEMA), (*name.parents, name)))

@@ -1,0 +1,171 @@
+"""Tells a change that the contracts ask for from a repair of drift, and holds the repairs that would open access."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from reconciler.formats.values import opening_id
+from reconciler.kinds import constraint
+from reconciler.kinds.subject import Subject
+from reconciler.model.changes import Change, Kind, Lane, Origin, Phase
+from reconciler.model.contract import Contract, Declared, History
+from reconciler.model.findings import Finding, Level, ReconcilerError, error
+from reconciler.model.names import FullName, fold, name_parts
+from reconciler.model.policies import Policy
+from reconciler.model.privileges import ALL_PRIVILEGES, IMPLIED_BY_ALL
+from reconciler.model.spelling import suggest
+from reconciler.model.state import Binding, LiveObject, TagId, same_binding
+
+# Whether a repair that opens access was asked for by name.
+Restores = Callable[[Change], bool]
+
+HELD_REPAIR = "it would undo a change made by hand"
+
+
+def restores_nothing(_: Change) -> bool:
+    return False
+
+
+def restoring(names: Sequence[str], governed: Sequence[FullName]) -> Restores:
+    """Each name is a catalog's, a schema's or an object's in one."""
+    prefixes = {name_parts(name) for name in names}
+    for prefix in prefixes:
+        if not any(each.path[: len(prefix)] == prefix for each in governed):
+            name = ".".join(prefix)
+            advice = suggest(name, map(str, governed)) or "Name it as the plan does, after the environment's renames."
+            raise ReconcilerError(error("usage", f"--restore {name!r} matches nothing with a contract.", advice))
+    return lambda change: any(change.securable.path[: len(prefix)] == prefix for prefix in prefixes)
+
+
+def with_origins(found: Iterable[Change | Finding], subject: Subject, restores: Restores) -> Iterator[Change | Finding]:
+    past = subject.contract.past
+    for item in found:
+        if past is None or isinstance(item, Finding):
+            yield item
+        elif not item.kind.is_written:
+            yield replace(item, unapplied=True)
+        elif item.is_regrant:  # it is missing only if a run dies halfway, and that is no revoke to respect
+            yield replace(item, origin=Origin.DRIFT) if _asked_at_base(item, subject, past) else item
+        else:
+            yield from _judged(item, subject, past, restores)
+
+
+def _judged(change: Change, subject: Subject, past: History, restores: Restores) -> Iterator[Change | Finding]:
+    actual = subject.actual
+    opened_at = past.opened.get(opening_id(change)) if past.opened and change.opens_access else None
+    if opened_at and not actual.is_newer_than(opened_at):  # the base is behind, but this was applied
+        yield from _as_repair(change, subject, restores)
+    elif commit := _deleted_after(change, past):
+        yield replace(change, unapplied=True, reason=f"deleted from the contracts; last declared in {commit[:7]}")
+    elif not _asked_at_base(change, subject, past):
+        unenforced = _was_only_listed(change, past)
+        change = replace(change, unapplied=change.enforced and not _expired_since(change, past))
+        yield (
+            _because(change, "validate_only at the base, so it may have been revoked on purpose")
+            if unenforced
+            else change
+        )
+    elif past.waited and change.lane is Lane.ELEVATED and change.phase > Phase.PROTECT:
+        yield _because(replace(change, unapplied=True), "the last apply left it waiting for a column")
+    elif actual.is_newer_than(past.applied_at):
+        yield _because(change, f"the {actual.name.type} is newer than the last apply")
+    else:
+        yield from _as_repair(change, subject, restores)
+
+
+def _as_repair(change: Change, subject: Subject, restores: Restores) -> Iterator[Change | Finding]:
+    access, actual = subject.contract.access, subject.actual
+    if change.enforced and _opens(change, actual) and not (restores(change) or (access and access.reconciles)):
+        yield replace(change, origin=Origin.DRIFT, held=HELD_REPAIR)
+        message = f"The {change.subject} was changed outside the contracts, and repairing it would open access."
+        advice = f"If that is meant to stay, change the contract. If not, plan with --restore {actual.name}."
+        yield subject.finding("repair-held", Level.NOTE, message, change.source, advice, change.column)
+    else:
+        yield replace(change, origin=Origin.DRIFT)
+
+
+def _because(change: Change, why: str) -> Change:
+    """A grant's own reason says why it is wanted, and not why it is missing."""
+    is_both = change.reason and change.phase is Phase.GRANT
+    return replace(change, reason=f"{change.reason}; {why}" if is_both else change.reason or why)
+
+
+def _expired_since(change: Change, past: History) -> bool:
+    grants = (past.at_base and past.at_base.access and past.at_base.access.grants) or ()
+    return change.phase is Phase.REVOKE and any(g.identity == _grant_of(change) and g.expires for g in grants)
+
+
+def _was_only_listed(change: Change, past: History) -> bool:
+    access = past.at_base.access if past.at_base else None
+    listed = access.grants or () if access and not access.enforced else ()
+    return change.enforced and change.phase is Phase.GRANT and any(g.identity == _grant_of(change) for g in listed)
+
+
+def _deleted_after(change: Change, past: History) -> str | None:
+    if change.after is not None or change.kind not in (Kind.GRANT, Kind.TAG):
+        return None
+    return past.deleted.get(_grant_of(change) if change.kind is Kind.GRANT else _tag_of(change))
+
+
+def _asked_at_base(change: Change, subject: Subject, past: History) -> bool:
+    base = past.at_base
+    if base is None:
+        return False
+    column = change.column and fold(change.column)
+    if change.kind is Kind.COMMENT:
+        return column in base.annotations.comments and base.annotations.comments[column].value == change.after
+    if change.kind is Kind.TAG:
+        return _tag_of(change) in base.annotations.tags and base.annotations.tags[_tag_of(change)].value == change.after
+    if change.kind is Kind.CONSTRAINT:
+        return constraint.was_asked(change, base, subject.actual)
+    if base.access is None or not base.access.enforced:
+        return False
+    if change.kind in (Kind.OWNER, Kind.FUNCTION, Kind.POLICY):
+        return _declared_alike(change, base, subject.contract)
+    if change.kind.protects:
+        declared = dict(base.protections()).get(column)
+        after = change.after if isinstance(change.after, Binding) else None
+        return declared is not None and same_binding(declared.value, after)
+    day = past.applied_at.date()
+    in_force = any(g.identity == _grant_of(change) and not g.expired(day) for g in base.access.grants or ())
+    if change.after is not None:
+        return in_force and not _lapsed_since(change, base, subject)
+    unwanted = {grant.identity for grant in (*base.access.removed_grants, *(base.access.grants or ()))}
+    return not in_force and (base.access.revoke_unmanaged is not None or _grant_of(change) in unwanted)
+
+
+def _declared_alike(change: Change, base: Contract, now: Contract) -> bool:
+    def declared(contract: Contract) -> Declared[Any] | None:
+        if change.kind is Kind.POLICY:
+            return {fold(name): policy for name, policy in contract.policies.items()}.get(fold(change.key or ""))
+        if change.kind is Kind.FUNCTION:
+            return contract.function
+        return contract.access.owner if contract.access else None
+
+    old, new = declared(base), declared(now)
+    return old is not None and new is not None and old.value == new.value
+
+
+def _lapsed_since(change: Change, base: Contract, subject: Subject) -> bool:
+    """Then it is the contract that brings the grant back, with a later day."""
+    grants = (base.access and base.access.grants) or ()
+    return all(grant.expired(subject.today) for grant in grants if grant.identity == _grant_of(change))
+
+
+def _opens(change: Change, actual: LiveObject) -> bool:
+    if change.phase is Phase.GRANT:
+        has_all = (fold(change.key or ""), ALL_PRIVILEGES) in {grant.identity for grant in actual.direct_grants()}
+        return not (has_all and change.after in IMPLIED_BY_ALL)
+    old, new = change.before, change.after
+    if isinstance(old, Policy) and isinstance(new, Policy) and replace(old, to=new.to, exempt=new.exempt) == new:
+        (old_to, old_exempt), (to, exempt) = ((set(map(fold, p.to)), set(map(fold, p.exempt))) for p in (old, new))
+        return to <= old_to and exempt >= old_exempt  # it would only apply to fewer
+    return change.phase.opens and change.lane is Lane.ELEVATED
+
+
+def _grant_of(change: Change) -> tuple[str, str]:
+    return fold(change.key or ""), str(change.after or change.before)
+
+
+def _tag_of(change: Change) -> TagId:
+    return TagId(change.column and fold(change.column), change.key or "")

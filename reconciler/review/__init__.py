@@ -1,1 +1,0 @@
-"""Effective access, guardrails and waivers. Pure: two states of the catalog in, findings out."""
