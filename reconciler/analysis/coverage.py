@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from reconciler.analysis.access.states import Transition
+from reconciler.model import codes
 from reconciler.model.access import Coverage
 from reconciler.model.contract import Desired
 from reconciler.model.findings import Finding, Level
@@ -42,7 +43,7 @@ def not_compared(transition: Transition, governed: Collection[FullName], unread:
         loose and f"the text of functions that have no contract ({_some(loose)})",
         unread and f"PII without a contract where the caller may not be shown it ({_some(unread)})",
     )
-    return Finding("not-compared", Level.NOTE, f"Not compared: {'; '.join(str(part) for part in parts if part)}.")
+    return Finding(codes.NOT_COMPARED, Level.NOTE, f"Not compared: {'; '.join(str(part) for part in parts if part)}.")
 
 
 def _some(names: Collection[FullName]) -> str:

@@ -7,15 +7,15 @@ from itertools import combinations
 
 from reconciler.analysis.impact import Impact, TableImpact
 from reconciler.kinds.signatures import CAST_ADVICE, type_mismatch
+from reconciler.model import codes
 from reconciler.model.changes import Change, Kind, Phase
+from reconciler.model.codes import Code
 from reconciler.model.findings import Finding, Level
 from reconciler.model.functions import Definition
 from reconciler.model.names import EVERYONE, FullName, fold
 from reconciler.model.protection import Protection
 from reconciler.model.state import Signature, same_binding
 
-POLICY_LIFTED = "policy-lifted"
-POLICIES_UNKNOWN = "policies-unknown"
 _MAX_NAMED = 5
 
 
@@ -38,7 +38,7 @@ def policy_findings(impact: Impact, governed: frozenset[FullName], changes: Sequ
 def _about(
     table_impact: TableImpact,
     protection: Protection,
-    code: str,
+    code: Code,
     level: Level,
     message: str,
     advice: str | None,
@@ -71,7 +71,7 @@ def _lifted(table_impact: TableImpact) -> Iterator[Finding]:
         yield _about(
             table_impact,
             protection,
-            POLICY_LIFTED,
+            codes.POLICY_LIFTED,
             Level.WARNING,
             message,
             "If that is not meant, keep what it matches.",
@@ -100,7 +100,7 @@ def _collisions(table_impact: TableImpact) -> Iterator[Finding]:
         advice = "Remove one, give both the same function and columns, or change the tags."
         cause = one if any(one in touched for touched in table_impact.causes.values()) else other
         level = Level.ERROR if certain else Level.WARNING
-        yield _about(table_impact, cause, "policy-conflict", level, message, advice, blocking=certain and is_new)
+        yield _about(table_impact, cause, codes.POLICY_CONFLICT, level, message, advice, blocking=certain and is_new)
 
 
 def _ambiguous(table_impact: TableImpact) -> Iterator[Finding]:
@@ -110,7 +110,7 @@ def _ambiguous(table_impact: TableImpact) -> Iterator[Finding]:
         yield _about(
             table_impact,
             protection,
-            "policy-conflict",
+            codes.POLICY_CONFLICT,
             Level.ERROR,
             message,
             "Leave those tags on one column.",
@@ -139,7 +139,7 @@ def _share_readers(*pair: Protection) -> bool | None:
 def _uncertain(table_impact: TableImpact) -> Iterator[Finding]:
     for via in dict.fromkeys(protection.via for protection in table_impact.after if not protection.certain):
         message = f"Whether the {via} reaches this table could not be worked out."
-        yield Finding("unconfirmed", Level.NOTE, message, securable=table_impact.table.name)
+        yield Finding(codes.UNCONFIRMED, Level.NOTE, message, securable=table_impact.table.name)
 
 
 def _mistyped(table_impact: TableImpact, impact: Impact) -> Iterator[Finding]:
@@ -154,7 +154,7 @@ def _mistyped(table_impact: TableImpact, impact: Impact) -> Iterator[Finding]:
             yield _about(
                 table_impact,
                 protection,
-                "type-mismatch",
+                codes.TYPE_MISMATCH,
                 Level.WARNING,
                 f"{found[1]} The {protection} binds it.",
                 CAST_ADVICE,
@@ -186,7 +186,14 @@ def _unsafe_transition(table_impact: TableImpact) -> Iterator[Finding]:
             )
             advice = "Use two plans: first the replacement that hides more, then the other."
             yield Finding(
-                "unsafe-transition", Level.ERROR, message, advice, table_impact.table.name, None, second.source, True
+                codes.UNSAFE_TRANSITION,
+                Level.ERROR,
+                message,
+                advice,
+                table_impact.table.name,
+                None,
+                second.source,
+                True,
             )
             return
 
@@ -222,7 +229,7 @@ def _signature_in_use(change: Change, impact: Impact) -> Iterator[Finding]:
         message = f"Its signature would become {after.signature}, which breaks {_some(users)}."
         advice = "Add a new function with that signature, and swap each mask, filter and policy over to it."
         yield Finding(
-            "signature-in-use", Level.ERROR, message, advice, change.securable, None, change.source, change.enforced
+            codes.SIGNATURE_IN_USE, Level.ERROR, message, advice, change.securable, None, change.source, change.enforced
         )
 
 
@@ -252,7 +259,7 @@ def _inherited(impact: Impact, governed: frozenset[FullName]) -> Iterator[Findin
             message = (
                 f"The {attached.policy.type.replace('_', ' ')} {attached} is in none of these contracts, and {reach}."
             )
-            yield Finding("other-policy", Level.NOTE, message)
+            yield Finding(codes.OTHER_POLICY, Level.NOTE, message)
 
 
 def _unknown_policies(impact: Impact, changes: Sequence[Change]) -> Iterator[Finding]:
@@ -274,7 +281,7 @@ def _unknown_policies(impact: Impact, changes: Sequence[Change]) -> Iterator[Fin
             message += " This plan changes a governed tag or a function, and so may lift or alter one."
         advice = "If it does, apply refuses. Then plan on the main branch as a planner, with MANAGE."
         yield Finding(
-            POLICIES_UNKNOWN, Level.WARNING if at_stake else Level.NOTE, message, advice if at_stake else None
+            codes.POLICIES_UNKNOWN, Level.WARNING if at_stake else Level.NOTE, message, advice if at_stake else None
         )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from reconciler.kinds.protection import cannot_be_bound
+from reconciler.model import codes
 from reconciler.model.changes import WAITS_FOR_COLUMN, WAITS_FOR_VISIBILITY, Change, Kind, Lane, Phase
 from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level
@@ -82,7 +83,7 @@ def _relies_on(change: Change, what: str, prerequisite: Change) -> Finding:
         f"which is not as {prerequisite.source} declares, and is not in this plan."
     )
     advice = "Plan both together: give the whole project, and leave out --changed."
-    return Finding("protection-missing", Level.ERROR, message, advice, change.securable, None, change.source, True)
+    return Finding(codes.PROTECTION_MISSING, Level.ERROR, message, advice, change.securable, None, change.source, True)
 
 
 def _may_have_policies(contracts: Sequence[Contract], live: LiveState) -> bool:

@@ -4,10 +4,9 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 
+from reconciler.model import codes
 from reconciler.model.approval import ApprovalPolicy, Comment, EnvironmentReview, Use, same_digest
 from reconciler.model.findings import Finding, Level, RefusedError, error
-
-NO_APPROVAL = "no-approval"
 
 # The whole first line, so that quoting someone's approval, or explaining how to give one, is none.
 _COMMAND = re.compile(r"\s*/approve[ \t]+(\S+)[ \t]*(?:[\r\n]|$)")
@@ -23,7 +22,7 @@ def by_comments(
     """Those that approve. Each comment comes with whether an apply has used it up."""
     if not policy.reviewers:
         advice = "Merge `approval: {via: comment, reviewers: [...]}` first, in a change with nothing elevated."
-        raise RefusedError(error(NO_APPROVAL, "The base lists no reviewers, so no one can approve.", advice))
+        raise RefusedError(error(codes.NO_APPROVAL, "The base lists no reviewers, so no one can approve.", advice))
     counted, passed_over = [], []
     for comment, is_used in comments:
         if command := _COMMAND.match(comment.body):
@@ -43,7 +42,7 @@ def by_comments(
         advice = f"Comment `/approve {digest}` on the merged pull request, and start a new run. It can be: {eligible}."
         if len(policy.reviewers - set(authors)) < policy.quorum:
             advice = "Too many of the reviewers are authors. See 'Resetting the base' in docs/github.md."
-        raise RefusedError(error(NO_APPROVAL, message, advice), *dict.fromkeys(passed_over))
+        raise RefusedError(error(codes.NO_APPROVAL, message, advice), *dict.fromkeys(passed_over))
     return counted
 
 
@@ -57,10 +56,10 @@ def by_environment(reviews: Sequence[EnvironmentReview], policy: ApprovalPolicy,
     """A review names no plan and no attempt. The caller binds it to both."""
     if policy.environment is None:
         advice = "Set approval: {via: environment, environment: NAME}."
-        raise RefusedError(error(NO_APPROVAL, "The environment file names no GitHub environment.", advice))
+        raise RefusedError(error(codes.NO_APPROVAL, "The environment file names no GitHub environment.", advice))
     own = [review for review in reviews if policy.environment.lower() in review.environments]
     if rejecting := [review.reviewer for review in own if review.state == "rejected"]:
-        raise RefusedError(error(NO_APPROVAL, f"{rejecting[0]} rejected this run.", "Start a new run."))
+        raise RefusedError(error(codes.NO_APPROVAL, f"{rejecting[0]} rejected this run.", "Start a new run."))
     bars = {review.reviewer: _bar(review.reviewer, policy, authors) for review in own if review.state == "approved"}
     approvers = {name.lower(): name for name, why in bars.items() if why is None}
     if len(approvers) >= policy.quorum:
@@ -69,7 +68,9 @@ def by_environment(reviews: Sequence[EnvironmentReview], policy: ApprovalPolicy,
     advice = "Start a new run, and have another reviewer approve it."
     if not bars:
         advice = "Give that environment required reviewers, and do not bypass them. Without any, use via: comment."
-    raise RefusedError(error(NO_APPROVAL, message, advice), *(_not_counted(n, why) for n, why in bars.items() if why))
+    raise RefusedError(
+        error(codes.NO_APPROVAL, message, advice), *(_not_counted(n, why) for n, why in bars.items() if why)
+    )
 
 
 def _problem_in(comment: Comment, given: str, digest: str, is_used: bool) -> str | None:
@@ -100,4 +101,4 @@ def _bar(login: str, policy: ApprovalPolicy, authors: Collection[str]) -> str | 
 
 
 def _not_counted(login: str, why: str) -> Finding:
-    return Finding("approval-not-counted", Level.NOTE, f"An approval by '{login}' does not count: {why}.")
+    return Finding(codes.APPROVAL_NOT_COUNTED, Level.NOTE, f"An approval by '{login}' does not count: {why}.")

@@ -9,17 +9,19 @@ from reconciler.analysis.impact import Impact
 from reconciler.applying import reliances
 from reconciler.applying.reliances import PLAN_AGAIN
 from reconciler.kinds import in_effect
+from reconciler.model import codes
 from reconciler.model.approval import same_digest
 from reconciler.model.changes import Action, Change, Kind, Lane, Origin, Phase
+from reconciler.model.codes import Code
 from reconciler.model.findings import Finding, Level, RefusedError, error
 from reconciler.model.names import PROJECT, FullName, fold
-from reconciler.model.plan import WRONG_TARGET, Comparison, Outcome, Status, Target
+from reconciler.model.plan import Comparison, Outcome, Status, Target
 from reconciler.model.privileges import EVER_NEEDED, TO_READ
 from reconciler.model.state import Binding, LiveState
 from reconciler.planning.dependencies import Dependencies
 from reconciler.planning.history import Restores
 
-_EXPLAINING_CODES = ("governed-tags-unknown", "revoke-held")
+_EXPLAINING_CODES = (codes.GOVERNED_TAGS_UNKNOWN, codes.REVOKE_HELD)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,10 +40,12 @@ def check_file(saved: Comparison, digest: str, approved: str | None) -> None:
     """What can be refused from the file alone."""
     if approved is not None and not same_digest(approved, digest):
         message = f"The approval is for {approved!r}, which is not this plan's digest."
-        raise RefusedError(error("wrong-digest", message, "Review this plan with `reconciler show`, and approve it."))
+        raise RefusedError(
+            error(codes.WRONG_DIGEST, message, "Review this plan with `reconciler show`, and approve it.")
+        )
     for change in saved.enforced:
         if change.lane is Lane.STANDARD and change.always_elevated:
-            raise RefusedError(_refusal(change, "is in the standard lane, so the plan was edited", "edited-plan"))
+            raise RefusedError(_refusal(change, "is in the standard lane, so the plan was edited", codes.EDITED_PLAN))
     if saved.blockers:
         raise RefusedError(*saved.blockers)
 
@@ -50,13 +54,15 @@ def check_digest_given(saved: Comparison, approved: str | None, lane: Lane) -> N
     if approved is None and lane is Lane.ELEVATED and saved.elevated:
         message = f"The plan has {len(saved.elevated)} elevated change(s), and no approval."
         advice = "Review it with `reconciler show` and pass --approve DIGEST, or apply the rest with --lane standard."
-        raise RefusedError(error("no-approval", message, advice))
+        raise RefusedError(error(codes.NO_APPROVAL, message, advice))
 
 
 def check_target(planned: Target, actual: Target) -> None:
     if planned != actual:
         message = f"The plan was made for {planned}, but this is {actual}."
-        raise RefusedError(error(WRONG_TARGET, message, "Aim apply as plan was aimed: --env, --sandbox, the host."))
+        raise RefusedError(
+            error(codes.WRONG_TARGET, message, "Aim apply as plan was aimed: --env, --sandbox, the host.")
+        )
 
 
 def check_contracts(saved: Comparison, governed: Collection[FullName], unlisted: Sequence[Finding]) -> None:
@@ -201,7 +207,7 @@ def _grown_context(saved: Comparison, fresh: Comparison) -> Iterator[Finding]:
         if name not in saved.context:
             message = f"The plan replaces or removes protection on {name}, and does not list that table."
             advice = "Plan again. If it is still not listed, plan as a caller that can see it and list its policies."
-            yield Finding("stale-plan", Level.ERROR, message, advice, name, blocking=True)
+            yield Finding(codes.STALE_PLAN, Level.ERROR, message, advice, name, blocking=True)
             continue
         known = {(grant.identity, grant.inherited_from) for grant in saved.context[name]}
         for grant in grants:
@@ -212,7 +218,7 @@ def _grown_context(saved: Comparison, fresh: Comparison) -> Iterator[Finding]:
                     f"The plan replaces or removes protection on {name}, "
                     f"and '{grant.principal}' has gained {grant.privilege} there since it was made."
                 )
-                yield Finding("stale-plan", Level.ERROR, message, PLAN_AGAIN, name, blocking=True)
+                yield Finding(codes.STALE_PLAN, Level.ERROR, message, PLAN_AGAIN, name, blocking=True)
 
 
 def _openings_left_bare(approved: Sequence[Change], to_run: list[Change], live: LiveState) -> Iterator[Finding]:
@@ -234,6 +240,6 @@ def _openings_left_bare(approved: Sequence[Change], to_run: list[Change], live: 
             yield _refusal(change, f"was approved together with the {bare.subject} on {bare.securable}, now left out")
 
 
-def _refusal(change: Change, why: str, code: str = "stale-plan") -> Finding:
+def _refusal(change: Change, why: str, code: Code = codes.STALE_PLAN) -> Finding:
     message = f"{change.securable}: the {change.subject} ({change.action}) {why}."
     return Finding(code, Level.ERROR, message, PLAN_AGAIN, change.securable, change.column, change.source, True)

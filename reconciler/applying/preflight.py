@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from reconciler.model import codes
 from reconciler.model.changes import Change, Kind, Lane
 from reconciler.model.findings import Finding, Level, RefusedError
 from reconciler.model.plan import Outcome
@@ -15,8 +16,6 @@ from reconciler.unity.parallel import each
 
 if TYPE_CHECKING:
     from reconciler.unity.caller_privileges import CallerPrivileges
-
-MISSING_PRIVILEGE = "missing-privilege"
 
 
 def check(
@@ -83,10 +82,10 @@ def _other_lane(change: Change) -> str:
 def _doubt(need: RequiredPrivilege, change: Change, caller: str) -> Finding:
     message = f"{caller} lacks {need}, which the {change.subject} on {change.securable} may take."
     advice = _other_lane(change) + how_to_fix(need, caller)
-    return Finding(MISSING_PRIVILEGE, Level.WARNING, message, advice, change.securable, None, change.source)
+    return Finding(codes.MISSING_PRIVILEGE, Level.WARNING, message, advice, change.securable, None, change.source)
 
 
 def _refusal(need: RequiredPrivilege, change: Change, caller: str) -> Finding:
     message = f"{caller} lacks {need}, which the {change.subject} on {change.securable} takes."
     advice = how_to_fix(need, caller)
-    return Finding(MISSING_PRIVILEGE, Level.ERROR, message, advice, change.securable, None, change.source, True)
+    return Finding(codes.MISSING_PRIVILEGE, Level.ERROR, message, advice, change.securable, None, change.source, True)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from reconciler.analysis.reliances import places_opened
+from reconciler.model import codes
 from reconciler.model.access import Direction
-from reconciler.model.findings import REACH_UNKNOWN, Finding, Level
-from reconciler.model.guardrails import PII_UNMASKED
+from reconciler.model.findings import Finding, Level
 from reconciler.model.names import EVERYONE, FullName, fold
 from reconciler.model.plan import Comparison
 from reconciler.model.reliances import Reliance, ReliedProtection
@@ -17,7 +17,7 @@ PLAN_AGAIN = "Make a new plan, and have that one approved."
 
 def broken(saved: Comparison, fresh: Comparison, live: LiveState) -> Iterator[Finding]:
     opened = places_opened(fresh.elevated)
-    is_blind = any(found.code == REACH_UNKNOWN for found in fresh.findings)
+    is_blind = any(found.code == codes.REACH_UNKNOWN for found in fresh.findings)
     for name, approved in saved.relies_on.items():
         problems: list[tuple[str, str]] = []
         if name in fresh.relies_on:
@@ -29,7 +29,7 @@ def broken(saved: Comparison, fresh: Comparison, live: LiveState) -> Iterator[Fi
             )
         for what, advice in problems:
             yield Finding(
-                "stale-plan", Level.ERROR, f"Opening {name} was approved with {what}.", advice, name, blocking=True
+                codes.STALE_PLAN, Level.ERROR, f"Opening {name} was approved with {what}.", advice, name, blocking=True
             )
 
 
@@ -48,7 +48,9 @@ def _problems(approved: Reliance, now: Reliance) -> Iterator[tuple[str, str]]:
 def _unread_and_open(name: FullName, approved: Reliance, fresh: Comparison) -> Iterator[tuple[str, str]]:
     """The reviewer could not tell whom such a mask spares, so the writer must show that it hides restricted PII."""
     gains = (each for each in fresh.review.access or () if each.securable == name and each.direction is Direction.GAIN)
-    doubts = (f for f in fresh.findings if f.code == PII_UNMASKED and f.securable == name and f.level is not Level.NOTE)
+    doubts = (
+        f for f in fresh.findings if f.code == codes.PII_UNMASKED and f.securable == name and f.level is not Level.NOTE
+    )
     shown = {fold(column) for gain in gains for column in gain.unmasked_pii_columns}
     shown |= {fold(found.column or "") for found in doubts}
     for each in approved.protections:

@@ -16,6 +16,7 @@ from reconciler.contracts.loader import no_contracts
 from reconciler.engine.review import Reviewer
 from reconciler.formats.documents import new_document
 from reconciler.formats.review import encode_access
+from reconciler.model import codes
 from reconciler.model.findings import Level, ReconcilerError, error, is_complete
 from reconciler.model.names import name_parts
 from reconciler.reports import findings, terminal
@@ -53,7 +54,7 @@ def access(
         or "${" in (name or "")
     ):
         raise ReconcilerError(
-            error("usage", "Give a name such as main.sales.orders, or --principal, or --all.", "See --help.")
+            error(codes.USAGE, "Give a name such as main.sales.orders, or --principal, or --all.", "See --help.")
         )
     if project and not os.path.lexists(project):
         raise ReconcilerError(no_contracts(project))

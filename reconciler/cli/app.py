@@ -35,6 +35,7 @@ from reconciler.cli.selftest import run_selftest
 from reconciler.cli.streams import guard_streams
 from reconciler.formats.documents import new_document
 from reconciler.git.repository import Repository
+from reconciler.model import codes
 from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, error
 from reconciler.model.roles import Role
 from reconciler.reports import findings, terminal
@@ -134,7 +135,7 @@ def main(arguments: Sequence[str]) -> int:
         code = int(_command().main(_tidied(arguments), prog_name="reconciler", standalone_mode=False) or 0)
         if code != _INTERRUPTED:
             return code
-        _report(output, [error("interrupted", "Interrupted.")])
+        _report(output, [error(codes.INTERRUPTED, "Interrupted.")])
     except RefusedError as refusal:
         _report(output, refusal.findings, "Refused: nothing was written.", refused=True)
         return ExitCode.REFUSED
@@ -142,17 +143,19 @@ def main(arguments: Sequence[str]) -> int:
         errors = sum(finding.level is Level.ERROR for finding in problem.findings)
         _report(output, problem.findings, f"{errors} errors." if errors > 1 else None)
     except UnityError as problem:
-        _report(output, [error("unreachable", f"The workspace did not answer as it should: {problem}.", "Try again.")])
+        _report(
+            output, [error(codes.UNREACHABLE, f"The workspace did not answer as it should: {problem}.", "Try again.")]
+        )
     except typer.TyperException as problem:
-        _report(output, [error("usage", problem.format_message().replace("Value error, ", ""), "See --help.")])
+        _report(output, [error(codes.USAGE, problem.format_message().replace("Value error, ", ""), "See --help.")])
     except BrokenPipeError:
         raise
     except OSError as problem:
-        _report(output, [error("io", f"{problem}.", "Check the path, its permissions and the free space.")])
+        _report(output, [error(codes.IO, f"{problem}.", "Check the path, its permissions and the free space.")])
     except Exception as problem:
         log.debug("internal error", traceback=traceback.format_exc())
         message = f"Unexpected {type(problem).__name__}: {problem}"
-        _report(output, [error("internal", message, "Please report this, with the output of --verbose.")])
+        _report(output, [error(codes.INTERNAL, message, "Please report this, with the output of --verbose.")])
     return ExitCode.FAILED
 
 
@@ -166,7 +169,7 @@ def run() -> NoReturn:
         code = ExitCode.REFUSED if code == ExitCode.REFUSED else ExitCode.FAILED
         if not isinstance(stdout.problem, BrokenPipeError):  # whoever was reading has gone, and needs no telling
             message = f"The command ran to its end, but its output is cut short: {stdout.problem.strerror}."
-            _report(DocumentFormat.TEXT, [error("io", message, "Check the free space.")])
+            _report(DocumentFormat.TEXT, [error(codes.IO, message, "Check the free space.")])
     gc.freeze()  # spares the last collection
     sys.exit(code)
 

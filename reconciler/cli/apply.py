@@ -24,6 +24,7 @@ from reconciler.cli.plan import make_plan
 from reconciler.engine.apply import ApplyRun, Request
 from reconciler.evidence.journal import Journal
 from reconciler.formats.documents import Document, encode_plan, encode_result
+from reconciler.model import codes
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.changes import Lane
 from reconciler.model.findings import ReconcilerError, RefusedError, error
@@ -54,7 +55,9 @@ def apply(
     It then reads the catalog back. Run it again to resume.
     """
     if file is not None and str(file).startswith("sha256:") and not file.exists():
-        raise ReconcilerError(error("usage", f"{file} is a digest, not a plan.", "Write: apply FILE --approve DIGEST."))
+        raise ReconcilerError(
+            error(codes.USAGE, f"{file} is a digest, not a plan.", "Write: apply FILE --approve DIGEST.")
+        )
     with closing(Journal(journal_file)) as journal:
         apply_run = ApplyRun(Request(approve, lane, require_approval, base, tip, env, sandbox), journal)
         with apply_run.recorded():
@@ -74,7 +77,7 @@ def apply(
 def _plan(folder: Path | None, request: Request) -> Document:
     if not (sys.stdin and sys.stdin.isatty()):
         advice = "Save a plan with `reconciler plan --out FILE`, review it, and pass the file."
-        raise RefusedError(error("no-approval", "There is no plan file, and no terminal to ask on.", advice))
+        raise RefusedError(error(codes.NO_APPROVAL, "There is no plan file, and no terminal to ask on.", advice))
     made = make_plan([str(folder)] if folder else DEFAULT_PATHS, request.env, request.sandbox, request.base)
     document = encode_plan(made, "plan")
     terminal.show(text.plan_lines(made, document["digest"]), sys.stderr)
@@ -87,5 +90,5 @@ def _ask(apply_run: ApplyRun, digest: str) -> None:
         which = "the standard changes" if request.lane is Lane.STANDARD else "these changes"
         print(f"\nApply {which}? Only 'yes' goes ahead: ", end="", file=sys.stderr, flush=True)
         if sys.stdin.readline().strip().lower() != "yes":
-            raise RefusedError(error("no-approval", "The plan was not approved."))
+            raise RefusedError(error(codes.NO_APPROVAL, "The plan was not approved."))
     apply_run.request = replace(request, approve=request.approve or digest)

@@ -32,6 +32,7 @@ from reconciler.evidence import search, tables
 from reconciler.evidence.journal import DEFAULT_FOLDER, read_journals
 from reconciler.evidence.records import Run
 from reconciler.formats.documents import new_document
+from reconciler.model import codes
 from reconciler.model.contract import Environment
 from reconciler.model.findings import Finding, Level, ReconcilerError, error
 from reconciler.model.names import name_parts
@@ -110,7 +111,7 @@ def history(
     else:
         runs, source, found = _from_journals([DEFAULT_FOLDER] * DEFAULT_FOLDER.is_dir(), environment.name)
         message = "The environment stores no evidence, so these are only the applies that were run in this folder."
-        found.append(Finding("local-history", Level.NOTE, message, "Set store_evidence to keep them all."))
+        found.append(Finding(codes.LOCAL_HISTORY, Level.NOTE, message, "Set store_evidence to keep them all."))
     found += search.gaps(runs)
     runs = search.answer(runs, question)
     if output is TableFormat.CSV:
@@ -125,7 +126,9 @@ def history(
 def _parts(name: str | None) -> tuple[str, ...]:
     parts = () if name is None else name_parts(name)
     if len(parts) > 3 or not all(parts):
-        raise ReconcilerError(error("usage", f"{name!r} is no name.", "Write catalog, catalog.schema or all three."))
+        raise ReconcilerError(
+            error(codes.USAGE, f"{name!r} is no name.", "Write catalog, catalog.schema or all three.")
+        )
     return parts
 
 
@@ -146,8 +149,10 @@ def _from_tables(environment: Environment, sandbox: Path | None, question: searc
             raise
         except UnityError as problem:
             advice = f"{opened.connection.caller} needs USE CATALOG, USE SCHEMA and SELECT there."
-            raise ReconcilerError(error("no-evidence", f"{source} cannot be read: {problem}.", advice)) from None
+            raise ReconcilerError(error(codes.NO_EVIDENCE, f"{source} cannot be read: {problem}.", advice)) from None
     if runs is None:  # Unity Catalog says the same of a table that is hidden
         message = f"There is no evidence in {source}, or the caller may not see it."
-        raise ReconcilerError(error("no-evidence", message, "The first apply makes the tables. Reading takes SELECT."))
+        raise ReconcilerError(
+            error(codes.NO_EVIDENCE, message, "The first apply makes the tables. Reading takes SELECT.")
+        )
     return [run for run in runs if run.fields["environment"] == environment.name], source, []

@@ -13,10 +13,11 @@ from reconciler.cli.output import emit
 from reconciler.cli.target import open_target
 from reconciler.contracts import load
 from reconciler.formats.documents import new_document
+from reconciler.model import codes
 from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level, ReconcilerError, error, is_complete
 from reconciler.model.quality import Quality, Severity
-from reconciler.quality.live import DATA_HIDDEN, Checked, check_tables
+from reconciler.quality.live import Checked, check_tables
 from reconciler.quality.results import ContractError
 from reconciler.quality.running import run, with_examples
 from reconciler.reports import findings
@@ -63,7 +64,7 @@ def _check_file(ruled: Sequence[Contract], path: Path) -> Checked:
     ruled = [contract for contract in ruled if contract.quality and contract.quality.judges_frames]
     if len(ruled) != 1:
         message = f"--data is checked against one bundle with quality rules, and the paths hold {len(ruled)}."
-        raise ReconcilerError(error("usage", message, "Give that bundle's prefix."))
+        raise ReconcilerError(error(codes.USAGE, message, "Give that bundle's prefix."))
     quality = ruled[0].quality or Quality()
     try:
         with opened(path, quality) as (data, notes):
@@ -71,7 +72,7 @@ def _check_file(ruled: Sequence[Contract], path: Path) -> Checked:
             checked = Checked(ruled[0], ran.rows, with_examples(ran, data, ran.found))
             checked.findings += (replace(note, securable=ruled[0].name) for note in notes)
     except ContractError as problem:
-        raise ReconcilerError(error("bad-data-file", f"{path}: {problem}")) from None
+        raise ReconcilerError(error(codes.BAD_DATA_FILE, f"{path}: {problem}")) from None
     checked.note_unchecked(ran.assessment)
     return checked
 
@@ -83,13 +84,13 @@ def _status(result: Checked) -> str:
 
 
 def _is_hidden(result: Checked) -> bool:
-    return any(found.code == DATA_HIDDEN and found.level is Level.WARNING for found in result.findings)
+    return any(found.code == codes.DATA_HIDDEN and found.level is Level.WARNING for found in result.findings)
 
 
 def _findings(result: Checked) -> Iterator[Finding]:
     for each in result.violations:
         level = Level.WARNING if each.severity is Severity.WARN else Level.ERROR
-        yield Finding("violation", level, str(each), None, result.contract.name, each.column, each.source)
+        yield Finding(codes.VIOLATION, level, str(each), None, result.contract.name, each.column, each.source)
     yield from result.findings
 
 

@@ -10,6 +10,7 @@ from contextlib import chdir
 from pathlib import Path
 
 from reconciler.cli.options import ExitCode
+from reconciler.model import codes
 from reconciler.model.findings import ReconcilerError, error
 from reconciler.reports import terminal
 from reconciler.resources import EXAMPLE_PROJECT
@@ -25,7 +26,7 @@ def run_demo(main: Callable[[Sequence[str]], int]) -> ExitCode:
     def command(*arguments: str, expect: ExitCode = ExitCode.OK) -> None:
         terminal.show([[], [(f"$ {shlex.join(['reconciler', *arguments])}", "bold cyan")]], sys.stdout)
         if (code := main(arguments)) != expect:
-            raise ReconcilerError(error("demo", f"The last command exited with {code}, not {expect.value}."))
+            raise ReconcilerError(error(codes.DEMO, f"The last command exited with {code}, not {expect.value}."))
         if expect:
             terminal.show([[(f"(exit code {code})", "dim")]], sys.stdout)
 

@@ -9,7 +9,6 @@ from typing import Annotated
 import structlog
 import typer
 
-from reconciler.applying.approval import NO_APPROVAL
 from reconciler.cli.options import (
     DEFAULT_PATHS,
     BaseRef,
@@ -26,9 +25,10 @@ from reconciler.formats import documents, plan_file
 from reconciler.formats.documents import Document
 from reconciler.github.annotations import annotations
 from reconciler.github.job import Job, append_to
+from reconciler.model import codes
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.changes import Lane
-from reconciler.model.findings import LEDGER_BEHIND, Finding, Level, ReconcilerError, RefusedError, error
+from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, error
 from reconciler.reports import markdown, terminal
 from reconciler.reports.render import as_lines, as_markdown
 
@@ -75,12 +75,12 @@ def report(
             "digest": document["digest"],
             "changes": len(comparison.enforced),
             "elevated": len(comparison.elevated),
-            "ledger_behind": str(any(found.code == LEDGER_BEHIND for found in comparison.findings)).lower(),
+            "ledger_behind": str(any(found.code == codes.LEDGER_BEHIND for found in comparison.findings)).lower(),
         }
         append_to("GITHUB_OUTPUT", "".join(f"{name}={value}\n" for name, value in outputs.items()))
     if (comment or issue) and env is None:
         # An error names no environment, and must reach the same comment as the plan that it replaces.
-        raise ReconcilerError(error("usage", "--comment and --issue need --env.", "Name the environment."))
+        raise ReconcilerError(error(codes.USAGE, "--comment and --issue need --env.", "Name the environment."))
     if comment:
         _keep_comment(render_document(document, markdown.COMMENT_BYTES), env, contracts)
     if issue:
@@ -116,7 +116,7 @@ def _ask_for_approval(apply_run: ApplyRun, refusal: RefusedError) -> list[Findin
     from reconciler.github.api import GitHub
     from reconciler.github.comments import keep_comment, marker
 
-    if not apply_run.awaits_comment or refusal.findings[0].code != NO_APPROVAL:
+    if not apply_run.awaits_comment or refusal.findings[0].code != codes.NO_APPROVAL:
         return []
     try:
         pull_request = apply_run.approvals(apply_run.contracts).latest
@@ -133,7 +133,7 @@ def _ask_for_approval(apply_run: ApplyRun, refusal: RefusedError) -> list[Findin
         keep_comment(GitHub(apply_run.job), pull_request.number, mark, f"{lead}\n\n{plan}{_run_link()}", update=False)
     except ReconcilerError as problem:
         return list(problem.findings)
-    return [Finding("plan-posted", Level.NOTE, f"The plan is on pull request #{pull_request.number}.")]
+    return [Finding(codes.PLAN_POSTED, Level.NOTE, f"The plan is on pull request #{pull_request.number}.")]
 
 
 def _as_preview(document: Document, limit: int) -> str:
@@ -148,7 +148,7 @@ def _keep_comment(page: str, env: str | None, contracts: str) -> None:
 
     github = GitHub(Job.current())
     if (number := github.job.pull_request) is None:
-        raise ReconcilerError(error("usage", "This run is not for a pull request.", "Leave out --comment."))
+        raise ReconcilerError(error(codes.USAGE, "This run is not for a pull request.", "Leave out --comment."))
     keep_comment(github, number, marker("plan", env, contracts), page + _run_link())
 
 
@@ -157,12 +157,14 @@ def _keep_issue(document: Document, env: str | None, contracts: str) -> None:
     from reconciler.github.drift_issue import REPORT_BYTES, DriftCheck, keep_issue
 
     if document["type"] not in ("drift", "error"):
-        raise ReconcilerError(error("usage", "--issue takes a drift report.", "Use `reconciler drift --format json`."))
+        raise ReconcilerError(
+            error(codes.USAGE, "--issue takes a drift report.", "Use `reconciler drift --format json`.")
+        )
     github = GitHub(Job.current())
     drift = documents.decode_plan(document) if document["type"] == "drift" else None
     if drift is not None and drift.target.environment not in (env, None):
         message = f"The report is for the environment '{drift.target.environment}'."
-        raise ReconcilerError(error("usage", message, "Give the same --env as to drift."))
+        raise ReconcilerError(error(codes.USAGE, message, "Give the same --env as to drift."))
     whole = drift is not None and absolute(contracts) in map(absolute, drift.inputs.paths)
     findings, page = documents.decode_findings(document), as_markdown(document, REPORT_BYTES) + _run_link()
     check = DriftCheck(env, contracts, findings, drift.comparison if drift else None, whole, page, github.job.url)

@@ -20,6 +20,7 @@ from reconciler.importing.documents import Importer
 from reconciler.importing.file_names import path_of
 from reconciler.importing.gathering import Gathered, gather
 from reconciler.importing.saving import save_all
+from reconciler.model import codes
 from reconciler.model.changes import Kind
 from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level, ReconcilerError, error, is_complete
@@ -53,7 +54,7 @@ def import_(
     """Write contracts from what Unity Catalog holds today. Writes nothing to it."""
     asked, kinds = list(map(_path, names)), _kinds(only)
     if os.path.lexists(out) and not out.is_dir():
-        raise ReconcilerError(error("usage", f"{out} is not a folder.", "Choose another --out."))
+        raise ReconcilerError(error(codes.USAGE, f"{out} is not a folder.", "Choose another --out."))
     root = project_root(str(out / "any"))  # the folder need not be there yet
     has_project = any(os.path.lexists(root / name) for name in PROJECT_FILES)
     existing = load([str(root if has_project else out)], env, allow_empty=True)
@@ -82,7 +83,9 @@ def import_(
 def _path(text: str) -> tuple[str, ...]:
     parts = name_parts(text)
     if len(parts) > 3 or not all(parts) or "${" in text:
-        raise ReconcilerError(error("usage", f"{text!r} is no name.", "Write catalog, catalog.schema or all three."))
+        raise ReconcilerError(
+            error(codes.USAGE, f"{text!r} is no name.", "Write catalog, catalog.schema or all three.")
+        )
     return parts
 
 
@@ -91,7 +94,7 @@ def _kinds(only: Sequence[str] | None) -> set[Kind]:
     for word in words:
         if word not in _KIND_BY_WORD:
             advice = suggest(word, _OFFERED) or f"The kinds are: {', '.join(_OFFERED)}."
-            raise ReconcilerError(error("usage", f"--only does not know the kind {word!r}.", advice))
+            raise ReconcilerError(error(codes.USAGE, f"--only does not know the kind {word!r}.", advice))
     return {_KIND_BY_WORD[word] for word in words}
 
 
@@ -104,7 +107,7 @@ def _files(
         own = claimed.get(name)
         if own and not _is_bundle(absolute(f"{own.source.root or '.'}/{own.source.file}"), prefix):
             message = f"It already has a contract, at {own.source.path}, and is left as it is."
-            importer.findings.append(Finding("has-contract", Level.NOTE, message, securable=name))
+            importer.findings.append(Finding(codes.HAS_CONTRACT, Level.NOTE, message, securable=name))
             continue
         files = {}
         for kind, document in importer.documents(_less_shared(actual, existing), signature).items():
@@ -136,7 +139,7 @@ def _refuse_loss(own: Contract | None, file_kind: str, actual: LiveObject, impor
         kinds = " and ".join(kind.plural for kind in lost)
         message = f"The contract of {own.name.label} has {kinds}, which this import lacks."
         advice = "Nothing was written. Import those too, or leave the object out with --exclude."
-        raise ReconcilerError(error("file-exists", message, advice, own.source))
+        raise ReconcilerError(error(codes.FILE_EXISTS, message, advice, own.source))
 
 
 def _belongs(kind: Kind, file_kind: str) -> bool:

@@ -13,6 +13,7 @@ import typer
 
 from reconciler.cli.options import ExitCode
 from reconciler.github import starter
+from reconciler.model import codes
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.findings import ReconcilerError, error
 from reconciler.reports import terminal
@@ -69,7 +70,7 @@ def init(
 
 def _checked(option: str, value: str, pattern: str) -> str:
     if not re.fullmatch(pattern, value, re.ASCII):
-        raise ReconcilerError(error("usage", f"{option} cannot be {value!r}.", _FORMS[option]))
+        raise ReconcilerError(error(codes.USAGE, f"{option} cannot be {value!r}.", _FORMS[option]))
     return value
 
 

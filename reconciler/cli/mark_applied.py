@@ -22,16 +22,17 @@ from reconciler.git.history import ProjectHistory, repository_of
 from reconciler.git.repository import applied_tag
 from reconciler.git.snapshots import snapshots_of
 from reconciler.github.job import Job
+from reconciler.model import codes
 from reconciler.model.base import Base
 from reconciler.model.changes import Change, Origin
 from reconciler.model.findings import ReconcilerError, error
 from reconciler.model.names import most_specific
-from reconciler.model.plan import WRONG_TARGET, Plan, Status
+from reconciler.model.plan import Plan, Status
 from reconciler.planning import bases
 from reconciler.reports import terminal, text
 from reconciler.reports.findings import count
 
-_MISSING = ("missing-table", "missing-object")
+_MISSING = (codes.MISSING_TABLE, codes.MISSING_OBJECT)
 
 
 def mark_applied(
@@ -50,13 +51,15 @@ def mark_applied(
     contracts = load([path], env, with_history=True)
     if sandbox is not None and contracts.environment.name and contracts.environment.sandbox is None:
         message = f"A rehearsal on a sandbox says nothing of what is applied to '{contracts.environment.name}'."
-        raise ReconcilerError(error(WRONG_TARGET, message, "Leave out --sandbox, or choose a sandbox's environment."))
+        raise ReconcilerError(
+            error(codes.WRONG_TARGET, message, "Leave out --sandbox, or choose a sandbox's environment.")
+        )
     repository, tag = repository_of(contracts), applied_tag(contracts.environment.name)
     if contracts.roots != (absolute(path),):
-        raise ReconcilerError(error("usage", f"'{path}' is a part of a project.", "The tag stands for the whole."))
+        raise ReconcilerError(error(codes.USAGE, f"'{path}' is a part of a project.", "The tag stands for the whole."))
     head = repository.commit("HEAD")
     if head is None or repository.has_uncommitted_contracts(contracts.roots):
-        raise ReconcilerError(error("git", "The contracts have changes that are not committed.", "Commit them."))
+        raise ReconcilerError(error(codes.GIT, "The contracts have changes that are not committed.", "Commit them."))
     # From before the read: a table that is made later has not been seen, and its grants are no repairs.
     started = clock.now()
     with open_when_needed(contracts.environment, sandbox) as connect:
@@ -69,7 +72,9 @@ def mark_applied(
     metastore = made.target.metastore if made.connection.kind == "workspace" else None
     if old is not None and old.metastore not in (None, metastore):
         message = f"The tag {tag} is for metastore {old.metastore}, and this is {where}."
-        raise ReconcilerError(error(WRONG_TARGET, message, "If the environment has really moved, delete the tag."))
+        raise ReconcilerError(
+            error(codes.WRONG_TARGET, message, "If the environment has really moved, delete the tag.")
+        )
     with snapshots_of(repository, contracts) as snapshots:
         snapshots.at(head)  # a base that does not load from git alone would name no reviewers
     pending = bases.unapplied(comparison, () if history.ledger else _done(made, journal))

@@ -26,6 +26,7 @@ from reconciler.cli.output import emit
 from reconciler.cli.pipelines import CompareWith, RenderAs, render_rules, with_breaking_changes
 from reconciler.contracts import Contracts, load
 from reconciler.formats import documents, plan_file
+from reconciler.model import codes
 from reconciler.model.findings import Finding, Level
 from reconciler.model.state import Listing, ObjectType
 from reconciler.planning.declared import declared_changes, in_script_order
@@ -98,7 +99,7 @@ def render(
     ]
     globs = [source for grant_set in contracts.grant_sets if grant_set.in_scope for source in grant_set.globs.values()]
     unmatched = (
-        Finding("not-rendered", Level.NOTE, "A glob is matched only against a catalog.", source=s) for s in globs
+        Finding(codes.NOT_RENDERED, Level.NOTE, "A glob is matched only against a catalog.", source=s) for s in globs
     )
     contracts = replace(contracts, findings=(*contracts.findings, *unmatched))
     environment = contracts.environment.name

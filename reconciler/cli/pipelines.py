@@ -15,9 +15,10 @@ from reconciler.contracts import Contracts
 from reconciler.formats.documents import new_document
 from reconciler.git.history import repository_of
 from reconciler.git.snapshots import snapshots_of, why_not
+from reconciler.model import codes
 from reconciler.model.findings import Finding, Level, ReconcilerError
 from reconciler.quality import rendering
-from reconciler.quality.breaking import BREAKING_CHANGE, breaking_changes
+from reconciler.quality.breaking import breaking_changes
 from reconciler.quality.rendering import Rendered
 from reconciler.reports import findings, terminal
 from reconciler.reports.script import comment, printable
@@ -49,7 +50,7 @@ def render_rules(contracts: Contracts, form: Form, output: Format) -> ExitCode:
             else:
                 tables.append(rendering.quarantine(contract, contract.quality, source, now))
     if not tables:  # then a table that was skipped is all that was asked for
-        found = [replace(each, level=Level.ERROR) if each.code == rendering.NOT_RENDERED else each for each in found]
+        found = [replace(each, level=Level.ERROR) if each.code == codes.NOT_RENDERED else each for each in found]
     if any(each.level is Level.ERROR for each in found):
         raise ReconcilerError(*found)
     found += (each for table in tables for each in table.findings)
@@ -58,7 +59,7 @@ def render_rules(contracts: Contracts, form: Form, output: Format) -> ExitCode:
         sys.stdout.write("\n".join(_script(tables, form, now)) + "\n")
         return ExitCode.OK
     found += (
-        Finding(rendering.NOT_RENDERED, Level.NOTE, f"'{name}' is not rendered: {why}.", None, table.table)
+        Finding(codes.NOT_RENDERED, Level.NOTE, f"'{name}' is not rendered: {why}.", None, table.table)
         for table in tables
         for name, why in table.not_rendered.items()
     )
@@ -94,7 +95,7 @@ def with_breaking_changes(contracts: Contracts, ref: str) -> Contracts:
     repository = repository_of(contracts)
     base = repository.base(ref, contracts.environment.name)
     if base is None:
-        found = [Finding("no-base", Level.NOTE, f"There is no tag {ref} yet, so there is nothing to compare with.")]
+        found = [Finding(codes.NO_BASE, Level.NOTE, f"There is no tag {ref} yet, so there is nothing to compare with.")]
         return replace(contracts, findings=(*contracts.findings, *found))
     with snapshots_of(repository, contracts) as snapshots:
         try:
@@ -103,11 +104,13 @@ def with_breaking_changes(contracts: Contracts, ref: str) -> Contracts:
             message = (
                 f"The contracts at {ref} do not load, so breaking changes were not looked for: {why_not(problem)}."
             )
-            return replace(contracts, findings=(*contracts.findings, Finding("commit-skipped", Level.WARNING, message)))
+            return replace(
+                contracts, findings=(*contracts.findings, Finding(codes.COMMIT_SKIPPED, Level.WARNING, message))
+            )
     found = list(breaking_changes(then, contracts.objects))
     present = {*contracts.elsewhere, *(each.name for each in contracts.objects)}
     found += (
-        Finding(BREAKING_CHANGE, Level.WARNING, f"{name}: its contract is deleted.", "Tell its consumers.", name)
+        Finding(codes.BREAKING_CHANGE, Level.WARNING, f"{name}: its contract is deleted.", "Tell its consumers.", name)
         for name, old in then.items()
         if old.quality and name not in present and not contracts.elsewhere_broken
     )

@@ -33,8 +33,9 @@ from reconciler.formats import plan_file
 from reconciler.formats.documents import encode_plan
 from reconciler.git.history import ProjectHistory
 from reconciler.git.repository import Repository
+from reconciler.model import codes
 from reconciler.model.approval import ApprovalKind
-from reconciler.model.findings import LEDGER_BEHIND, Finding, Level, ReconcilerError, error
+from reconciler.model.findings import Finding, Level, ReconcilerError, error
 from reconciler.model.plan import Comparison, Inputs, Plan
 from reconciler.planning.compare import has_bad_input
 from reconciler.planning.drift import as_drift, differences, ranked
@@ -42,14 +43,14 @@ from reconciler.planning.history import restoring
 from reconciler.reports import terminal, text
 
 _NO_LEDGER = Finding(
-    "no-ledger",
+    codes.NO_LEDGER,
     Level.NOTE,
     "With no ledger, whoever can push can move the base's tag, and so change who counts as a reviewer or an author. "
     "They can also delete the comment that marks an approval as used.",
     "See 'The ledger' in docs/github.md.",
 )
 _LEDGER_BEHIND = Finding(
-    LEDGER_BEHIND,
+    codes.LEDGER_BEHIND,
     Level.NOTE,
     "The ledger does not have these contracts yet. The elevated job records them, with nothing to approve.",
 )
@@ -89,10 +90,10 @@ def plan(
     """
     _check_out(out)
     if changed and base is None:
-        raise ReconcilerError(error("usage", "--changed needs --base.", "Add --base reconciler/applied/ENV."))
+        raise ReconcilerError(error(codes.USAGE, "--changed needs --base.", "Add --base reconciler/applied/ENV."))
     if changed and restore:
         advice = "Leave out --changed, and give the bundle's path to read less."
-        raise ReconcilerError(error("usage", "--restore is for objects whose contracts have not changed.", advice))
+        raise ReconcilerError(error(codes.USAGE, "--restore is for objects whose contracts have not changed.", advice))
     made = make_plan(paths or DEFAULT_PATHS, env, sandbox, base, restore or (), changed_only=changed)
     comparison, document = made.comparison, encode_plan(made, "plan")
     if out is not None:
@@ -204,7 +205,7 @@ def _check_out(out: Path | None) -> None:
     if out is not None and is_contract_file(out) and not plan_file.is_saved_output(out):
         message = f"--out would overwrite the contract {out}."
         raise ReconcilerError(
-            error("usage", message, "Give a name such as plan.json. To plan one file, leave out --out.")
+            error(codes.USAGE, message, "Give a name such as plan.json. To plan one file, leave out --out.")
         )
 
 
@@ -221,7 +222,7 @@ def _about_the_scope(*, narrowed: bool) -> Finding:
         if narrowed
         else "Everything was compared, since there is no usable base or a safeguard has changed."
     )
-    return Finding("changed-only", Level.NOTE, message)
+    return Finding(codes.CHANGED_ONLY, Level.NOTE, message)
 
 
 def _next_step(out: Path | None, sandbox: Path | None, digest: str | None) -> str:

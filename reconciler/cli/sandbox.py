@@ -17,6 +17,7 @@ from reconciler.cli.options import ExitCode, Format, Output
 from reconciler.cli.output import emit
 from reconciler.cli.signals import stopping_on_signals
 from reconciler.contracts.text import encoding_of
+from reconciler.model import codes
 from reconciler.model.findings import ReconcilerError, Source, error
 from reconciler.reports.findings import count
 from reconciler.reports.terminal import Line, escape
@@ -38,13 +39,15 @@ def sql(
     """Run statements, and print the last one's rows. Makes the sandbox file if it is new."""
     if (statements is None) == (file is None):
         raise ReconcilerError(
-            error("usage", "Give either statements or --file.", "See `reconciler sandbox sql --help`.")
+            error(codes.USAGE, "Give either statements or --file.", "See `reconciler sandbox sql --help`.")
         )
     if statements and re.fullmatch(r"\S+\.sql", statements):
-        raise ReconcilerError(error("usage", f"{statements} is read as a statement.", f"Write --file {statements}."))
+        raise ReconcilerError(
+            error(codes.USAGE, f"{statements} is read as a statement.", f"Write --file {statements}.")
+        )
     result = run_script(sandbox, read_script(file) if file else statements or "", str(file or "<statements>"), caller)
     if output is Format.JSON and len(set(result.columns)) < len(result.columns):
-        raise ReconcilerError(error("usage", "Two columns of the result have one name.", "Rename one with AS."))
+        raise ReconcilerError(error(codes.USAGE, "Two columns of the result have one name.", "Rename one with AS."))
     emit(output, [dict(zip(result.columns, row, strict=True)) for row in result.rows], _table(result, sandbox))
     return ExitCode.OK
 
@@ -103,13 +106,13 @@ def open_sandbox(path: Path, *, create: bool = False, script_name: str | None = 
 
     if not create and not os.path.lexists(path):
         advice = f"Make it with `reconciler sandbox sql --sandbox {path} --file SEED.sql`."
-        raise ReconcilerError(error("sandbox", f"There is no sandbox at {path}.", advice))
+        raise ReconcilerError(error(codes.SANDBOX, f"There is no sandbox at {path}.", advice))
     try:
         with Sandbox.open(path, create=create) as sandbox:
             yield sandbox
     except SandboxError as fault:
         source = Source(script_name, fault.line) if script_name and fault.line else None
-        raise ReconcilerError(error("sandbox", str(fault), None, source)) from None
+        raise ReconcilerError(error(codes.SANDBOX, str(fault), None, source)) from None
 
 
 def run_script(path: Path, script: str, script_name: str, caller: str | None) -> "Result":
@@ -136,7 +139,7 @@ def read_script(path: Path) -> str:
     except (OSError, UnicodeDecodeError) as fault:
         why = fault.strerror if isinstance(fault, OSError) else "it is not UTF-8"
         message = f"The SQL file {path} cannot be read: {why}."
-        raise ReconcilerError(error("unreadable-file", message, "Check its path and encoding.")) from None
+        raise ReconcilerError(error(codes.UNREADABLE_FILE, message, "Check its path and encoding.")) from None
 
 
 def _table(result: "Result", path: Path) -> Iterator[Line]:

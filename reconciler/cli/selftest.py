@@ -14,10 +14,10 @@ from reconciler.cli.output import emit
 from reconciler.cli.signals import stopping_on_signals
 from reconciler.cli.target import open_target
 from reconciler.formats.documents import new_document
+from reconciler.model import codes
 from reconciler.model.contract import Environment
 from reconciler.model.findings import Finding, ReconcilerError, error
 from reconciler.model.names import identifier_error, object_name_error
-from reconciler.model.plan import WRONG_TARGET
 from reconciler.model.roles import Role
 from reconciler.reports import findings, terminal
 from reconciler.selftest.checks import CheckStatus, Result
@@ -45,20 +45,22 @@ def run_selftest(
     """`main` runs a command line, as the installed command does."""
     for option, problem in (("--catalog", object_name_error(catalog)), ("--group", identifier_error(group))):
         if problem:
-            raise ReconcilerError(error("usage", f"The name after {option} {problem}.", "Give it without backticks."))
+            raise ReconcilerError(
+                error(codes.USAGE, f"The name after {option} {problem}.", "Give it without backticks.")
+            )
     if sandbox and profiles:
-        raise ReconcilerError(error("usage", "--sandbox has only its admin.", "Use `sandbox serve --as` for each."))
+        raise ReconcilerError(error(codes.USAGE, "--sandbox has only its admin.", "Use `sandbox serve --as` for each."))
     results: list[Result] = []
     found: Sequence[Finding] = ()
     stream = sys.stdout if output is Format.TEXT else sys.stderr
     try:
         _run(main, catalog.lower(), group, profiles, sandbox, results, lambda lines: terminal.show(lines, stream))
     except KeyboardInterrupt:
-        found = [error("interrupted", "Interrupted. Nothing is left behind.")]
+        found = [error(codes.INTERRUPTED, "Interrupted. Nothing is left behind.")]
     except ReconcilerError as problem:
         found = problem.findings
     except UnityError as problem:
-        found = [error("unreachable", f"The workspace did not answer as it should: {problem}.", "Try again.")]
+        found = [error(codes.UNREACHABLE, f"The workspace did not answer as it should: {problem}.", "Try again.")]
     works = not found and all(result.status is not CheckStatus.FAILED for result in results)
     terminal.show(findings.standalone(found), sys.stderr)
     terminal.show(_verdict(results, works=works, finished=not found), stream)
@@ -87,7 +89,7 @@ def _run(
         identities = {role: (name, _sign_in(role, name, opened.workspace, stack)) for role, name in profiles.items()}
         if len({opened.workspace.caller, *(each.caller for _, each in identities.values())}) <= len(identities):
             advice = "Give each profile a principal of its own, and run as yet another."
-            raise ReconcilerError(error("usage", "Two of the identities are the same principal.", advice))
+            raise ReconcilerError(error(codes.USAGE, "Two of the identities are the same principal.", advice))
         flags = ["--sandbox", str(sandbox)] if sandbox else []
         scratch = Scratch(opened.workspace, new_schema(catalog), group, main, stop, flags, identities)
         show([findings.heading("Self-test in", opened.target, opened.connection), [f"Schema: {scratch.schema}"], []])
@@ -103,7 +105,9 @@ def _sign_in(role: Role, profile: str, first: "Workspace", stack: ExitStack) -> 
     with signed_in_with(profile):
         workspace = stack.enter_context(open_target(Environment(warehouse_id=first.warehouse.id), None)).workspace
     if workspace.metastore != first.metastore:
-        raise ReconcilerError(error(WRONG_TARGET, f"--{role}-profile is for another metastore.", "Check its host."))
+        raise ReconcilerError(
+            error(codes.WRONG_TARGET, f"--{role}-profile is for another metastore.", "Check its host.")
+        )
     return workspace
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import structlog
 
 from reconciler.cli.sandbox import open_sandbox, read_script, run_script
+from reconciler.model import codes
 from reconciler.model.contract import Environment
 from reconciler.model.findings import ReconcilerError, error
 from reconciler.model.plan import Connection, Target
@@ -68,7 +69,7 @@ def _naming_the_warehouse() -> Iterator[None]:
         yield
     except NoWarehouseError as problem:
         advice = "Check DATABRICKS_WAREHOUSE_ID, and that the caller has CAN USE on the warehouse."
-        raise ReconcilerError(error("no-warehouse", f"No statement can run, since {problem}.", advice)) from None
+        raise ReconcilerError(error(codes.NO_WAREHOUSE, f"No statement can run, since {problem}.", advice)) from None
 
 
 def _seed_if_new(path: Path, seed: Path | None) -> None:

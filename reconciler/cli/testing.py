@@ -9,6 +9,7 @@ from reconciler.cli.output import emit
 from reconciler.cli.sandbox import read_script
 from reconciler.contracts import Contracts, load
 from reconciler.formats.documents import new_document
+from reconciler.model import codes
 from reconciler.model.findings import Finding, Level, ReconcilerError, Source, error
 from reconciler.model.functions import Definition, FunctionTest, callees, in_waves
 from reconciler.model.names import FullName
@@ -81,7 +82,9 @@ def _seed(sandbox: "Sandbox", contracts: Contracts) -> None:
         try:
             sandbox.run_script(read_script(seed))
         except SandboxError as problem:
-            raise ReconcilerError(error("sandbox", str(problem), None, Source(str(seed), problem.line or 1))) from None
+            raise ReconcilerError(
+                error(codes.SANDBOX, str(problem), None, Source(str(seed), problem.line or 1))
+            ) from None
 
 
 def _define(sandbox: "Sandbox", definitions: dict[FullName, Definition]) -> dict[FullName, str]:
@@ -134,8 +137,8 @@ def _try(
 
 
 def _finding(name: FullName, source: Source, call: str, status: str, detail: str) -> Finding:
-    verdict = "could not be run" if status == "not-run" else "failed"
-    return Finding(f"test-{status}", Level.ERROR, f"{call} {verdict}: {detail.rstrip('.')}.", None, name, source=source)
+    code, verdict = (codes.TEST_NOT_RUN, "could not be run") if status == "not-run" else (codes.TEST_FAILED, "failed")
+    return Finding(code, Level.ERROR, f"{call} {verdict}: {detail.rstrip('.')}.", None, name, source=source)
 
 
 def _in_words(name: FullName, function_test: FunctionTest) -> str:

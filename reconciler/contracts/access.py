@@ -5,6 +5,7 @@ from reconciler.contracts.grants import check_removals, read_grants
 from reconciler.contracts.policies import read_policies
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.scope import Scope
+from reconciler.model import codes
 from reconciler.model.contract import Access, Declared
 from reconciler.model.findings import Level
 from reconciler.model.names import SecurableType, fold
@@ -22,7 +23,7 @@ def resolve_access(section: Map, scope: Scope, of: SecurableType, *, intact: boo
     if policy.flag("revoke_unmanaged") and not lists_grants and intact:
         message = "'revoke_unmanaged' with no list of grants would revoke everything."
         advice = "List the grants to keep, or write `grants: []` if there should be none."
-        scope.problems.error("revoke-without-grants", policy.at("revoke_unmanaged"), message, advice)
+        scope.problems.error(codes.REVOKE_WITHOUT_GRANTS, policy.at("revoke_unmanaged"), message, advice)
     grants = read_grants(section, scope, of)
     removed_grants = read_grants(section.section("remove"), scope, of)
     check_removals(grants, removed_grants, scope.problems)
@@ -52,7 +53,7 @@ def _policy(section: Map, problems: Problems) -> Map:
                 policy.put(key, holder[key], holder.at(key))
         if key in section and key in nested and section[key] != nested[key]:
             message = f"'{key}' has another value under 'access_policy', on line {nested.at(key).line}."
-            problems.error("duplicate-key", section.at(key), message, "Keep one of them.")
+            problems.error(codes.DUPLICATE_KEY, section.at(key), message, "Keep one of them.")
     return policy
 
 
@@ -67,7 +68,7 @@ def _masks(section: Map, scope: Scope) -> dict[str, Declared[Binding]]:
         scope.check_identifier("column", column, source)
         if earlier := masks.get(fold(column)):
             message = f"The column '{column}' already has a mask, on line {earlier.source.line}."
-            scope.problems.error("duplicate-mask", source, message, "A column takes one mask; keep one.")
+            scope.problems.error(codes.DUPLICATE_MASK, source, message, "A column takes one mask; keep one.")
         if binding := _binding(entry, "using_columns", scope):
             masks[fold(column)] = Declared(binding, source)
     for column, source in section.section("remove").names("column_masks"):
@@ -83,7 +84,9 @@ def _row_filter(section: Map, scope: Scope) -> Declared[Binding] | None:
     bindings = [_binding(entry, "columns", scope) for entry in entries]
     for extra in entries[1:]:
         message = f"The table already has a row filter, on line {entries[0].source.line}."
-        scope.problems.error("duplicate-filter", extra.source, message, "A table takes one; join them in one function.")
+        scope.problems.error(
+            codes.DUPLICATE_FILTER, extra.source, message, "A table takes one; join them in one function."
+        )
     remove = section.section("remove")
     if remove.flag("row_filter"):
         if entries:
@@ -95,7 +98,7 @@ def _row_filter(section: Map, scope: Scope) -> Declared[Binding] | None:
 def _binding(entry: Map, columns_key: str, scope: Scope) -> Binding | None:
     if entry.get("applies_to"):
         message = "'applies_to' is recorded only: the function decides who sees what."
-        scope.problems.note("applies-to", entry.at("applies_to"), message)
+        scope.problems.note(codes.APPLIES_TO, entry.at("applies_to"), message)
     columns = list(entry.names(columns_key))
     for column, source in columns:
         scope.check_identifier("column", column, source)

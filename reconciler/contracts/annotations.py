@@ -7,6 +7,7 @@ from typing import Any
 from reconciler.contracts.document import Map, as_text
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.scope import Scope
+from reconciler.model import codes
 from reconciler.model import tags as tag_rules
 from reconciler.model.contract import Annotations, Declared
 from reconciler.model.findings import Level, Source
@@ -40,7 +41,7 @@ def resolve_annotations(section: Map, scope: Scope, *, intact: bool) -> Annotati
         scope.check_identifier("column", name, source)
         if column in columns:
             message = f"The column '{name}' is already described at {columns[column].source.path}"
-            problems.error("duplicate-key", source, f"{message}; case makes no difference.", "Keep one of them.")
+            problems.error(codes.DUPLICATE_KEY, source, f"{message}; case makes no difference.", "Keep one of them.")
         columns[column] = _new(Declared, (name, source))
         if part := listed[name]:
             add(column, part)
@@ -67,10 +68,10 @@ def _tags_of(part: Map, problems: Problems) -> dict[str, Declared[str]]:
         _derive_tags(part, tags, problems)
     for key, declared in tags.items():
         for message, advice in _tag_errors(key, declared.value):
-            problems.error("bad-tag", declared.source, message, advice)
+            problems.error(codes.BAD_TAG, declared.source, message, advice)
     if len(tags) > tag_rules.MAX_PER_OBJECT:
         message = f"{len(tags)} tags are more than Unity Catalog's limit of {tag_rules.MAX_PER_OBJECT} on one object."
-        problems.error("bad-tag", part.at("tags"), message, "Remove some.")
+        problems.error(codes.BAD_TAG, part.at("tags"), message, "Remove some.")
     if "remove_tags" in part:
         _remove_tags(part, tags, problems)
     return tags
@@ -82,7 +83,7 @@ def _derive_tags(part: Map, tags: dict[str, Declared[str]], problems: Problems) 
         # A project default in another file gives way to the bundle.
         if other is not None and other.value != value and other.source.file == source.file:
             message = f"The tag '{key}' is {other.value!r} here, but line {source.line} makes it {value!r}."
-            problems.error("tag-conflict", other.source, message, f"Remove '{key}' from 'tags'.")
+            problems.error(codes.TAG_CONFLICT, other.source, message, f"Remove '{key}' from 'tags'.")
         if other is None or source.file == part.source.file:
             tags[key] = Declared(value, source)
     for key, value, source in _pii_defaults(part):
@@ -90,7 +91,7 @@ def _derive_tags(part: Map, tags: dict[str, Declared[str]], problems: Problems) 
     deprecated = part.section("deprecated")
     if (day := deprecated.get("removal_date")) and not tag_rules.DAY.fullmatch(day):
         message = f"{day!r} is not read as a day, so it will never be reported as overdue."
-        problems.warning("bad-value", deprecated.at("removal_date"), message, "Write it like 2027-03-31.")
+        problems.warning(codes.BAD_VALUE, deprecated.at("removal_date"), message, "Write it like 2027-03-31.")
 
 
 def _remove_tags(part: Map, tags: dict[str, Declared[str]], problems: Problems) -> None:
@@ -98,12 +99,12 @@ def _remove_tags(part: Map, tags: dict[str, Declared[str]], problems: Problems) 
         other = tags.get(key)
         if key.startswith(tag_rules.SYSTEM_PREFIXES):
             message = f"The tag '{key}' belongs to Databricks, and is never removed."
-            problems.error("bad-tag", source, message, "Take it out of 'remove_tags'.")
+            problems.error(codes.BAD_TAG, source, message, "Take it out of 'remove_tags'.")
         elif "," in key:
-            problems.error("bad-tag", source, f"{key!r} is read as one tag key.", f"Write a list: [{key}].")
+            problems.error(codes.BAD_TAG, source, f"{key!r} is read as one tag key.", f"Write a list: [{key}].")
         elif other is not None and other.value is not None and other.source.file == source.file:
             message = f"The tag '{key}' is both removed here and declared on line {other.source.line}."
-            problems.error("declared-and-removed", source, message, "Keep one of them.")
+            problems.error(codes.DECLARED_AND_REMOVED, source, message, "Keep one of them.")
         elif other is None or source.file == part.source.file:
             tags[key] = Declared(None, source)
 
@@ -166,9 +167,9 @@ def _check_table_wide(tags: dict[TagId, Declared[str]], columns: Map, problems: 
     on_columns = {tag: found.value for tag, found in tags.items() if tag.column is not None and found.value is not None}
     if len(on_columns) > limit:
         message = f"{len(on_columns)} column tags are more than Unity Catalog's limit of {limit} on one table."
-        problems.error("bad-tag", columns.source, message, "Remove some.")
+        problems.error(codes.BAD_TAG, columns.source, message, "Remove some.")
     if claim is None or claim.value != "true" or not intact:
         return
     if not any(tag_rules.marks_pii(tag.key, value) for tag, value in on_columns.items()):
         message = "The table is tagged contains_pii, but no column is marked as PII."
-        problems.error("pii-without-column", claim.source, message, "Add 'pii' to the columns that hold it.")
+        problems.error(codes.PII_WITHOUT_COLUMN, claim.source, message, "Add 'pii' to the columns that hold it.")

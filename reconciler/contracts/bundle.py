@@ -15,6 +15,7 @@ from reconciler.contracts.project import Project
 from reconciler.contracts.quality import Surroundings, resolve_feed, resolve_quality
 from reconciler.contracts.scope import Scope
 from reconciler.contracts.structure import checked
+from reconciler.model import codes
 from reconciler.model.contract import Annotations, Contract
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName, SecurableType
@@ -84,7 +85,7 @@ def _read_sections(files: BundleFiles, project: Project, problems: Problems) -> 
         document = None if path is None else read_document(path, project.locate(path), problems)
         if document is not None and kind == "operations" and _is_wrapped_operations(document):
             advice = "Remove that line, and move its fields to the top of the file."
-            problems.error("unknown-key", document.at(kind), "The file is wrapped in 'operations:'.", advice)
+            problems.error(codes.UNKNOWN_KEY, document.at(kind), "The file is wrapped in 'operations:'.", advice)
         elif document is not None and (valid := checked(document, kind, problems)) is not None:
             sections[kind] = valid
     if ingestion := sections.get("ingestion"):
@@ -92,7 +93,7 @@ def _read_sections(files: BundleFiles, project: Project, problems: Problems) -> 
         for kind in _INLINE_SECTIONS:
             if kind in ingestion and kind in files.files:
                 message = f"'{kind}' is both inline in {files.files['ingestion'].name} and in {files.files[kind].name}."
-                problems.error("duplicate-section", ingestion.at(kind), message, "Keep it in one place.")
+                problems.error(codes.DUPLICATE_SECTION, ingestion.at(kind), message, "Keep it in one place.")
             elif kind in ingestion:
                 sections[kind] = ingestion[kind]
     return _Sections(sections, intact=problems.error_count == errors_before)
@@ -114,20 +115,20 @@ def _target(sections: dict[str, Map], defaults: Map, scope: Scope, *, intact: bo
     layers = defaults.section("schemas")
     if root and "schema" not in given and layer not in layers and (meant := near_miss(layer, layers)):
         message = f"The project's defaults have no schema for the layer '{layer}'."
-        scope.problems.warning("bad-value", root.at("layer"), message, f"Did you mean '{meant}'?")
+        scope.problems.warning(codes.BAD_VALUE, root.at("layer"), message, f"Did you mean '{meant}'?")
 
     if missing := [part for part in _TARGET_PARTS if part not in parts]:
         if intact:
             message = f"The bundle does not say which {' or '.join(missing)} it is for."
             advice = "Set target: {catalog, schema, table}. project.yaml's defaults can give the first two."
-            scope.problems.error("no-target", targets[0].source, message, advice)
+            scope.problems.error(codes.NO_TARGET, targets[0].source, message, advice)
         return None
     for target in targets:
         for part in _TARGET_PARTS:
             value, source = parts[part]
             if intact and target.get(part, value).lower() != value.lower():
                 message = f"The target's {part} is '{target[part]}' here, but '{value}' at {source.path}."
-                scope.problems.error("target-mismatch", target.at(part), message, "Make them agree.")
+                scope.problems.error(codes.TARGET_MISMATCH, target.at(part), message, "Make them agree.")
     if [part for part in _TARGET_PARTS if not scope.check_object_name(*parts[part])]:
         return None
     catalog, schema, table = (parts[part][0].lower() for part in _TARGET_PARTS)
@@ -158,8 +159,8 @@ def read_metadata(sections: dict[str, Map], problems: Problems) -> dict[str, Map
     for version, source in versions:
         if not _VERSION.fullmatch(version):
             message = f"The contract version {version!r} is not MAJOR.MINOR.PATCH."
-            problems.warning("contract-version", source, message, "Write it like 1.0.0.")
+            problems.warning(codes.CONTRACT_VERSION, source, message, "Write it like 1.0.0.")
         if version != versions[0][0]:
             message = f"The contract version is {version!r} here, but {versions[0][0]!r} at {versions[0][1]}."
-            problems.warning("contract-version", source, message, "Give a bundle's files one version.")
+            problems.warning(codes.CONTRACT_VERSION, source, message, "Give a bundle's files one version.")
     return metadata

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.text import encoding_of
+from reconciler.model import codes
 from reconciler.model.findings import ReconcilerError, Source, error
 from reconciler.model.spelling import near_miss, suggest
 
@@ -70,7 +71,7 @@ class BundleFiles:
 def find_under(top: Path, locate: Locate, problems: Problems) -> Iterator[BundleFiles]:
     def unreadable(problem: OSError) -> None:
         message = f"The folder {problem.filename} cannot be read: {problem.strerror}."
-        problems.error("unreadable-file", None, message, "Check its permissions.")
+        problems.error(codes.UNREADABLE_FILE, None, message, "Check its permissions.")
 
     visited: set[str] = set()
     listed: list[tuple[str, list[str]]] = []
@@ -86,7 +87,7 @@ def find_under(top: Path, locate: Locate, problems: Problems) -> Iterator[Bundle
         count += len({name.rsplit(".", 2)[0] for name in names if name.endswith(_ENDINGS)})
         if count > MAX_BUNDLES:
             message = f"There are more bundles under {top} than the limit of {MAX_BUNDLES:,}."
-            raise ReconcilerError(error("limit", message, "Split the project."))
+            raise ReconcilerError(error(codes.LIMIT, message, "Split the project."))
     for folder, names in listed:
         yield from _group(Path(folder), names, locate, problems)
 
@@ -117,7 +118,7 @@ def _group(folder: Path, names: list[str], locate: Locate, problems: Problems) -
         files = bundles[prefix].files
         if kind in files:
             message = f"{files[kind].name} and {name} are both this bundle's {kind} file."
-            problems.error("duplicate-section", locate(path), message, "Keep one of them.")
+            problems.error(codes.DUPLICATE_SECTION, locate(path), message, "Keep one of them.")
         else:
             files[kind] = path
     for name in others:
@@ -153,18 +154,18 @@ def _check_stray(path: Path, bundles: dict[str, BundleFiles], locate: Locate, pr
     parts = path.name.rsplit(".", 2)
     if meant := _intended_name(path.name, bundles):
         message = f"The name {path.name} is almost that of a contract file, so it would not be read."
-        problems.error("misnamed-file", locate(path), message, f"Rename it to {meant}.")
+        problems.error(codes.MISNAMED_FILE, locate(path), message, f"Rename it to {meant}.")
     elif path.name not in PROJECT_FILES and near_miss(path.stem, ["project"]) and path.suffix in (".yaml", ".yml"):
         message = f"The name {path.name} is almost project.yaml, so it would not be read."
-        problems.error("misnamed-file", locate(path), message, "Rename it to project.yaml.")
+        problems.error(codes.MISNAMED_FILE, locate(path), message, "Rename it to project.yaml.")
     elif _reads_like_a_contract(path):
         message = f"{path.name} reads like a contract, but is not named like one, so it would not be read."
         advice = f"Name it PREFIX.KIND.yaml, where KIND is one of: {', '.join(_ALL_KINDS)}."
-        problems.error("misnamed-file", locate(path), message, advice)
+        problems.error(codes.MISNAMED_FILE, locate(path), message, advice)
     elif len(parts) == 3 and _is_of_unknown_kind(path, parts, bundles):
         message = f"{path.name} is named like a contract, but '{parts[1]}' is no kind of contract, so it is not read."
         advice = suggest(parts[1], _ALL_KINDS) or _expected(parts[1]) or f"The kinds are: {', '.join(_ALL_KINDS)}."
-        problems.warning("misnamed-file", locate(path), message, advice)
+        problems.warning(codes.MISNAMED_FILE, locate(path), message, advice)
 
 
 def _is_of_unknown_kind(path: Path, parts: list[str], bundles: dict[str, BundleFiles]) -> bool:

@@ -9,6 +9,7 @@ from reconciler.contracts.parsing import read_document
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.security_settings import Safeguards
 from reconciler.contracts.structure import checked, reject_near_misses
+from reconciler.model import codes
 from reconciler.model.contract import Declared, Environment
 from reconciler.model.findings import Source
 from reconciler.model.names import fold, identifier_error, object_name_error
@@ -48,16 +49,20 @@ def read_environment(
     adapter = document.get("adapter", "databricks")
     if adapter not in _ADAPTERS:
         advice = suggest(adapter, _ADAPTERS) or "Use databricks or sandbox."
-        problems.error("bad-value", document.at("adapter"), f"Unknown adapter '{adapter}'.", advice)
+        problems.error(codes.BAD_VALUE, document.at("adapter"), f"Unknown adapter '{adapter}'.", advice)
     reject_near_misses(document.section("parameters"), ["reconciler"], problems)
     for misplaced in document.section("parameters").keys() & schema_keys("environment", "reconciler"):
         message = f"'{misplaced}' would not be read here."
-        problems.error("unknown-key", document["parameters"].at(misplaced), message, "Indent it under 'reconciler:'.")
+        problems.error(
+            codes.UNKNOWN_KEY, document["parameters"].at(misplaced), message, "Indent it under 'reconciler:'."
+        )
     ours = document.section("parameters").section("reconciler")
     sandbox = ours.section("sandbox")
     if "path" in sandbox and adapter != "sandbox":
         message = "This environment targets a workspace, so the sandbox's path is not used."
-        problems.warning("not-supported", sandbox.at("path"), message, "Add `adapter: sandbox` to target the sandbox.")
+        problems.warning(
+            codes.NOT_SUPPORTED, sandbox.at("path"), message, "Add `adapter: sandbox` to target the sandbox."
+        )
     settle, evidence = ours.get("policy_settle_seconds"), security_settings.read_evidence(document, ours, problems)
     settings = Environment(
         name=key or document.get("name"),
@@ -91,9 +96,9 @@ def _renames(settings: Map, key: str, problems: Problems) -> dict[str, str]:
     renames: dict[str, str] = {}
     for old, new in mapping.items():
         if problem := object_name_error(new) if key == "catalogs" else identifier_error(new):
-            problems.error("bad-name", mapping.at(old), f"The name {new!r} {problem}.", "Correct the name.")
+            problems.error(codes.BAD_NAME, mapping.at(old), f"The name {new!r} {problem}.", "Correct the name.")
         if fold(old) in renames:
             message = f"'{old}' is renamed twice; names compare without case."
-            problems.error("duplicate-key", mapping.at(old), message, "Keep one of them.")
+            problems.error(codes.DUPLICATE_KEY, mapping.at(old), message, "Keep one of them.")
         renames[fold(old)] = new.lower() if key == "catalogs" else new
     return renames

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from reconciler.contracts.document import Map, as_text
 from reconciler.contracts.scope import Scope
+from reconciler.model import codes
 from reconciler.model.contract import Declared
 from reconciler.model.findings import Source
 from reconciler.model.functions import PLACEHOLDER, Definition, FunctionTest, Parameter, body_error
@@ -19,11 +20,11 @@ def read_definition(document: Map, scope: Scope) -> Declared[Definition]:
         scope.check_identifier("parameter", entry["name"], entry.at("name"))
         if any(fold(other.name) == fold(entry["name"]) for other in parameters):
             message = f"Two parameters are named '{entry['name']}'."
-            scope.problems.error("duplicate-key", entry.at("name"), message, "Rename one.")
+            scope.problems.error(codes.DUPLICATE_KEY, entry.at("name"), message, "Rename one.")
         parameters.append(Parameter(entry["name"], _type(entry, "type", scope)))
     body = PLACEHOLDER.sub(lambda match: _renamed(match, source, scope), document.text("body") or "").strip()
     if problem := body_error(body):
-        scope.problems.error("bad-function", source, f"The body {problem[0]}.", problem[1])
+        scope.problems.error(codes.BAD_FUNCTION, source, f"The body {problem[0]}.", problem[1])
     description = document.get("description")
     definition = Definition(
         tuple(parameters), _type(document, "returns", scope), body, description and description.rstrip()
@@ -37,7 +38,7 @@ def read_function_tests(document: Map, scope: Scope, *, intact: bool) -> Iterato
         arguments = tuple(map(as_text, entry.get("arguments") or ()))
         if intact and len(arguments) != taken:
             message = f"The function takes {taken} argument(s), but the test gives {len(arguments)}."
-            scope.problems.error("bad-signature", entry.at("arguments"), message, "Give one each; null is NULL.")
+            scope.problems.error(codes.BAD_SIGNATURE, entry.at("arguments"), message, "Give one each; null is NULL.")
         groups = tuple(scope.principal(*each) for each in entry.names("groups"))
         user = scope.principal(entry["user"], entry.at("user")) if "user" in entry else None
         yield FunctionTest(user, groups, arguments, entry.text("expect")), entry.source
@@ -47,7 +48,7 @@ def _type(holder: Map, key: str, scope: Scope) -> str:
     text = normal_type(holder[key])
     if problem := type_error(text):
         advice = 'Write one type, such as string, boolean or "decimal(12,2)".'
-        scope.problems.error("bad-function", holder.at(key), f"{holder[key]!r} {problem}.", advice)
+        scope.problems.error(codes.BAD_FUNCTION, holder.at(key), f"{holder[key]!r} {problem}.", advice)
     return text
 
 
@@ -56,11 +57,11 @@ def _renamed(match: re.Match[str], source: Source, scope: Scope) -> str:
     kind, name = match.groups()
     if kind not in ("principal", "catalog") or not name:
         advice = "Write {{ principal:NAME }} or {{ catalog:NAME }}."
-        scope.problems.error("bad-function", source, f"The body has the unknown placeholder {match[0]}.", advice)
+        scope.problems.error(codes.BAD_FUNCTION, source, f"The body has the unknown placeholder {match[0]}.", advice)
         return "x"
     renamed = scope.principal(name, source) if kind == "principal" else scope.catalog(name.lower(), source)
     if re.search(r"""['"`\\]""", renamed):
         message = f"{match[0]} stands for {renamed!r}, which holds a quote or a backslash."
-        scope.problems.error("bad-function", source, message, "Write that name out, quoted as SQL.")
+        scope.problems.error(codes.BAD_FUNCTION, source, message, "Write that name out, quoted as SQL.")
         return "x"
     return renamed

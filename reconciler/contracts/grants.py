@@ -6,7 +6,7 @@ from datetime import date
 from reconciler.contracts.document import Map
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.scope import Scope
-from reconciler.model import privileges
+from reconciler.model import codes, privileges
 from reconciler.model.contract import DeclaredGrant, GrantSet
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName, SecurableType, fold, is_glob, name_parts
@@ -30,7 +30,7 @@ def resolve_shared(document: Map, scope: Scope) -> GrantSet:
         parts = name_parts(text)
         if len(parts) != 3 or is_glob(parts[0]):
             advice = "Write catalog.schema.table. The last two may hold * and ?, as in main.gold.*"
-            scope.problems.error("bad-name", source, f"{text!r} does not name tables in one catalog.", advice)
+            scope.problems.error(codes.BAD_NAME, source, f"{text!r} does not name tables in one catalog.", advice)
         elif all([scope.check_object_name(part, source) for part in parts]):  # noqa: C419 (report each part)
             name = FullName.of((scope.catalog(parts[0], source), *parts[1:]))
             if is_glob(text):
@@ -56,7 +56,7 @@ def _expiry(entry: Map, problems: Problems) -> date | None:
         return date.fromisoformat(entry["expires"]) if "expires" in entry else None
     except ValueError:
         message = f"{entry['expires']!r} is not a day in the calendar."
-        problems.error("bad-value", entry.at("expires"), message, "Write year-month-day, such as 2027-03-31.")
+        problems.error(codes.BAD_VALUE, entry.at("expires"), message, "Write year-month-day, such as 2027-03-31.")
         return None
 
 
@@ -74,7 +74,7 @@ def _privilege(text: str, source: Source, of: SecurableType, problems: Problems)
         message, advice = f"{text!r} is read as one privilege.", f"Write a list: [{text}]."
     else:
         message, advice = f"Unknown privilege {text!r}.", suggest(text, choices) or advice
-    problems.error("bad-privilege", source, message, advice)
+    problems.error(codes.BAD_PRIVILEGE, source, message, advice)
     return privilege
 
 
@@ -83,7 +83,7 @@ def _check_expiries(grants: tuple[DeclaredGrant, ...], problems: Problems) -> No
     for grant in grants:
         if grant.expires and (other := lasting.get(grant.identity)):
             message = f"This expiry does nothing: line {other.source.line} grants the same with none."
-            problems.warning("duplicate-grant", grant.source, message, "Keep one of them.")
+            problems.warning(codes.DUPLICATE_GRANT, grant.source, message, "Keep one of them.")
 
 
 def check_removals(grants: tuple[DeclaredGrant, ...], removed: tuple[DeclaredGrant, ...], problems: Problems) -> None:

@@ -5,6 +5,7 @@ from datetime import date
 
 from reconciler.contracts.document import Map
 from reconciler.contracts.problems import Problems
+from reconciler.model import codes
 from reconciler.model.findings import Source
 from reconciler.model.guardrails import RULES, WAIVABLE, Guardrails, Waiver
 from reconciler.model.spelling import suggest
@@ -21,7 +22,7 @@ def read_guardrails(governance: Map, problems: Problems) -> Guardrails:
             until = date.fromisoformat(entry["until"])
         except ValueError:
             message = f"{entry['until']!r} is not a day in the calendar."
-            problems.error("bad-value", entry.at("until"), message, "Write year-month-day, such as 2027-03-31.")
+            problems.error(codes.BAD_VALUE, entry.at("until"), message, "Write year-month-day, such as 2027-03-31.")
         else:
             waivers.append(
                 Waiver(entry["code"], entry["securable"], entry.get("column"), entry["reason"], until, entry.source)
@@ -32,4 +33,4 @@ def read_guardrails(governance: Map, problems: Problems) -> Guardrails:
 def _check_code(code: str, known: Collection[str], source: Source, problems: Problems) -> None:
     if code not in known:
         advice = suggest(code, known) or f"Use one of: {', '.join(sorted(known))}."
-        problems.warning("unknown-rule", source, f"'{code}' cannot be set here, so this does nothing.", advice)
+        problems.warning(codes.UNKNOWN_RULE, source, f"'{code}' cannot be set here, so this does nothing.", advice)

@@ -6,6 +6,7 @@ from reconciler.contracts.discovery import ACCESS_KEYS
 from reconciler.contracts.document import Map
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.structure import reject_near_misses
+from reconciler.model import codes
 from reconciler.model.spelling import near_miss
 from reconciler.resources import schema_keys
 
@@ -17,7 +18,7 @@ _ACCESS_KEYS = tuple(sorted(ACCESS_KEYS))
 def check_ingestion_keys(ingestion: Map, problems: Problems) -> None:
     reject_near_misses(ingestion, schema_keys("ingestion"), problems)
     for holder, key, advice in _misplaced(ingestion):
-        problems.error("unknown-key", holder.at(key), f"'{key}' would not be read here.", advice)
+        problems.error(codes.UNKNOWN_KEY, holder.at(key), f"'{key}' would not be read here.", advice)
 
 
 def _misplaced(ingestion: Map) -> Iterator[tuple[Map, str, str]]:

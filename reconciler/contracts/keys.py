@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from reconciler.contracts.problems import Problems
+from reconciler.model import codes
 from reconciler.model.contract import Contract
 from reconciler.model.names import FullName
 from reconciler.model.quality import Key, constraint_name, hashed_name
@@ -26,7 +27,7 @@ def with_distinct_keys(
                 continue
             if key.name:
                 message = f"The key at {other.source} is also called '{name}'."
-                problems.error("bad-rule", key.source, message, "Give each key in a schema a name of its own.")
+                problems.error(codes.BAD_RULE, key.source, message, "Give each key in a schema a name of its own.")
             elif key.parent and len({hashed_name(*each.words(at)) for at, each in rivals}) > 1:
                 changed[table] = _with_hashed(changed.get(table, objects[table]), key)
     return changed

@@ -20,6 +20,7 @@ from reconciler.contracts.scope import Scope
 from reconciler.contracts.security_settings import Safeguards
 from reconciler.contracts.standalone import resolve_standalone
 from reconciler.contracts.structure import read_checked
+from reconciler.model import codes
 from reconciler.model.contract import Contract, Desired, Environment, GrantSet
 from reconciler.model.findings import Finding, Level, ReconcilerError, Source, error
 from reconciler.model.guardrails import LEVELS, Guardrails
@@ -72,7 +73,7 @@ def no_contracts(path: str) -> Finding:
         advice = "That is the default. Give your contracts' folder, or start a project with `reconciler init`."
     elif path.endswith(".json") and path.count(".") == 1:
         advice += " A plan is saved with --out FILE, and rendered with `reconciler show FILE`."
-    return error("no-contracts", f"'{path}' {what}.", advice)
+    return error(codes.NO_CONTRACTS, f"'{path}' {what}.", advice)
 
 
 class _Loader:
@@ -108,7 +109,7 @@ class _Loader:
         for project in partly_loaded.values():
             self._consult_rest_of(project)
         for platform, count in self._skipped.items():
-            self._problems.note("other-platform", None, f"Skipped {count} bundle(s) under contracts/{platform}.")
+            self._problems.note(codes.OTHER_PLATFORM, None, f"Skipped {count} bundle(s) under contracts/{platform}.")
         self._check_across_files()
         if self._problems.error_count:
             raise ReconcilerError(*self._problems.findings())
@@ -219,7 +220,7 @@ class _Loader:
         if other := self._objects.get(contract.name):
             message = f"{contract.name.label} has two bundles: here and at {other.source.path}."
             self._problems.error(
-                "duplicate-table", contract.source, message, f"Keep one bundle for each {contract.name.type}."
+                codes.DUPLICATE_TABLE, contract.source, message, f"Keep one bundle for each {contract.name.type}."
             )
 
     def _environment_of(self, files: BundleFiles, project: Project, problems: Problems) -> EnvironmentFile | None:
@@ -238,7 +239,7 @@ class _Loader:
             none = "List it under 'environments' in project.yaml, or leave out --env."
             advice = suggest(name, project.environments) or (known if project.environments else none)
             source = project.locate(project.file) if project.file else None
-            problems.error("unknown-environment", source, f"There is no environment '{name}'.", advice)
+            problems.error(codes.UNKNOWN_ENVIRONMENT, source, f"There is no environment '{name}'.", advice)
         return None
 
     def _check_seeds(self, environments: Sequence[EnvironmentFile | None]) -> None:
@@ -249,7 +250,7 @@ class _Loader:
                     f"The seed {each.seed.value} does not exist.",
                     "Give its path from the project's folder.",
                 )
-                self._problems.error("unreadable-file", each.seed.source, message, advice)
+                self._problems.error(codes.UNREADABLE_FILE, each.seed.source, message, advice)
 
     def _settle_on(self, chosen: EnvironmentFile | None, project: Project) -> None:
         self._safeguards |= project.security_settings
@@ -263,12 +264,12 @@ class _Loader:
             self._safeguards |= chosen.security_settings
             if chosen.adapter in OTHER_PLATFORMS:
                 message = f"The environment '{settings.name}' is for {chosen.adapter}, and only Databricks is governed."
-                self._problems.error("bad-value", source, message, "Choose another with --env.")
+                self._problems.error(codes.BAD_VALUE, source, message, "Choose another with --env.")
         if len(self._chosen) > 1:
             places = [where.path if where else "none" for _, where in (self._chosen[0], self._chosen[-1])]
             message = f"A run has one environment, but the bundles resolve to different ones: {' and '.join(places)}."
             advice = "Choose one with --env, or run them apart."
-            self._problems.error("mixed-environments", source or self._chosen[0][1], message, advice)
+            self._problems.error(codes.MIXED_ENVIRONMENTS, source or self._chosen[0][1], message, advice)
 
 
 def _resolve(files: BundleFiles, project: Project, scope: Scope) -> list[Contract]:

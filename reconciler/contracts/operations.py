@@ -2,6 +2,7 @@
 
 from reconciler.contracts.document import Map
 from reconciler.contracts.problems import Problems
+from reconciler.model import codes
 
 _NOT_OPERATIONS = frozenset({"target", "only_in", "_metadata", "ownership", "operations"})
 _FLAGS = frozenset({"alert_on_failure", "alert_on_quality_fail"})
@@ -23,7 +24,7 @@ def _flattened(section: Map, problems: Problems) -> Map:
                 continue
             if key in flat and flat[key] != value:
                 message = f"'{key}' has another value on line {flat.at(key).line}."
-                problems.error("duplicate-key", holder.at(key), message, "Keep one of them.")
+                problems.error(codes.DUPLICATE_KEY, holder.at(key), message, "Keep one of them.")
             flat.put(key, value, holder.at(key))
     return flat
 

@@ -17,6 +17,8 @@ from reconciler.contracts.document import Map, Seq
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.syntax import explained, refuse_false_indents
 from reconciler.contracts.text import UnreadableError, read_text
+from reconciler.model import codes
+from reconciler.model.codes import Code
 from reconciler.model.findings import Source
 
 MAX_DEPTH = 50
@@ -64,18 +66,18 @@ def _as_yaml_escape(match: re.Match[str]) -> str:
 
 def _parse(text: str, start: Source, problems: Problems) -> Map:
     if len(text) > MAX_NODES and _fewest_nodes(text) > MAX_NODES:
-        raise UnreadableError("limit", 1, _TOO_MANY, "Make it smaller.")
+        raise UnreadableError(codes.LIMIT, 1, _TOO_MANY, "Make it smaller.")
     try:
         document = _Builder(text, start, problems).document()
     except yaml.MarkedYAMLError as problem:
         explanation = explained(problem, text, "JSON" if start.file.endswith(".json") else "YAML")
         if "nesting depth" in str(problem):  # the parser reads ahead, and can reach its own limit before we reach ours
-            raise UnreadableError("limit", explanation.line, _TOO_DEEP, "Flatten it.") from None
+            raise UnreadableError(codes.LIMIT, explanation.line, _TOO_DEEP, "Flatten it.") from None
         raise explanation from None
     except yaml.reader.ReaderError as problem:
         line = text.encode()[: problem.position].count(b"\n") + 1
         message = "The file holds a control character, which YAML does not allow."
-        raise UnreadableError("syntax", line, message, "Remove it, and save the file as UTF-8.") from None
+        raise UnreadableError(codes.SYNTAX, line, message, "Remove it, and save the file as UTF-8.") from None
     refuse_false_indents(document, text)
     return document
 
@@ -118,14 +120,16 @@ class _Builder:
             value = self._node(event, 1)
             self._next()
             if value is not None and found is not None:
-                raise self._problem(event, "syntax", "A second YAML document starts here.", "Keep one in each file.")
+                raise self._problem(
+                    event, codes.SYNTAX, "A second YAML document starts here.", "Keep one in each file."
+                )
             if value is not None and not isinstance(value, Map):
                 raise self._problem(
-                    event, "wrong-type", "The file is not a mapping.", "Write it as `key: value` lines."
+                    event, codes.WRONG_TYPE, "The file is not a mapping.", "Write it as `key: value` lines."
                 )
             found = found if value is None else value
         if found is None:
-            raise UnreadableError("empty-file", 1, "The file is empty.", "Fill it in or delete it.")
+            raise UnreadableError(codes.EMPTY_FILE, 1, "The file is empty.", "Fill it in or delete it.")
         assert isinstance(found, Map)
         return found
 
@@ -138,7 +142,7 @@ class _Builder:
             return self._anchored(event, depth)
         if event.tag is not None and event.tag not in _CORE_TAGS:
             message = f"The YAML tag {event.tag!r} is not supported."
-            raise self._problem(event, "syntax", message, "Remove it, or put the value in quotes.")
+            raise self._problem(event, codes.SYNTAX, message, "Remove it, or put the value in quotes.")
         self._nodes += 1
         if depth > self._deepest or self._nodes > MAX_NODES:
             self._reach(event, depth)
@@ -185,12 +189,12 @@ class _Builder:
                 added = value if isinstance(value, Seq) else [value]
                 if not all(isinstance(other, Map) for other in added):
                     raise self._problem(
-                        event, "syntax", "`<<` merges only mappings.", "Point it at a mapping's anchor."
+                        event, codes.SYNTAX, "`<<` merges only mappings.", "Point it at a mapping's anchor."
                     )
                 merged += added
             elif key in mapping:
                 message = f"The key '{key}' is already set on line {mapping.at(key).line}."
-                self._problems.error("duplicate-key", source, message, "Keep one of them.")
+                self._problems.error(codes.DUPLICATE_KEY, source, message, "Keep one of them.")
             else:
                 mapping[key], sources[key] = value, source
         for other in merged:
@@ -205,7 +209,7 @@ class _Builder:
         key = event.value if type(event) is ScalarEvent else parsed
         if not isinstance(key, str):
             raise self._problem(
-                event, "syntax", "A key must be plain text.", "Put text that starts with { or [ in quotes."
+                event, codes.SYNTAX, "A key must be plain text.", "Put text that starts with { or [ in quotes."
             )
         return key
 
@@ -213,7 +217,9 @@ class _Builder:
         anchor = self._anchors.get(event.anchor)
         if anchor is None:
             message = f"The alias *{event.anchor} has no finished anchor above it."
-            raise self._problem(event, "syntax", message, f"Define &{event.anchor} first, or put the value in quotes.")
+            raise self._problem(
+                event, codes.SYNTAX, message, f"Define &{event.anchor} first, or put the value in quotes."
+            )
         self._nodes += anchor.nodes
         self._reach(event, depth + anchor.height)
         return anchor.value
@@ -221,9 +227,9 @@ class _Builder:
     def _reach(self, event: Any, depth: int) -> None:
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise self._problem(event, "limit", _TOO_DEEP, "Flatten it.")
+            raise self._problem(event, codes.LIMIT, _TOO_DEEP, "Flatten it.")
         if self._nodes > MAX_NODES:
-            raise self._problem(event, "limit", _TOO_MANY, "Make it smaller.")
+            raise self._problem(event, codes.LIMIT, _TOO_MANY, "Make it smaller.")
 
     def _source(self, event: Any) -> Source:
         line = event.start_mark.line + 1
@@ -232,5 +238,5 @@ class _Builder:
         return self._here
 
     @staticmethod
-    def _problem(event: Any, code: str, message: str, suggestion: str) -> UnreadableError:
+    def _problem(event: Any, code: Code, message: str, suggestion: str) -> UnreadableError:
         return UnreadableError(code, event.start_mark.line + 1, message, suggestion)

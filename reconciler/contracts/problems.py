@@ -1,5 +1,7 @@
 """Collects everything wrong with the contracts, so that one run reports it all."""
 
+from reconciler.model import codes
+from reconciler.model.codes import Code
 from reconciler.model.findings import Finding, Level, Source
 
 
@@ -13,19 +15,22 @@ class Problems:
         self.error_count += finding.level is Level.ERROR
         self._found[finding] = None
 
-    def error(self, code: str, source: Source | None, message: str, suggestion: str) -> None:
+    def error(self, code: Code, source: Source | None, message: str, suggestion: str) -> None:
         self.add(Finding(code, Level.ERROR, message, suggestion, source=source))
 
-    def warning(self, code: str, source: Source, message: str, suggestion: str) -> None:
+    def warning(self, code: Code, source: Source, message: str, suggestion: str) -> None:
         self._found[Finding(code, Level.WARNING, message, suggestion, source=source)] = None
 
-    def note(self, code: str, source: Source | None, message: str) -> None:
+    def note(self, code: Code, source: Source | None, message: str) -> None:
         self._found[Finding(code, Level.NOTE, message, source=source)] = None
 
     def declared_and_removed(self, what: str, removed: Source, declared: Source) -> None:
         place = f"on line {declared.line}" if declared.file == removed.file else f"at {declared.path}"
         self.error(
-            "declared-and-removed", removed, f"{what} is both removed here and declared {place}.", "Keep one of them."
+            codes.DECLARED_AND_REMOVED,
+            removed,
+            f"{what} is both removed here and declared {place}.",
+            "Keep one of them.",
         )
 
     def findings(self) -> tuple[Finding, ...]:

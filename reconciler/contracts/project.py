@@ -13,6 +13,7 @@ from reconciler.contracts.guardrails import read_guardrails
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.security_settings import Safeguards
 from reconciler.contracts.structure import read_checked, reject_near_misses
+from reconciler.model import codes
 from reconciler.model.findings import Source
 from reconciler.model.guardrails import Guardrails
 from reconciler.model.spelling import suggest
@@ -72,7 +73,7 @@ class Project:
             _reject_access(document, problems)
             if "annotations" in document:
                 message = "'annotations' would not be read here."
-                problems.error("unknown-key", document.at("annotations"), message, "Indent it under 'defaults:'.")
+                problems.error(codes.UNKNOWN_KEY, document.at("annotations"), message, "Indent it under 'defaults:'.")
             self._read_defaults(document.section("defaults"), problems)
             self._read_environments(document, problems)
             self.security_settings = security_settings.of_project(document.section("governance"))
@@ -89,7 +90,7 @@ class Project:
             for kind in ("annotations", "operations"):
                 for key in layer.section(kind).keys() & {"only_in", "target"}:
                     message = f"'{key}' has no meaning in project defaults."
-                    problems.error("unknown-key", layer[kind].at(key), message, "Move it to a bundle's own file.")
+                    problems.error(codes.UNKNOWN_KEY, layer[kind].at(key), message, "Move it to a bundle's own file.")
         self._defaults = {False: defaults, True: for_databricks.over(defaults)}
 
     def _read_environments(self, document: Map, problems: Problems) -> None:
@@ -98,20 +99,20 @@ class Project:
             path = self.root / relative
             if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
                 message = f"The file of environment '{key}', {relative}, does not exist."
-                problems.error("unreadable-file", listed.at(key), message, "Give its path from this file's folder.")
+                problems.error(codes.UNREADABLE_FILE, listed.at(key), message, "Give its path from this file's folder.")
             elif environment := read_environment(path, self.locate(path), self.root, key, problems):
                 self.environments[key] = environment
         self.default_environment = default = document.get("default_environment")
         if default is not None and default not in listed:
             advice = suggest(default, listed) or "Add it under 'environments'."
             message = f"The default environment '{default}' is not listed."
-            problems.error("unknown-environment", document.at("default_environment"), message, advice)
+            problems.error(codes.UNKNOWN_ENVIRONMENT, document.at("default_environment"), message, advice)
 
 
 def _reject_access(mapping: Map, problems: Problems) -> None:
     for key in mapping.keys() & {"access", *ACCESS_KEYS}:
         message = f"Access has no project defaults, so '{key}' would do nothing here."
-        problems.error("unknown-key", mapping.at(key), message, "Move it to each table's access file.")
+        problems.error(codes.UNKNOWN_KEY, mapping.at(key), message, "Move it to each table's access file.")
 
 
 class Projects:
@@ -135,7 +136,7 @@ class Projects:
         project = Project(folder)
         if len(files) > 1:
             message = "Both project.yaml and project.yml are here."
-            self._problems.error("duplicate-section", project.locate(files[1]), message, "Keep one of them.")
+            self._problems.error(codes.DUPLICATE_SECTION, project.locate(files[1]), message, "Keep one of them.")
         project.read(files[0], self._problems)
         return project
 

@@ -8,6 +8,7 @@ from reconciler.contracts.document import Map, Seq, as_text
 from reconciler.contracts.scope import Scope
 from reconciler.expectations.errors import rule_error
 from reconciler.expectations.types import canonical
+from reconciler.model import codes
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName, fold, name_parts
 from reconciler.model.quality import BOUNDS, Feed, Key, Quality, Rule, RuleType, Severity, constraint_name, named
@@ -45,7 +46,7 @@ def resolve_quality(ingestion: Map, own: Map, around: Surroundings, scope: Scope
         rules.append(Rule(RuleType.FRESHNESS, column, (str(around.freshness[0]),), source=around.freshness[1]))
     elif "freshness_column" in own and intact:
         message, advice = "There is no SLA to hold this column to.", "Set freshness_sla_minutes in the operations file."
-        scope.problems.warning("bad-rule", own.at("freshness_column"), message, advice)
+        scope.problems.warning(codes.BAD_RULE, own.at("freshness_column"), message, advice)
     is_strict = bool(listed) and ingestion.get("schema_policy") == "strict"
     if is_strict:
         rules.append(Rule(RuleType.NO_EXTRA_COLUMNS, severity=severity, source=ingestion.at("schema_policy")))
@@ -64,7 +65,7 @@ def resolve_quality(ingestion: Map, own: Map, around: Surroundings, scope: Scope
     primary_name = _given_name(own, "primary_key_name", scope)
     if primary_name and not primary_key and intact:
         message, advice = "There is no primary key to name.", "Add 'primary_key', or remove the name."
-        scope.problems.error("bad-rule", own.at("primary_key_name"), message, advice)
+        scope.problems.error(codes.BAD_RULE, own.at("primary_key_name"), message, advice)
     parts = {fold(name): listed.section(name) for name in listed}
     quality = Quality(
         named(rules),
@@ -104,7 +105,7 @@ def _of_columns(listed: Map, default: Severity, scope: Scope) -> Iterator[Rule]:
         part = listed.section(name)
         if fold(name) in seen:
             message = f"The column '{name}' is listed twice; case makes no difference."
-            scope.problems.error("duplicate-key", listed.at(name), message, "Keep one of them.")
+            scope.problems.error(codes.DUPLICATE_KEY, listed.at(name), message, "Keep one of them.")
         seen.add(fold(name))
         rule = Rule(RuleType.REQUIRED, (name,), (), Severity(part.get("severity", default)), source=listed.at(name))
         yield rule
@@ -113,7 +114,7 @@ def _of_columns(listed: Map, default: Severity, scope: Scope) -> Iterator[Rule]:
         names = part.section("constraint_names")
         for rule_type in (each for each in names if each not in part):
             message = f"The column '{name}' has no '{rule_type}' to name."
-            scope.problems.error("bad-rule", names.at(rule_type), message, "Add the rule, or remove its name.")
+            scope.problems.error(codes.BAD_RULE, names.at(rule_type), message, "Add the rule, or remove its name.")
         for rule_type in (RuleType.TYPE, *_CHECKS, RuleType.PARSES_AS):
             if rule_type in part:
                 values = _values(part, rule_type)
@@ -126,7 +127,7 @@ def _given_name(holder: Map, key: str, scope: Scope) -> str | None:
     name = holder.text(key) if key in holder else None
     if name and not _CONSTRAINT_NAME.fullmatch(name):
         message, advice = f"A constraint cannot be called {name!r}.", "Use up to 240 of a-z, 0-9 and _."
-        scope.problems.error("bad-name", holder.at(key), message, advice)
+        scope.problems.error(codes.BAD_NAME, holder.at(key), message, advice)
     return name and fold(name)
 
 
@@ -159,10 +160,10 @@ def _foreign_key(entry: Map, scope: Scope) -> Key | None:
         scope.check_identifier("column", name, entry.at("referenced_columns"))
     if len(parts) != 3:
         message = f"The table {entry['references']!r} is not named in three parts."
-        scope.problems.error("bad-name", source, message, "Write it as catalog.schema.table.")
+        scope.problems.error(codes.BAD_NAME, source, message, "Write it as catalog.schema.table.")
     elif theirs and len(theirs) != len(columns):
         message = f"The key has {len(columns)} column(s), and refers to {len(theirs)}."
-        scope.problems.error("bad-rule", entry.at("referenced_columns"), message, "List as many on each side.")
+        scope.problems.error(codes.BAD_RULE, entry.at("referenced_columns"), message, "List as many on each side.")
     elif all(scope.check_object_name(part, source) for part in parts):
         parent = FullName.of((scope.catalog(parts[0], source), *parts[1:]))
         return Key(columns, entry.source, parent, theirs, _given_name(entry, "name", scope))
@@ -176,14 +177,14 @@ def _sound(rules: list[Rule], scope: Scope) -> Iterator[Rule]:
     for rule in rules:
         assert rule.source is not None
         if problem := rule_error(rule, types):
-            scope.problems.error("bad-rule", rule.source, *problem)
+            scope.problems.error(codes.BAD_RULE, rule.source, *problem)
             continue
         if rule.rule_type is RuleType.EXPRESSION:
             from reconciler.expectations.expressions import columns_of  # sqlglot is slow to import
 
             if (other := names.setdefault(constraint_name(rule.name), rule)).values != rule.values:
                 message = f"The expression at {other.source} is also called '{other.name}'."
-                scope.problems.error("bad-rule", rule.source, message, "Give each a name of its own.")
+                scope.problems.error(codes.BAD_RULE, rule.source, message, "Give each a name of its own.")
             rule = replace(rule, columns=columns_of(rule.value))
         for column in rule.columns:
             scope.check_identifier("column", column, rule.source or Source("", 0))
@@ -198,16 +199,16 @@ def _check_columns(rules: list[Rule], declared: set[str], known: set[str], scope
             message = f"The column '{column}' is not among the contract's columns."
             if fold(column) not in known:
                 advice = suggest(column, declared) or "Add it under 'columns', or correct the name."
-                scope.problems.error("unknown-column", rule.source, message, advice)
+                scope.problems.error(codes.UNKNOWN_COLUMN, rule.source, message, advice)
             elif fold(column) not in declared and (meant := near_miss(column, sorted(declared))):
-                scope.problems.warning("unknown-column", rule.source, message, f"Did you mean '{meant}'?")
+                scope.problems.warning(codes.UNKNOWN_COLUMN, rule.source, message, f"Did you mean '{meant}'?")
 
 
 def _check_contradictions(quality: Quality, scope: Scope) -> None:
     for rule in quality.of(RuleType.NOT_NULL):
         if source := quality.nullable.get(rule.folded[0]):
             message = f"'{rule.columns[0]}' is nullable here, but not at {rule.source}."
-            scope.problems.error("bad-rule", source, message, "Keep one of them.")
+            scope.problems.error(codes.BAD_RULE, source, message, "Keep one of them.")
 
 
 def _check_constraint_names(quality: Quality, scope: Scope) -> None:
@@ -221,7 +222,7 @@ def _check_constraint_names(quality: Quality, scope: Scope) -> None:
             scope.problems.declared_and_removed(f"The constraint '{name}'", removed, source)
         if name in first and (is_given or first[name][1]):  # names that we made are numbered instead
             message = f"The constraint at {first[name][0]} is also called '{name}'."
-            scope.problems.error("bad-rule", source, message, "Give each a name of its own.")
+            scope.problems.error(codes.BAD_RULE, source, message, "Give each a name of its own.")
         first.setdefault(name, (source, is_given))
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from reconciler.contracts.document import Map
 from reconciler.contracts.problems import Problems
+from reconciler.model import codes
 from reconciler.model.contract import Environment
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName, fold, identifier_error, object_name_error
@@ -26,13 +27,15 @@ class Scope:
             # A slip here would drop a mask from every environment without a word.
             if self.known_names and name not in self.known_names:
                 advice = suggest(name, self.known_names) or f"Use one of: {', '.join(sorted(self.known_names))}."
-                self.problems.error("unknown-environment", source, f"The project has no environment '{name}'.", advice)
+                self.problems.error(
+                    codes.UNKNOWN_ENVIRONMENT, source, f"The project has no environment '{name}'.", advice
+                )
             elif name not in self.known_names | self.active_names and (meant := near_miss(name, self.active_names)):
                 message = f"'{name}' is not this environment's name, so the part that it limits is left out."
-                self.problems.warning("unknown-environment", source, message, f"Did you mean '{meant}'?")
+                self.problems.warning(codes.UNKNOWN_ENVIRONMENT, source, message, f"Did you mean '{meant}'?")
         if not self.active_names and not self.problems.error_count:
             message = "No environment is chosen, so the part limited by 'only_in' is left out."
-            self.problems.warning("no-environment", part.at("only_in"), message, "Pass --env NAME.")
+            self.problems.warning(codes.NO_ENVIRONMENT, part.at("only_in"), message, "Pass --env NAME.")
         return not self.active_names.isdisjoint(wanted)
 
     def catalog(self, name: str, source: Source) -> str:
@@ -42,7 +45,7 @@ class Scope:
         if name not in renames:
             message = f"The catalog '{name}' is not among the catalogs of environment '{self.environment.name}'."
             advice = suggest(name, renames) or f"Add `{name}: {name}` under parameters.reconciler.catalogs."
-            self.problems.error("unlisted-catalog", source, message, advice)
+            self.problems.error(codes.UNLISTED_CATALOG, source, message, advice)
         return renames.get(name, name)
 
     def principal(self, name: str, source: Source) -> str:
@@ -52,13 +55,13 @@ class Scope:
     def function(self, text: str, source: Source) -> FullName | None:
         if text.endswith(")"):
             advice = "Name only the function; its arguments go in 'columns' or 'using_columns'."
-            self.problems.error("bad-name", source, f"The function {text!r} is written as a call.", advice)
+            self.problems.error(codes.BAD_NAME, source, f"The function {text!r} is written as a call.", advice)
             return None
         try:
             name = FullName.of_function(text)
         except ValueError:
             message = f"The function {text!r} is not named in three parts."
-            self.problems.error("bad-name", source, message, "Write it as catalog.schema.function.")
+            self.problems.error(codes.BAD_NAME, source, message, "Write it as catalog.schema.function.")
             return None
         if not all([self.check_object_name(part, source) for part in name.path]):  # noqa: C419 (report each part)
             return None
@@ -69,14 +72,14 @@ class Scope:
             advice = "Give catalog, schema and name apart, each with no dot, space or slash."
             if "${" in part:
                 advice = "Contracts have no variables; rename catalogs in the environment file."
-            self.problems.error("bad-name", source, f"The name {part!r} {problem}.", advice)
+            self.problems.error(codes.BAD_NAME, source, f"The name {part!r} {problem}.", advice)
         return problem is None
 
     def check_identifier(self, what: str, name: str, source: Source) -> None:
         if problem := identifier_error(name):
-            self.problems.error("bad-name", source, f"The {what} {name!r} {problem}.", "Correct the name.")
+            self.problems.error(codes.BAD_NAME, source, f"The {what} {name!r} {problem}.", "Correct the name.")
         elif len(name) > 2 and name[0] == name[-1] == "`":
-            self.problems.error("bad-name", source, f"The {what} {name!r} is in backticks.", "Remove them.")
+            self.problems.error(codes.BAD_NAME, source, f"The {what} {name!r} is in backticks.", "Remove them.")
         elif ", " in name:
             advice = "If several are meant, write a list; a grant takes one principal."
-            self.problems.warning("bad-name", source, f"{name!r} is read as one {what}.", advice)
+            self.problems.warning(codes.BAD_NAME, source, f"{name!r} is read as one {what}.", advice)

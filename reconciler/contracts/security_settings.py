@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from reconciler.contracts.document import Map
 from reconciler.contracts.problems import Problems
+from reconciler.model import codes
 from reconciler.model.approval import ApprovalKind, ApprovalPolicy
 from reconciler.model.contract import Declared, EvidenceSchema
 from reconciler.model.names import object_name_error
@@ -20,7 +21,9 @@ def read_approval(section: Map, problems: Problems) -> ApprovalPolicy:
     for name, source in section.names("reviewers"):
         if not _LOGIN.fullmatch(name):
             advice = "List each person's login. Teams and e-mail addresses are not looked up."
-            problems.warning("bad-approval", source, f"{name!r} is not a GitHub login, so it cannot approve.", advice)
+            problems.warning(
+                codes.BAD_APPROVAL, source, f"{name!r} is not a GitHub login, so it cannot approve.", advice
+            )
     policy = ApprovalPolicy(
         ApprovalKind(section.get("via", "digest")),
         section.get("environment"),
@@ -29,14 +32,18 @@ def read_approval(section: Map, problems: Problems) -> ApprovalPolicy:
         int(section["max_age_days"]) if "max_age_days" in section else None,
     )
     if policy.max_age_days == 0:
-        problems.error("bad-value", section.at("max_age_days"), "No approval would be new enough.", "Write 1 or more.")
+        problems.error(
+            codes.BAD_VALUE, section.at("max_age_days"), "No approval would be new enough.", "Write 1 or more."
+        )
     if policy.quorum < 1:
-        problems.error("bad-value", section.at("quorum"), "A quorum of 0 would approve anything.", "Write 1 or more.")
+        problems.error(
+            codes.BAD_VALUE, section.at("quorum"), "A quorum of 0 would approve anything.", "Write 1 or more."
+        )
     for key, why, advice in _unreachable(policy):
-        problems.warning("bad-approval", section.at(key), f"No plan can be approved: {why}.", advice)
+        problems.warning(codes.BAD_APPROVAL, section.at(key), f"No plan can be approved: {why}.", advice)
     if policy.via is ApprovalKind.DIGEST and (policy.reviewers or policy.environment):
         message = "Approval via digest takes no reviewers and no environment, so they are not checked."
-        problems.warning("bad-approval", section.at("via"), message, "Use via: comment or via: environment.")
+        problems.warning(codes.BAD_APPROVAL, section.at("via"), message, "Use via: comment or via: environment.")
     return policy
 
 
@@ -56,7 +63,7 @@ def read_evidence(document: Map, settings: Map, problems: Problems) -> EvidenceS
     section = document.section("evidence")
     if not all(isinstance(section.get(key), str) for key in ("catalog", "schema")):
         message = "'store_evidence' is on, but the file does not say where."
-        problems.error("bad-value", settings.at("store_evidence"), message, "Add evidence: {catalog, schema}.")
+        problems.error(codes.BAD_VALUE, settings.at("store_evidence"), message, "Add evidence: {catalog, schema}.")
         return None
     return _schema(section, problems)
 
@@ -65,14 +72,16 @@ def read_ledger(settings: Map, evidence: EvidenceSchema | None, problems: Proble
     ledger = _schema(settings["ledger"], problems) if "ledger" in settings else None
     if ledger and ledger == evidence:
         message = "The standard writer writes to the evidence schema, so it could write to a ledger there."
-        problems.error("bad-value", settings.at("ledger"), message, "Give the ledger a schema of its own.")
+        problems.error(codes.BAD_VALUE, settings.at("ledger"), message, "Give the ledger a schema of its own.")
     return ledger
 
 
 def _schema(section: Map, problems: Problems) -> EvidenceSchema:
     for key in ("catalog", "schema"):
         if problem := object_name_error(section[key]):
-            problems.error("bad-name", section.at(key), f"The name {section[key]!r} {problem}.", "Correct the name.")
+            problems.error(
+                codes.BAD_NAME, section.at(key), f"The name {section[key]!r} {problem}.", "Correct the name."
+            )
     return EvidenceSchema(section["catalog"].lower(), section["schema"].lower())
 
 

@@ -11,6 +11,7 @@ from reconciler.contracts.functions import read_definition, read_function_tests
 from reconciler.contracts.project import Project
 from reconciler.contracts.scope import Scope
 from reconciler.contracts.structure import read_checked
+from reconciler.model import codes
 from reconciler.model.contract import Contract
 from reconciler.model.names import FullName, SecurableType
 
@@ -52,7 +53,7 @@ def _target(target: Map, of: SecurableType, defaults: Map, scope: Scope, intact:
     if missing := [key for key in keys if key not in parts]:
         if intact:
             message = f"The file does not say which {' or '.join(missing)} it is for."
-            scope.problems.error("no-target", target.source, message, f"Set target: {{{', '.join(keys)}}}.")
+            scope.problems.error(codes.NO_TARGET, target.source, message, f"Set target: {{{', '.join(keys)}}}.")
         return None
     if [key for key in keys if not scope.check_object_name(*parts[key])]:
         return None

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from reconciler.contracts.document import Map, Seq
 from reconciler.contracts.parsing import read_document
 from reconciler.contracts.problems import Problems
+from reconciler.model import codes
 from reconciler.model.findings import Source
 from reconciler.model.spelling import near_miss, suggest
 from reconciler.resources import satisfies, schema_errors, schema_keys
@@ -37,7 +38,9 @@ def checked(document: Map, kind: str, problems: Problems) -> Map | None:
             for problem in errors:
                 _explain(problem, document, kind, problems)
             if not errors:  # the two validators differ on a pattern followed by a line break
-                problems.error("bad-value", document.source, "A value ends in a line break.", "Write it on one line.")
+                problems.error(
+                    codes.BAD_VALUE, document.source, "A value ends in a line break.", "Write it on one line."
+                )
         # Cutting a part can leave its parent incomplete; that is not the user's error.
         explain = False
         doomed = {path for problem in errors for path in _offending_paths(problem)}
@@ -51,7 +54,7 @@ def reject_near_misses(mapping: Map, ours: Collection[str], problems: Problems) 
     """For mappings that other tools' keys share: any key passes, but for a slip of one of ours."""
     for key in mapping:
         if key not in ours and (meant := near_miss(key, ours)):
-            problems.error("unknown-key", mapping.at(key), f"Unknown key '{key}'.", f"Did you mean '{meant}'?")
+            problems.error(codes.UNKNOWN_KEY, mapping.at(key), f"Unknown key '{key}'.", f"Did you mean '{meant}'?")
 
 
 def _unknown_keys(problem: "ValidationError") -> list[str]:
@@ -95,23 +98,23 @@ def _explain(problem: "ValidationError", document: Map, kind: str, problems: Pro
                 message, suggestion = _unknown_key(key, path, kind, schema["properties"])
                 if value[key] is None and sum(other == value.at(key) for other in value.sources.values()) > 1:
                     suggestion = "Inside { }, a comma ends a value. Put text that holds one in quotes."
-                problems.error("unknown-key", value.at(key), message, suggestion)
+                problems.error(codes.UNKNOWN_KEY, value.at(key), message, suggestion)
         case "required":
             misspelt = {suggest(key, schema["properties"]) for key in _unknown_keys(problem)}
             for key in schema["required"]:
                 if key not in value and suggest(key, [key]) not in misspelt:
                     message = f"{place} has no '{key}'."
-                    problems.error("missing-key", source, message, f"Add '{key}', or check its indentation.")
+                    problems.error(codes.MISSING_KEY, source, message, f"Add '{key}', or check its indentation.")
         case "enum":
             choices = f"Use one of: {', '.join(schema['enum'])}."
             close = suggest(value, schema["enum"]) if isinstance(value, str) else None
-            problems.error("bad-value", source, f"{place} cannot be {_shown(value)}.", close or choices)
+            problems.error(codes.BAD_VALUE, source, f"{place} cannot be {_shown(value)}.", close or choices)
         case "minLength" | "minItems" | "minProperties":
-            problems.error("bad-value", source, f"{place} is empty.", "Give it a value.")
+            problems.error(codes.BAD_VALUE, source, f"{place} is empty.", "Give it a value.")
         case _:
             wanted = schema.get("patternErrorMessage") or _wanted_types(schema["type"])
             advice = _type_advice(value, wanted, schema, path)
-            code = "wrong-type" if problem.validator == "type" else "bad-value"
+            code = codes.WRONG_TYPE if problem.validator == "type" else codes.BAD_VALUE
             problems.error(code, source, f"{place} must be {wanted}, not {_shown(value)}.", advice)
 
 

@@ -10,6 +10,7 @@ import yaml
 
 from reconciler.contracts.document import Map, Seq
 from reconciler.contracts.text import UnreadableError
+from reconciler.model import codes
 from reconciler.model.findings import Source
 
 # Pasted from a web page, these look like indentation and are a part of the key.
@@ -34,7 +35,7 @@ _ADVICE = (
 def explained(problem: yaml.MarkedYAMLError, text: str, language: str) -> UnreadableError:
     for sign, message, advice in _SIGNS:
         if found := sign.search(text):
-            return UnreadableError("syntax", _line_of(found), message, advice)
+            return UnreadableError(codes.SYNTAX, _line_of(found), message, advice)
     cause = " ".join(filter(None, (problem.problem, problem.context)))
     line = problem.problem_mark.line + 1 if problem.problem_mark else 1
     if problem.context_mark and ("quoted" in cause or "flow" in cause or "simple key" in cause):
@@ -43,7 +44,7 @@ def explained(problem: yaml.MarkedYAMLError, text: str, language: str) -> Unread
     if (found := _FALSE_SEPARATOR.search(text)) and _line_of(found) <= line and _is_the_cause(found, problem):
         return _false_space(found[1], _line_of(found))
     advice = next((fix for sign, fix in _ADVICE if sign in cause), "Check the indentation and the colons.")
-    return UnreadableError("syntax", line, f"Not valid {language}: {cause}.", advice)
+    return UnreadableError(codes.SYNTAX, line, f"Not valid {language}: {cause}.", advice)
 
 
 def refuse_false_indents(document: Map, text: str) -> None:
@@ -79,7 +80,7 @@ def _false_space(character: str, line: int) -> UnreadableError:
     message = (
         f"The line has a {unicodedata.name(character).lower()} (U+{ord(character):04X}), which is no space to YAML."
     )
-    return UnreadableError("syntax", line, message, "Replace each with a plain space.")
+    return UnreadableError(codes.SYNTAX, line, message, "Replace each with a plain space.")
 
 
 def _line_of(found: re.Match[str]) -> int:

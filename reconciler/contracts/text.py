@@ -6,6 +6,9 @@ import io
 import stat
 from pathlib import Path
 
+from reconciler.model import codes
+from reconciler.model.codes import Code
+
 MAX_BYTES = 5_000_000
 
 _BYTE_ORDER_MARKS = (
@@ -18,7 +21,7 @@ _BYTE_ORDER_MARKS = (
 
 
 class UnreadableError(Exception):
-    def __init__(self, code: str, line: int, message: str, suggestion: str) -> None:
+    def __init__(self, code: Code, line: int, message: str, suggestion: str) -> None:
         self.code, self.line, self.message, self.suggestion = code, line, message, suggestion
 
 
@@ -26,15 +29,15 @@ def read_text(path: Path) -> str:
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
-            raise UnreadableError("unreadable-file", 1, "This is not a regular file.", "Replace it with one.")
+            raise UnreadableError(codes.UNREADABLE_FILE, 1, "This is not a regular file.", "Replace it with one.")
         if status.st_size > MAX_BYTES:
-            raise UnreadableError("limit", 1, "The file is larger than the limit of 5 MB.", "Make it smaller.")
+            raise UnreadableError(codes.LIMIT, 1, "The file is larger than the limit of 5 MB.", "Make it smaller.")
         with io.FileIO(path) as file:
             raw = file.read(status.st_size + 1)  # one call, unless the size was wrong
             raw += b"" if len(raw) == status.st_size else file.readall()
     except OSError as problem:
         message = f"The file cannot be read: {problem.strerror}."
-        raise UnreadableError("unreadable-file", 1, message, "Check its path and permissions.") from None
+        raise UnreadableError(codes.UNREADABLE_FILE, 1, message, "Check its path and permissions.") from None
     encoding = encoding_of(raw)
     try:
         return raw.decode(encoding)
@@ -43,7 +46,7 @@ def read_text(path: Path) -> str:
             raw.count(b"\n", 0, problem.start) + 1,
             f"The text is not valid {encoding[:6].rstrip('-').upper()}.",
         )
-        raise UnreadableError("encoding", line, message, "Save the file as UTF-8.") from None
+        raise UnreadableError(codes.ENCODING, line, message, "Save the file as UTF-8.") from None
 
 
 def encoding_of(raw: bytes) -> str:

@@ -22,20 +22,21 @@ from reconciler.evidence.journal import Journal
 from reconciler.formats import plan_file
 from reconciler.formats.documents import Document, decode_plan
 from reconciler.git.history import ProjectHistory, repository_of
-from reconciler.git.repository import NOT_BEHIND, Repository, applied_tag
+from reconciler.git.repository import Repository, applied_tag
 from reconciler.git.tip import check_tip
 from reconciler.github.job import Job
+from reconciler.model import codes
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.base import Base, Ledger
 from reconciler.model.changes import Lane
 from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, Source, error
-from reconciler.model.plan import WRONG_TARGET, ApplyResult, Plan
+from reconciler.model.plan import ApplyResult, Plan
 from reconciler.unity.errors import UnityError
 
 if TYPE_CHECKING:
     from reconciler.github.approvals import Approvals
 
-_NO_CONNECTION = ("no-credentials", "no-warehouse", "unreachable")
+_NO_CONNECTION = (codes.NO_CREDENTIALS, codes.NO_WAREHOUSE, codes.UNREACHABLE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +76,7 @@ class ApplyRun:
             yield
         except ReconcilerError as problem:
             refused = isinstance(problem, RefusedError) or any(
-                f.code in (WRONG_TARGET, NOT_BEHIND) for f in problem.findings
+                f.code in (codes.WRONG_TARGET, codes.BASE_NOT_BEHIND) for f in problem.findings
             )
             for change in self.plan.comparison.enforced if self._has_plan and refused else ():
                 self._journal.outcome(change, "refused", None)
@@ -83,7 +84,7 @@ class ApplyRun:
             more = self._keep(problem.findings) if store else []
             raise (RefusedError if refused else ReconcilerError)(*problem.findings, *more) from None
         except BaseException as problem:
-            cause = [error("internal", f"The run was ended by {type(problem).__name__}.")]
+            cause = [error(codes.INTERNAL, f"The run was ended by {type(problem).__name__}.")]
             self._journal.end("error", cause)
             if store and isinstance(problem, Exception):
                 self._keep(cause)
@@ -93,7 +94,7 @@ class ApplyRun:
         document = plan_file.read(file)
         if document["type"] != "plan":
             message = f"{file} is the output of type '{document['type']}', not a plan."
-            raise ReconcilerError(error("bad-plan", message, plan_file.MAKE_ANOTHER, Source(str(file), 1)))
+            raise ReconcilerError(error(codes.BAD_PLAN, message, plan_file.MAKE_ANOTHER, Source(str(file), 1)))
         self._refusal_of_file = plan_file.edit_found_in(document, file)
         self.take(document)
 
@@ -127,7 +128,7 @@ class ApplyRun:
                 raise
             except ReconcilerError as problem:
                 message = f"The plan needs approval via {' and '.join(sorted(kinds))}, which cannot be verified."
-                raise RefusedError(*problem.findings, error("no-approval", message)) from None
+                raise RefusedError(*problem.findings, error(codes.NO_APPROVAL, message)) from None
         self._journal.note(approval=sorted(kinds), approvers=self.approvers)
 
     def approvals(self, contracts: Contracts) -> "Approvals":
@@ -188,7 +189,7 @@ class ApplyRun:
             contracts = load(inputs.paths, environment, with_history=bool(request.base or inputs.base))
         except ReconcilerError as problem:
             advice = "The plan names this path. Run apply in the folder where plan ran."
-            found = (replace(f, suggestion=advice) if f.code == "no-contracts" else f for f in problem.findings)
+            found = (replace(f, suggestion=advice) if f.code == codes.NO_CONTRACTS else f for f in problem.findings)
             raise ReconcilerError(*found) from None
         self._history = ProjectHistory(contracts)
         self._journal.contracts = {contract.name: contract for contract in contracts.objects}
@@ -242,7 +243,7 @@ class ApplyRun:
             return None
         if not self.job.has_token:
             message = "With no GITHUB_TOKEN, newer contracts on the branch cannot be ruled out."
-            self._warnings.append(Finding("unconfirmed", Level.WARNING, message, "Pass it to this step."))
+            self._warnings.append(Finding(codes.UNCONFIRMED, Level.WARNING, message, "Pass it to this step."))
             return None
         from reconciler.github.api import GitHub
         from reconciler.github.merges import tip_of_branch
@@ -260,7 +261,7 @@ class ApplyRun:
         except ReconcilerError as problem:
             message = f"The evidence names no pull request and no author: {problem}"
             self._warnings.append(
-                Finding("evidence-incomplete", Level.WARNING, message, problem.findings[0].suggestion)
+                Finding(codes.EVIDENCE_INCOMPLETE, Level.WARNING, message, problem.findings[0].suggestion)
             )
         else:
             self._journal.note(pull_requests=[p.number for p in merged.pull_requests], authors=sorted(merged.authors))
@@ -283,7 +284,7 @@ class ApplyRun:
                 advice = (
                     f"The journal {self._journal.path} has all of it; keep it. `reconciler doctor` checks the grants."
                 )
-                found.append(error("evidence-not-stored", message, advice))
+                found.append(error(codes.EVIDENCE_NOT_STORED, message, advice))
         return [*found, *filter(None, [self._journal.failure])]
 
 

@@ -13,9 +13,10 @@ from reconciler.evidence import ledger as ledger_table
 from reconciler.git.history import ProjectHistory, load_history, repository_of
 from reconciler.git.repository import Repository, applied_tag
 from reconciler.git.snapshots import snapshots_of
+from reconciler.model import codes
 from reconciler.model.base import Base, Ledger
 from reconciler.model.contract import EvidenceSchema
-from reconciler.model.findings import STALE_BASE, Finding, Level, ReconcilerError, error
+from reconciler.model.findings import Finding, Level, ReconcilerError, error
 from reconciler.model.names import PROJECT
 
 _SETS_A_LEDGER = r"""(^|[^[:alnum:]_.])ledger["']?[[:space:]]*:"""
@@ -87,7 +88,7 @@ def history_from(
         advice = (
             "Fetch the branch with all its history. If the commit is gone, see 'Resetting the base' in docs/github.md."
         )
-        raise ReconcilerError(error("unknown-base", message, advice))
+        raise ReconcilerError(error(codes.UNKNOWN_BASE, message, advice))
     marked = repository.base(ref or applied_tag(name), name)
     if marked and not (
         repository.is_behind(ledger.base.commit, marked.commit) and repository.is_behind(marked.commit, "HEAD")
@@ -103,11 +104,11 @@ def stale(base: Base, contracts: Contracts) -> Iterator[Finding]:
     for commit in repository.commits_since(latest.commit, contracts.roots)[:1]:
         if clock.now() - (merged := repository.time_of(commit)) > _TIME_TO_APPLY:
             message = f"The base is still {latest.commit[:7]}, although {commit[:7]} was merged on {merged.date()}."
-            yield Finding(STALE_BASE, Level.WARNING, message, advice)
+            yield Finding(codes.STALE_BASE, Level.WARNING, message, advice)
     if names := [name.label for name in sorted(latest.behind)]:
         more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
         message = f"The last apply did not finish with {', '.join(names[:_MAX_NAMED])}{more}, whose base stays behind."
-        yield Finding(STALE_BASE, Level.WARNING, message, advice)
+        yield Finding(codes.STALE_BASE, Level.WARNING, message, advice)
 
 
 def _ledger_at(commit: str, contracts: Contracts, unless_known: EvidenceSchema) -> EvidenceSchema | None:

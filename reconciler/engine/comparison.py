@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 from reconciler.analysis import prerequisites
 from reconciler.analysis.impact import Impact
-from reconciler.analysis.policy_checks import POLICY_LIFTED, policy_findings
+from reconciler.analysis.policy_checks import policy_findings
 from reconciler.engine.review import Reviewer, unseen_findings
 from reconciler.engine.tag_readers import with_tag_readers
 from reconciler.kinds import in_effect
+from reconciler.model import codes
 from reconciler.model.changes import Action, Change, Kind
 from reconciler.model.contract import Contract, Desired, Environment
 from reconciler.model.findings import Finding
@@ -83,7 +84,7 @@ class Comparer:
         findings += policy_findings(impact, frozenset(contract.name for contract in contracts), held)
         findings += prerequisites.missing_protection(held, left_out, contracts, live)
         loosened = {name for c in held if c.enforced and c.loosens_protection for name in (c.securable, *c.affects)}
-        loosened |= {found.securable for found in findings if found.code == POLICY_LIFTED and found.securable}
+        loosened |= {found.securable for found in findings if found.code == codes.POLICY_LIFTED and found.securable}
         if loosened and not for_drift:
             findings += prerequisites.missing_revokes(held, self._left_to_revoke(loosened, subjects, held, kept))
         live, unlisted = self.reader.with_grants(live, [name for name in loosened if name.is_table])

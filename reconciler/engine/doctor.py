@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from reconciler.applying.preflight import MISSING_PRIVILEGE, fixing_grants, how_to_fix
+from reconciler.applying.preflight import fixing_grants, how_to_fix
+from reconciler.model import codes
 from reconciler.model.changes import Kind
 from reconciler.model.contract import Contract, Environment
 from reconciler.model.doctor import DoctorReport, ObjectPrivileges
-from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
+from reconciler.model.findings import Finding, Level
 from reconciler.model.function_bodies import UNSEEN_TEXT, may_read_data
 from reconciler.model.functions import Definition
 from reconciler.model.names import EVERYONE, FullName, SecurableType, fold
@@ -78,12 +79,15 @@ def examine(
     revocable = [h for h in excess if h.what.privilege != OWNERSHIP and fold(h.principal) in map(fold, own)]
     findings = (
         *(
-            Finding(COULD_NOT_CHECK, Level.ERROR, why, securable=name)
+            Finding(codes.COULD_NOT_CHECK, Level.ERROR, why, securable=name)
             for name, why in unseen.items()
             if name not in beyond
         ),
         *(_for_planner(name, need, environment) for name, need in beyond.items()),
-        *(Finding(MISSING_PRIVILEGE, Level.ERROR, f"It lacks {need}.", how_to_fix(need, own[0])) for need in missing),
+        *(
+            Finding(codes.MISSING_PRIVILEGE, Level.ERROR, f"It lacks {need}.", how_to_fix(need, own[0]))
+            for need in missing
+        ),
         *(_perhaps(need, own[0]) for need in doubtful),
         *(_too_much(holding, role, holding in revocable) for holding in excess),
         *_about_roles(role, roles),
@@ -95,7 +99,7 @@ def examine(
     )
     # The contract reads no data, but the grant acts on a text that the reader cannot see. So it is no plain remedy.
     unsure = [need for need in missing if need.privilege == EXECUTE and role in (None, Role.READER)]
-    findings += tuple(Finding("unconfirmed", Level.WARNING, UNSEEN_TEXT, securable=need.on) for need in unsure)
+    findings += tuple(Finding(codes.UNCONFIRMED, Level.WARNING, UNSEEN_TEXT, securable=need.on) for need in unsure)
     statements = (
         *fixing_grants([*missing, *doubtful], own[0]),
         *(ddl.revoke_holding(holding) for holding in revocable),
@@ -190,39 +194,39 @@ def _from_the_top(need: RequiredPrivilege) -> tuple[tuple[str, ...], bool, str]:
 
 def _perhaps(need: RequiredPrivilege, principal: str) -> Finding:
     message = f"It lacks {need}, which writing comments, masks and row filters may take."
-    return Finding(MISSING_PRIVILEGE, Level.WARNING, message, how_to_fix(need, principal))
+    return Finding(codes.MISSING_PRIVILEGE, Level.WARNING, message, how_to_fix(need, principal))
 
 
 def _for_planner(name: FullName, need: RequiredPrivilege, environment: Environment) -> Finding:
     message = f"Checking all of {name.label} takes {need}, which leads to data and so is not for the reader."
     if environment.identities.get(Role.PLANNER):
-        return Finding("unconfirmed", Level.NOTE, message, "The planner checks it on the main branch.")
+        return Finding(codes.UNCONFIRMED, Level.NOTE, message, "The planner checks it on the main branch.")
     advice = "Plan on the main branch as a planner. `doctor` as that identity prints its grants."
-    return Finding(COULD_NOT_CHECK, Level.ERROR, message, advice, name)
+    return Finding(codes.COULD_NOT_CHECK, Level.ERROR, message, advice, name)
 
 
 def _too_much(holding: Holding, role: Role | None, revocable: bool) -> Finding:
     message = f"It has {str(holding.what).rstrip()} as '{holding.principal}', which the {role} role should not."
     advice = f"Have an admin run: {ddl.revoke_holding(holding)}" if revocable else "Use an identity that does not."
-    return Finding("excess-privilege", Level.WARNING, message, advice)
+    return Finding(codes.EXCESS_PRIVILEGE, Level.WARNING, message, advice)
 
 
 def _about_roles(role: Role | None, roles: Sequence[Role]) -> Iterator[Finding]:
     if role is None:
         message = "The caller is none of the environment's identities, so it was only checked for being able to plan."
-        yield Finding("no-role", Level.NOTE, message, "Pass --role reader, planner, standard or elevated.")
+        yield Finding(codes.NO_ROLE, Level.NOTE, message, "Pass --role reader, planner, standard or elevated.")
     elif others := [other for other in roles if other is not role]:
         message = f"The caller is checked as {role}, but is the environment's {' and '.join(others)} identity."
-        yield Finding("excess-privilege", Level.WARNING, message, "Give each role a principal of its own.")
+        yield Finding(codes.EXCESS_PRIVILEGE, Level.WARNING, message, "Give each role a principal of its own.")
 
 
 def _about_governed_tags(contracts: Sequence[Contract], live: LiveState, role: Role | None) -> Iterator[Finding]:
     keys = {tag.key for contract in contracts for tag in contract.annotations.tags}
     if live.governed_tags is None:
         message = "It cannot list governed tags, so in its plans every tag is elevated."
-        yield Finding("governed-tags-unknown", Level.NOTE, message)
+        yield Finding(codes.GOVERNED_TAGS_UNKNOWN, Level.NOTE, message)
     elif role is Role.ELEVATED and (governed := sorted(keys & live.governed_tags.keys())):
         message = (
             f"It also needs ASSIGN, which cannot be checked from here, on the governed tags {', '.join(governed)}."
         )
-        yield Finding("unconfirmed", Level.NOTE, message, "See each tag's permissions in Catalog Explorer.")
+        yield Finding(codes.UNCONFIRMED, Level.NOTE, message, "See each tag's permissions in Catalog Explorer.")

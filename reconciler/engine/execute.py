@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 from reconciler.applying import gate, preflight
 from reconciler.applying.runner import JournalWriter, Openings, Progress, Runner
 from reconciler.engine.comparison import Comparer
+from reconciler.model import codes
 from reconciler.model.changes import Change, Kind, Lane, Phase
 from reconciler.model.contract import Desired, Environment
-from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
+from reconciler.model.findings import Finding, Level
 from reconciler.model.names import FullName
 from reconciler.model.plan import Comparison, Outcome, Status
 from reconciler.model.state import LiveState
@@ -21,6 +22,8 @@ from reconciler.unity.errors import CredentialsError
 
 if TYPE_CHECKING:
     from reconciler.unity.connection import Workspace
+
+_CODES = {Status.FAILED: codes.WRITE_FAILED, Status.HELD: codes.WRITE_HELD, Status.UNKNOWN: codes.WRITE_UNKNOWN}
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +84,9 @@ def apply_plan(
     outcomes = sorted(
         [*runner.run(to_write, unchecked), *recorded, *admitted.settled], key=lambda each: each.change.order
     )
-    left_out = [found for found in saved.findings if found.code == COULD_NOT_CHECK and found.securable not in touched]
+    left_out = [
+        found for found in saved.findings if found.code == codes.COULD_NOT_CHECK and found.securable not in touched
+    ]
     failures = list(_failures(outcomes))
     with suppress(CredentialsError):
         denials = (
@@ -104,5 +109,5 @@ def _failures(outcomes: Sequence[Outcome]) -> Iterator[Finding]:
             change = outcome.change
             message = f"The {change.subject} ({change.action}) ended as {outcome.status}: {outcome.detail}."
             yield Finding(
-                f"write-{outcome.status}", Level.ERROR, message, None, change.securable, change.column, change.source
+                _CODES[outcome.status], Level.ERROR, message, None, change.securable, change.column, change.source
             )

@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from reconciler import clock
-from reconciler.applying.approval import NO_APPROVAL
 from reconciler.cli.plan import compared
 from reconciler.cli.target import OpenTarget
 from reconciler.contracts import Contracts, load
@@ -15,10 +14,11 @@ from reconciler.formats.documents import Document
 from reconciler.formats.values import opening_id
 from reconciler.git.repository import Repository
 from reconciler.github.job import Job
+from reconciler.model import codes
 from reconciler.model.approval import Use
 from reconciler.model.base import Ledger
 from reconciler.model.changes import Change, Lane
-from reconciler.model.findings import LEDGER_NOT_WRITTEN, Finding, Level, ReconcilerError, RefusedError, error
+from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, error
 from reconciler.model.plan import Outcome, Status
 from reconciler.planning import bases
 from reconciler.unity.errors import UnityError
@@ -110,7 +110,7 @@ class Recorder:
             if self._ledger is None:  # a workflow from an earlier release may only read pull requests
                 message = "The approval could not be marked as used, so it stays good until the base's tag moves."
                 advice = "Give the elevated job `pull-requests: write`, or turn the ledger on."
-                self._findings.append(Finding("approval-not-marked", Level.WARNING, message, advice))
+                self._findings.append(Finding(codes.APPROVAL_NOT_MARKED, Level.WARNING, message, advice))
 
     def _move_base(self, done: Sequence[Change], contracts: Contracts, ref: str | None) -> Iterator[Finding]:
         """Plans the whole project again: the plan may have been of a part, and its paths are outside its digest."""
@@ -123,7 +123,7 @@ class Recorder:
             default_branch and not repository.is_behind(head, default_branch)
         ):
             message = "These contracts are not committed on the default branch, so the ledger's base stays where it is."
-            yield Finding("base-not-moved", Level.WARNING, message)
+            yield Finding(codes.BASE_NOT_MOVED, Level.WARNING, message)
             return
         started, roots = clock.now(), list(map(str, contracts.roots))
         whole = load(roots, contracts.environment.name, with_history=True)
@@ -140,10 +140,12 @@ def _described(change: Change) -> Document:
 def _spent(change: Change) -> Finding:
     message = f"{change.securable}: the {change.subject} was closed again after it was applied, and {_SPENT}."
     return Finding(
-        NO_APPROVAL, Level.ERROR, message, _APPROVE_AGAIN, change.securable, change.column, change.source, True
+        codes.NO_APPROVAL, Level.ERROR, message, _APPROVE_AGAIN, change.securable, change.column, change.source, True
     )
 
 
 def _not_written(what: str, problem: Exception) -> Finding:
     message = f"{what} could not be recorded: {str(problem).rstrip('.')}."
-    return error(LEDGER_NOT_WRITTEN, message, "Run it again. `reconciler doctor` checks the grants on the ledger.")
+    return error(
+        codes.LEDGER_NOT_WRITTEN, message, "Run it again. `reconciler doctor` checks the grants on the ledger."
+    )

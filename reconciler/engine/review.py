@@ -13,10 +13,11 @@ from reconciler.analysis.coverage import coverage, not_compared
 from reconciler.analysis.guardrails import evaluate
 from reconciler.analysis.guardrails.checks import GuardrailChecks
 from reconciler.analysis.reliances import reliances
+from reconciler.model import codes
 from reconciler.model.access import AccessChange, Audit, Directory, Review
 from reconciler.model.changes import Change, Kind
 from reconciler.model.contract import Contract, Desired, Environment
-from reconciler.model.findings import COULD_NOT_CHECK, REACH_UNKNOWN, Finding, Level, Source
+from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.function_bodies import called_by
 from reconciler.model.functions import Definition
 from reconciler.model.names import EVERYONE, FullName, SecurableType, fold, matches_any
@@ -91,12 +92,15 @@ class Reviewer:
             *(f for f in evaluate.of_the_catalog(checks, strays - names, guardrails) if f.level is Level.ERROR),
             *(each for found in comparison.findings for each in evaluate.at_its_level(found, guardrails)),
             *(
-                Finding(COULD_NOT_CHECK, Level.ERROR, unseen[name], securable=name)
+                Finding(codes.COULD_NOT_CHECK, Level.ERROR, unseen[name], securable=name)
                 for name in sorted(
                     unseen.keys() & {p for n in names | strays if transition.pii(n) for p in (*n.parents, n)}
                 )
             ),
-            *(Finding(COULD_NOT_CHECK, Level.ERROR, why, securable=name) for name, why in sorted(unsearched.items())),
+            *(
+                Finding(codes.COULD_NOT_CHECK, Level.ERROR, why, securable=name)
+                for name, why in sorted(unsearched.items())
+            ),
             *unseen_findings(unseen),
             not_compared(transition, governed, [*listing.unseen, *self.reader.may_hide_tags(catalogs)]),
         ]
@@ -136,19 +140,25 @@ class Reviewer:
             elif not is_there:
                 findings.append(
                     Finding(
-                        "missing-object", Level.ERROR, f"There is nothing named {'.'.join(path)}.", "Check the name."
+                        codes.MISSING_OBJECT,
+                        Level.ERROR,
+                        f"There is nothing named {'.'.join(path)}.",
+                        "Check the name.",
                     )
                 )
         findings += (
-            Finding(COULD_NOT_CHECK, Level.ERROR, why, securable=name) for name, why in (unseen | unread).items()
+            Finding(codes.COULD_NOT_CHECK, Level.ERROR, why, securable=name) for name, why in (unseen | unread).items()
         )
         if not now.directory.names:
             message = "The caller is not shown groups' members, so only those who are named in a grant are listed."
-            findings.append(Finding("members-unknown", Level.NOTE, message, "A workspace admin is shown them."))
+            findings.append(Finding(codes.MEMBERS_UNKNOWN, Level.NOTE, message, "A workspace admin is shown them."))
         elif principal and fold(principal) not in (*now.directory.names, EVERYONE):
             findings.append(
                 Finding(
-                    "unknown-principal", Level.WARNING, f"The workspace lists no '{principal}'.", "Check the spelling."
+                    codes.UNKNOWN_PRINCIPAL,
+                    Level.WARNING,
+                    f"The workspace lists no '{principal}'.",
+                    "Check the spelling.",
                 )
             )
         return access_today(self._transition(now, now, ()), set(names) & live.objects.keys(), principal), findings
@@ -291,4 +301,4 @@ def unseen_findings(unseen: dict[FullName, str]) -> Iterator[Finding]:
         first = min(unseen)
         more = f" and {len(unseen) - 1:,} more" if len(unseen) > 1 else ""
         message = f"The plan may reach more than it lists: {first.label}{more} could not be read. {unseen[first]}"
-        yield Finding(REACH_UNKNOWN, Level.WARNING, message)
+        yield Finding(codes.REACH_UNKNOWN, Level.WARNING, message)

@@ -6,12 +6,13 @@ import secrets
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 
+from reconciler import clock
 from reconciler.evidence.records import FORMAT_VERSION, Run, change_record, runs_in
 from reconciler.formats.documents import Document, encode_finding
 from reconciler.formats.plan_file import inert
+from reconciler.model import codes
 from reconciler.model.changes import Change
 from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level, ReconcilerError, Source, error
@@ -26,7 +27,7 @@ class Journal:
     """Unbuffered and append-only, so a line is there even if the process is killed right after it."""
 
     def __init__(self, path: Path | None) -> None:
-        self.run_id = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
+        self.run_id = f"{clock.now():%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
         folder = DEFAULT_FOLDER if path is None else path if os.path.isdir(path) else None  # noqa: PTH112
         self.path = folder / f"{self.run_id}.jsonl" if folder else Path(path or "")
         self.contracts: Mapping[FullName, Contract] = {}
@@ -76,7 +77,7 @@ class Journal:
 
     def _write(self, event: str, fields: Mapping[str, object]) -> bool:
         """A line that cannot be written is still kept for the tables, unless it announces a statement."""
-        time = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        time = clock.now().isoformat(timespec="milliseconds").replace("+00:00", "Z")
         line = {"format_version": FORMAT_VERSION, "run_id": self.run_id, "time": time, "event": event, **fields}
         unwritten = (inert(json.dumps(line)) + "\n").encode()
         with self._lock:
@@ -91,7 +92,9 @@ class Journal:
 
     def _unwritable(self, problem: OSError) -> Finding:
         message = f"The journal {self.path} cannot be written: {problem.strerror}."
-        return error("journal-not-written", message, "No statement is sent unrecorded. Give a place with --journal.")
+        return error(
+            codes.JOURNAL_NOT_WRITTEN, message, "No statement is sent unrecorded. Give a place with --journal."
+        )
 
 
 def read_journals(paths: Sequence[Path]) -> tuple[list[Run], list[Finding]]:
@@ -118,15 +121,15 @@ def _lines_of(file: Path, findings: list[Finding]) -> Iterator[Document]:
             version = line.get("format_version") if isinstance(line, dict) else None
             if isinstance(version, int) and version > FORMAT_VERSION:
                 message = f"The journal has format version {version}, and this reconciler reads up to {FORMAT_VERSION}."
-                raise ReconcilerError(error("bad-journal", message, "Upgrade it.", Source(str(file), number)))
+                raise ReconcilerError(error(codes.BAD_JOURNAL, message, "Upgrade it.", Source(str(file), number)))
             message, advice = (
                 "This is no journal line, and is left out.",
                 "A run that was killed can leave half of one.",
             )
-            strays.append(Finding("bad-journal", Level.WARNING, message, advice, source=Source(str(file), number)))
+            strays.append(Finding(codes.BAD_JOURNAL, Level.WARNING, message, advice, source=Source(str(file), number)))
     if len(strays) == number > 1:
         advice = f"Give a file that apply wrote, such as those in {DEFAULT_FOLDER}."
-        strays = [error("bad-journal", "No line of this file is a journal's.", advice, Source(str(file), 1))]
+        strays = [error(codes.BAD_JOURNAL, "No line of this file is a journal's.", advice, Source(str(file), 1))]
     findings += strays
 
 

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 from reconciler import clock
 from reconciler.formats.documents import Document
+from reconciler.model import codes
 from reconciler.model.approval import Use
 from reconciler.model.base import Base, Ledger
 from reconciler.model.contract import EvidenceSchema
-from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
+from reconciler.model.findings import Finding, Level
 from reconciler.model.names import FullName
 from reconciler.model.plan import Status
 from reconciler.unity.errors import NoWarehouseError, UnityError
@@ -45,7 +46,7 @@ def read(workspace: "Workspace", schema: EvidenceSchema, environment: str | None
         why, advice = f"it holds a row that this release does not understand ({problem})", "Upgrade the reconciler."
     message = f"The ledger cannot be read, so what was applied and approved is not known: {why.rstrip('.')}."
     name = FullName(*schema, TABLE.name)
-    return Ledger(schema, problem=Finding(COULD_NOT_CHECK, Level.ERROR, message, advice, name, blocking=True))
+    return Ledger(schema, problem=Finding(codes.COULD_NOT_CHECK, Level.ERROR, message, advice, name, blocking=True))
 
 
 class Writer:

@@ -6,6 +6,7 @@ from datetime import date
 
 from reconciler.evidence.records import Run
 from reconciler.formats.documents import Document
+from reconciler.model import codes
 from reconciler.model.findings import Finding, error
 from reconciler.model.names import fold
 
@@ -36,7 +37,7 @@ def gaps(runs: Iterable[Run]) -> Iterator[Finding]:
     for run in runs:
         if (expected := run.fields.get("change_count", len(run.changes))) != len(run.changes):
             message = f"The tables hold {len(run.changes)} of the {expected} changes of run {run.fields['run_id']}."
-            yield error("evidence-incomplete", message, "Read that run's journal with --journal.")
+            yield error(codes.EVIDENCE_INCOMPLETE, message, "Read that run's journal with --journal.")
 
 
 def _actors(run: Run) -> set[str]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from reconciler.evidence.records import FORMAT_VERSION, LIST_FIELDS, RUN_FIELDS, Run
 from reconciler.formats.documents import Document
+from reconciler.model import codes
 from reconciler.model.changes import Kind
 from reconciler.model.contract import EvidenceSchema
 from reconciler.model.findings import ReconcilerError, error
@@ -77,7 +78,9 @@ def read(workspace: "Workspace", schema: EvidenceSchema, since: date | None, unt
             _check(run)
     except (ValueError, KeyError, TypeError) as problem:
         message = f"The evidence in {schema} holds a row that this reconciler cannot read: {problem}."
-        raise ReconcilerError(error("bad-evidence", message, "Upgrade it, or narrow --since and --until.")) from None
+        raise ReconcilerError(
+            error(codes.BAD_EVIDENCE, message, "Upgrade it, or narrow --since and --until.")
+        ) from None
     return list(runs.values())
 
 

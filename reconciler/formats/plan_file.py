@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from reconciler.formats.documents import FORMAT_VERSION, Document, digest_of
+from reconciler.model import codes
 from reconciler.model.findings import Finding, ReconcilerError, Source, error
 from reconciler.resources import satisfies, schema_errors
 
@@ -34,7 +35,7 @@ def save(document: Document, path: Path) -> None:
             temporary.unlink(missing_ok=True)
     except OSError as problem:
         message = f"It cannot be saved to {path}: {problem.strerror}."
-        raise ReconcilerError(error("unwritable-file", message, "Choose another place with --out.")) from None
+        raise ReconcilerError(error(codes.UNWRITABLE_FILE, message, "Choose another place with --out.")) from None
 
 
 def read(path: Path) -> Document:
@@ -50,7 +51,7 @@ def read(path: Path) -> Document:
     version = document.get("format_version") if isinstance(document, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         message = f"{path} has format version {version}, and this reconciler reads up to {FORMAT_VERSION}."
-        raise ReconcilerError(error("bad-plan", message, "Upgrade the reconciler.", Source(str(path), 1)))
+        raise ReconcilerError(error(codes.BAD_PLAN, message, "Upgrade the reconciler.", Source(str(path), 1)))
     if not satisfies("report", document):
         error_at = next(schema_errors("report", document), None)
         raise _damaged(
@@ -77,9 +78,9 @@ def edit_found_in(document: Document, path: Path) -> Finding | None:
     if document["digest"] == digest_of(document):
         return None
     message = f"{path} was edited after it was made: its digest does not match its content."
-    return error("edited-plan", message, MAKE_ANOTHER, Source(str(path), 1))
+    return error(codes.EDITED_PLAN, message, MAKE_ANOTHER, Source(str(path), 1))
 
 
 def _damaged(path: Path, why: str, line: int = 1) -> ReconcilerError:
     message = f"{path} is not a usable plan or report: {why}."
-    return ReconcilerError(error("bad-plan", message, MAKE_ANOTHER, Source(str(path), line)))
+    return ReconcilerError(error(codes.BAD_PLAN, message, MAKE_ANOTHER, Source(str(path), line)))

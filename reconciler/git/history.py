@@ -10,11 +10,12 @@ from reconciler.contracts import Contracts
 from reconciler.contracts.loader import absolute, no_contracts
 from reconciler.git.repository import Repository, applied_tag
 from reconciler.git.snapshots import Snapshots, snapshots_of, why_not
+from reconciler.model import codes
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.base import NEVER, Base, Ledger
 from reconciler.model.changes import Change
 from reconciler.model.contract import Contract, Environment, GrantSet, GrantSetHistory
-from reconciler.model.findings import GATE_CHANGED, Finding, Level, ReconcilerError, Source, error
+from reconciler.model.findings import Finding, Level, ReconcilerError, Source, error
 from reconciler.model.guardrails import Loosening
 from reconciler.model.names import PROJECT, FullName
 from reconciler.planning import loosenings
@@ -66,7 +67,7 @@ def repository_of(contracts: Contracts) -> Repository:
     if repository := Repository.around(contracts.roots[0]):
         return repository
     message = f"History is needed, and git finds no repository that it may read at {contracts.roots[0]}."
-    raise ReconcilerError(error("git", message, "Run in a clone. `git status` there says what is wrong."))
+    raise ReconcilerError(error(codes.GIT, message, "Run in a clone. `git status` there says what is wrong."))
 
 
 def load_history(
@@ -82,7 +83,7 @@ def load_history(
         _refuse_mistyped(contracts, known=())
         tag = applied_tag(contracts.environment.name)
         message = f"There is no tag {tag} yet, so this removes nothing for deleted lines, and holds no repair."
-        findings = (Finding("no-base", Level.NOTE, message), *contracts.findings)
+        findings = (Finding(codes.NO_BASE, Level.NOTE, message), *contracts.findings)
         return ProjectHistory(replace(contracts, findings=findings), ledger=ledger)
 
     repository, opened = repository_of(contracts), ledger.verified if ledger else {}
@@ -176,7 +177,7 @@ def _history(
     gone = _without_contract(contracts, paths, seen, files)
     if gone and contracts.elsewhere_broken:
         message = f"{len(gone)} bundle(s) left these paths, and may be among the project's broken ones."
-        findings.append(Finding("commit-skipped", Level.WARNING, message, "Validate the whole project."))
+        findings.append(Finding(codes.COMMIT_SKIPPED, Level.WARNING, message, "Validate the whole project."))
         gone = []
     past = GrantSetHistory(
         max(base.applied_at, applied.applied_at),
@@ -202,13 +203,13 @@ def _without_contracts_at(at_base: Contracts, contracts: Contracts) -> Iterator[
         message = "The base has no contracts here, so every difference counts as newly asked for."
         is_new = at_base.environment.name != contracts.environment.name
         advice = "If the folder has moved, deleted lines and revokes by hand are lost. Move it in a change of its own."
-        yield Finding("no-base", Level.WARNING if is_new else Level.NOTE, message, advice if is_new else None)
+        yield Finding(codes.NO_BASE, Level.WARNING if is_new else Level.NOTE, message, advice if is_new else None)
 
 
 def _skipped(commit: str, base: Base, problem: ReconcilerError) -> Finding:
     message = f"The contracts of commit {commit[:7]} do not load, so it is skipped: {why_not(problem)}."
     advice = "It is the base, so a grant that was revoked by hand looks new here. Check each grant in the plan."
-    return Finding("commit-skipped", Level.WARNING, message, advice if commit == base.commit else None)
+    return Finding(codes.COMMIT_SKIPPED, Level.WARNING, message, advice if commit == base.commit else None)
 
 
 def _refuse_mistyped(contracts: Contracts, known: Sequence[Path]) -> None:
@@ -286,7 +287,7 @@ def _changed_settings(then: Contracts, now: Contracts) -> Iterator[Change]:
 
 def _gate_changed(change: Change) -> Finding:
     message = f"Since the base, {change.key} went from {_quoted(change.before)} to {_quoted(change.after)}."
-    return Finding(GATE_CHANGED, Level.WARNING, message, source=None if change.after is None else change.source)
+    return Finding(codes.GATE_CHANGED, Level.WARNING, message, source=None if change.after is None else change.source)
 
 
 def _quoted(value: object) -> str:

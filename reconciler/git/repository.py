@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from reconciler.model import codes
 from reconciler.model.base import Base
 from reconciler.model.findings import ReconcilerError, error
-
-NOT_BEHIND = "base-not-behind"
 
 _TIMEOUT_SECONDS = 300
 _DEEPEN = "Fetch all of it: `git fetch --unshallow --tags`, or `fetch-depth: 0` for actions/checkout."
@@ -49,17 +48,17 @@ class Repository:
         try:
             done = subprocess.run(command, input=stdin, capture_output=True, timeout=_TIMEOUT_SECONDS, env=environment)
         except (OSError, ValueError, subprocess.SubprocessError) as problem:
-            raise ReconcilerError(error("git", f"git could not be run: {problem}.", "Install git.")) from None
+            raise ReconcilerError(error(codes.GIT, f"git could not be run: {problem}.", "Install git.")) from None
         if done.returncode:
             why = " ".join(done.stderr.decode(errors="replace").split())
-            raise ReconcilerError(error("git", f"git {arguments[0]} failed: {why}"))
+            raise ReconcilerError(error(codes.GIT, f"git {arguments[0]} failed: {why}"))
         return done.stdout
 
     def relative(self, path: Path) -> Path:
         for place, top in ((path, self.top), (path.resolve(), self.top.resolve())):
             if place.is_relative_to(top):
                 return place.relative_to(top)
-        raise ReconcilerError(error("git", f"{path} is outside the repository at {self.top}.", "Run them apart."))
+        raise ReconcilerError(error(codes.GIT, f"{path} is outside the repository at {self.top}.", "Run them apart."))
 
     def commit(self, ref: str) -> str | None:
         return self._object(f"{ref}^{{commit}}")
@@ -76,21 +75,25 @@ class Repository:
             base = Base(commit, self.time_of(name), frozenset(recorded[_WAITING]), metastore)
             return base.with_behind(recorded[_BEHIND])
         if self._is_shallow():
-            raise ReconcilerError(error("shallow-clone", f"This shallow clone lacks the base {ref}.", _DEEPEN))
+            raise ReconcilerError(error(codes.SHALLOW_CLONE, f"This shallow clone lacks the base {ref}.", _DEEPEN))
         if own_tag:
             return None
         advice = f"Give a commit, a branch or a tag, such as {applied_tag(environment)}."
-        raise ReconcilerError(error("unknown-base", f"The base {ref!r} is not in this repository.", advice))
+        raise ReconcilerError(error(codes.UNKNOWN_BASE, f"The base {ref!r} is not in this repository.", advice))
 
     def commits_since(self, base: str | None, touching: Sequence[Path] = ()) -> list[str]:
         """The first-parent commits after `base`, oldest first. With no base, from the start."""
         span = "HEAD" if base is None else f"{base}..HEAD"
         behind = base is None or self.is_behind(base, "HEAD")
         if self._is_shallow() and not (behind and self._is_whole(span)):
-            raise ReconcilerError(error("shallow-clone", "This shallow clone lacks commits since the base.", _DEEPEN))
+            raise ReconcilerError(
+                error(codes.SHALLOW_CLONE, "This shallow clone lacks commits since the base.", _DEEPEN)
+            )
         if not behind:
             message = f"The base {str(base)[:7]} is not in the history of this commit, so later contracts were applied."
-            raise ReconcilerError(error(NOT_BEHIND, message, "Merge or check out the branch's tip, and plan again."))
+            raise ReconcilerError(
+                error(codes.BASE_NOT_BEHIND, message, "Merge or check out the branch's tip, and plan again.")
+            )
         paths = [str(self.relative(path)) for path in touching]
         return self._lines("rev-list", "--first-parent", "--reverse", span, "--", *paths)
 

@@ -11,6 +11,7 @@ from reconciler.contracts import Contracts
 from reconciler.contracts.loader import load_snapshot
 from reconciler.contracts.reuse import Resolved
 from reconciler.git.repository import Repository
+from reconciler.model import codes
 from reconciler.model.findings import ReconcilerError, Source, error
 
 _LINK = b"120000"
@@ -49,7 +50,7 @@ class Snapshots:
         try:
             return load_snapshot(self._roots, self._environment, self._scratch, self._resolved)
         except ReconcilerError as problem:
-            if any(finding.code != "unknown-environment" for finding in problem.findings):
+            if any(finding.code != codes.UNKNOWN_ENVIRONMENT for finding in problem.findings):
                 raise
             before_environments = load_snapshot(self._roots, None, self._scratch, self._resolved)
             if before_environments.objects:  # they were for some other place, and say nothing about this one
@@ -63,7 +64,9 @@ class Snapshots:
             mode, kind, blob = details.split()
             path = PurePosixPath(os.fsdecode(raw))
             if path.is_absolute() or ".." in path.parts:
-                raise ReconcilerError(error("git", f"The commit holds the path {path}, which leaves the repository."))
+                raise ReconcilerError(
+                    error(codes.GIT, f"The commit holds the path {path}, which leaves the repository.")
+                )
             if mode == _LINK:
                 links[str(path)] = blob
             elif kind == b"blob" and raw.endswith(_SUFFIXES):

@@ -5,11 +5,10 @@ from collections.abc import Collection
 from reconciler.contracts import Contracts
 from reconciler.git.repository import Repository
 from reconciler.git.snapshots import snapshots_of, why_not
+from reconciler.model import codes
 from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, error
 from reconciler.model.names import FullName
 from reconciler.planning.touched import asked_of, by_name
-
-SUPERSEDED = "superseded"
 
 _ADVICE = "Plan and apply the tip instead."
 
@@ -23,7 +22,7 @@ def check_tip(
     tip = repository.commit(ref)
     if tip is None:
         message = f"The branch's tip, {ref}, is not in this clone, so newer contracts cannot be ruled out."
-        raise RefusedError(error(SUPERSEDED, message, f"{_ADVICE} actions/checkout needs `fetch-depth: 0`."))
+        raise RefusedError(error(codes.SUPERSEDED, message, f"{_ADVICE} actions/checkout needs `fetch-depth: 0`."))
     if repository.is_behind(tip, "HEAD"):
         return
     try:
@@ -31,10 +30,10 @@ def check_tip(
             newer = snapshots.at(tip)
     except ReconcilerError as problem:
         message = f"The branch has moved on to {tip[:7]}, whose contracts do not load: {why_not(problem)}."
-        raise RefusedError(error(SUPERSEDED, message, "Fix them, and apply that commit.")) from None
+        raise RefusedError(error(codes.SUPERSEDED, message, "Fix them, and apply that commit.")) from None
     old, new = by_name(contracts), by_name(newer)
     refusals = [
-        Finding(SUPERSEDED, Level.ERROR, f"The tip, {tip[:7]}, has another contract for {name}.", _ADVICE, name)
+        Finding(codes.SUPERSEDED, Level.ERROR, f"The tip, {tip[:7]}, has another contract for {name}.", _ADVICE, name)
         for name in sorted(names)
         if asked_of(old.get(name), with_access=with_access) != asked_of(new.get(name), with_access=with_access)
         or (with_access and _shared(contracts, name) != _shared(newer, name))

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 
-from reconciler.model.findings import GATE_CHANGED, Finding, Level
+from reconciler.model import codes
+from reconciler.model.findings import Finding, Level
 from reconciler.reports.terminal import escape
 
 # The runner drops the rest.
@@ -13,10 +14,10 @@ _MAX_MESSAGE_LENGTH = 2000
 
 def annotations(findings: Iterable[Finding], project: PurePosixPath) -> Iterator[str]:
     """`project` is the folder that sources are relative to, from the top of the repository."""
-    ordered = sorted(findings, key=lambda finding: finding.code != GATE_CHANGED)
+    ordered = sorted(findings, key=lambda finding: finding.code != codes.GATE_CHANGED)
     for level in (Level.ERROR, Level.WARNING):
         for finding in [found for found in ordered if found.level is level][:_PER_LEVEL]:
-            properties = {"title": finding.code}
+            properties: dict[str, str] = {"title": finding.code}
             if finding.source is not None:
                 properties |= {"file": str(project / finding.source.file), "line": str(finding.source.line)}
             place = f"{finding.securable}: " if finding.securable else ""

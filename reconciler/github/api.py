@@ -11,6 +11,7 @@ import structlog
 
 from reconciler import __version__
 from reconciler.github.job import Job
+from reconciler.model import codes
 from reconciler.model.findings import ReconcilerError, error
 
 Json = dict[str, Any]
@@ -39,7 +40,7 @@ class GitHubError(ReconcilerError):
     def __init__(
         self, message: str, advice: str | None = None, *, in_doubt: bool = False, is_denied: bool = False
     ) -> None:
-        super().__init__(error("github", message, advice))
+        super().__init__(error(codes.GITHUB, message, advice))
         self.in_doubt = in_doubt  # a write may have happened all the same
         self.is_denied = is_denied  # the job lacks the permission
 

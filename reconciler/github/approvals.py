@@ -9,7 +9,6 @@ from pathlib import Path
 
 from reconciler import clock
 from reconciler.applying import approval
-from reconciler.applying.approval import NO_APPROVAL
 from reconciler.contracts import Contracts
 from reconciler.formats.values import opening_id
 from reconciler.git.editors import commits_behind
@@ -19,6 +18,7 @@ from reconciler.github import used
 from reconciler.github.api import FEW, GitHub, login
 from reconciler.github.comments import comments_on_all, keep_comment, marker
 from reconciler.github.merges import Merges
+from reconciler.model import codes
 from reconciler.model.approval import ApprovalKind, ApprovalPolicy, Comment, EnvironmentReview, Merged, PullRequest, Use
 from reconciler.model.base import Base, Ledger
 from reconciler.model.changes import Change, Origin
@@ -50,7 +50,7 @@ class Approvals:
         self.counted: list[Comment] = []
         if github.job.branch is None:
             message = "Only what was merged can be approved, and this run is not for a branch."
-            raise RefusedError(error(NO_APPROVAL, message, "Apply on a push to the default branch."))
+            raise RefusedError(error(codes.NO_APPROVAL, message, "Apply on a push to the default branch."))
 
     @cached_property
     def merged(self) -> Merged:
@@ -81,7 +81,7 @@ class Approvals:
         if ApprovalKind.COMMENT in kinds:
             if self.latest is None:
                 message = f"No pull request brought these contracts to {self._github.job.branch}, to approve them on."
-                raise RefusedError(error(NO_APPROVAL, message, "Merge one, even if it changes nothing."))
+                raise RefusedError(error(codes.NO_APPROVAL, message, "Merge one, even if it changes nothing."))
             openings = set() if may_resume else {opening_id(change) for change in self._plan.elevated}
             comments = ((each, self._is_used(each, openings)) for own in self._comments.values() for each in own)
             self.counted = approval.by_comments(comments, digest, self.policy, self.merged.authors, clock.now())
@@ -101,7 +101,7 @@ class Approvals:
     def check_first_attempt(self) -> None:
         if self._github.job.attempt != "1":
             message = "This is a re-run, and GitHub does not say which attempt an approval was for."
-            raise RefusedError(error(NO_APPROVAL, message, "Start a new run."))
+            raise RefusedError(error(codes.NO_APPROVAL, message, "Start a new run."))
 
     @cached_property
     def policy(self) -> ApprovalPolicy:
@@ -162,7 +162,7 @@ class Approvals:
                 return snapshots.at(commit).environment.approval
         except ReconcilerError as problem:
             message = f"Who may approve is read from {commit[:7]}, whose contracts do not load: {why_not(problem)}."
-            raise RefusedError(error(NO_APPROVAL, message, "Make a commit that loads the base.")) from None
+            raise RefusedError(error(codes.NO_APPROVAL, message, "Make a commit that loads the base.")) from None
 
     def _opening_lines(self) -> dict[Path, set[int]]:
         """From the contracts, since the lines that a plan names are outside its digest."""

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from reconciler.github.api import GitHub, Json, login
 from reconciler.github.comments import fingerprint, keep_comment, marker, own_login, post_once
-from reconciler.model.findings import COULD_NOT_CHECK, STALE_BASE, Finding, Level
+from reconciler.model import codes
+from reconciler.model.findings import Finding, Level
 from reconciler.model.plan import Comparison
 from reconciler.planning.drift import differences
 from reconciler.reports import markdown
@@ -39,7 +40,7 @@ class DriftCheck:
         if self.comparison is None:
             return [finding for finding in self.findings if finding.level is Level.ERROR]
         return [
-            *(found for found in self.findings if found.code in (COULD_NOT_CHECK, STALE_BASE)),
+            *(found for found in self.findings if found.code in (codes.COULD_NOT_CHECK, codes.STALE_BASE)),
             *differences(self.comparison),
         ]
 
@@ -97,7 +98,7 @@ def _summary(check: DriftCheck) -> str:
 
 def _error_id(finding: Finding) -> str:
     # Why a read failed is worded anew each time.
-    words = "" if finding.code == COULD_NOT_CHECK or finding.securable is None else finding.message
+    words = "" if finding.code == codes.COULD_NOT_CHECK or finding.securable is None else finding.message
     return fingerprint(finding.code, finding.securable, finding.column, words)[:_ERROR_ID_LENGTH]
 
 

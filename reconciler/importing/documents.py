@@ -7,6 +7,7 @@ from typing import Any
 
 from reconciler.importing import tags as tag_folding
 from reconciler.importing.yaml_text import Inline
+from reconciler.model import codes
 from reconciler.model import tags as tag_rules
 from reconciler.model.changes import Kind
 from reconciler.model.contract import Environment
@@ -21,7 +22,6 @@ from reconciler.model.tags import marks_pii
 from reconciler.model.types import type_error
 
 Document = dict[str, Any]
-NOT_IMPORTED = "not-imported"
 
 
 class _InexpressibleError(Exception):
@@ -50,7 +50,9 @@ class Importer:
         return {"annotations": target | self._annotations(actual), "access": target | self._access(actual)}
 
     def _leave_out(self, actual: LiveObject, what: str, why: object) -> None:
-        self.findings.append(Finding(NOT_IMPORTED, Level.WARNING, f"{what} is left out: {why}.", None, actual.name))
+        self.findings.append(
+            Finding(codes.NOT_IMPORTED, Level.WARNING, f"{what} is left out: {why}.", None, actual.name)
+        )
 
     def _annotations(self, table: LiveObject) -> Document:
         tags, columns = self._tags(table), {}
@@ -96,7 +98,7 @@ class Importer:
             raise _InexpressibleError("its body holds text that a contract would read as a placeholder")
         for short in short_names(definition.body):
             message = f"It names {short} without its catalog, so a plan cannot write it again as it is."
-            self.findings.append(Finding("short-name", Level.WARNING, message, FULL_NAME_ADVICE, actual.name))
+            self.findings.append(Finding(codes.SHORT_NAME, Level.WARNING, message, FULL_NAME_ADVICE, actual.name))
         return _present(
             description=Kind.COMMENT in self.kinds and definition.comment,
             parameters=[Inline(name=_identifier(name), type=data_type) for name, data_type in definition.parameters],

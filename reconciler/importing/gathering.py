@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import structlog
 
+from reconciler.model import codes
 from reconciler.model.changes import Kind
-from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level, ReconcilerError, error
+from reconciler.model.findings import Finding, Level, ReconcilerError, error
 from reconciler.model.names import FullName, SecurableType, matches_any
 from reconciler.model.spelling import suggest
 from reconciler.model.state import Absent, LiveObject, Signature
@@ -53,18 +54,18 @@ def _named(reader: "Reader", asked: Sequence[tuple[str, ...]]) -> tuple[list[Ful
         elif not own:
             advice = suggest(".".join(path), map(str, listing.names)) or "Name it as Unity Catalog does."
             raise ReconcilerError(
-                error("missing-object", f"There is nothing named {'.'.join(path)} to import.", advice)
+                error(codes.MISSING_OBJECT, f"There is nothing named {'.'.join(path)} to import.", advice)
             )
         names.update(own)
     return sorted(names), findings
 
 
 def _unseen(name: FullName, why: str) -> Finding:
-    return Finding(COULD_NOT_CHECK, Level.ERROR, why, securable=name)
+    return Finding(codes.COULD_NOT_CHECK, Level.ERROR, why, securable=name)
 
 
 def _unread_policies(names: Sequence[FullName]) -> Iterator[Finding]:
     if names:
         more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
         message = f"The policies on {names[0].label}{more} could not be read, so any that are there are not imported."
-        yield Finding("policies-unknown", Level.WARNING, message, "Import as an owner, or with MANAGE.")
+        yield Finding(codes.POLICIES_UNKNOWN, Level.WARNING, message, "Import as an owner, or with MANAGE.")

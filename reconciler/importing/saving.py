@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from reconciler.model import codes
 from reconciler.model.findings import ReconcilerError, Source, error
 
 _MAX_NAMED = 20
@@ -19,7 +20,7 @@ def save_all(files: Mapping[Path, str], *, force: bool) -> list[Path]:
         advice = f"Nothing was written. --force overwrites the {len(in_the_way):,} that differ."
         message = "This file is there already, and differs."
         raise ReconcilerError(
-            *(error("file-exists", message, advice, Source(str(p), 1)) for p in in_the_way[:_MAX_NAMED])
+            *(error(codes.FILE_EXISTS, message, advice, Source(str(p), 1)) for p in in_the_way[:_MAX_NAMED])
         )
     started: list[Path] = []
     try:

@@ -7,9 +7,10 @@ from reconciler.expectations import constraints
 from reconciler.expectations.constraints import Constraint
 from reconciler.kinds.protection import to_be_bound
 from reconciler.kinds.subject import Subject
+from reconciler.model import codes
 from reconciler.model.changes import CHECK, NOT_NULL, Change, Kind
 from reconciler.model.contract import Contract
-from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
+from reconciler.model.findings import Finding, Level
 from reconciler.model.names import fold
 from reconciler.model.protection import protections_in_force
 from reconciler.model.quality import LiveConstraints, Quality, RuleType, Severity, free_name, hashed_name
@@ -18,7 +19,6 @@ from reconciler.model.state import LiveObject, ObjectType
 from reconciler.model.tags import marks_pii
 from reconciler.model.unusable import of_object
 
-CHECK_ON_PII = "check-on-pii"
 _NEVER_ALTERED = "The reconciler never alters columns. Change the pipeline, or the contract and its major version."
 _NOT_BOTH = "a table cannot have a CHECK beside a mask or a row filter"
 
@@ -32,18 +32,20 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
     if actual.type is ObjectType.TABLE and to_be_bound(subject.contract, actual) and not _sees_checks(actual):
         message = f"The caller is not shown whether it has a CHECK, and {_NOT_BOTH}. If it has one, apply refuses."
         advice = "A planner with SELECT is shown that."
-        yield subject.finding("unconfirmed", Level.WARNING, message, subject.access.source, advice)
+        yield subject.finding(codes.UNCONFIRMED, Level.WARNING, message, subject.access.source, advice)
     if quality is None:
         return
     yield from _columns(subject, quality)
     if quality.constraints and actual.type is not ObjectType.TABLE:
         message = f"{actual.name} is a {actual.type}, which takes no constraints."
         advice = "Remove 'constraints'. In a pipeline, use `render --as expectations`."
-        yield subject.finding("constraints-unsupported", Level.WARNING, message, quality.constraints, advice)
+        yield subject.finding(codes.CONSTRAINTS_UNSUPPORTED, Level.WARNING, message, quality.constraints, advice)
     elif quality.constraints and actual.constraints is not None:
         if actual.constraints.unread:
             message = f"Its constraints could not be checked: {actual.constraints.unread}."
-            yield subject.finding(COULD_NOT_CHECK, Level.ERROR, message, quality.constraints, actual.constraints.advice)
+            yield subject.finding(
+                codes.COULD_NOT_CHECK, Level.ERROR, message, quality.constraints, actual.constraints.advice
+            )
         else:
             named = {name: text for name, text in actual.constraints.named.items() if name not in in_the_way}
             yield from _constraints(subject, quality, actual.constraints._replace(named=named))
@@ -79,18 +81,18 @@ def _columns(subject: Subject, quality: Quality) -> Iterator[Finding]:
             source = next(rule.source for rule in quality.rules if column in rule.folded) or contract.source
             advice = suggest(column, actual.columns.values()) or "Run the pipeline that adds it, or correct the name."
             message = f"{actual.name} has no column '{name}'."
-            yield subject.finding("missing-column", Level.WARNING, message, source, advice, name)
+            yield subject.finding(codes.MISSING_COLUMN, Level.WARNING, message, source, advice, name)
     for rule in quality.of(RuleType.TYPE):
         current = actual.column_types.get(rule.folded[0], rule.value)
         if current != rule.value:
             name, source = rule.columns[0], rule.source or contract.source
             message = f"The column '{name}' is {current}, and the contract says {rule.value}."
-            yield subject.finding("column-type", Level.WARNING, message, source, _NEVER_ALTERED, name)
+            yield subject.finding(codes.COLUMN_TYPE, Level.WARNING, message, source, _NEVER_ALTERED, name)
     for rule in quality.of(RuleType.NO_EXTRA_COLUMNS) if actual.column_types else ():
         for name in (name for column, name in actual.columns.items() if column not in quality.known):
             message = f"The column '{name}' is not in the contract, whose schema_policy is strict."
             yield subject.finding(
-                "extra-column", Level.WARNING, message, rule.source or contract.source, _NEVER_ALTERED, name
+                codes.EXTRA_COLUMN, Level.WARNING, message, rule.source or contract.source, _NEVER_ALTERED, name
             )
 
 
@@ -126,7 +128,7 @@ def _making_way(subject: Subject, checks: Mapping[str, str]) -> Iterator[Change 
                 f"Drop it by hand, or give its quality file `constraints: true` and `remove_constraints: [{name}]`. "
                 "As an expression rule, `reconciler check` and the pipeline can still enforce it."
             )
-            yield subject.obstacle("check-conflict", message, access.source, advice, blocking=access.enforced)
+            yield subject.obstacle(codes.CHECK_CONFLICT, message, access.source, advice, blocking=access.enforced)
 
 
 def _is_protected(subject: Subject) -> bool:
@@ -153,7 +155,7 @@ def _constraints(subject: Subject, quality: Quality, live: LiveConstraints) -> I
         if wanted.text.startswith(CHECK) and _is_protected(subject):
             message = f"'{wanted.name}' is not made a constraint: {_NOT_BOTH}."
             advice = "The rule still holds in `reconciler check` and in the pipeline."
-            yield subject.finding("not-a-constraint", Level.NOTE, message, wanted.source, advice)
+            yield subject.finding(codes.NOT_A_CONSTRAINT, Level.NOTE, message, wanted.source, advice)
         else:
             in_the_way = [name for name, text in unwanted.items() if wanted.succeeds(name, text)]
             unwanted = {name: text for name, text in unwanted.items() if name not in in_the_way}
@@ -171,7 +173,7 @@ def _constraints(subject: Subject, quality: Quality, live: LiveConstraints) -> I
     for rule in quality.of(RuleType.EXPRESSION):
         if rule.severity is Severity.ABORT and constraints.depends_on_time(rule):
             message = f"'{rule.name}' depends on the current time, so it is not made a constraint."
-            yield subject.finding("not-a-constraint", Level.NOTE, message, rule.source or blank.source)
+            yield subject.finding(codes.NOT_A_CONSTRAINT, Level.NOTE, message, rule.source or blank.source)
 
 
 def _has_pii(subject: Subject) -> bool:
@@ -203,11 +205,11 @@ def _added(
     if wanted.text.startswith(CHECK) and change.enforced and _has_pii(subject):
         message = f"The table has PII, and the {change.subject} would have to go before it could be masked or filtered."
         advice = "Mask it now, or leave the rule to `reconciler check` with `constraints: false`."
-        yield subject.finding(CHECK_ON_PII, Level.WARNING, message, wanted.source, advice)
+        yield subject.finding(codes.CHECK_ON_PII, Level.WARNING, message, wanted.source, advice)
     if obstacle:
         message, advice = f"The {change.subject} cannot be added: {obstacle}.", "Fix the data, or loosen the rule."
-        found = subject.finding("constraint-violated", Level.ERROR, message, wanted.source, advice, column)
+        found = subject.finding(codes.CONSTRAINT_VIOLATED, Level.ERROR, message, wanted.source, advice, column)
         yield of_object(found, wanted.parent) if wanted.parent and wanted.parent not in subject.live.objects else found
     elif doubt:
         message = f"Adding the {change.subject} may fail: {doubt}."
-        yield subject.finding("data-hidden", Level.WARNING, message, wanted.source, None, column)
+        yield subject.finding(codes.DATA_HIDDEN, Level.WARNING, message, wanted.source, None, column)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from reconciler.kinds.subject import Subject
+from reconciler.model import codes
 from reconciler.model.changes import Change, Kind
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.function_bodies import FULL_NAME_ADVICE, may_read_data, short_names
@@ -10,7 +11,6 @@ from reconciler.model.privileges import ALL_PRIVILEGES, EXECUTE
 from reconciler.model.roles import Role
 from reconciler.model.state import LiveObject, Signature
 
-PARAMETERS_CHANGED, SHORT_NAME, READER_EXECUTE = "parameters-changed", "short-name", "reader-execute"
 _NEW_NAME = "Add a function under a new name, and swap each mask, filter and policy over to it."
 
 
@@ -26,15 +26,15 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
     signature = subject.live.functions.get(actual.name)
     if isinstance(signature, Signature) and signature.has_defaults:
         message = f"{actual.name} has parameters with defaults, which a contract cannot give and replacing would lose."
-        yield subject.obstacle("signature-in-use", message, declared.source, _NEW_NAME, blocking=held is None)
+        yield subject.obstacle(codes.SIGNATURE_IN_USE, message, declared.source, _NEW_NAME, blocking=held is None)
     elif actual.definition and actual.definition.types[:-1] != wanted.types[:-1]:
         message = f"It is {actual.definition.signature}, and replacing a function cannot change its parameters' types."
         advice = f"{_NEW_NAME} If nothing uses this one, you can also drop it by hand."
-        yield subject.obstacle(PARAMETERS_CHANGED, message, declared.source, advice, blocking=held is None)
+        yield subject.obstacle(codes.PARAMETERS_CHANGED, message, declared.source, advice, blocking=held is None)
     siblings = {name.name for name in subject.definitions if name[:2] == actual.name[:2]} - {actual.name.name}
     for short in short_names(wanted.body, siblings):
         message = f"Its body names {short} without its catalog."
-        yield subject.obstacle(SHORT_NAME, message, declared.source, FULL_NAME_ADVICE, blocking=held is None)
+        yield subject.obstacle(codes.SHORT_NAME, message, declared.source, FULL_NAME_ADVICE, blocking=held is None)
 
 
 def in_effect(change: Change, actual: LiveObject) -> bool:
@@ -55,11 +55,13 @@ def _about_the_reader(subject: Subject, source: Source) -> Iterator[Finding]:
             reader = subject.environment.identities[Role.READER][0]
             message = "Without EXECUTE the reader will not be shown its text, and later plans could not check it."
             advice = f"Add {{principal: {reader}, privileges: [EXECUTE]}} to its grants."
-            yield subject.finding(READER_EXECUTE, Level.WARNING, message, source, advice)
+            yield subject.finding(codes.READER_EXECUTE, Level.WARNING, message, source, advice)
     elif may_run:
         message = "It may read tables or secrets, and the reader may run it. So can anyone who can push a branch."
         advice = "Take EXECUTE from the reader, and plan on the main branch as a planner."
-        yield subject.finding(READER_EXECUTE, Level.WARNING, message, source, advice)
+        yield subject.finding(codes.READER_EXECUTE, Level.WARNING, message, source, advice)
     elif actual.definition is None and not has_planner:
         message = "It may read tables or secrets, so the reader must not run it, and later plans could not check it."
-        yield subject.finding(READER_EXECUTE, Level.WARNING, message, source, "Plan on the main branch as a planner.")
+        yield subject.finding(
+            codes.READER_EXECUTE, Level.WARNING, message, source, "Plan on the main branch as a planner."
+        )

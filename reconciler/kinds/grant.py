@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import date
 
 from reconciler.kinds.subject import Subject
+from reconciler.model import codes
 from reconciler.model.changes import Change, Kind
 from reconciler.model.contract import Access, DeclaredGrant
 from reconciler.model.findings import Finding, Level, Source
@@ -58,7 +59,7 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
                 f"The revoke of {sql_name(grant.privilege)} from '{grant.principal}' is held: {needed_by} needs it."
             )
             advice = "List it in the contract, name the principal under 'identities', or revoke it by hand."
-            yield subject.finding("revoke-held", Level.WARNING, message, revoke.source, advice)
+            yield subject.finding(codes.REVOKE_HELD, Level.WARNING, message, revoke.source, advice)
         else:
             revoked[identity] = revoke
     yield from revoked.values()
@@ -163,13 +164,13 @@ def _unmanaged(subject: Subject, access: Access, grant: Grant) -> Finding:
         for removal in access.removed_grants:
             if removal.identity[0] == grant.identity[0] and removal.privilege in IMPLIED_BY_ALL:
                 message = f"{what} still gives {sql_name(removal.privilege)}, which the contract removes."
-                return subject.finding("unmanaged", Level.WARNING, message, removal.source, "Remove it too.")
+                return subject.finding(codes.UNMANAGED, Level.WARNING, message, removal.source, "Remove it too.")
     if access.grants is None:
         return subject.unmanaged(what)
     if grant.privilege != ALL_PRIVILEGES and (role := _role_needing(subject, grant, is_named=False)):
         return replace(subject.unmanaged(what), suggestion=f"The {role} identity needs it.")
     advice = "Declare it, list it under 'remove', or set revoke_unmanaged."
-    return subject.finding("unmanaged", Level.WARNING, f"{what} is not in the contract.", access.source, advice)
+    return subject.finding(codes.UNMANAGED, Level.WARNING, f"{what} is not in the contract.", access.source, advice)
 
 
 def _misspelt_removals(subject: Subject, access: Access) -> Iterator[Finding]:
@@ -181,7 +182,7 @@ def _misspelt_removals(subject: Subject, access: Access) -> Iterator[Finding]:
             advice := suggest(removal.principal, holders)
         ):
             message = f"The workspace lists no '{removal.principal}', so nothing is revoked."
-            yield subject.finding("unknown-principal", Level.WARNING, message, removal.source, advice)
+            yield subject.finding(codes.UNKNOWN_PRINCIPAL, Level.WARNING, message, removal.source, advice)
 
 
 def _role_needing(subject: Subject, grant: Grant, *, is_named: bool) -> Role | None:
@@ -235,5 +236,5 @@ def _obstacles(subject: Subject, access: Access, declared: DeclaredGrant) -> Ite
     if declared.privilege not in allowed:
         message = f"{actual.name} is a {actual.type}, and {sql_name(declared.privilege)} cannot be granted on one."
         advice = f"A {actual.type} takes: {', '.join(sorted(map(sql_name, allowed)))}."
-        yield subject.obstacle("bad-privilege", message, declared.source, advice, blocking=access.enforced)
+        yield subject.obstacle(codes.BAD_PRIVILEGE, message, declared.source, advice, blocking=access.enforced)
     yield from subject.principal_findings(principal, declared.source, "grant")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from reconciler.kinds.subject import Subject
+from reconciler.model import codes
 from reconciler.model.changes import Change, Kind
 from reconciler.model.findings import Finding, Level
 from reconciler.model.names import could_be_group, fold
@@ -11,7 +12,6 @@ from reconciler.model.privileges import MANAGE
 from reconciler.model.roles import Role
 from reconciler.model.state import RUN_AS_OWNER, LiveObject, ObjectType
 
-LOST_CONTROL, OWNER_OUT_OF_REACH, APPLIER_OWNS = "lost-control", "owner-out-of-reach", "applier-owns"
 _NEVER_TO_A_GROUP = (ObjectType.MATERIALIZED_VIEW, ObjectType.STREAMING_TABLE)
 
 
@@ -46,7 +46,7 @@ def _handed_on(subject: Subject, blank: Change) -> Change | Finding:
             return change
     message = "Whoever applies this would own the function, and a mask runs with its function's owner's rights."
     advice = "Set `owner` to a group that the applier is in."
-    return subject.finding(APPLIER_OWNS, Level.WARNING, message, blank.source, advice)
+    return subject.finding(codes.APPLIER_OWNS, Level.WARNING, message, blank.source, advice)
 
 
 def _obstacles(subject: Subject, change: Change, wanted: str) -> Iterator[Finding]:
@@ -54,11 +54,11 @@ def _obstacles(subject: Subject, change: Change, wanted: str) -> Iterator[Findin
     if actual.type in _NEVER_TO_A_GROUP and could_be_group(wanted):
         message = f"{actual.name} is a {actual.type}, which cannot be handed to a group."
         advice = "Name a user or a service principal."
-        yield subject.obstacle("bad-owner", message, change.source, advice, blocking=change.enforced)
+        yield subject.obstacle(codes.BAD_OWNER, message, change.source, advice, blocking=change.enforced)
     elif change.enforced and _loses_control(subject, wanted):
         message = f"'{actual.owner}' manages it only as its owner, and can change nothing here once '{wanted}' owns it."
         advice = "If contracts are to keep governing it, grant the applier MANAGE and the USE privileges first."
-        yield subject.finding(LOST_CONTROL, Level.WARNING, message, change.source, advice)
+        yield subject.finding(codes.LOST_CONTROL, Level.WARNING, message, change.source, advice)
 
 
 def _out_of_reach(subject: Subject, change: Change, owner: str) -> Iterator[Finding]:
@@ -80,10 +80,10 @@ def _out_of_reach(subject: Subject, change: Change, owner: str) -> Iterator[Find
     message = f"The {actual.type} is to be {how} '{owner}', which the applier can do only as '{owner}' or a member."
     advice = "Set `owner` to a group that the elevated identity is in, or have a metastore admin apply this."
     if certain:
-        yield subject.obstacle(OWNER_OUT_OF_REACH, message, change.source, advice, blocking=True)
+        yield subject.obstacle(codes.OWNER_OUT_OF_REACH, message, change.source, advice, blocking=True)
     else:
         message += " If it is neither, apply refuses before it writes."
-        yield subject.finding(OWNER_OUT_OF_REACH, Level.WARNING, message, change.source, advice)
+        yield subject.finding(codes.OWNER_OUT_OF_REACH, Level.WARNING, message, change.source, advice)
 
 
 def _loses_control(subject: Subject, wanted: str) -> bool:

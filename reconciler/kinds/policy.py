@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from reconciler.kinds.signatures import policy_function_findings
 from reconciler.kinds.subject import Subject
+from reconciler.model import codes
 from reconciler.model.changes import Change, Kind
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.names import fold
@@ -40,12 +41,12 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
             message = (
                 f"The policy '{name}' is a {current.type} policy, and contracts manage only masks and row filters."
             )
-            yield subject.obstacle("bad-policy", message, source, "Use another name.", blocking=access.enforced)
+            yield subject.obstacle(codes.BAD_POLICY, message, source, "Use another name.", blocking=access.enforced)
         if wanted is not None:
             yield from _obstacles(subject, wanted, source, differs=differs)
         elif current is None and (meant := near_miss(fold(name), others)):
             message = f"There is no policy '{name}' to remove."
-            yield subject.finding("missing-policy", Level.WARNING, message, source, f"Did you mean '{meant}'?")
+            yield subject.finding(codes.MISSING_POLICY, Level.WARNING, message, source, f"Did you mean '{meant}'?")
     for attached in others.values():
         yield subject.unmanaged(f"The policy '{attached.name}'")
 
@@ -60,10 +61,12 @@ def _obstacles(subject: Subject, wanted: Policy, source: Source, *, differs: boo
     blocking = differs and subject.access.enforced
     if subject.actual.type is ObjectType.VIEW:
         message = f"{subject.actual.name} is a view, and Unity Catalog attaches no policy to a view."
-        yield subject.obstacle("protection-on-view", message, source, "Put it on the table beneath.", blocking=blocking)
+        yield subject.obstacle(
+            codes.PROTECTION_ON_VIEW, message, source, "Put it on the table beneath.", blocking=blocking
+        )
     yield from policy_function_findings(subject, wanted, source, differs=differs)
     for message, advice in _tag_errors(subject, wanted):
-        yield subject.obstacle("bad-policy", message, source, advice, blocking=blocking)
+        yield subject.obstacle(codes.BAD_POLICY, message, source, advice, blocking=blocking)
     for principal in (*wanted.to, *wanted.exempt) if differs else ():
         yield from subject.principal_findings(principal, source, "policy")
 

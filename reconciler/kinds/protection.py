@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from reconciler.kinds.signatures import function_findings
 from reconciler.kinds.subject import Subject
+from reconciler.model import codes
 from reconciler.model.changes import Action, Change, Kind
 from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level, Source
@@ -62,7 +63,9 @@ def _diff_one(
     elif not table.has(column):
         if meant := near_miss(column or "", table.masks):
             message = f"{table.name} has no column '{column}' to take a mask off."
-            yield subject.finding("missing-column", Level.WARNING, message, source, f"Did you mean '{meant}'?", column)
+            yield subject.finding(
+                codes.MISSING_COLUMN, Level.WARNING, message, source, f"Did you mean '{meant}'?", column
+            )
         return
     elif table.type is ObjectType.VIEW:
         return
@@ -84,12 +87,12 @@ def _obstacles_to_binding(
     if table.type is ObjectType.VIEW:
         message = f"{table.name} is a view, and Unity Catalog allows no {_describe(column)} of a view."
         advice = "Protect the table beneath it, or put the logic in the view's query."
-        yield subject.obstacle("protection-on-view", message, source, advice, column, blocking=enforced)
+        yield subject.obstacle(codes.PROTECTION_ON_VIEW, message, source, advice, column, blocking=enforced)
         return
     for name in _missing_columns(table, column, wanted):
         message = f"The {_describe(column)} needs the column '{name}', which {table.name} does not have."
         advice = suggest(name, table.columns.values()) or "Run the pipeline that adds it, or correct the name."
-        yield subject.finding("missing-column", Level.ERROR, message, source, advice, name)
+        yield subject.finding(codes.MISSING_COLUMN, Level.ERROR, message, source, advice, name)
 
 
 def _missing_columns(table: LiveObject, column: str | None, wanted: Binding) -> list[str]:
@@ -104,7 +107,9 @@ def _unsafe_transition(subject: Subject, changes: list[Change]) -> Iterator[Find
             "that neither the old nor the new pair shows."
         )
         advice = "Use two plans: first the replacement that hides more, then the other."
-        yield subject.obstacle("unsafe-transition", message, replaced[Kind.ROW_FILTER].source, advice, blocking=True)
+        yield subject.obstacle(
+            codes.UNSAFE_TRANSITION, message, replaced[Kind.ROW_FILTER].source, advice, blocking=True
+        )
 
 
 def _describe(column: str | None) -> str:

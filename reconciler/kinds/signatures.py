@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from reconciler.kinds.subject import Subject
+from reconciler.model import codes
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.names import FullName, fold
 from reconciler.model.policies import ROW_FILTER, Policy
@@ -47,10 +48,10 @@ def function_findings(
         name, message = found
         if signature.declared:
             yield subject.obstacle(
-                "bad-signature", message, source, CAST_ADVICE, name, blocking=subject.access.enforced
+                codes.BAD_SIGNATURE, message, source, CAST_ADVICE, name, blocking=subject.access.enforced
             )
         else:
-            yield subject.finding("type-mismatch", Level.WARNING, message, source, CAST_ADVICE, name)
+            yield subject.finding(codes.TYPE_MISMATCH, Level.WARNING, message, source, CAST_ADVICE, name)
 
 
 def policy_function_findings(subject: Subject, wanted: Policy, source: Source, *, differs: bool) -> Iterator[Finding]:
@@ -89,17 +90,17 @@ def _call_findings(
     if signature is Absent.MISSING:
         message = f"The function {function} does not exist" + ("." if differs else ", so queries fail.")
         advice = "Create it, declare it in a .function.yaml file, or correct the name."
-        yield subject.obstacle("unknown-function", message, source, advice, column, blocking=blocking)
+        yield subject.obstacle(codes.UNKNOWN_FUNCTION, message, source, advice, column, blocking=blocking)
     elif isinstance(signature, Absent):
         message = f"The caller could not read the function {function}, so its parameters were not checked."
-        yield subject.finding("unconfirmed", Level.NOTE, message, source, None, column)
+        yield subject.finding(codes.UNCONFIRMED, Level.NOTE, message, source, None, column)
     elif signature is not None:
         if not signature.required <= passed <= signature.accepted:
             message = f"{function} takes {signature.accepted} argument(s), but would be given {passed}."
-            yield subject.obstacle("bad-signature", message, source, advice, column, blocking=blocking)
+            yield subject.obstacle(codes.BAD_SIGNATURE, message, source, advice, column, blocking=blocking)
         if is_filter and signature.returns not in ("boolean", None):
             message = f"{function} returns {signature.returns}, but a row filter must return boolean."
-            yield subject.obstacle("bad-signature", message, source, "Use another function.", blocking=blocking)
+            yield subject.obstacle(codes.BAD_SIGNATURE, message, source, "Use another function.", blocking=blocking)
 
 
 def _family(data_type: str) -> str:

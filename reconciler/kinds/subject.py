@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 
+from reconciler.model import codes
+from reconciler.model.codes import Code
 from reconciler.model.contract import Access, Contract, Environment
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.functions import Definition
@@ -55,19 +57,19 @@ class Subject:
         if application_id := self.live.unknown_principals.get(fold(principal)):
             message = f"'{principal}' is the display name of the service principal {application_id}."
             advice = f"Unity Catalog takes its application id: write {application_id}."
-            yield self.obstacle("service-principal-name", message, source, advice, blocking=self.access.enforced)
+            yield self.obstacle(codes.SERVICE_PRINCIPAL_NAME, message, source, advice, blocking=self.access.enforced)
         elif fold(principal) in self.live.local_groups:
             message = f"'{principal}' is a workspace-local group, which Unity Catalog does not take in a {what}."
             advice = "Name an account group. If there is one of this name, assign it to the workspace."
-            yield self.obstacle("workspace-local-group", message, source, advice, blocking=self.access.enforced)
+            yield self.obstacle(codes.WORKSPACE_LOCAL_GROUP, message, source, advice, blocking=self.access.enforced)
         elif fold(principal) in self.live.unknown_principals:
             message = f"The workspace lists no user, group or service principal '{principal}', so the {what} may fail."
             advice = "Check the spelling. An account group that is not assigned to this workspace can still be valid."
-            yield self.finding("unknown-principal", Level.WARNING, message, source, advice)
+            yield self.finding(codes.UNKNOWN_PRINCIPAL, Level.WARNING, message, source, advice)
 
     def finding(
         self,
-        code: str,
+        code: Code,
         level: Level,
         message: str,
         source: Source,
@@ -77,10 +79,12 @@ class Subject:
         return Finding(code, level, message, suggestion, self.actual.name, column, source)
 
     def obstacle(
-        self, code: str, message: str, source: Source, suggestion: str, column: str | None = None, *, blocking: bool
+        self, code: Code, message: str, source: Source, suggestion: str, column: str | None = None, *, blocking: bool
     ) -> Finding:
         """An error that would make a write fail or be unsafe. It blocks if that write is to be made."""
         return Finding(code, Level.ERROR, message, suggestion, self.actual.name, column, source, blocking)
 
     def unmanaged(self, what: str, column: str | None = None) -> Finding:
-        return self.finding("unmanaged", Level.NOTE, f"{what} is in no contract.", self.contract.source, None, column)
+        return self.finding(
+            codes.UNMANAGED, Level.NOTE, f"{what} is in no contract.", self.contract.source, None, column
+        )

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from reconciler.kinds.subject import Subject
+from reconciler.model import codes
 from reconciler.model import tags as tag_rules
 from reconciler.model.changes import Action, Change, Kind, Lane
 from reconciler.model.findings import Finding
@@ -61,7 +62,7 @@ def _refused_values(subject: Subject, changes: list[Change]) -> Iterator[Finding
         else:
             advice = "It is a key-only tag; leave the value empty."
         message = f"The governed tag '{change.key}' does not allow the value {change.after!r}."
-        yield subject.obstacle("bad-tag", message, change.source, advice, change.column, blocking=True)
+        yield subject.obstacle(codes.BAD_TAG, message, change.source, advice, change.column, blocking=True)
 
 
 def _exceeded_limits(subject: Subject, added: list[Change]) -> Iterator[Finding]:
@@ -82,5 +83,5 @@ def _exceeded_limits(subject: Subject, added: list[Change]) -> Iterator[Finding]
             continue
         message = f"With the tags already there, adding '{change.key}' would pass the limit of {limit}."
         advice = "Remove some with 'remove_tags' in a plan of its own first."
-        yield subject.obstacle("bad-tag", message, change.source, advice, change.column, blocking=True)
+        yield subject.obstacle(codes.BAD_TAG, message, change.source, advice, change.column, blocking=True)
         return

@@ -5,15 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from reconciler.model import codes
+from reconciler.model.codes import Code
 from reconciler.model.names import FullName
-
-COULD_NOT_CHECK = "could-not-check"
-GATE_CHANGED = "gate-changed"
-RULES_OFF = "rules-off"
-LEDGER_BEHIND = "ledger-behind"
-LEDGER_NOT_WRITTEN = "ledger-not-written"
-STALE_BASE = "stale-base"
-REACH_UNKNOWN = "reach-unknown"
 
 
 class Level(StrEnum):
@@ -59,7 +53,7 @@ class ChangedBy(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    code: str
+    code: Code
     level: Level
     message: str
     suggestion: str | None = None
@@ -72,12 +66,12 @@ class Finding:
     grant: tuple[str, str] | None = None  # the principal and privilege, if it is about an unmanaged grant
 
 
-def error(code: str, message: str, suggestion: str | None = None, source: Source | None = None) -> Finding:
+def error(code: Code, message: str, suggestion: str | None = None, source: Source | None = None) -> Finding:
     return Finding(code, Level.ERROR, message, suggestion, source=source)
 
 
 def is_complete(findings: Iterable[Finding]) -> bool:
-    return all(finding.code != COULD_NOT_CHECK for finding in findings)
+    return all(finding.code != codes.COULD_NOT_CHECK for finding in findings)
 
 
 class ReconcilerError(Exception):

@@ -5,36 +5,27 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import NamedTuple
 
+from reconciler.model import codes
 from reconciler.model.changes import Change
 from reconciler.model.findings import Source
 
 LEVELS = ("off", "note", "warning", "error")
 
-PII_UNMASKED = "pii-unmasked"
-PII_TO_EVERYONE = "pii-to-everyone"
-LOCKOUT = "lockout"
-MASS_REVOKE = "mass-revoke"
-BROAD_PRIVILEGE = "broad-privilege"
-DIRECT_USER_GRANT = "direct-user-grant"
-DORMANT_GRANT = "dormant-grant"
-UNKNOWN_PRINCIPAL = "unknown-principal"
-PII_UNDECLARED = "pii-undeclared"
-DEPRECATED_OVERDUE = "deprecated-overdue"
 
 # These judge a state, so a catalog that matches its contracts can break them.
 OF_THE_STATE = frozenset(
     {
-        PII_UNMASKED,
-        PII_TO_EVERYONE,
-        BROAD_PRIVILEGE,
-        DIRECT_USER_GRANT,
-        DORMANT_GRANT,
-        PII_UNDECLARED,
-        DEPRECATED_OVERDUE,
+        codes.PII_UNMASKED,
+        codes.PII_TO_EVERYONE,
+        codes.BROAD_PRIVILEGE,
+        codes.DIRECT_USER_GRANT,
+        codes.DORMANT_GRANT,
+        codes.PII_UNDECLARED,
+        codes.DEPRECATED_OVERDUE,
     }
 )
-RULES = OF_THE_STATE | {LOCKOUT, MASS_REVOKE, UNKNOWN_PRINCIPAL}
-WAIVABLE = RULES | {"drift", "unmanaged", "missing-table", "missing-object", "missing-column"}
+RULES = OF_THE_STATE | {codes.LOCKOUT, codes.MASS_REVOKE, codes.UNKNOWN_PRINCIPAL}
+WAIVABLE = RULES | {codes.DRIFT, codes.UNMANAGED, codes.MISSING_TABLE, codes.MISSING_OBJECT, codes.MISSING_COLUMN}
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +48,7 @@ class Guardrails:
         """Unless it is set, `pii-unmasked` is an error for some classes and a warning for others."""
         if code in self.levels:
             return LEVELS.index(self.levels[code])
-        return {PII_UNMASKED: 2.5, PII_TO_EVERYONE: 3, LOCKOUT: 3}.get(code, 2)
+        return {codes.PII_UNMASKED: 2.5, codes.PII_TO_EVERYONE: 3, codes.LOCKOUT: 3}.get(codes.Code(code), 2)
 
 
 class Loosening(NamedTuple):

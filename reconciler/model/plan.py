@@ -4,16 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from reconciler.model import codes
 from reconciler.model.access import Review
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.base import Base
 from reconciler.model.changes import WAITS_FOR_COLUMN, WAITS_FOR_VISIBILITY, Change, Kind, Lane
-from reconciler.model.findings import LEDGER_NOT_WRITTEN, Finding, is_complete
+from reconciler.model.findings import Finding, is_complete
 from reconciler.model.names import FullName
 from reconciler.model.reliances import Reliance
 from reconciler.model.state import Grant
-
-WRONG_TARGET = "wrong-target"
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,6 +142,6 @@ class ApplyResult:
     @property
     def recorded(self) -> bool:
         return not any(
-            finding.code in ("evidence-not-stored", "journal-not-written", LEDGER_NOT_WRITTEN)
+            finding.code in (codes.EVIDENCE_NOT_STORED, codes.JOURNAL_NOT_WRITTEN, codes.LEDGER_NOT_WRITTEN)
             for finding in self.findings
         )

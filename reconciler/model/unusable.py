@@ -8,11 +8,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from reconciler.model import codes
 from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level
 from reconciler.model.names import FullName, fold, is_internal
-
-BAD_NAME = "bad-name"
 
 _LEGACY_CATALOGS = ("hive_metastore", "spark_catalog")
 
@@ -62,9 +61,9 @@ def judged(findings: Iterable[Finding], contracts: Iterable[Contract]) -> Iterat
     """Each as it is, unless it calls something missing that will never be there."""
     by_name: dict[FullName | None, Contract] = {contract.name: contract for contract in contracts}
     for finding in findings:
-        if finding.code == "missing-column":
+        if finding.code == codes.MISSING_COLUMN:
             yield _of_column(finding, by_name[finding.securable])
-        elif finding.code in ("missing-table", "missing-object"):
+        elif finding.code in (codes.MISSING_TABLE, codes.MISSING_OBJECT):
             contract = by_name[finding.securable]
             yield of_object(finding, contract.name)
             for _, (binding, source) in contract.protections():
@@ -101,4 +100,4 @@ def _refusal(missing: Finding, name: str, shapes: tuple[_Shape, ...]) -> Finding
 
 
 def _refused(missing: Finding, message: str, advice: str) -> Finding:
-    return replace(missing, code=BAD_NAME, level=Level.ERROR, message=message, suggestion=advice, blocking=True)
+    return replace(missing, code=codes.BAD_NAME, level=Level.ERROR, message=message, suggestion=advice, blocking=True)

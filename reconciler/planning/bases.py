@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from datetime import date, datetime
 
+from reconciler.model import codes
 from reconciler.model.base import NEVER, Base
 from reconciler.model.changes import Change, Kind, Lane, Origin
-from reconciler.model.findings import COULD_NOT_CHECK
 from reconciler.model.names import FullName, contents_of, fold
 from reconciler.model.plan import Comparison
 
@@ -29,7 +29,7 @@ def moved(old: Base | None, comparison: Comparison, pending: Collection[Change],
     names = {
         c.securable for c in pending if c.kind is not Kind.COMMENT and (c.lane is Lane.ELEVATED or c.after is None)
     }
-    for unseen in (found.securable for found in comparison.findings if found.code == COULD_NOT_CHECK):
+    for unseen in (found.securable for found in comparison.findings if found.code == codes.COULD_NOT_CHECK):
         names |= {unseen, *([contents_of(unseen)] if unseen.is_container else [])} if unseen else set()
     # What is behind beneath an unseen schema must not move up to that schema's base.
     names |= {name for name in (old.behind if old else ()) if not names.isdisjoint(map(contents_of, name.parents))}

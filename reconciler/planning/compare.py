@@ -5,22 +5,31 @@ from datetime import date
 
 from reconciler import kinds
 from reconciler.kinds.subject import Subject
+from reconciler.model import codes
 from reconciler.model.changes import Change, Kind
 from reconciler.model.contract import Contract, Environment
-from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
+from reconciler.model.findings import Finding, Level
 from reconciler.model.names import FullName
 from reconciler.model.plan import Comparison
 from reconciler.model.spelling import suggest
 from reconciler.model.state import Absent, LiveObject, LiveState, ObjectType, Signature
-from reconciler.model.unusable import BAD_NAME, judged
+from reconciler.model.unusable import judged
 from reconciler.planning.history import Restores, restores_nothing, with_origins
 
 KeptGrants = Mapping[FullName, frozenset[tuple[str, str]]]
 
 # What only the catalog can show to be wrong with a contract. These fail a plan as broken YAML does.
 _BAD_INPUT_CODES = frozenset(
-    {"bad-owner", "bad-policy", "bad-privilege", "bad-signature", "bad-tag", "protection-on-view", "unknown-function"}
-    | {BAD_NAME}
+    {
+        codes.BAD_OWNER,
+        codes.BAD_POLICY,
+        codes.BAD_PRIVILEGE,
+        codes.BAD_SIGNATURE,
+        codes.BAD_TAG,
+        codes.PROTECTION_ON_VIEW,
+        codes.UNKNOWN_FUNCTION,
+    }
+    | {codes.BAD_NAME}
 )
 
 
@@ -55,7 +64,7 @@ def compare(
     findings = list(judged(findings, ordered))
     if live.governed_tags is None and any(change.kind in (Kind.TAG, Kind.POLICY) for change in changes):
         message = "Governed tags could not be listed, so every tag is in the elevated lane and no value was checked."
-        findings.append(Finding("governed-tags-unknown", Level.NOTE, message))
+        findings.append(Finding(codes.GOVERNED_TAGS_UNKNOWN, Level.NOTE, message))
     return Comparison(tuple(changes), tuple(dict.fromkeys(findings)))
 
 
@@ -81,7 +90,7 @@ def _missing_columns(subject: Subject) -> Iterator[Finding]:
         if not table.has(column):
             advice = suggest(column, table.columns.values()) or "Run the pipeline that adds it, or correct the name."
             message = f"{table.name} has no column '{name}'."
-            yield subject.finding("missing-column", annotations.level, message, source, advice, name)
+            yield subject.finding(codes.MISSING_COLUMN, annotations.level, message, source, advice, name)
 
 
 def _not_read(contract: Contract, live: LiveState) -> Iterator[Finding]:
@@ -92,17 +101,22 @@ def _not_read(contract: Contract, live: LiveState) -> Iterator[Finding]:
             "and `policy: ignore` before you delete it."
         )
         yield Finding(
-            COULD_NOT_CHECK, Level.ERROR, live.unseen[name], advice if retired else None, name, source=contract.source
+            codes.COULD_NOT_CHECK,
+            Level.ERROR,
+            live.unseen[name],
+            advice if retired else None,
+            name,
+            source=contract.source,
         )
     elif not retired:
         level = max(contract.annotations.level, contract.access.level if contract.access else Level.WARNING, key=_rank)
         if name.is_table:
             advice = "Run the pipeline that creates it, or correct the target."
-            yield Finding("missing-table", level, f"{name} does not exist.", advice, name, source=contract.source)
+            yield Finding(codes.MISSING_TABLE, level, f"{name} does not exist.", advice, name, source=contract.source)
         else:
             message = f"The {(name.parents[-1] if contract.function else name).label} does not exist."
             yield Finding(
-                "missing-object", level, message, "Create it, or correct the target.", name, source=contract.source
+                codes.MISSING_OBJECT, level, message, "Create it, or correct the target.", name, source=contract.source
             )
 
 

@@ -2,20 +2,23 @@
 
 from dataclasses import replace
 
-from reconciler.analysis.policy_checks import POLICY_LIFTED
-from reconciler.kinds.constraint import CHECK_ON_PII
-from reconciler.kinds.function import READER_EXECUTE
-from reconciler.kinds.owner import APPLIER_OWNS, LOST_CONTROL, OWNER_OUT_OF_REACH
+from reconciler.model import codes
 from reconciler.model.access import Direction
 from reconciler.model.changes import Action, Change
-from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
+from reconciler.model.findings import Finding, Level
 from reconciler.model.guardrails import OF_THE_STATE
 from reconciler.model.names import METASTORE
 from reconciler.model.plan import Comparison
 
-DRIFT = "drift"
 _UNAPPLIED = "It is merged and not yet applied."
-_ABOUT_THE_REPAIR = (LOST_CONTROL, POLICY_LIFTED, APPLIER_OWNS, OWNER_OUT_OF_REACH, READER_EXECUTE, CHECK_ON_PII)
+_ABOUT_THE_REPAIR = (
+    codes.LOST_CONTROL,
+    codes.POLICY_LIFTED,
+    codes.APPLIER_OWNS,
+    codes.OWNER_OUT_OF_REACH,
+    codes.READER_EXECUTE,
+    codes.CHECK_ON_PII,
+)
 
 _STATE = {Action.ADD: "is missing", Action.UPDATE: "differs from the contract", Action.REMOVE: "should not be there"}
 
@@ -34,7 +37,7 @@ def differences(report: Comparison) -> list[Finding]:
         finding
         for finding in report.findings
         if finding.securable is not None and finding.level is not Level.NOTE
-        if finding.code != COULD_NOT_CHECK and (finding.code not in OF_THE_STATE or finding.level is Level.ERROR)
+        if finding.code != codes.COULD_NOT_CHECK and (finding.code not in OF_THE_STATE or finding.level is Level.ERROR)
     ]
 
 
@@ -65,7 +68,7 @@ def describe(change: Change) -> str:
 
 def _finding(change: Change) -> Finding:
     return Finding(
-        DRIFT,
+        codes.DRIFT,
         change.level,
         describe(change),
         _UNAPPLIED if change.unapplied else None,

@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 
+from reconciler.model import codes
 from reconciler.model.contract import Access, Contract, DeclaredGrant, Desired, GrantSet, GrantSetHistory
-from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level, Source
+from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.names import FullName, is_glob
 from reconciler.model.state import Listing
 from reconciler.model.unusable import of_object
@@ -88,10 +89,12 @@ def glob_findings(desired: Desired, listing: Listing, touched: Touched | None = 
     for glob, source, grant_set in _globs(desired, touched):
         place, alone = _place_of(glob), replace(grant_set, tables={}, globs={glob: source})
         if place in listing.unseen:
-            yield Finding(COULD_NOT_CHECK, Level.ERROR, listing.unseen[place], None, place, source=source)
+            yield Finding(codes.COULD_NOT_CHECK, Level.ERROR, listing.unseen[place], None, place, source=source)
         elif grant_set in desired.grant_sets and not any(alone.reaches(name, desired.ignore) for name in listing.names):
             advice = "Run the pipeline that creates them, or correct the pattern."
-            found = Finding("missing-table", Level.WARNING, f"No table matches {glob}.", advice, place, source=source)
+            found = Finding(
+                codes.MISSING_TABLE, Level.WARNING, f"No table matches {glob}.", advice, place, source=source
+            )
             yield of_object(found, FullName.of(glob.split(".")), is_pattern=True)
 
 

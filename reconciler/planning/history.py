@@ -7,6 +7,7 @@ from typing import Any
 from reconciler.formats.values import opening_id
 from reconciler.kinds import constraint
 from reconciler.kinds.subject import Subject
+from reconciler.model import codes
 from reconciler.model.changes import Change, Kind, Lane, Origin, Phase
 from reconciler.model.contract import Contract, Declared, History
 from reconciler.model.findings import Finding, Level, ReconcilerError, error
@@ -33,7 +34,7 @@ def restoring(names: Sequence[str], governed: Sequence[FullName]) -> Restores:
         if not any(each.path[: len(prefix)] == prefix for each in governed):
             name = ".".join(prefix)
             advice = suggest(name, map(str, governed)) or "Name it as the plan does, after the environment's renames."
-            raise ReconcilerError(error("usage", f"--restore {name!r} matches nothing with a contract.", advice))
+            raise ReconcilerError(error(codes.USAGE, f"--restore {name!r} matches nothing with a contract.", advice))
     return lambda change: any(change.securable.path[: len(prefix)] == prefix for prefix in prefixes)
 
 
@@ -79,7 +80,7 @@ def _as_repair(change: Change, subject: Subject, restores: Restores) -> Iterator
         yield replace(change, origin=Origin.DRIFT, held=HELD_REPAIR)
         message = f"The {change.subject} was changed outside the contracts, and repairing it would open access."
         advice = f"If that is meant to stay, change the contract. If not, plan with --restore {actual.name}."
-        yield subject.finding("repair-held", Level.NOTE, message, change.source, advice, change.column)
+        yield subject.finding(codes.REPAIR_HELD, Level.NOTE, message, change.source, advice, change.column)
     else:
         yield replace(change, origin=Origin.DRIFT)
 

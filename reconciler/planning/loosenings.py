@@ -5,10 +5,11 @@ from dataclasses import replace
 from datetime import date
 from functools import partial
 
+from reconciler.model import codes
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.changes import Change, Kind
 from reconciler.model.contract import Contract, Desired, Environment
-from reconciler.model.findings import GATE_CHANGED, RULES_OFF, Finding, Level, Source
+from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.guardrails import RULES, Guardrails, Loosening, Waiver
 from reconciler.model.names import PROJECT, FullName, SecurableType, fold
 from reconciler.model.state import LiveState
@@ -117,14 +118,14 @@ def rules_off(guardrails: Guardrails) -> Iterator[Finding]:
         f"{code} is {'off' if (level := guardrails.levels[code]) == 'off' else f'only a {level}'}" for code in lowered
     ]
     if said:
-        yield Finding(RULES_OFF, Level.NOTE, f"This project has lowered its guardrails: {', '.join(said)}.")
+        yield Finding(codes.RULES_OFF, Level.NOTE, f"This project has lowered its guardrails: {', '.join(said)}.")
 
 
 def _lowered(table: FullName, column: str, was: object, now: object, source: Source | None) -> Finding:
     message = (
         f"The PII class of {table}.{column} is lowered from {was} to {now}, so later grants are judged less strictly."
     )
-    return Finding(GATE_CHANGED, Level.WARNING, message, source=source)
+    return Finding(codes.GATE_CHANGED, Level.WARNING, message, source=source)
 
 
 def _classes(contract: Contract) -> dict[str, str]:

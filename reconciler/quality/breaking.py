@@ -6,12 +6,11 @@ from decimal import Decimal
 from typing import Any
 
 from reconciler.expectations.types import TypeCategory, is_value
+from reconciler.model import codes
 from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.names import FullName
 from reconciler.model.quality import BOUNDS, Quality, Rule, RuleType, Severity, major_of
-
-BREAKING_CHANGE = "breaking-change"
 
 _LOWER, _UPPER = (RuleType.GREATER_THAN, RuleType.AT_LEAST), (RuleType.LESS_THAN, RuleType.AT_MOST)
 _INCLUSIVE = (RuleType.AT_LEAST, RuleType.AT_MOST)
@@ -31,7 +30,7 @@ def breaking_changes(base: Mapping[FullName, Contract], current: Iterable[Contra
         advice = f"Undo it, or set _metadata.contract_version to {(before or 0) + 1}.0.0 in the bundle's files."
         for what, column, source in dict.fromkeys(_breaks(old.quality, new.quality or Quality())):
             message = f"{new.name}: {what}, with no new major version."
-            yield Finding(BREAKING_CHANGE, level, message, advice, new.name, column, source or new.source)
+            yield Finding(codes.BREAKING_CHANGE, level, message, advice, new.name, column, source or new.source)
 
 
 def _breaks(old: Quality, new: Quality) -> Iterator[_Break]:

@@ -14,6 +14,7 @@ from typing import NamedTuple, NoReturn, TextIO
 
 from reconciler.contracts.text import stated_encoding
 from reconciler.expectations.types import TypeCategory, category
+from reconciler.model import codes
 from reconciler.model.findings import Finding, Level, ReconcilerError, Source, error
 from reconciler.model.names import fold
 from reconciler.model.quality import Quality
@@ -21,7 +22,6 @@ from reconciler.model.quality import Quality
 LONGEST_FIELD = 2**24
 SAVE_AGAIN = "Save it as CSV in UTF-8, or as Parquet."
 
-_BAD_FILE = "bad-data-file"
 _DELIMITERS = ",;\t|"
 _LINES_SEARCHED = 30  # for the header
 _WESTERN = "cp1252"
@@ -38,7 +38,7 @@ _Row = tuple[int, list[str]]  # the line that it starts on, and its fields
 
 
 def refuse(path: Path, line: int, message: str, advice: str) -> NoReturn:
-    raise ReconcilerError(error(_BAD_FILE, message, advice, Source(str(path), line))) from None
+    raise ReconcilerError(error(codes.BAD_DATA_FILE, message, advice, Source(str(path), line))) from None
 
 
 class _Layout(NamedTuple):
@@ -68,7 +68,7 @@ class Csv:
             csv.writer(out, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(row for _, row in rows)
 
     def _note(self, level: Level, line: int, message: str, advice: str | None = None) -> None:
-        self.notes.append(Finding(_BAD_FILE, level, message, advice, source=Source(str(self.path), line)))
+        self.notes.append(Finding(codes.BAD_DATA_FILE, level, message, advice, source=Source(str(self.path), line)))
 
     def _encoding(self, source: Path) -> str:
         with source.open("rb") as file:

@@ -11,6 +11,7 @@ import duckdb
 from reconciler.expectations.compiler import Compiler
 from reconciler.expectations.dialects import DuckDB
 from reconciler.expectations.types import FORMS, TypeCategory, category
+from reconciler.model import codes
 from reconciler.model.findings import Finding, Level
 from reconciler.model.names import fold
 from reconciler.model.quality import Quality, RuleType
@@ -96,7 +97,7 @@ def _unchecked_types(data: Local, quality: Quality) -> Iterator[Finding]:
     for rule in quality.of(RuleType.TYPE):
         if category(rule.value) is TypeCategory.OTHER and rule.folded[0] in data.columns:
             message = f"The type of '{rule.columns[0]}' was not checked: a CSV cannot hold {rule.value}."
-            yield Finding("not-checked", Level.NOTE, message, source=rule.source)
+            yield Finding(codes.NOT_CHECKED, Level.NOTE, message, source=rule.source)
 
 
 def _numbers_among_compared(data: Local, quality: Quality) -> frozenset[str]:

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 
 from reconciler.expectations.compiler import Compiler
 from reconciler.expectations.types import TIMES, TypeCategory, category
+from reconciler.model import codes
+from reconciler.model.codes import Code
 from reconciler.model.contract import Contract
-from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level
+from reconciler.model.findings import Finding, Level
 from reconciler.model.protection import protections_in_force
 from reconciler.model.quality import Quality, Rule, RuleType
 from reconciler.model.state import LiveObject, LiveState, ObjectType
@@ -22,8 +24,6 @@ from reconciler.unity.rows import Rows, as_moment
 if TYPE_CHECKING:
     from reconciler.unity.reader import Reader
 
-DATA_HIDDEN = "data-hidden"
-
 
 @dataclass(slots=True)
 class Checked:
@@ -32,17 +32,19 @@ class Checked:
     violations: list[Violation] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
-    def say(self, code: str, level: Level, message: str, advice: str | None = None, rule: Rule | None = None) -> None:
+    def say(self, code: Code, level: Level, message: str, advice: str | None = None, rule: Rule | None = None) -> None:
         source = rule.source if rule else self.contract.source
         self.findings.append(Finding(code, level, message, advice, self.contract.name, source=source))
 
     def note_unchecked(self, assessment: Assessment) -> None:
         for rule, why in assessment.cannot_run.items():
             message = f"The rule '{rule.name}' cannot be run on a file: {why}."
-            self.say(COULD_NOT_CHECK, Level.ERROR, message, "Check the live table, or a Spark DataFrame.", rule)
+            self.say(codes.COULD_NOT_CHECK, Level.ERROR, message, "Check the live table, or a Spark DataFrame.", rule)
         if custom := assessment.compiler.quality.custom:
             message = "Its custom rules were not checked: only the pipeline can run them."
-            self.findings.append(Finding("not-checked", Level.NOTE, message, None, self.contract.name, source=custom))
+            self.findings.append(
+                Finding(codes.NOT_CHECKED, Level.NOTE, message, None, self.contract.name, source=custom)
+            )
 
 
 def check_tables(contracts: Sequence[Contract], reader: "Reader", now: datetime) -> list[Checked]:
@@ -61,7 +63,7 @@ def _unread(contract: Contract, problem: UnityError | str) -> Checked:
     advice = "Checking data takes SELECT on the table, with USE CATALOG and USE SCHEMA."
     is_about_access = isinstance(problem, str) or "PERMISSION" in str(problem)
     message = problem if isinstance(problem, str) else f"Its rules could not be run: {str(problem).rstrip('.')}."
-    checked.say(COULD_NOT_CHECK, Level.ERROR, message, advice if is_about_access else None)
+    checked.say(codes.COULD_NOT_CHECK, Level.ERROR, message, advice if is_about_access else None)
     return checked
 
 
@@ -80,13 +82,15 @@ def _check(contract: Contract, live: LiveState, rows: Rows, now: datetime) -> Ch
     _note_hidden(checked, table, live, quality)
     if freshness and freshness.columns and not newest:
         message = f"Freshness goes by '{freshness.columns[0]}', and the table has no such column of dates or times."
-        checked.say(COULD_NOT_CHECK, Level.ERROR, message, "Correct freshness_column.", freshness)
+        checked.say(codes.COULD_NOT_CHECK, Level.ERROR, message, "Correct freshness_column.", freshness)
     elif freshness:
         try:
             _judge_freshness(checked, freshness, as_moment(answers[-1]) if newest else rows.last_write(name), now)
         except UnityError as problem:
             message = f"Its history does not show when it was last written: {str(problem).rstrip('.')}."
-            checked.say(COULD_NOT_CHECK, Level.ERROR, message, "Set freshness_column in its quality file.", freshness)
+            checked.say(
+                codes.COULD_NOT_CHECK, Level.ERROR, message, "Set freshness_column in its quality file.", freshness
+            )
     return checked
 
 
@@ -117,13 +121,13 @@ def _note_hidden(checked: Checked, table: LiveObject, live: LiveState, quality: 
             message = (
                 f"The row filter {protection.binding.function} applies: only rows that the caller sees were checked."
             )
-            checked.say(DATA_HIDDEN, Level.WARNING, message, advice)
+            checked.say(codes.DATA_HIDDEN, Level.WARNING, message, advice)
         elif protection.column in read:
             column = table.columns[protection.column]
             message = f"'{column}' has the mask {protection.binding.function}: it was checked as the caller sees it."
-            checked.say(DATA_HIDDEN, Level.WARNING, message, advice)
+            checked.say(codes.DATA_HIDDEN, Level.WARNING, message, advice)
             checked.findings[-1] = replace(checked.findings[-1], column=column)
     if table.type is ObjectType.VIEW:
-        checked.say(DATA_HIDDEN, Level.NOTE, "It is a view, so masks and filters on its tables may hide data.")
+        checked.say(codes.DATA_HIDDEN, Level.NOTE, "It is a view, so masks and filters on its tables may hide data.")
     elif table.policies is None:
-        checked.say(DATA_HIDDEN, Level.NOTE, "Its policies could not be listed, and one may mask or filter it.")
+        checked.say(codes.DATA_HIDDEN, Level.NOTE, "Its policies could not be listed, and one may mask or filter it.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from reconciler.expectations.compiler import Compiler
+from reconciler.model import codes
 from reconciler.model.contract import Contract, Environment
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.names import FullName, name_parts, object_name_error
@@ -12,8 +13,6 @@ from reconciler.model.quality import Quality, Rule, RuleType, Severity
 from reconciler.model.spelling import suggest
 from reconciler.quality.running import BROKEN_RULES
 from reconciler.sql.quoting import full_name, identifier
-
-NOT_RENDERED = "not-rendered"
 
 _ON_VIOLATION = {
     Severity.WARN: "",
@@ -67,7 +66,7 @@ def quarantine(contract: Contract, quality: Quality, source: FullName, now: date
     if quality.pii:
         message = f"{contract.name}_quarantine will hold personal data, with none of this table's masks."
         findings.append(
-            Finding("quarantine-pii", Level.WARNING, message, "Give it a contract.", source=contract.source)
+            Finding(codes.QUARANTINE_PII, Level.WARNING, message, "Give it a contract.", source=contract.source)
         )
     return Rendered(contract.name, statements, dict(_left_out(quality, rules)), tuple(findings), setup)
 
@@ -78,7 +77,7 @@ def source_of(contract: Contract, project: Mapping[FullName, Contract], environm
     if feed is None or not (feed.ref or feed.table):
         message = f"{contract.name} has no source table to read rows from."
         fix = "Set source.table, or source.ref: layer.table, in its ingestion file."
-        return Finding(NOT_RENDERED, Level.WARNING, message, fix, contract.name, source=contract.source)
+        return Finding(codes.NOT_RENDERED, Level.WARNING, message, fix, contract.name, source=contract.source)
     if feed.ref:
         refs = [(f"{each.feed.layer}.{name.name}".lower(), name) for name, each in project.items() if each.feed]
         matches = [name for ref, name in refs if ref == feed.ref.lower()]
@@ -105,7 +104,7 @@ def source_of(contract: Contract, project: Mapping[FullName, Contract], environm
 
 
 def _bad_source(message: str, advice: str, source: Source | None) -> Finding:
-    return Finding("bad-source", Level.ERROR, message, advice, source=source)
+    return Finding(codes.BAD_SOURCE, Level.ERROR, message, advice, source=source)
 
 
 def _never_null(compiler: Compiler, rule: Rule) -> str:

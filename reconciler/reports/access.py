@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from reconciler.formats.review import encode_access
+from reconciler.model import codes
 from reconciler.model.access import Ability, AccessChange, Direction
 from reconciler.model.findings import Finding
 from reconciler.reports.changes import grouped, shown
@@ -46,7 +47,7 @@ def change_lines(entries: Sequence[AccessChange], most: int = _MOST_LINES) -> It
 
 
 def access_lines(entries: Sequence[AccessChange], findings: Sequence[Finding]) -> Iterator[Line]:
-    misspelt = [found for found in findings if found.code == "unknown-principal"]
+    misspelt = [found for found in findings if found.code == codes.UNKNOWN_PRINCIPAL]
     yield from about_the_run(misspelt)  # first, since it puts all the rest in doubt
     for own in grouped(entries, lambda entry: entry.securable).values():
         yield []

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from reconciler.formats.documents import Document, decode_change
+from reconciler.model import codes
 from reconciler.model.changes import Action, Change, Kind, Lane, Origin, Value
-from reconciler.model.findings import COULD_NOT_CHECK, Level
+from reconciler.model.findings import Level
 from reconciler.model.functions import Definition
 from reconciler.model.privileges import sql_name
 from reconciler.reports.changes import shown
@@ -86,7 +87,7 @@ def _section(document: Document, entry: Entry) -> str:
         return "outcomes"
     if entry.change and document["type"] == "plan":
         return Lane(entry.change["lane"]) if entry.change["enforced"] else "unwritten"
-    if entry.code == COULD_NOT_CHECK:
+    if entry.code == codes.COULD_NOT_CHECK:
         return "unchecked"
     if entry.get("waiver"):
         return "waived"

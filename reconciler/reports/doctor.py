@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 
 from reconciler.formats.documents import Document, new_document
+from reconciler.model import codes
 from reconciler.model.changes import Kind
 from reconciler.model.doctor import DoctorReport
 from reconciler.model.findings import is_complete
@@ -58,9 +59,9 @@ def doctor_lines(report: DoctorReport, target: Target, connection: Connection) -
     yield []
     if not report.healthy:
         yield [("It cannot do its job.", "bold red")]
-    elif any(finding.code == "missing-privilege" for finding in report.findings):
+    elif any(finding.code == codes.MISSING_PRIVILEGE for finding in report.findings):
         yield [("It can do its job, unless this workspace asks for more.", "bold yellow")]
-    elif any(finding.code == "excess-privilege" for finding in report.findings):
+    elif any(finding.code == codes.EXCESS_PRIVILEGE for finding in report.findings):
         yield [("It can do its job, and has more than that needs.", "bold yellow")]
     else:
         yield [("It has what its role needs, and no more." if report.role else "It can plan.", "bold green")]

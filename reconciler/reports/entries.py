@@ -8,9 +8,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from reconciler.formats.documents import Document, decode_change
+from reconciler.model import codes
 from reconciler.model.changes import Origin
 from reconciler.model.findings import Level
-from reconciler.planning.drift import DRIFT, describe
+from reconciler.planning.drift import describe
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +31,7 @@ class Entry:
 
     @property
     def code(self) -> str:
-        return str(self.get("code") or DRIFT)
+        return str(self.get("code") or codes.DRIFT)
 
     @property
     def message(self) -> str:
@@ -106,7 +107,7 @@ def _ranked(report: Document) -> Iterator[Entry]:
         waiting[*_place(change), entry.message].append(entry)
     places = set(map(_place, report["changes"]))
     for finding in report["findings"]:
-        if finding["code"] != DRIFT or _place(finding) not in places:
+        if finding["code"] != codes.DRIFT or _place(finding) not in places:
             yield Entry(finding=finding)
         elif alike := waiting[*_place(finding), finding["message"]]:
             yield replace(alike.pop(0), finding=finding)

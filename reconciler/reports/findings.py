@@ -3,16 +3,17 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from reconciler.model import codes
 from reconciler.model.access import Audit, Coverage
 from reconciler.model.changes import Change
-from reconciler.model.findings import COULD_NOT_CHECK, GATE_CHANGED, RULES_OFF, Finding, Level
+from reconciler.model.findings import Finding, Level
 from reconciler.model.guardrails import RULES
 from reconciler.model.names import FullName
 from reconciler.model.plan import Comparison, Connection, Target
 from reconciler.reports.terminal import Line, Span
 
 LEVEL_STYLE = {Level.NOTE: "dim", Level.WARNING: "yellow", Level.ERROR: "bold red"}
-AT_THE_TOP = (GATE_CHANGED, RULES_OFF)
+AT_THE_TOP = (codes.GATE_CHANGED, codes.RULES_OFF)
 
 _MAX_UNMANAGED_NOTES_A_TABLE = 5
 _MAX_TABLES_NAMED = 10
@@ -55,14 +56,14 @@ def standalone(findings: Iterable[Finding]) -> Iterator[Line]:
 def by_object(findings: Iterable[Finding]) -> dict[FullName, list[Finding]]:
     grouped = defaultdict(list)
     for finding in findings:
-        if finding.securable is not None and finding.code != COULD_NOT_CHECK:
+        if finding.securable is not None and finding.code != codes.COULD_NOT_CHECK:
             grouped[finding.securable].append(finding)
     return grouped
 
 
 def under_object(findings: Sequence[Finding]) -> Iterator[Line]:
     quiet = [
-        found for found in findings if found.code == "unmanaged" and found.level is Level.NOTE and not found.waiver
+        found for found in findings if found.code == codes.UNMANAGED and found.level is Level.NOTE and not found.waiver
     ]
     folded = set(quiet[_MAX_UNMANAGED_NOTES_A_TABLE:])
     for finding in sorted((found for found in findings if found not in folded), key=lambda found: -found.level.rank):
@@ -126,7 +127,7 @@ def about_the_run(findings: Sequence[Finding]) -> Iterator[Line]:
         yield from standalone(general)
     unchecked = defaultdict(list)
     for finding in findings:
-        if finding.code == COULD_NOT_CHECK:
+        if finding.code == codes.COULD_NOT_CHECK:
             unchecked[finding.message, finding.suggestion].append(
                 finding.securable.label if finding.securable else "the rest"
             )
@@ -134,9 +135,15 @@ def about_the_run(findings: Sequence[Finding]) -> Iterator[Line]:
         more = f" and {len(names) - _MAX_TABLES_NAMED:,} more" if len(names) > _MAX_TABLES_NAMED else ""
         yield []
         yield [(f"Could not check {', '.join(names[:_MAX_TABLES_NAMED])}{more}", "bold red")]
-        yield [level_label(Level.ERROR), f"{message} {suggestion or ''}".rstrip(), (f"  [{COULD_NOT_CHECK}]", "dim")]
+        yield [
+            level_label(Level.ERROR),
+            f"{message} {suggestion or ''}".rstrip(),
+            (f"  [{codes.COULD_NOT_CHECK}]", "dim"),
+        ]
 
 
 def incomplete(findings: Iterable[Finding]) -> Iterator[Line]:
-    if names := {finding.securable for finding in findings if finding.code == COULD_NOT_CHECK and finding.securable}:
+    if names := {
+        finding.securable for finding in findings if finding.code == codes.COULD_NOT_CHECK and finding.securable
+    }:
         yield [(f"Incomplete: could not check {objects(names)}.", "bold red")]

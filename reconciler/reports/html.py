@@ -11,7 +11,8 @@ from typing import Any
 
 from reconciler import __version__
 from reconciler.formats.documents import Document
-from reconciler.model.findings import COULD_NOT_CHECK, Level
+from reconciler.model import codes
+from reconciler.model.findings import Level
 from reconciler.model.names import UNPRINTABLE
 from reconciler.reports.cards import COVERAGE, SECTIONS, access_rows, cards, owners
 from reconciler.reports.entries import entries
@@ -36,7 +37,7 @@ def as_html(document: Document) -> str:
         "coverage": {field: coverage.get(field, []) for field in COVERAGE} if coverage else {},
         "sides": ["In the catalog", "In the contract"] if is_drift else ["Before", "After"],
     }
-    errors = [e for e in listed if e.finding and e.level is Level.ERROR and e.code != COULD_NOT_CHECK]
+    errors = [e for e in listed if e.finding and e.level is Level.ERROR and e.code != codes.COULD_NOT_CHECK]
     used = {card["section"] for card in rendered}
     style, script = _asset("report.css"), _asset("report.js")
     environment = jinja2.Environment(

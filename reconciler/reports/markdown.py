@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import quote
 
+from reconciler.model import codes
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.changes import Change, Kind, Lane
-from reconciler.model.findings import COULD_NOT_CHECK, GATE_CHANGED, RULES_OFF, STALE_BASE, Finding, Level
+from reconciler.model.findings import Finding, Level
 from reconciler.model.plan import ApplyResult, Comparison, Connection, Outcome, Plan, Status, Target
 from reconciler.planning.drift import describe, differences
 from reconciler.reports.access import change_lines
@@ -135,7 +136,7 @@ def _plan_verdict(comparison: Comparison) -> str:
         verdict = f"{count(elevated, 'elevated change')} to approve, and {total - elevated:,} standard"
     else:
         verdict = f"{count(total, 'standard change')}, no approval needed" if total else "no changes to write"
-    if any(finding.code == GATE_CHANGED for finding in comparison.findings):
+    if any(finding.code == codes.GATE_CHANGED for finding in comparison.findings):
         verdict += "; the safeguards change"
     return verdict if comparison.complete else f"incomplete; {verdict} where it could see"
 
@@ -145,7 +146,7 @@ def _drift_verdict(comparison: Comparison) -> str:
     verdict = f"{count(levels[Level.ERROR], 'error')} and {count(levels[Level.WARNING], 'warning')}"
     if not comparison.complete:
         return f"incomplete; {verdict} where it could see"
-    if not levels and any(finding.code == STALE_BASE for finding in comparison.findings):
+    if not levels and any(finding.code == codes.STALE_BASE for finding in comparison.findings):
         return "no drift, but the base is stale"
     return (
         verdict if levels else "in sync" if comparison.checked or comparison.others_checked else "nothing was checked"
@@ -154,10 +155,10 @@ def _drift_verdict(comparison: Comparison) -> str:
 
 def _urgent_findings(page: Page, findings: Sequence[Finding]) -> list[Finding]:
     """Returns the others."""
-    page.section("Changed safeguards", (_item(found) for found in findings if found.code == GATE_CHANGED))
-    page.section("Lowered guardrails", (_item(found) for found in findings if found.code == RULES_OFF))
-    page.section("Could not check", (_item(found) for found in findings if found.code == COULD_NOT_CHECK))
-    rest = [found for found in findings if found.code not in (*AT_THE_TOP, COULD_NOT_CHECK)]
+    page.section("Changed safeguards", (_item(found) for found in findings if found.code == codes.GATE_CHANGED))
+    page.section("Lowered guardrails", (_item(found) for found in findings if found.code == codes.RULES_OFF))
+    page.section("Could not check", (_item(found) for found in findings if found.code == codes.COULD_NOT_CHECK))
+    rest = [found for found in findings if found.code not in (*AT_THE_TOP, codes.COULD_NOT_CHECK)]
     _findings(page, rest, Level.ERROR)
     page.section("Waived", (_item(found) for found in rest if found.waiver))
     return [found for found in rest if not found.waiver]

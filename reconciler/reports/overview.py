@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from reconciler.formats.documents import Document, decode_result
+from reconciler.model import codes
 from reconciler.model.changes import Lane, Origin
-from reconciler.model.findings import COULD_NOT_CHECK, GATE_CHANGED, RULES_OFF, Level
+from reconciler.model.findings import Level
 from reconciler.model.guardrails import OF_THE_STATE
 from reconciler.model.plan import Status
 from reconciler.reports.changes import grouped
@@ -34,7 +35,7 @@ def overview(document: Document, listed: Sequence[Entry]) -> Overview:
     made = {"plan": _plan, "drift": _drift, "apply": _apply}.get(document["type"], _other)(document, listed)
     if document.get("complete", True):
         return made
-    unseen = {entry.get("securable") for entry in listed if entry.code == COULD_NOT_CHECK} - {None}
+    unseen = {entry.get("securable") for entry in listed if entry.code == codes.COULD_NOT_CHECK} - {None}
     what = count(len(unseen), "object") if unseen else "some objects"
     return Overview(
         f"Incomplete: could not check {what}",
@@ -45,7 +46,7 @@ def overview(document: Document, listed: Sequence[Entry]) -> Overview:
 
 
 def _drift(report: Document, listed: Sequence[Entry]) -> Overview:
-    seen = [entry for entry in listed if entry.code != COULD_NOT_CHECK]
+    seen = [entry for entry in listed if entry.code != codes.COULD_NOT_CHECK]
     # A warning about a contract file is no drift, but an error is never skipped.
     counted = [e for e in seen if e.level is Level.ERROR or (e.level is Level.WARNING and e.get("securable"))]
     drifted = [entry for entry in counted if entry.code not in OF_THE_STATE or entry.level is Level.ERROR]
@@ -119,8 +120,8 @@ def _plan(plan: Document, listed: Sequence[Entry]) -> Overview:
     unwritten = len(plan["changes"]) - len(enforced)
     sentences = (
         blockers and f"It is blocked by {_named(blockers)}.",
-        any(entry.code == GATE_CHANGED for entry in listed) and "The safeguards themselves change.",
-        *(entry.message for entry in listed if entry.code == RULES_OFF),
+        any(entry.code == codes.GATE_CHANGED for entry in listed) and "The safeguards themselves change.",
+        *(entry.message for entry in listed if entry.code == codes.RULES_OFF),
         *_access(plan),
         enforced
         and f"It makes {count(len(enforced), 'change')} to {count(len({c['securable'] for c in enforced}), 'object')}: "

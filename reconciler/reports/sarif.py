@@ -11,9 +11,7 @@ from urllib.parse import quote
 from reconciler import __version__
 from reconciler.formats.documents import Document, decode_change
 from reconciler.formats.plan_file import as_json
-from reconciler.model.findings import COULD_NOT_CHECK
-from reconciler.model.guardrails import PII_UNMASKED
-from reconciler.planning.drift import DRIFT
+from reconciler.model import codes
 from reconciler.reports.changes import shown
 from reconciler.reports.entries import Entry, entries, has_base, operations_of, who_changed
 from reconciler.reports.terminal import escape
@@ -23,7 +21,7 @@ _DEFAULT_PROJECT = "contracts"
 # GitHub refuses a run with more.
 _MAX_RESULTS = 25_000
 # Their `source` is no contract, so it is not relative to the project.
-_ABOUT_OTHER_FILES = ("bad-plan", "edited-plan", "bad-journal", "file-exists", "sandbox")
+_ABOUT_OTHER_FILES = (codes.BAD_PLAN, codes.EDITED_PLAN, codes.BAD_JOURNAL, codes.FILE_EXISTS, codes.SANDBOX)
 _RUN_FIELDS = ("type", "complete", "digest", "target", "connection", "audit", "coverage", "access_changes")
 _RESULT_FIELDS = ("securable", "securable_type", "column", "kind", "action", "key", "changed_by", "waiver", "blocking")
 
@@ -33,10 +31,10 @@ def as_sarif(document: Document) -> str:
     found = [entry for entry in entries(document) if entry.finding or document["type"] == "drift"]
     placed = [entry for entry in found if _has_place(entry)]
     kept = placed[:_MAX_RESULTS]
-    codes = list(dict.fromkeys(entry.code for entry in kept))
+    found_codes = list(dict.fromkeys(entry.code for entry in kept))
     environment = document.get("target", {}).get("environment")
     run = {
-        "tool": {"driver": {"name": "reconciler", "version": __version__, "rules": list(map(_rule, codes))}},
+        "tool": {"driver": {"name": "reconciler", "version": __version__, "rules": list(map(_rule, found_codes))}},
         # Keeps one environment's upload from closing another's alerts.
         "automationDetails": {"id": "/".join(filter(None, ("reconciler", document["type"], environment))) + "/"},
         "invocations": [_invocation(document, found, left_out=len(placed) - len(kept))],
@@ -44,7 +42,7 @@ def as_sarif(document: Document) -> str:
     }
     # An empty list would say that the tool looked, and found nothing.
     if kept or document["type"] != "error":
-        run["results"] = list(_results(document, kept, codes))
+        run["results"] = list(_results(document, kept, found_codes))
     return as_json({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
 
 
@@ -53,7 +51,7 @@ def _has_place(entry: Entry) -> bool:
 
 
 def _rule(code: str) -> Document:
-    title = "The catalog differs from the contracts" if code == DRIFT else code.replace("-", " ").capitalize()
+    title = "The catalog differs from the contracts" if code == codes.DRIFT else code.replace("-", " ").capitalize()
     return {"id": code, "shortDescription": {"text": title}}
 
 
@@ -66,7 +64,7 @@ def _invocation(document: Document, found: Sequence[Entry], left_out: int) -> Do
     complete = document.get("complete", True)
     if not complete:
         text = "Not everything could be checked, so a missing result does not mean that an object is in sync."
-        notices.append({"descriptor": {"id": COULD_NOT_CHECK}, "level": "error", "message": {"text": text}})
+        notices.append({"descriptor": {"id": codes.COULD_NOT_CHECK}, "level": "error", "message": {"text": text}})
     if left_out:
         text = f"The {left_out:,} results ranked last are left out. --format json has them all."
         notices.append({"level": "warning", "message": {"text": text}})
@@ -74,7 +72,7 @@ def _invocation(document: Document, found: Sequence[Entry], left_out: int) -> Do
     return {"executionSuccessful": complete and document["type"] != "error", "toolExecutionNotifications": unique}
 
 
-def _results(document: Document, found: Sequence[Entry], codes: Sequence[str]) -> Iterator[Document]:
+def _results(document: Document, found: Sequence[Entry], found_codes: Sequence[str]) -> Iterator[Document]:
     project = document.get("inputs", {}).get("project", _DEFAULT_PROJECT)
     sources = {entry.get("securable"): entry.get("source") for entry in reversed(found) if entry.get("source")}
     seen: Counter[str] = Counter()
@@ -86,7 +84,7 @@ def _results(document: Document, found: Sequence[Entry], codes: Sequence[str]) -
             properties |= {"origin": entry.change["origin"], "unapplied": entry.awaits_apply}
         result = {
             "ruleId": entry.code,
-            "ruleIndex": codes.index(entry.code),
+            "ruleIndex": found_codes.index(entry.code),
             "level": entry.level,
             "message": _message(document, entry),
             "locations": [_location(project, entry.get("source") or sources.get(securable), entry)],
@@ -102,7 +100,7 @@ def _results(document: Document, found: Sequence[Entry], codes: Sequence[str]) -
 def _identity(entry: Entry) -> str:
     """Leaves out the line and who made the change, so that an alert outlives edits to its contract."""
     what = decode_change(entry.change).subject if entry.change else entry.message
-    if entry.code == PII_UNMASKED and entry.get("column"):
+    if entry.code == codes.PII_UNMASKED and entry.get("column"):
         what = ""  # its message lists the readers of the day
     facts = [entry.code, entry.get("securable_type"), entry.get("securable"), entry.get("column"), what]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from reconciler.model import codes
 from reconciler.model.changes import Action, Change, Kind
 from reconciler.model.findings import Level
 from reconciler.model.guardrails import OF_THE_STATE
 from reconciler.model.plan import ApplyResult, Comparison, Plan, Status
 from reconciler.model.privileges import sql_name
 from reconciler.model.state import Grant
-from reconciler.planning.drift import DRIFT, describe, differences
+from reconciler.planning.drift import describe, differences
 from reconciler.reports.access import change_lines
 from reconciler.reports.blocks import blocks
 from reconciler.reports.changes import diff_line, grouped, line_of, listed, shown
@@ -75,7 +76,7 @@ def drift_lines(report: Plan) -> Iterator[Line]:
     yield heading("Drift in", report.target, report.connection)
     yield from _top(comparison, "Access, compared with the contracts")
     for name, findings in by_object(found for found in comparison.findings if not leads(found)).items():
-        others = [finding for finding in findings if finding.code != DRIFT]
+        others = [finding for finding in findings if finding.code != codes.DRIFT]
         if others or name in changes:
             yield []
             yield [(name.label, "bold"), (f"  {operations_of(comparison, name)}".rstrip(), "dim")]
@@ -113,7 +114,7 @@ def result_lines(result: ApplyResult) -> Iterator[Line]:
         finding
         for finding in result.findings
         if finding.level is not Level.NOTE or finding.securable is None
-        if finding.suggestion or not finding.code.startswith("write-")
+        if finding.suggestion or finding.code not in (codes.WRITE_FAILED, codes.WRITE_HELD, codes.WRITE_UNKNOWN)
         if finding.code not in OF_THE_STATE  # the plan has shown them
     ]
     outcomes, findings_by_table = grouped(result.outcomes, lambda each: each.change.securable), by_object(findings)
@@ -173,8 +174,8 @@ def _plan_summary(comparison: Comparison, digest: str) -> Iterator[Line]:
     if unwritten := len(comparison.changes) - len(enforced):
         yield [(f"{count(unwritten, 'difference')} reported and not written.", "yellow")]
     if comparison.blockers:
-        codes = ", ".join(sorted({finding.code for finding in comparison.blockers}))
-        yield [(f"Blocked: apply will refuse this plan ({codes}).", "bold red")]
+        found_codes = ", ".join(sorted({finding.code for finding in comparison.blockers}))
+        yield [(f"Blocked: apply will refuse this plan ({found_codes}).", "bold red")]
     yield from incomplete(comparison.findings)
     if elevated:
         yield [f"Digest: {digest}"]

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from reconciler.model import codes
 from reconciler.model.names import SecurableType
 from reconciler.selftest.checks import Checks, NotTriedError, SelftestCheck
 from reconciler.selftest.scratch import AWKWARD, Scratch
@@ -102,8 +103,8 @@ def rebuilt_table(scratch: Scratch) -> None:
     scratch.declare("access", grants=[grant(scratch, "SELECT")], column_masks=[mask(scratch, "hide")])
     scratch.converge()
     scratch.sql(f"DROP TABLE {table}")
-    codes = [found["code"] for found in scratch.run("plan")["findings"]]
-    scratch.expect("a dropped table is reported as missing", "missing-table" in codes, True)
+    found_codes = [found["code"] for found in scratch.run("plan")["findings"]]
+    scratch.expect("a dropped table is reported as missing", codes.MISSING_TABLE in found_codes, True)
     scratch.table()
     scratch.tamper()
     scratch.expect("the mask is back", scratch.secrets(), {"***"})

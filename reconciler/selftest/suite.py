@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from reconciler.model import codes
 from reconciler.model.findings import ReconcilerError, error
 from reconciler.selftest.behaviours import BEHAVIOURS, OUT_OF_REACH
 from reconciler.selftest.identities import IDENTITIES, grants_for
@@ -13,7 +14,6 @@ from reconciler.sql.quoting import full_name, identifier
 from reconciler.unity.errors import NoWarehouseError, StatementError, UnityError
 
 CHECKS = (*BEHAVIOURS, *SCENARIOS, *IDENTITIES, *OUT_OF_REACH)
-LEFT_BEHIND = "schema-left-behind"
 
 
 @contextmanager
@@ -27,7 +27,9 @@ def in_new_schema(scratch: Scratch) -> Iterator[None]:
             if isinstance(problem, NoWarehouseError):
                 raise
             advice = "Name a catalog on which the caller has USE CATALOG and CREATE SCHEMA."
-            raise ReconcilerError(error("no-scratch-schema", f"No schema could be made: {problem}.", advice)) from None
+            raise ReconcilerError(
+                error(codes.NO_SCRATCH_SCHEMA, f"No schema could be made: {problem}.", advice)
+            ) from None
         _prepare(scratch)
         yield
     finally:
@@ -44,7 +46,7 @@ def _prepare(scratch: Scratch) -> None:
         )
     except StatementError as problem:
         advice = "Name an account group, such as 'account users'. Those of the workspace, such as admins, will not do."
-        raise ReconcilerError(error("usage", f"The group cannot be given a grant: {problem}.", advice)) from None
+        raise ReconcilerError(error(codes.USAGE, f"The group cannot be given a grant: {problem}.", advice)) from None
     for role, (_, workspace) in scratch.identities.items():
         for statement in grants_for(scratch, role):
             scratch.refuses(statement)  # READ METADATA may be for catalogs only, and come from there
@@ -53,7 +55,7 @@ def _prepare(scratch: Scratch) -> None:
                 f"GRANT USE CATALOG ON CATALOG {identifier(scratch.schema.catalog)} TO {identifier(workspace.caller)};"
             )
             message = f"The {role} identity may not use the catalog, and selftest grants nothing outside its schema."
-            raise ReconcilerError(error("missing-privilege", message, f"Have an admin run: {grant}"))
+            raise ReconcilerError(error(codes.MISSING_PRIVILEGE, message, f"Have an admin run: {grant}"))
 
 
 def _remove(scratch: Scratch) -> None:
@@ -62,4 +64,4 @@ def _remove(scratch: Scratch) -> None:
         scratch.workspace.warehouse.write(statement, threading.Event())
     except (UnityError, ReconcilerError, KeyboardInterrupt) as problem:
         message = f"The scratch schema could not be removed: {str(problem).rstrip('.') or 'interrupted'}."
-        raise ReconcilerError(error(LEFT_BEHIND, message, f"Run: {statement};")) from None
+        raise ReconcilerError(error(codes.SCHEMA_LEFT_BEHIND, message, f"Run: {statement};")) from None

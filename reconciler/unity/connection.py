@@ -13,9 +13,9 @@ from databricks.sdk.core import Config
 from requests.adapters import HTTPAdapter
 
 from reconciler import __version__
+from reconciler.model import codes
 from reconciler.model.contract import Environment
 from reconciler.model.findings import ReconcilerError, error
-from reconciler.model.plan import WRONG_TARGET
 from reconciler.unity.api import Api, Json, clean_message
 from reconciler.unity.credentials import ReusedCredentials
 from reconciler.unity.errors import UnavailableError, UnityError, UnreachableError
@@ -64,11 +64,11 @@ def connect(environment: Environment, endpoint: Endpoint | None = None) -> Works
     config = _configure(endpoint)
     if endpoint is None and environment.expect_host and _origin(environment.expect_host) != _origin(config.host):
         message = f"The environment '{environment.name}' expects {environment.expect_host}, not {config.host}."
-        raise ReconcilerError(error(WRONG_TARGET, message, "Check DATABRICKS_HOST and --env."))
+        raise ReconcilerError(error(codes.WRONG_TARGET, message, "Check DATABRICKS_HOST and --env."))
     warehouse_id = config.warehouse_id or environment.warehouse_id
     if not warehouse_id:
         advice = "Set DATABRICKS_WAREHOUSE_ID, or warehouse_id in the environment file."
-        raise ReconcilerError(error("no-warehouse", "No SQL warehouse is configured.", advice))
+        raise ReconcilerError(error(codes.NO_WAREHOUSE, "No SQL warehouse is configured.", advice))
 
     impatient = Rest(Api(config))
     config.retry_timeout_seconds, config.http_timeout_seconds = math.ceil(retry_seconds), _HTTP_TIMEOUT_SECONDS
@@ -78,7 +78,7 @@ def connect(environment: Environment, endpoint: Endpoint | None = None) -> Works
         metastore, assignment = _first_contact(impatient, rest)
     except UnityError as problem:
         message = f"Cannot reach a workspace at {config.host}: {problem}."
-        raise ReconcilerError(error("unreachable", message, _CHECK_THE_HOST)) from None
+        raise ReconcilerError(error(codes.UNREACHABLE, message, _CHECK_THE_HOST)) from None
     warehouse = Warehouse(api, warehouse_id, statement_seconds, retry_seconds)
     caller = _caller(rest, warehouse.query)
     reader = Reader(rest, warehouse.query, caller)
@@ -102,19 +102,19 @@ def _configure(endpoint: Endpoint | None) -> Config:
         config = Config(product="governance-reconciler", product_version=__version__, **_FIRST_CONTACT, **settings)
     except configparser.Error as problem:  # its text quotes the line, which may hold a token
         message = f"The Databricks configuration file cannot be parsed ({type(problem).__name__})."
-        raise ReconcilerError(error("no-credentials", message, "Correct ~/.databrickscfg.")) from None
+        raise ReconcilerError(error(codes.NO_CREDENTIALS, message, "Correct ~/.databrickscfg.")) from None
     except Exception as problem:  # the chain lets through whatever its parsers and subprocesses raise
         if _NO_DISCOVERY in str(problem):
             message = "Cannot reach the workspace to ask where to sign in."
-            raise ReconcilerError(error("unreachable", message, _CHECK_THE_HOST)) from None
+            raise ReconcilerError(error(codes.UNREACHABLE, message, _CHECK_THE_HOST)) from None
         cause = clean_message(problem).partition(", please check")[0]
         message = f"No usable Databricks credentials: {cause}."
-        raise ReconcilerError(error("no-credentials", message, _HOW_TO_CONNECT)) from None
+        raise ReconcilerError(error(codes.NO_CREDENTIALS, message, _HOW_TO_CONNECT)) from None
     if not config.host:
-        raise ReconcilerError(error("no-credentials", "No Databricks host is configured.", _HOW_TO_CONNECT))
+        raise ReconcilerError(error(codes.NO_CREDENTIALS, "No Databricks host is configured.", _HOW_TO_CONNECT))
     if config.token and not re.fullmatch(r"[!-~]+", config.token):  # the HTTP library's own error would print it
         message = "The token holds white space or another character that no token has."
-        raise ReconcilerError(error("no-credentials", message, "Copy it again, without a line break."))
+        raise ReconcilerError(error(codes.NO_CREDENTIALS, message, "Copy it again, without a line break."))
     return config
 
 
@@ -147,7 +147,9 @@ def _origin(host: str) -> str:
 def _seconds(variable: str, default: float) -> float:
     text = os.environ.get(variable) or str(default)
     if not text.isascii() or not text.replace(".", "", 1).isdigit() or float(text) == 0:
-        raise ReconcilerError(error("bad-value", f"{variable} is {text!r}.", "Set it to a number of seconds above 0."))
+        raise ReconcilerError(
+            error(codes.BAD_VALUE, f"{variable} is {text!r}.", "Set it to a number of seconds above 0.")
+        )
     return float(text)
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+from reconciler.model import codes
 from reconciler.model.findings import ReconcilerError, error
 
 _TOO_LARGE = re.compile(r"inline|too much data|byte limit|result size", re.IGNORECASE)
@@ -13,7 +14,7 @@ class CredentialsError(ReconcilerError):
 
     def __init__(self, host: str, why: object) -> None:
         advice = "Check that they have not expired, and are for this workspace. Then run the command again."
-        super().__init__(error("no-credentials", f"{host} refused the credentials: {why}.", advice))
+        super().__init__(error(codes.NO_CREDENTIALS, f"{host} refused the credentials: {why}.", advice))
 
 
 def error_class(message: str) -> str | None:

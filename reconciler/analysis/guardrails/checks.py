@@ -9,8 +9,9 @@ from typing import NamedTuple
 from reconciler.analysis.access.holders import UNSEEN, Chain, has, may_also_be
 from reconciler.analysis.access.masking import Seen, TableMasking
 from reconciler.analysis.access.states import State, Transition
-from reconciler.model import guardrails as codes
+from reconciler.model import codes
 from reconciler.model.access import Ability
+from reconciler.model.codes import Code
 from reconciler.model.findings import Level
 from reconciler.model.names import EVERYONE, FullName, SecurableType, could_be_group, fold
 from reconciler.model.privileges import ALL_PRIVILEGES, MANAGE, ON_ROWS, SELECT, sql_name
@@ -34,7 +35,7 @@ _ON_DATA = (SELECT, *ON_ROWS, "READ_VOLUME", "WRITE_VOLUME")
 
 
 class GuardrailViolation(NamedTuple):
-    code: str
+    code: Code
     securable: FullName
     column: str | None
     level: Level

@@ -9,12 +9,12 @@ from typing import TypeVar
 from reconciler.analysis.access.holders import UNSEEN, has, may_also_be
 from reconciler.analysis.access.states import Transition
 from reconciler.analysis.guardrails.checks import GuardrailChecks, GuardrailViolation
-from reconciler.model import guardrails as codes
+from reconciler.model import codes
 from reconciler.model.access import Ability, AccessChange, Direction
 from reconciler.model.changes import Change, Phase
 from reconciler.model.contract import Environment
-from reconciler.model.findings import COULD_NOT_CHECK, Finding, Level, Source, Waived
-from reconciler.model.guardrails import Guardrails
+from reconciler.model.findings import Finding, Level, Source, Waived
+from reconciler.model.guardrails import OF_THE_STATE, WAIVABLE, Guardrails
 from reconciler.model.names import EVERYONE, FullName, could_be_group, fold, matches_any
 
 Waivable = TypeVar("Waivable", Change, Finding)
@@ -61,7 +61,7 @@ def of_the_catalog(checks: GuardrailChecks, names: Iterable[FullName], guardrail
         for found in _finding(violation, frozenset(), _source_of(violation, checks.transition), guardrails):
             accepted = waived(found, guardrails, checks.today).level is Level.NOTE
             if violation.unchecked and not accepted and guardrails.levels.get(found.code) != Level.WARNING:
-                yield replace(found, code=COULD_NOT_CHECK, level=Level.ERROR, suggestion=violation.unchecked)
+                yield replace(found, code=codes.COULD_NOT_CHECK, level=Level.ERROR, suggestion=violation.unchecked)
             else:
                 yield found
 
@@ -87,7 +87,7 @@ def at_its_level(finding: Finding, guardrails: Guardrails) -> Iterator[Finding]:
 
 def waived(item: Waivable, guardrails: Guardrails, today: date) -> Waivable:
     code = item.code if isinstance(item, Finding) else "drift" if item.kind.is_written else None
-    for waiver in guardrails.waivers if code in codes.WAIVABLE and item.securable else ():
+    for waiver in guardrails.waivers if code in WAIVABLE and item.securable else ():
         on_column = waiver.column is None or fold(waiver.column) == fold(item.column or "")
         if (
             waiver.code == code
@@ -108,7 +108,7 @@ def ended_waivers(guardrails: Guardrails, today: date) -> Iterator[Finding]:
         if waiver.until < today:
             message = f"The waiver of {waiver.code} on {waiver.securable} ended on {waiver.until}."
             yield Finding(
-                "waiver-ended", Level.WARNING, message, "Delete it, or have it renewed.", source=waiver.source
+                codes.WAIVER_ENDED, Level.WARNING, message, "Delete it, or have it renewed.", source=waiver.source
             )
 
 
@@ -123,7 +123,7 @@ def _finding(
     if violation.who != {""}:
         start, _, end = message.rpartition("{}")
         message = start + _some(new or violation.who) + end
-    if new and violation.code in codes.OF_THE_STATE:
+    if new and violation.code in OF_THE_STATE:
         message = f"After this plan: {message[0].lower()}{message[1:]}"
     elif not new:
         message += violation.cause
