@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 HAS_JAVA := $(shell java -version >/dev/null 2>&1 && echo yes)
 TEST_TOOLS := .venv/.dev $(if $(HAS_JAVA),.venv/.spark)
 
-.PHONY: demo test test-deep test-faults test-live lint lint-workflows check-install clean
+.PHONY: demo test test-unit test-deep test-faults test-live lint lint-workflows check-install clean
 
 demo: .venv/.installed
 	$(BIN)/reconciler demo
@@ -15,14 +15,17 @@ test: $(TEST_TOOLS)
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
 MINUTES ?= 20
+test-unit: .venv/.dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4 tests/unit
+
 test-deep: .venv/.dev
 	.ci/test-deep $(BIN) $(MINUTES)
 
 test-faults: .venv/.dev
-	$(BIN)/pytest -q -n auto --all-faults tests/test_fault_sweep.py
+	$(BIN)/pytest -q -n auto --all-faults tests/e2e/applying/test_fault_sweep.py
 
 test-live: .venv/.dev
-	$(BIN)/pytest -v --live tests/test_scenarios.py
+	$(BIN)/pytest -v --live tests/e2e/test_live_scenarios.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -28,7 +28,9 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--live", action="store_true", help="run tests/test_scenarios.py on the configured workspace")
+    parser.addoption(
+        "--live", action="store_true", help="run tests/e2e/test_live_scenarios.py on the configured workspace"
+    )
     parser.addoption("--all-faults", action="store_true", help="run every fault at every step, not a sample")
     parser.addoption("--update-pinned", action="store_true", help="write the pinned output again")
     parser.addoption("--life", type=int, action="append", default=[], help="a seed for a long life; can be repeated")

@@ -3,13 +3,11 @@
 import re
 import threading
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from reconciler.sandbox import Sandbox, SandboxError
 from reconciler.sandbox.records import Catalog, Schema, Table
-
-ROOT = Path(__file__).parents[2]
+from tests.support.paths import ROOT
 
 GROUPS = ("analysts", "interns", "hr")
 EXEMPT = "hr"  # the only group that a mask or a policy ever spares on purpose

@@ -1,12 +1,12 @@
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 
 from reconciler.sandbox import Sandbox
 from reconciler.sandbox.query.allowed import SPECIAL_FUNCTIONS
 from reconciler.sandbox.query.builtins import BUILTINS
+from tests.support.paths import ROOT
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_an_unknown_class_tag_lists_the_predefined_ones(refusal):
 
 
 def test_the_manuals_examples_run_in_order():
-    page = (Path(__file__).parents[2] / "docs" / "sandbox.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "sandbox.md").read_text(encoding="utf-8")
     with Sandbox.open(None) as sandbox:
         for language, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
             sandbox.run_script(block if language == "sql" else shlex.split(block)[5])
@@ -100,6 +100,6 @@ def test_the_manuals_examples_run_in_order():
 
 
 def test_the_manual_lists_the_functions_that_run():
-    page = (Path(__file__).parents[2] / "docs" / "sandbox.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "sandbox.md").read_text(encoding="utf-8")
     table = page[page.index("| Text | `char_length`") :].partition("\n\n")[0]
     assert set(re.findall(r"`(\w+)`", table)) == BUILTINS.keys() | SPECIAL_FUNCTIONS

@@ -4,15 +4,14 @@ import json
 import re
 import subprocess
 import time
-from pathlib import Path
 
 from tests.support.actions import Actions
 from tests.support.federation import WAREHOUSE, Federation
 from tests.support.git import Git
 from tests.support.github import REPOSITORY, GitHub
+from tests.support.paths import ROOT
 from tests.support.project import COMMAND
 
-ROOT = Path(__file__).parents[2]
 GUIDE = (ROOT / "docs/setup.md").read_text()
 GROUPS = {
     "reader": "governance-readers",

@@ -11,8 +11,8 @@ import pytest
 
 from reconciler import DataContract
 from tests.support.bench import BOT, MASK_BY_POLICY, ROWS, SET_MASK
+from tests.support.paths import SAMPLES
 
-SAMPLES = Path(__file__).parents[3] / "shared/samples"
 RULES = """
 columns:
   id: {type: int, nullable: false}

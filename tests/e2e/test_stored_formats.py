@@ -4,16 +4,16 @@ import re
 import shutil
 import time
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
 
 from tests.support.bench import MASK_BY_POLICY, SET_MASK, grant
 from tests.support.git import TAG
 from tests.support.github import BOT
+from tests.support.paths import ROOT
 from tests.support.relay import altered
 
-STORED = Path(__file__).parent / "stored/v1"
+STORED = ROOT / "tests/stored/v1"
 V2 = STORED.with_name("v2")
 V2_DIGEST = "sha256:351612ce88760a7ef3285dc997c3520c0f6061725b026760d547e857dbf0381f"
 READERS = {"grants": [grant("analysts")]}

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.paths import SAMPLES
 from tests.support.served import serving
-
-SAMPLES = Path(__file__).parents[2] / "shared/samples"
 
 pytestmark = pytest.mark.skipif(
     not SAMPLES.is_dir(), reason="ContractForge's sample projects are not in ../shared/samples"

@@ -12,9 +12,8 @@ from reconciler.model.roles import Role
 from reconciler.planning.required_privileges import of_role
 from reconciler.sandbox import Quirk
 from tests.support.bench import Bench
-from tests.test_samples import SAMPLES
+from tests.support.paths import ROOT, SAMPLES
 
-ROOT = Path(__file__).parents[1]
 GUIDE = re.findall(r"^GRANT .*;", (ROOT / "docs/setup.md").read_text(), re.MULTILINE)
 GROUPS = {"reader": "governance-readers", "standard": "governance-writers", "elevated": "governance-admins"}
 READER, STANDARD, ELEVATED = (f"00000000-0000-4000-8000-00000000000{number}" for number in range(3))

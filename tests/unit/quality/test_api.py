@@ -5,7 +5,6 @@ import pickle
 import subprocess
 import sys
 from decimal import Decimal
-from pathlib import Path
 from uuid import UUID
 
 import pandas as pd
@@ -13,6 +12,7 @@ import polars as pl
 import pytest
 
 from reconciler import Check, Column, ContractError, ContractViolationError, DataContract
+from tests.support.paths import ROOT
 
 ORDERS = DataContract(
     name="orders",
@@ -218,7 +218,7 @@ def test_importing_loads_no_frame_library_and_not_the_sdk():
 
 
 def test_the_example_loads_good_data_and_is_stopped_by_each_fault():
-    good, renamed, short, nulls = python(Path(__file__).parents[2] / "examples/pipeline.py").strip().split("\n\n")
+    good, renamed, short, nulls = python(ROOT / "examples/pipeline.py").strip().split("\n\n")
     assert "Loaded 196 rows." in good
     assert "raw_orders 1.0.0:\n  The column 'amount' is missing. Did you mean 'amount_usd'?" in renamed
     assert "raw_orders 1.0.0:\n  There are 50 row(s), and at least 100 are required." in short

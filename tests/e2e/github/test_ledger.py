@@ -2,7 +2,6 @@
 
 import re
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 
@@ -10,6 +9,7 @@ from reconciler import clock
 from tests.support.bench import BOT, WAIVER, grant
 from tests.support.git import TAG
 from tests.support.merging import REVIEWERS
+from tests.support.paths import ROOT
 
 READERS = {"grants": [grant("analysts")]}
 GRANTED = {("analysts", "SELECT")}
@@ -161,7 +161,7 @@ def test_the_base_is_reset_as_the_manual_says(merging):
     start(merging, reviewers=["ana"])
     merging.propose("ana", access=READERS)
     assert "Resetting the base" in merging.apply().out
-    reset = re.search(r"```sql\n(.*?)```", (Path(__file__).parents[1] / "docs/github.md").read_text(), re.DOTALL)[1]
+    reset = re.search(r"```sql\n(.*?)```", (ROOT / "docs/github.md").read_text(), re.DOTALL)[1]
     merging.bench.sql(reset.replace("prod", "test").replace("COMMIT", merging.git("rev-parse", "HEAD")))
     assert merging.bench.plan().json["inputs"]["base"] == merging.git("rev-parse", "HEAD")
 

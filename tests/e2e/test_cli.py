@@ -7,7 +7,6 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import yaml
@@ -18,10 +17,10 @@ from jsonschema import Draft202012Validator
 from reconciler.resources import EXAMPLE_PROJECT, satisfies
 from tests.support.bench import FILTER, MASK, SEED, SET_MASK, grant
 from tests.support.mangling import mangle
+from tests.support.paths import ROOT
 from tests.support.project import COMMAND
 from tests.support.served import Sql, serving
 
-ROOT = Path(__file__).parents[1]
 HOSTILE = "[red]x[/red] \x1b[2J\x07\u202e\n::error::forged\r##[group]"
 
 
