@@ -19,9 +19,11 @@ from reconciler.cli.options import (
     RequireApproval,
     SandboxFile,
 )
-from reconciler.cli.output import emit
-from reconciler.cli.plan import make_plan
+from reconciler.cli.output import ApplyProgress, emit
+from reconciler.cli.signals import stopping_on_signals
+from reconciler.cli.target import connecting_to
 from reconciler.engine.apply import ApplyRun, Request
+from reconciler.engine.plan import make_plan
 from reconciler.evidence.journal import Journal
 from reconciler.formats.documents import Document, encode_plan, encode_result
 from reconciler.model import codes
@@ -59,7 +61,7 @@ def apply(
             error(codes.USAGE, f"{file} is a digest, not a plan.", "Write: apply FILE --approve DIGEST.")
         )
     with closing(Journal(journal_file)) as journal:
-        apply_run = ApplyRun(Request(approve, lane, require_approval, base, tip, env, sandbox), journal)
+        apply_run = ApplyRun(Request(approve, lane, require_approval, base, tip, env, connecting_to(sandbox)), journal)
         with apply_run.recorded():
             if file is None or file.is_dir():
                 document = _plan(file, apply_run.request)
@@ -68,7 +70,8 @@ def apply(
             else:
                 apply_run.read(file)
             apply_run.authorise()
-            result = apply_run.write()
+            with ApplyProgress() as progress:
+                result = apply_run.write(progress, stopping_on_signals)
         result = replace(result, findings=(*result.findings, *apply_run.finish(result)))
     emit(output, encode_result(result), text.result_lines(result))
     return ExitCode.OK if result.succeeded else ExitCode.FAILED
@@ -78,7 +81,7 @@ def _plan(folder: Path | None, request: Request) -> Document:
     if not (sys.stdin and sys.stdin.isatty()):
         advice = "Save a plan with `reconciler plan --out FILE`, review it, and pass the file."
         raise RefusedError(error(codes.NO_APPROVAL, "There is no plan file, and no terminal to ask on.", advice))
-    made = make_plan([str(folder)] if folder else DEFAULT_PATHS, request.env, request.sandbox, request.base)
+    made = make_plan([str(folder)] if folder else DEFAULT_PATHS, request.env, request.base, request.connect)
     document = encode_plan(made, "plan")
     terminal.show(text.plan_lines(made, document["digest"]), sys.stderr)
     return document

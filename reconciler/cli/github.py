@@ -18,6 +18,7 @@ from reconciler.cli.options import (
     PlanEnv,
     RequireApproval,
 )
+from reconciler.cli.target import connecting_to
 from reconciler.contracts.loader import absolute, project_root
 from reconciler.engine.apply import ApplyRun, Request
 from reconciler.evidence.journal import Journal
@@ -97,7 +98,9 @@ def check_approval(
 ) -> ExitCode:
     """Check a plan's approvals, with no Databricks credentials. If they fall short, post it on the pull request."""
     with closing(Journal(journal_file)) as journal:
-        apply_run = ApplyRun(Request(None, Lane.ELEVATED, require_approval, base, None, env, None), journal)
+        apply_run = ApplyRun(
+            Request(None, Lane.ELEVATED, require_approval, base, None, env, connecting_to(None)), journal
+        )
         try:
             with apply_run.recorded(store=False):
                 apply_run.read(file)

@@ -1,38 +1,22 @@
 """`reconciler mark-applied`."""
 
 import sys
-from collections.abc import Sequence
-from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from reconciler import clock
 from reconciler.cli.options import DEFAULT_PATHS, Env, ExitCode, SandboxFile
-from reconciler.cli.plan import compared, refuse_bad_input
-from reconciler.cli.target import open_when_needed
+from reconciler.cli.target import connecting_to
 from reconciler.contracts import load
-from reconciler.contracts.loader import absolute
-from reconciler.engine.base import history_from, ledger_in_force
-from reconciler.evidence.journal import DEFAULT_FOLDER, read_journals
-from reconciler.formats.documents import decode_change, encode_plan
-from reconciler.git.history import ProjectHistory, repository_of
-from reconciler.git.repository import applied_tag
-from reconciler.git.snapshots import snapshots_of
-from reconciler.github.job import Job
+from reconciler.engine.mark_applied import move_tag
+from reconciler.evidence.journal import DEFAULT_FOLDER
+from reconciler.formats.documents import encode_plan
 from reconciler.model import codes
-from reconciler.model.base import Base
-from reconciler.model.changes import Change, Origin
+from reconciler.model.changes import Origin
 from reconciler.model.findings import ReconcilerError, error
-from reconciler.model.names import most_specific
-from reconciler.model.plan import Plan, Status
-from reconciler.planning import bases
 from reconciler.reports import terminal, text
 from reconciler.reports.findings import count
-
-_MISSING = (codes.MISSING_TABLE, codes.MISSING_OBJECT)
 
 
 def mark_applied(
@@ -54,34 +38,9 @@ def mark_applied(
         raise ReconcilerError(
             error(codes.WRONG_TARGET, message, "Leave out --sandbox, or choose a sandbox's environment.")
         )
-    repository, tag = repository_of(contracts), applied_tag(contracts.environment.name)
-    if contracts.roots != (absolute(path),):
-        raise ReconcilerError(error(codes.USAGE, f"'{path}' is a part of a project.", "The tag stands for the whole."))
-    head = repository.commit("HEAD")
-    if head is None or repository.has_uncommitted_contracts(contracts.roots):
-        raise ReconcilerError(error(codes.GIT, "The contracts have changes that are not committed.", "Commit them."))
-    # From before the read: a table that is made later has not been seen, and its grants are no repairs.
-    started = clock.now()
-    with open_when_needed(contracts.environment, sandbox) as connect:
-        history = history_from(contracts, [path], tag, ledger_in_force(contracts, connect))
-        made = refuse_bad_input(compared(history, [path], connect()))
-    if history.ledger and history.ledger.problem:
-        raise ReconcilerError(history.ledger.problem)
-    comparison, old = made.comparison, history.base
+    made, tag, base, pending, moves = move_tag(contracts, path, journal, connecting_to(sandbox))
+    comparison, head = made.comparison, base.commit
     where = f"{made.connection.kind} {made.connection.location}"
-    metastore = made.target.metastore if made.connection.kind == "workspace" else None
-    if old is not None and old.metastore not in (None, metastore):
-        message = f"The tag {tag} is for metastore {old.metastore}, and this is {where}."
-        raise ReconcilerError(
-            error(codes.WRONG_TARGET, message, "If the environment has really moved, delete the tag.")
-        )
-    with snapshots_of(repository, contracts) as snapshots:
-        snapshots.at(head)  # a base that does not load from git alone would name no reviewers
-    pending = bases.unapplied(comparison, () if history.ledger else _done(made, journal))
-    new = replace(bases.moved(old and (old.marked or old), comparison, pending, head, started), metastore=metastore)
-    moves = (comparison.complete and not pending) or _gains(new, history, made, pending)
-    if moves:
-        repository.tag(tag, new, f"Applied to {made.target}.")
     if comparison.complete and not pending:
         state = (
             "Only drift is left to repair"
@@ -91,36 +50,7 @@ def mark_applied(
         terminal.show([[(f"{state} in {where}. The tag {tag} is now at {head[:7]}.", "bold green")]], sys.stdout)
         return ExitCode.OK
     why = f"{count(len(pending), 'change')} pending" if comparison.complete else "not all was checked"
-    but = f", but for {count(len(new.behind), 'object')}" if new.behind else ""
+    but = f", but for {count(len(base.behind), 'object')}" if base.behind else ""
     said = f"The tag {tag} is now at {head[:7]}{but}: {why}." if moves else f"The tag {tag} stays where it is: {why}."
     terminal.show([*text.plan_lines(made, encode_plan(made, "plan")["digest"]), [(said, "bold yellow")]], sys.stdout)
     return ExitCode.DIFFERENCES if comparison.complete else ExitCode.FAILED
-
-
-def _done(made: Plan, journal: Path | None) -> list[Change]:
-    """With no ledger, only a journal shows that a change which takes no statement was approved."""
-    asked = [change for change in made.comparison.pending if not change.kind.is_written]
-    if not asked or (journal is None and Job.current()):
-        return asked  # a workflow that passes no journal runs this only when its elevated job has succeeded
-    place, target = journal or DEFAULT_FOLDER, made.target
-    since = made.inputs.base and min(each.applied_at for each in (made.inputs.base, *made.inputs.base.behind.values()))
-    return [
-        decode_change(change)
-        for run in read_journals([place] if place.exists() else [])[0]
-        if (run.fields["environment"], run.fields["metastore"]) == (target.environment, target.metastore)
-        if not since or datetime.fromisoformat(run.fields["started_at"]) >= since
-        for change in run.changes
-        if change["status"] == Status.DONE
-    ]
-
-
-def _gains(new: Base, history: ProjectHistory, made: Plan, pending: Sequence[Change]) -> bool:
-    """Whether anything may have been applied. If not, the tag stays, and with it the reviewers."""
-    touched = history.touched
-    if not pending:
-        return bool(made.comparison.checked or made.comparison.others_checked)
-    if touched and touched.grant_sets:
-        return made.comparison.checked > sum(name.is_table for name in new.behind)
-    names = touched.names if touched else [each.name for each in history.contracts.objects if each.declares_anything]
-    missing = {found.securable for found in made.comparison.findings if found.code in _MISSING}
-    return any(name not in missing and not most_specific(new.behind, name) for name in names)

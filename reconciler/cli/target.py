@@ -1,36 +1,24 @@
 """Opens the workspace or the sandbox that a command is aimed at. Both are then reached in the same way."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from functools import cache
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import structlog
 
 from reconciler.cli.sandbox import open_sandbox, read_script, run_script
+from reconciler.engine.target import Connect, OpenTarget
 from reconciler.model import codes
 from reconciler.model.contract import Environment
 from reconciler.model.findings import ReconcilerError, error
 from reconciler.model.plan import Connection, Target
 from reconciler.unity.errors import NoWarehouseError
 
-if TYPE_CHECKING:
-    from reconciler.unity.connection import Workspace
-
 _POLICY_SETTLE_SECONDS = 300
 
 log = structlog.get_logger()
-
-
-@dataclass(frozen=True, slots=True)
-class OpenTarget:
-    workspace: "Workspace"
-    target: Target
-    connection: Connection
-    settle_seconds: int
 
 
 @contextmanager
@@ -56,11 +44,8 @@ def open_target(environment: Environment, sandbox_file: Path | None) -> Iterator
         yield OpenTarget(workspace, Target(environment.name, workspace.metastore), connection, settle_seconds)
 
 
-@contextmanager
-def open_when_needed(environment: Environment, sandbox_file: Path | None) -> Iterator[Callable[[], OpenTarget]]:
-    """So that what git alone can refuse costs no connection."""
-    with ExitStack() as stack:
-        yield cache(lambda: stack.enter_context(open_target(environment, sandbox_file)))
+def connecting_to(sandbox_file: Path | None) -> Connect:
+    return partial(open_target, sandbox_file=sandbox_file)
 
 
 @contextmanager

@@ -2,21 +2,20 @@
 
 import getpass
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reconciler import clock
 from reconciler.applying import gate
-from reconciler.cli.output import ApplyProgress
-from reconciler.cli.signals import stopping_on_signals
-from reconciler.cli.target import open_target, open_when_needed
+from reconciler.applying.runner import Progress
 from reconciler.contracts import Contracts, load
 from reconciler.engine.base import history_from, ledger_in_force, ledgers_of
 from reconciler.engine.execute import Options, apply_plan
 from reconciler.engine.recording import Recorder
+from reconciler.engine.target import Connect, when_needed
 from reconciler.evidence import tables
 from reconciler.evidence.journal import Journal
 from reconciler.formats import plan_file
@@ -36,6 +35,9 @@ from reconciler.unity.errors import UnityError
 if TYPE_CHECKING:
     from reconciler.github.approvals import Approvals
 
+# Sets the event when the user asks the run to stop.
+Interruptible = Callable[[threading.Event], AbstractContextManager[None]]
+
 _NO_CONNECTION = (codes.NO_CREDENTIALS, codes.NO_WAREHOUSE, codes.UNREACHABLE)
 
 
@@ -47,7 +49,7 @@ class Request:
     base: str | None
     tip: str | None
     env: str | None
-    sandbox: Path | None
+    connect: Connect
 
 
 class ApplyRun:
@@ -104,7 +106,10 @@ class ApplyRun:
         self._journal.note(digest=document["digest"], environment=target.environment, metastore=target.metastore)
 
     def authorise(self, *, before_the_gate: bool = False) -> None:
-        """Everything that can be refused without the workspace. `before_the_gate` leaves out what comes with it."""
+        """Checks the plan file, the branch's tip and the approvals.
+
+        `before_the_gate` is for the job that runs before the GitHub environment's review, with no credentials.
+        """
         try:
             contracts, history = self._load(offline=before_the_gate)
         except ReconcilerError:
@@ -117,18 +122,7 @@ class ApplyRun:
         self._check_file(needs_digest=kinds != {ApprovalKind.COMMENT} and not before_the_gate)
         self._check_tip(contracts)
         if kinds - {ApprovalKind.DIGEST}:
-            try:
-                approvals = self.approvals(contracts)
-                if before_the_gate and ApprovalKind.ENVIRONMENT in kinds:
-                    approvals.check_first_attempt()
-                    kinds -= {ApprovalKind.ENVIRONMENT}
-                self.awaits_comment = ApprovalKind.COMMENT in kinds
-                self.approvers = approvals.approvers(kinds, self.document["digest"], may_resume=not before_the_gate)
-            except RefusedError:
-                raise
-            except ReconcilerError as problem:
-                message = f"The plan needs approval via {' and '.join(sorted(kinds))}, which cannot be verified."
-                raise RefusedError(*problem.findings, error(codes.NO_APPROVAL, message)) from None
+            kinds = self._check_approvals(contracts, kinds, before_the_gate=before_the_gate)
         self._journal.note(approval=sorted(kinds), approvers=self.approvers)
 
     def approvals(self, contracts: Contracts) -> "Approvals":
@@ -156,15 +150,15 @@ class ApplyRun:
     def _ledger(self) -> Ledger | None:
         return self._history.ledger if self._history else None
 
-    def write(self) -> ApplyResult:
+    def write(self, progress: Progress, interruptible: Interruptible) -> ApplyResult:
         contracts, stop = self.contracts, threading.Event()
-        with open_target(contracts.environment, self.request.sandbox) as opened, ApplyProgress() as progress:
+        with self.request.connect(contracts.environment) as opened:
             self._journal.note(applied_by=opened.connection.caller)
             gate.check_target(self.plan.target, opened.target)
             saved, digest, lane = self.plan.comparison, self.document["digest"], self.request.lane
             recorder = Recorder(opened, self._ledger, self._approvals, self.approvers, digest, self._journal.run_id)
             options = Options(lane, clock.today(), opened.settle_seconds, progress, self._journal, recorder, stop)
-            with stopping_on_signals(stop):
+            with interruptible(stop):
                 outcomes, findings = apply_plan(saved, contracts, contracts.environment, opened.workspace, options)
                 is_behind = self.job and self._history and self._history.ledger_is_behind
                 if lane is Lane.ELEVATED and (saved.elevated or is_behind):
@@ -195,18 +189,10 @@ class ApplyRun:
         self._journal.contracts = {contract.name: contract for contract in contracts.objects}
         repository = Repository.around(contracts.roots[0])
         self._journal.note(commit=repository and repository.commit("HEAD"))
-        if offline:  # the elevated job reads the ledger itself, so the plan's word for it does no harm here
-            planned = inputs.base if inputs.base and inputs.base.in_ledger else None
-            ledger = next(
-                (
-                    Ledger(schema, planned)
-                    for schema in ledgers_of(contracts)
-                    if planned or schema == contracts.environment.ledger
-                ),
-                None,
-            )
+        if offline:
+            ledger = _ledger_as_planned(contracts, inputs.base)
         else:
-            with open_when_needed(contracts.environment, request.sandbox) as connect:
+            with when_needed(request.connect, contracts.environment) as connect:
                 ledger = ledger_in_force(contracts, connect)
         self._history = history_from(contracts, inputs.paths, request.base, ledger, inputs.base)
         self._journal.note(base=self._history.base and self._history.base.commit)
@@ -219,6 +205,24 @@ class ApplyRun:
         environments = filter(None, (history.contracts.environment, history.environment_at_base))
         kinds = {self.request.required, *(environment.approval.via for environment in environments)}
         return kinds - {ApprovalKind.DIGEST} or kinds
+
+    def _check_approvals(
+        self, contracts: Contracts, kinds: set[ApprovalKind], *, before_the_gate: bool
+    ) -> set[ApprovalKind]:
+        """Asks GitHub who approved. Returns the kinds that were checked."""
+        try:
+            approvals = self.approvals(contracts)
+            if before_the_gate and ApprovalKind.ENVIRONMENT in kinds:
+                approvals.check_first_attempt()
+                kinds = kinds - {ApprovalKind.ENVIRONMENT}
+            self.awaits_comment = ApprovalKind.COMMENT in kinds
+            self.approvers = approvals.approvers(kinds, self.document["digest"], may_resume=not before_the_gate)
+        except RefusedError:
+            raise
+        except ReconcilerError as problem:
+            message = f"The plan needs approval via {' and '.join(sorted(kinds))}, which cannot be verified."
+            raise RefusedError(*problem.findings, error(codes.NO_APPROVAL, message)) from None
+        return kinds
 
     def _check_file(self, *, needs_digest: bool) -> None:
         if self._refusal_of_file:
@@ -274,7 +278,7 @@ class ApplyRun:
         if schema is not None:
             if problem is None:
                 try:
-                    with open_target(self.contracts.environment, self.request.sandbox) as opened:
+                    with self.request.connect(self.contracts.environment) as opened:
                         tables.store(self._journal.run, opened.workspace, schema)
                 except (ReconcilerError, UnityError) as caught:
                     problem = str(caught)
@@ -286,6 +290,14 @@ class ApplyRun:
                 )
                 found.append(error(codes.EVIDENCE_NOT_STORED, message, advice))
         return [*found, *filter(None, [self._journal.failure])]
+
+
+def _ledger_as_planned(contracts: Contracts, base: Base | None) -> Ledger | None:
+    """Takes the plan's word for the ledger. That does no harm, since the elevated job reads the ledger itself."""
+    schemas = ledgers_of(contracts)
+    if base and base.in_ledger:
+        return Ledger(schemas[0], base) if schemas else None
+    return Ledger(contracts.environment.ledger) if contracts.environment.ledger else None
 
 
 def _user() -> str | None:

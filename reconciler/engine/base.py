@@ -7,8 +7,8 @@ from datetime import timedelta
 from pathlib import Path
 
 from reconciler import clock
-from reconciler.cli.target import OpenTarget
 from reconciler.contracts import Contracts
+from reconciler.engine.target import OpenTarget
 from reconciler.evidence import ledger as ledger_table
 from reconciler.git.history import ProjectHistory, load_history, repository_of
 from reconciler.git.repository import Repository, applied_tag

@@ -1,7 +1,7 @@
 """Reads and compares in rounds, since what a change may reach is known only once the change is."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import TYPE_CHECKING
 
@@ -27,6 +27,34 @@ if TYPE_CHECKING:
     from reconciler.unity.reader import Reader
 
 
+@dataclass(slots=True)
+class _Diff:
+    """A comparison while it is being made."""
+
+    subjects: Sequence[Contract]  # those to plan
+    contracts: Sequence[Contract]  # those, and the ones that they rely on
+    checked: Set[FullName]
+    live: LiveState
+    changes: Sequence[Change]
+    left_out: Sequence[Change]  # what the contracts outside the plan still ask for
+    findings: list[Finding]
+    unseen: dict[FullName, str] = field(default_factory=dict)
+    context: dict[FullName, tuple[Grant, ...]] = field(default_factory=dict)
+
+    @property
+    def loosened(self) -> set[FullName]:
+        """The objects that lose some protection."""
+        loosening = (change for change in self.changes if change.enforced and change.loosens_protection)
+        lifted = {found.securable for found in self.findings if found.code == codes.POLICY_LIFTED and found.securable}
+        return lifted | {name for change in loosening for name in (change.securable, *change.affects)}
+
+    @property
+    def comparison(self) -> Comparison:
+        tables = sum(name.is_table for name in self.checked)
+        findings = tuple(dict.fromkeys(self.findings))
+        return Comparison(tuple(self.changes), findings, self.context, tables, len(self.checked) - tables)
+
+
 @dataclass(frozen=True, slots=True)
 class Comparer:
     reader: "Reader"
@@ -43,20 +71,47 @@ class Comparer:
         contracts = [each for each in spread if touched is None or touched.includes(each.name)]
         return contracts, list(grant_sets.glob_findings(self.desired, listing, touched))
 
-    def compare(
+    def plan(
         self,
         subjects: Sequence[Contract],
         *,
         kept: KeptGrants | None = None,
         restores: Restores = restores_nothing,
-        with_access: bool = True,
-        for_drift: bool = False,
         approved: Comparison | None = None,
     ) -> tuple[Comparison, LiveState]:
-        """For an apply, it also reads what the `approved` plan reaches and relies on."""
+        """The changes and their review. For an apply, it also reads what the `approved` plan reaches and relies on."""
+        diff = self._diff(subjects, kept, restores, with_access=True)
+        diff = self._with_impact(diff, approved)
+        if loosened := diff.loosened:
+            to_revoke = self._left_to_revoke(loosened, subjects, diff.changes, kept)
+            diff.findings += prerequisites.missing_revokes(diff.changes, to_revoke)
+        diff = self._with_approval_context(diff)
+        diff.findings += loosenings.lowered_classes(diff.changes, diff.live)
+        return self._reviewer(approved).plan(diff.comparison, diff.live, subjects, approved or Comparison())
+
+    def plan_standard_lane(
+        self, subjects: Sequence[Contract], kept: KeptGrants, restores: Restores
+    ) -> tuple[Comparison, LiveState]:
+        """Comments and tags only, since the standard writer is shown no grants."""
+        diff = self._diff(subjects, kept, restores, with_access=False)
+        return diff.comparison, diff.live
+
+    def drift(self, subjects: Sequence[Contract]) -> Comparison:
+        diff = self._diff(subjects, None, restores_nothing, with_access=True)
+        diff = self._with_impact(diff, None)
+        diff = self._with_approval_context(diff)
+        return self._reviewer(Comparison()).drift(diff.comparison, diff.live, subjects)
+
+    @property
+    def _project(self) -> list[Contract]:
+        return [*self.desired.objects, *self.desired.elsewhere.values()]
+
+    def _diff(
+        self, subjects: Sequence[Contract], kept: KeptGrants | None, restores: Restores, *, with_access: bool
+    ) -> _Diff:
+        """Reads the subjects and the contracts that they rely on, and compares each with its own object."""
         names = frozenset(contract.name for contract in subjects)
-        project = [*self.desired.objects, *self.desired.elsewhere.values()]
-        unplanned = [each for each in project if each.name not in names]
+        unplanned = [each for each in self._project if each.name not in names]
         contracts = [*subjects, *prerequisites.prerequisites_of(subjects, unplanned)]
         live = self.reader.read(contracts, with_access=with_access)
         compared = compare(contracts, live, self.environment, self.today, kept, restores)
@@ -68,46 +123,43 @@ class Comparer:
             is_ours = change.securable in names and (change.kind is Kind.GRANT or change.securable not in grants_only)
             (changes if is_ours else left_out).append(change)
         findings = [found for found in compared.findings if found.securable in names or found.securable is None]
-        tables = sum(name.is_table for name in names & live.objects.keys())
-        others = len(names & live.objects.keys()) - tables
-        changes, live = with_tag_readers(changes, live, project, self.reader, with_access=with_access)
-        if not with_access:
-            return Comparison(tuple(changes), tuple(findings), {}, tables, others), live
+        checked = names & live.objects.keys()
+        changes, live = with_tag_readers(changes, live, self._project, self.reader, with_access=with_access)
+        return _Diff(subjects, contracts, checked, live, changes, left_out, findings)
 
-        live, unseen = self._widened(
-            live,
-            [*changes, *_left_out_of(changes, approved, live)],
-            {each.name.catalog for each in (*project, *subjects)},
-        )
-        held = prerequisites.held_for_gaps(Impact(changes, live).changes(), contracts, live)
-        impact = Impact(held, live)
-        findings += policy_findings(impact, frozenset(contract.name for contract in contracts), held)
-        findings += prerequisites.missing_protection(held, left_out, contracts, live)
-        loosened = {name for c in held if c.enforced and c.loosens_protection for name in (c.securable, *c.affects)}
-        loosened |= {found.securable for found in findings if found.code == codes.POLICY_LIFTED and found.securable}
-        if loosened and not for_drift:
-            findings += prerequisites.missing_revokes(held, self._left_to_revoke(loosened, subjects, held, kept))
-        live, unlisted = self.reader.with_grants(live, [name for name in loosened if name.is_table])
-        findings += unseen_findings(unseen | unlisted)
-        context = {name: _in_order(live.objects[name].grants or ()) for name in sorted(loosened) if name.is_table}
-        held = (*loosenings.to_approve(self.desired.loosenings, subjects, live), *held)
-        findings += () if for_drift else loosenings.lowered_classes(held, live)
-        comparison = Comparison(held, tuple(dict.fromkeys(findings)), context, tables, others)
-        desired = self._as_approved(Comparison() if for_drift else approved)
-        reviewer = Reviewer(self.reader, desired, self.environment, self.today)
-        if for_drift:
-            return reviewer.drift(comparison, live, subjects), live
-        return reviewer.plan(comparison, live, subjects, approved or Comparison())
+    def _with_impact(self, diff: _Diff, approved: Comparison | None) -> _Diff:
+        """Reads the other tables that the changes reach, and holds or refuses what would leave one unprotected."""
+        catalogs = {each.name.catalog for each in (*self._project, *diff.subjects)}
+        reaching = [*diff.changes, *_left_out_of(diff.changes, approved, diff.live)]
+        live, unseen = self._read_reached(diff.live, reaching, catalogs)
+        changes = prerequisites.held_for_gaps(Impact(diff.changes, live).changes(), diff.contracts, live)
+        findings = [
+            *diff.findings,
+            *policy_findings(Impact(changes, live), frozenset(each.name for each in diff.contracts), changes),
+            *prerequisites.missing_protection(changes, diff.left_out, diff.contracts, live),
+        ]
+        return replace(diff, live=live, changes=changes, findings=findings, unseen=unseen)
 
-    def _as_approved(self, approved: Comparison | None) -> Desired:
-        """A plan is judged by the safeguards that it asks for. An apply and a drift check are not, before approval."""
-        guardrails, effects = (
-            self.desired.guardrails,
-            {change.effect for change in approved.elevated} if approved else (),
+    def _with_approval_context(self, diff: _Diff) -> _Diff:
+        """Adds what else an approver agrees to: who holds grants where protection is lifted, and looser settings."""
+        tables = sorted(name for name in diff.loosened if name.is_table)
+        live, unlisted = self.reader.with_grants(diff.live, tables)
+        return replace(
+            diff,
+            live=live,
+            changes=(*loosenings.to_approve(self.desired.loosenings, diff.subjects, live), *diff.changes),
+            findings=[*diff.findings, *unseen_findings(diff.unseen | unlisted)],
+            context={name: _in_order(live.objects[name].grants or ()) for name in tables},
         )
-        for change, undo in self.desired.loosenings if approved else ():
-            guardrails = guardrails if change.effect in effects else undo(guardrails)
-        return replace(self.desired, guardrails=guardrails)
+
+    def _reviewer(self, approved: Comparison | None) -> Reviewer:
+        """A new plan is judged by the guardrails that it asks for; an apply or a drift check, by the approved ones."""
+        guardrails = self.desired.guardrails
+        if approved is not None:
+            effects = {change.effect for change in approved.elevated}
+            for change, undo in self.desired.loosenings:
+                guardrails = guardrails if change.effect in effects else undo(guardrails)
+        return Reviewer(self.reader, replace(self.desired, guardrails=guardrails), self.environment, self.today)
 
     def _left_to_revoke(
         self, loosened: set[FullName], subjects: Sequence[Contract], planned: Sequence[Change], kept: KeptGrants | None
@@ -124,20 +176,20 @@ class Comparer:
         )
         return [change for change in changes if change.effect not in known]
 
-    def _widened(
+    def _read_reached(
         self, live: LiveState, changes: Sequence[Change], catalogs: Iterable[str]
     ) -> tuple[LiveState, dict[FullName, str]]:
-        """With the tables that the changes may reach and the policies on them, and what could not be seen of those."""
+        """Reads the tables that the changes may reach, and their policies. Also returns what could not be seen."""
         retagged = {c.securable for c in changes if c.kind is Kind.TAG and live.may_govern(c.key or "")}
         places = {c.securable for c in changes if c.kind is Kind.POLICY} | retagged
         thorough = retagged | {c.securable for c in changes if c.kind in (Kind.MASK, Kind.ROW_FILTER)}
-        kinds = [SecurableType.TABLE]
+        types = [SecurableType.TABLE]
         replaced = [c for c in changes if c.kind is Kind.FUNCTION and c.action is Action.UPDATE]
         if replaced:
             places |= (everywhere := {FullName.of([catalog]) for catalog in catalogs})
             thorough |= everywhere
-            kinds += [SecurableType.SCHEMA, SecurableType.FUNCTION]
-        listing = self.reader.listing({place for place in places if place.is_container}, kinds)
+            types += [SecurableType.SCHEMA, SecurableType.FUNCTION]
+        listing = self.reader.listing({place for place in places if place.is_container}, types)
         live, unseen = self.reader.with_objects(live, listing.names)
         if replaced:
             functions = {name for names in Impact(replaced, live).dependants.values() for name in names}

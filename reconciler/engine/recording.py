@@ -5,10 +5,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from reconciler import clock
-from reconciler.cli.plan import compared
-from reconciler.cli.target import OpenTarget
 from reconciler.contracts import Contracts, load
 from reconciler.engine.base import history_from
+from reconciler.engine.plan import plan_against
+from reconciler.engine.target import OpenTarget
 from reconciler.evidence import ledger as rows
 from reconciler.formats.documents import Document
 from reconciler.formats.values import opening_id
@@ -128,7 +128,7 @@ class Recorder:
         started, roots = clock.now(), list(map(str, contracts.roots))
         whole = load(roots, contracts.environment.name, with_history=True)
         history = history_from(whole, roots, ref, self._ledger)
-        comparison = compared(history, roots, self._opened).comparison
+        comparison = plan_against(history, roots, self._opened).comparison
         self._writer.add_base(bases.moved(history.base, comparison, bases.unapplied(comparison, done), head, started))
 
 

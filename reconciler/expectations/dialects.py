@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Mapping
 
-from reconciler.expectations.patterns import for_re2
+from reconciler.expectations import duckdb_sql
+from reconciler.expectations.errors import CannotRunError
 from reconciler.expectations.types import TypeCategory, category
 from reconciler.model.names import fold
 from reconciler.sql import quoting
-
-
-class CannotRunError(Exception):
-    """This engine cannot judge the rule as Databricks would."""
 
 
 class Spark:
@@ -52,13 +49,10 @@ class DuckDB(Spark):
 
     def identifier(self, name: str) -> str:
         # DuckDB ignores the case of ASCII letters only, and takes no empty name.
-        return self.field(fold(name) or "(no name)")
-
-    def field(self, name: str) -> str:
-        return '"' + name.replace('"', '""') + '"'
+        return duckdb_sql.field(fold(name) or "(no name)")
 
     def text(self, value: str) -> str:
-        return "'" + value.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+        return duckdb_sql.text(value)
 
     def type(self, data_type: str) -> str:
         if category(data_type) is TypeCategory.OTHER:
@@ -70,10 +64,7 @@ class DuckDB(Spark):
         return f"CAST('{digits}' AS DOUBLE)"
 
     def matches(self, value: str, pattern: str) -> str:
-        respelled = for_re2(pattern)
-        if respelled is None:
-            raise CannotRunError("its pattern needs Java's regular expressions")
-        return f"regexp_matches({value}, {self.text(respelled)})"
+        return duckdb_sql.matches(value, pattern)
 
     def is_nan(self, value: str, data_type: str) -> str:
         return f"isnan({value})"

@@ -37,3 +37,7 @@ def rule_error(rule: Rule, types: Mapping[str, str]) -> Fault | None:
                 message = f"'{rule.columns[0]}' is {declared}, and cannot be compared with {value!r}."
                 return message, "Write a value of that type, such as 12.5, true or 2027-03-31."
     return None
+
+
+class CannotRunError(Exception):
+    """This engine cannot judge the rule as Databricks would."""

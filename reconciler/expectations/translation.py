@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 
 from sqlglot import exp
 
-from reconciler.expectations.dialects import CannotRunError, DuckDB
+from reconciler.expectations import duckdb_sql
+from reconciler.expectations.errors import CannotRunError
 from reconciler.expectations.expressions import as_spark_reads
 from reconciler.expectations.types import NUMBERS, TIMES, TypeCategory, category
 from reconciler.model.names import fold
@@ -39,11 +40,11 @@ def for_duckdb(text: str, value_of: Callable[[str], str], types: Mapping[str, st
     for node in reversed(list(tree.walk())):
         if isinstance(node, exp.Column):
             root, *fields = (part.name for part in node.parts)
-            value = ".".join([value_of(root), *map(DuckDB().field, fields)])
+            value = ".".join([value_of(root), *map(duckdb_sql.field, fields)])
             cast = "CAST" if id(node) in strict else "TRY_CAST"
             node.replace(exp.Var(this=f"{cast}({value} AS {wanted[id(node)]})" if wanted[id(node)] else value))
         elif isinstance(node, exp.RegexpLike):
-            node.replace(exp.Var(this=DuckDB().matches(node.this.sql("duckdb"), node.expression.name)))
+            node.replace(exp.Var(this=duckdb_sql.matches(node.this.sql("duckdb"), node.expression.name)))
         elif isinstance(node, exp.Div | exp.Mod):
             node.set("expression", exp.Nullif(this=node.expression, expression=exp.Literal.number(0)))
         elif isinstance(node, exp.Cast) and node.to.this in _WHOLE:  # DuckDB rounds, and Spark cuts

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from reconciler.expectations.compiler import Compiler, WrongTypeError
-from reconciler.expectations.dialects import CannotRunError
+from reconciler.expectations.errors import CannotRunError
 from reconciler.expectations.types import fits
 from reconciler.model.names import fold
 from reconciler.model.quality import BOUNDS, Rule, RuleType

@@ -5,7 +5,8 @@ from datetime import date, timedelta
 
 from reconciler.model.names import SecurableType
 from reconciler.model.types import normal_type
-from reconciler.selftest.checks import REFUSED, Checks, NotTriedError, SelftestCheck
+from reconciler.selftest.checks import REFUSED, Checks, SelftestCheck
+from reconciler.selftest.errors import NotTriedError
 from reconciler.selftest.scenarios import SYSTEM_TAG, is_in_the_group, is_metastore_admin, with_policy
 from reconciler.selftest.scratch import AWKWARD, Scratch
 from reconciler.sql.quoting import full_name, identifier, literal

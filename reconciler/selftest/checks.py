@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
+from reconciler.selftest.errors import MismatchError, NotTriedError
 from reconciler.unity.errors import DeniedError, NoWarehouseError, UnityError, error_class
 
 if TYPE_CHECKING:
@@ -18,18 +19,6 @@ class CheckStatus(StrEnum):
     DIFFERS = "differs"  # and the reconciler can work with that
     FAILED = "failed"
     NOT_TRIED = "not-tried"
-
-
-class NotTriedError(Exception):
-    """Its text says why, and names nothing."""
-
-
-class MismatchError(Exception):
-    """`seen` names nothing. `detail` may."""
-
-    def __init__(self, seen: str, detail: str) -> None:
-        super().__init__(seen)
-        self.detail = detail
 
 
 @dataclass(frozen=True, slots=True)

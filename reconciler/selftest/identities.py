@@ -8,7 +8,8 @@ from reconciler.model.privileges import BROWSE, SELECT, USE_CATALOG
 from reconciler.model.roles import Role
 from reconciler.planning.required_privileges import of_role
 from reconciler.selftest.behaviours import REPORT
-from reconciler.selftest.checks import REFUSED, Checks, NotTriedError, SelftestCheck
+from reconciler.selftest.checks import REFUSED, Checks, SelftestCheck
+from reconciler.selftest.errors import NotTriedError
 from reconciler.selftest.scenarios import CONVERGES, grant, mask, with_policy
 from reconciler.selftest.scratch import Scratch
 from reconciler.sql.quoting import full_name, identifier, privilege

@@ -4,7 +4,8 @@ from functools import partial
 
 from reconciler.model import codes
 from reconciler.model.names import SecurableType
-from reconciler.selftest.checks import Checks, NotTriedError, SelftestCheck
+from reconciler.selftest.checks import Checks, SelftestCheck
+from reconciler.selftest.errors import NotTriedError
 from reconciler.selftest.scratch import AWKWARD, Scratch
 from reconciler.sql.quoting import full_name, identifier, literal
 

@@ -16,7 +16,7 @@ import yaml
 
 from reconciler.model.names import FullName, SecurableType
 from reconciler.model.roles import Role
-from reconciler.selftest.checks import MismatchError, NotTriedError
+from reconciler.selftest.errors import MismatchError, NotTriedError
 from reconciler.sql.quoting import full_name, identifier, literal
 from reconciler.unity.connection import Workspace
 from reconciler.unity.errors import DeniedError, StatementError, error_class

@@ -1,0 +1,115 @@
+"""The steps of `import`: read the catalog, and write contracts without losing what the project has."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from reconciler.contracts import Contracts, load
+from reconciler.contracts.discovery import PROJECT_FILES
+from reconciler.contracts.loader import absolute, project_root
+from reconciler.engine.target import Connect, OpenTarget
+from reconciler.importing import yaml_text
+from reconciler.importing.documents import Importer
+from reconciler.importing.file_names import path_of
+from reconciler.importing.gathering import Gathered, gather
+from reconciler.importing.saving import save_all
+from reconciler.model import codes
+from reconciler.model.changes import Kind
+from reconciler.model.contract import Contract
+from reconciler.model.findings import Finding, Level, ReconcilerError, error
+from reconciler.model.names import FullName
+from reconciler.model.state import LiveObject
+from reconciler.planning.required_privileges import declared_kinds
+
+_IN_ANNOTATIONS = {Kind.COMMENT, Kind.TAG}
+_PROJECT = "# Every file below names its whole target, so nothing here is required.\n"
+
+
+class ImportResult(NamedTuple):
+    opened: OpenTarget
+    objects: list[FullName]
+    files: dict[Path, bool]  # False for one that already said the same
+    findings: list[Finding]
+
+
+def import_contracts(
+    asked: Sequence[tuple[str, ...]],
+    kinds: set[Kind],
+    exclude: tuple[str, ...],
+    out: Path,
+    env: str | None,
+    connect: Connect,
+    *,
+    force: bool,
+) -> ImportResult:
+    root = project_root(str(out / "any"))  # the folder need not be there yet
+    has_project = any(os.path.lexists(root / name) for name in PROJECT_FILES)
+    existing = load([str(root if has_project else out)], env, allow_empty=True)
+    with connect(existing.environment) as opened:
+        gathered, found = gather(opened.workspace.reader, asked, kinds, exclude)
+    importer = Importer(kinds, existing.environment)
+    by_object = dict(_files(gathered, importer, existing, out))
+    files = {path: text for own in by_object.values() for path, text in own.items()}
+    if files and not has_project:
+        files[out / PROJECT_FILES[0]] = _PROJECT + yaml_text.dump({"name": asked[0][0]})
+    written = set(save_all(files, force=force))
+    return ImportResult(
+        opened, list(by_object), {path: path in written for path in files}, [*found, *importer.findings]
+    )
+
+
+def _files(
+    gathered: Iterable[Gathered], importer: Importer, existing: Contracts, out: Path
+) -> Iterator[tuple[FullName, dict[Path, str]]]:
+    claimed = {contract.name: contract for contract in existing.objects}
+    for actual, signature in gathered:
+        name, prefix = actual.name, out / path_of(actual.name, "")
+        own = claimed.get(name)
+        if own and not _is_bundle(absolute(f"{own.source.root or '.'}/{own.source.file}"), prefix):
+            message = f"It already has a contract, at {own.source.path}, and is left as it is."
+            importer.findings.append(Finding(codes.HAS_CONTRACT, Level.NOTE, message, securable=name))
+            continue
+        files = {}
+        for kind, document in importer.documents(_without_grant_sets(actual, existing), signature).items():
+            path = out / path_of(name, kind)
+            is_asked = any(_belongs(each, kind) for each in importer.kinds)
+            if len(document) > 1 or (is_asked and path.exists()):
+                _refuse_loss(own, kind, actual, importer)
+                files[path] = yaml_text.dump(document)
+        if files:
+            yield name, files
+
+
+def _without_grant_sets(actual: LiveObject, existing: Contracts) -> LiveObject:
+    """A copy in the table's own file would outlive the grants file's line, and its expiry."""
+    shared = {
+        g.identity
+        for grant_set in existing.grant_sets
+        if grant_set.reaches(actual.name, existing.ignore)
+        for g in grant_set.grants
+    }
+    return replace(actual, grants=tuple(grant for grant in actual.grants or () if grant.identity not in shared))
+
+
+def _refuse_loss(own: Contract | None, file_kind: str, actual: LiveObject, importer: Importer) -> None:
+    """A file is written whole, and with a base a grant that drops out of it is revoked."""
+    read = set(importer.kinds) - ({Kind.POLICY} if actual.policies is None else set())
+    lost = [kind for kind in (declared_kinds(own) if own else ()) if kind not in read and _belongs(kind, file_kind)]
+    if own and lost:
+        kinds = " and ".join(kind.plural for kind in lost)
+        message = f"The contract of {own.name.label} has {kinds}, which this import lacks."
+        advice = "Nothing was written. Import those too, or leave the object out with --exclude."
+        raise ReconcilerError(error(codes.FILE_EXISTS, message, advice, own.source))
+
+
+def _belongs(kind: Kind, file_kind: str) -> bool:
+    return file_kind not in ("annotations", "access") or (kind in _IN_ANNOTATIONS) == (file_kind == "annotations")
+
+
+def _is_bundle(file: Path, prefix: Path) -> bool:
+    if ".ingestion." in file.name:
+        return False
+    ours = absolute(str(prefix))
+    return file.parent == ours.parent and file.suffix == ".yaml" and file.name.split(".")[0] == ours.name.split(".")[0]
