@@ -9,7 +9,7 @@ from reconciler.model.changes import Action, Change, Kind
 from reconciler.model.events import Event
 from reconciler.model.findings import ChangedBy
 from reconciler.model.names import fold
-from reconciler.model.privileges import ALL_PRIVILEGES, OUTSIDE_ALL, normalise
+from reconciler.model.privileges import ALL_PRIVILEGES, is_revoked_with_all, normalise
 
 _TAGGING = ("UpdateTagSecurableAssignments", "UpdateTagSubentityAssignments")
 _POLICY = ("createPolicy", "updatePolicy", "deletePolicy")
@@ -83,7 +83,7 @@ def _fits_grant(event: Event, repair: Change) -> bool | None:
             added, removed = (set(map(normalise, _texts(entry.get(key)))) for key in ("add", "remove"))
             if privilege in added:
                 return repair.action is Action.REMOVE
-            if privilege in removed or (ALL_PRIVILEGES in removed and privilege not in OUTSIDE_ALL):
+            if privilege in removed or (ALL_PRIVILEGES in removed and is_revoked_with_all(privilege)):
                 return repair.action is Action.ADD
     return None
 

@@ -98,7 +98,7 @@ class Impact:
         for change, functions in self.dependants.items():
             if touched := [protection for protection in both if protection.binding.function in functions]:
                 yield change, touched
-        for change in (change for place in (*name.parents, name) for change in self._by_object.get(place, ())):
+        for change in (change for place in name.with_parents for change in self._by_object.get(place, ())):
             if touched := [protection for protection in moved if _bears_on(change, protection)]:
                 yield change, touched
 

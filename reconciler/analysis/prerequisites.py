@@ -9,8 +9,9 @@ from reconciler.model.changes import WAITS_FOR_COLUMN, WAITS_FOR_VISIBILITY, Cha
 from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level
 from reconciler.model.functions import callees
-from reconciler.model.names import FullName, SecurableType
+from reconciler.model.names import FullName
 from reconciler.model.privileges import TO_READ
+from reconciler.model.securables import SecurableType
 from reconciler.model.state import LiveState
 from reconciler.planning.dependencies import Dependencies
 
@@ -68,7 +69,7 @@ def missing_revokes(changes: Iterable[Change], left_out: Iterable[Change]) -> It
     """A reader whom the contracts revoke, in a change that this run will not write, would gain from a looser mask."""
     revokes = {c.securable: c for c in left_out if c.enforced and c.phase is Phase.REVOKE and c.before in TO_READ}
     for change in changes:
-        places = (place for name in (change.securable, *change.affects) for place in (*name.parents, name))
+        places = (place for name in (change.securable, *change.affects) for place in name.with_parents)
         if (
             change.enforced
             and change.loosens_protection

@@ -36,7 +36,7 @@ def reliances(changes: Iterable[Change], transition: Transition) -> dict[FullNam
     places, state = places_opened(changes), transition.after
     settled = Transition(state, state, transition.contracts)  # so that a run which resumes finds the same classes
     found = {}
-    for name in sorted(n for n in state.live.objects if n.is_table and not places.isdisjoint((*n.parents, n))):
+    for name in sorted(n for n in state.live.objects if n.is_table and not places.isdisjoint(n.with_parents)):
         masking = state.masking(name)
         protections = (
             _protection(protection, state.live) for own in masking.protections.values() for protection in own

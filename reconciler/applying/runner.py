@@ -11,8 +11,9 @@ from reconciler.kinds import in_effect
 from reconciler.model.changes import Change, Kind, Phase
 from reconciler.model.findings import Finding
 from reconciler.model.functions import Definition, callees, in_waves
-from reconciler.model.names import FullName, SecurableType, fold
+from reconciler.model.names import FullName, fold
 from reconciler.model.plan import Outcome, Status
+from reconciler.model.securables import SecurableType
 from reconciler.model.state import LiveState
 from reconciler.planning.dependencies import Dependencies
 from reconciler.sql.quoting import UnquotableError
@@ -119,7 +120,7 @@ class Runner:
     def _unfinished(self) -> dict[FullName, Change]:
         """A change that did not end well, for each object that has one or is above one."""
         failed = (c for c, outcome in self._outcomes.items() if outcome.status is not Status.DONE and not _can_wait(c))
-        return {name: change for change in failed for name in (*change.securable.parents, change.securable)}
+        return {name: change for change in failed for name in change.securable.with_parents}
 
     def _let_settle(self, due: Sequence[Change]) -> None:
         if not due or not self.settling or not self.settle_seconds or self.halted_by:

@@ -28,7 +28,7 @@ from reconciler.contracts import Contracts, load
 from reconciler.formats import documents, plan_file
 from reconciler.model import codes
 from reconciler.model.findings import Finding, Level
-from reconciler.model.state import Listing, ObjectType
+from reconciler.model.state import Listing
 from reconciler.planning.declared import declared_changes, in_script_order
 from reconciler.planning.grant_sets import spread
 from reconciler.reports import findings, terminal
@@ -93,9 +93,9 @@ def render(
     changes = declared_changes(spread(contracts, Listing()), contracts.environment, clock.today())
     by_name = {own[0].securable: own for own in grouped(changes, lambda change: change.securable).values()}
     statements = [
-        (str(name), ddl.statement(batch, ObjectType(name.type)))
+        (str(name), ddl.statement(batch, name.type))
         for name in in_script_order(by_name)
-        for batch in ddl.batches(by_name[name], ObjectType(name.type))
+        for batch in ddl.batches(by_name[name], name.type)
     ]
     globs = [source for grant_set in contracts.grant_sets if grant_set.in_scope for source in grant_set.globs.values()]
     unmatched = (

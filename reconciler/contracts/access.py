@@ -8,7 +8,8 @@ from reconciler.contracts.scope import Scope
 from reconciler.model import codes
 from reconciler.model.contract import Access, Declared
 from reconciler.model.findings import Level
-from reconciler.model.names import SecurableType, fold
+from reconciler.model.names import fold
+from reconciler.model.securables import SecurableType
 from reconciler.model.state import Binding
 
 _POLICY_KEYS = ("mode", "on_drift", "revoke_unmanaged")

@@ -18,7 +18,8 @@ from reconciler.contracts.structure import checked
 from reconciler.model import codes
 from reconciler.model.contract import Annotations, Contract
 from reconciler.model.findings import Source
-from reconciler.model.names import FullName, SecurableType
+from reconciler.model.names import FullName
+from reconciler.model.securables import SecurableType
 from reconciler.model.spelling import near_miss
 
 _INLINE_SECTIONS = ("annotations", "operations", "access")

@@ -11,6 +11,7 @@ from reconciler.contracts.problems import Problems
 from reconciler.contracts.text import encoding_of
 from reconciler.model import codes
 from reconciler.model.findings import ReconcilerError, Source, error
+from reconciler.model.securables import WITH_OWN_FILE
 from reconciler.model.spelling import near_miss, suggest
 
 MAX_BUNDLES = 100_000
@@ -18,7 +19,7 @@ PROJECT_FILES = ("project.yaml", "project.yml")
 COMPANIONS = ("annotations", "access", "operations", "quality")
 PROTECTION_KEYS = frozenset({"column_masks", "row_filters"})
 # Each of these files stands alone, whatever else has its prefix.
-STANDALONE = ("catalog", "schema", "volume", "function")
+STANDALONE = tuple(map(str, WITH_OWN_FILE))
 SHARED = "grants"
 ACCESS_KEYS = PROTECTION_KEYS | {"grants", "access_policy", "revoke_unmanaged"}
 
@@ -30,6 +31,7 @@ _ENDINGS = (
     *(f".{kind}.json" for kind in _KINDS),
     *(f".{k}.{e}" for k in _ALL_KINDS for e in ("yaml", "yml")),
 )
+_CONTRACT_IN_JSON = re.compile(rf'"target"\s*:\s*\{{\s*"({"|".join(STANDALONE)})"|"privileges"')
 _BESIDE_A_TARGET = frozenset({"grants", "table", "columns", "policies", "body", *COMPANIONS})
 # Kinds that people expect, each with where that is declared instead.
 _EXPECTED_KINDS = {
@@ -134,10 +136,7 @@ def is_contract_file(path: Path) -> bool:
 def _is_contract(path: Path, kind: str, extension: str) -> bool:
     if kind in _OTHER_KINDS and extension == "json":  # JSON Schemas and other tools' catalogs are named so too
         text = _glance_at(path)
-        return (
-            '"$schema"' not in text
-            and re.search(r'"target"\s*:\s*\{\s*"(catalog|schema|volume|function)"|"privileges"', text) is not None
-        )
+        return '"$schema"' not in text and _CONTRACT_IN_JSON.search(text) is not None
     return kind in _ALL_KINDS and extension in _EXTENSIONS
 
 

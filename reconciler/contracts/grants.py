@@ -9,7 +9,8 @@ from reconciler.contracts.scope import Scope
 from reconciler.model import codes, privileges
 from reconciler.model.contract import DeclaredGrant, GrantSet
 from reconciler.model.findings import Source
-from reconciler.model.names import FullName, SecurableType, fold, is_glob, name_parts
+from reconciler.model.names import FullName, fold, is_glob, name_parts
+from reconciler.model.securables import SecurableType, grantable_on
 from reconciler.model.spelling import suggest
 
 _LEGACY_PRIVILEGES = {
@@ -62,9 +63,9 @@ def _expiry(entry: Map, problems: Problems) -> date | None:
 
 def _privilege(text: str, source: Source, of: SecurableType, problems: Problems) -> str:
     privilege = privileges.normalise(text)
-    if privilege in privileges.grantable_on(of):
+    if privilege in grantable_on(of):
         return privilege
-    choices = sorted(map(privileges.sql_name, privileges.grantable_on(of)))
+    choices = sorted(map(privileges.sql_name, grantable_on(of)))
     advice = f"A {of} takes: {', '.join(choices)}."
     if privilege in _LEGACY_PRIVILEGES:
         message, advice = f"{privilege} is a legacy privilege.", _LEGACY_PRIVILEGES[privilege]
@@ -90,7 +91,7 @@ def check_removals(grants: tuple[DeclaredGrant, ...], removed: tuple[DeclaredGra
     declared = {grant.identity: grant for grant in grants}
     for removal in removed:
         other = declared.get(removal.identity)
-        if other is None and removal.privilege in privileges.IMPLIED_BY_ALL:
+        if other is None and privileges.implies(privileges.ALL_PRIVILEGES, removal.privilege):
             other = declared.get((fold(removal.principal), privileges.ALL_PRIVILEGES))
         if other is not None:
             what = f"{privileges.sql_name(removal.privilege)} for '{removal.principal}'"

@@ -24,7 +24,8 @@ from reconciler.model import codes
 from reconciler.model.contract import Contract, Desired, Environment, GrantSet
 from reconciler.model.findings import Finding, Level, ReconcilerError, Source, error
 from reconciler.model.guardrails import LEVELS, Guardrails
-from reconciler.model.names import FullName, SecurableType
+from reconciler.model.names import FullName
+from reconciler.model.securables import SecurableType
 from reconciler.model.spelling import suggest
 
 _NO_ENVIRONMENT = Environment()

@@ -13,7 +13,8 @@ from reconciler.contracts.scope import Scope
 from reconciler.contracts.structure import read_checked
 from reconciler.model import codes
 from reconciler.model.contract import Contract
-from reconciler.model.names import FullName, SecurableType
+from reconciler.model.names import FullName
+from reconciler.model.securables import SecurableType, name_levels
 
 
 def resolve_standalone(path: Path, of: SecurableType, project: Project, scope: Scope) -> Contract | None:
@@ -47,7 +48,7 @@ def resolve_standalone(path: Path, of: SecurableType, project: Project, scope: S
 
 
 def _target(target: Map, of: SecurableType, defaults: Map, scope: Scope, intact: bool) -> FullName | None:
-    keys = list(dict.fromkeys(("catalog", "schema", of)))[: 1 if of is SecurableType.CATALOG else 3]
+    keys = list(map(str, name_levels(of)))
     given = {key: (target[key], target.at(key)) for key in keys if key in target}
     parts = {key: part for key, part in default_parts(defaults, "default").items() if key != of} | given
     if missing := [key for key in keys if key not in parts]:

@@ -10,6 +10,7 @@ from reconciler.contracts.parsing import read_document
 from reconciler.contracts.problems import Problems
 from reconciler.model import codes
 from reconciler.model.findings import Source
+from reconciler.model.securables import WITH_OWN_FILE
 from reconciler.model.spelling import near_miss, suggest
 from reconciler.resources import satisfies, schema_errors, schema_keys
 
@@ -21,7 +22,7 @@ _Path = tuple[str | int, ...]
 _MAX_ERRORS_A_FILE = 200
 _TYPE_WORDS = {"object": "a mapping", "array": "a list", "string": "text", "boolean": "true or false"}
 _TABLE_KEYS = frozenset({"target", "access", "annotations", "operations", "grants", "quality_rules", "source", "mode"})
-_SECTIONS = ("annotations", "access", "operations", "quality", "catalog", "schema", "volume", "function")
+_SECTIONS = ("annotations", "access", "operations", "quality", *WITH_OWN_FILE)
 
 
 def read_checked(path: Path, start: Source, kind: str, problems: Problems) -> Map | None:

@@ -15,8 +15,9 @@ from reconciler.model import codes
 from reconciler.model.changes import Action, Change, Kind
 from reconciler.model.contract import Contract, Desired, Environment
 from reconciler.model.findings import Finding
-from reconciler.model.names import FullName, SecurableType
+from reconciler.model.names import FullName
 from reconciler.model.plan import Comparison
+from reconciler.model.securables import SecurableType
 from reconciler.model.state import Grant, LiveState
 from reconciler.planning import grant_sets, loosenings
 from reconciler.planning.compare import KeptGrants, compare
@@ -200,7 +201,7 @@ class Comparer:
 
         tables = [name for name in live.objects if name.is_table]
         reached = {name for change in Impact(changes, live).changes() for name in change.affects}
-        asked = [name for name in tables if name in reached or not thorough.isdisjoint((*name.parents, name))]
+        asked = [name for name in tables if name in reached or not thorough.isdisjoint(name.with_parents)]
         live = self.reader.with_policies(live, asked)
         if any(change.kind is Kind.POLICY for change in changes) or any(
             each.policies for each in live.objects.values()

@@ -12,10 +12,11 @@ from reconciler.model.doctor import DoctorReport, ObjectPrivileges
 from reconciler.model.findings import Finding, Level
 from reconciler.model.function_bodies import UNSEEN_TEXT, may_read_data
 from reconciler.model.functions import Definition
-from reconciler.model.names import EVERYONE, FullName, SecurableType, fold
+from reconciler.model.names import EVERYONE, FullName, fold
 from reconciler.model.privileges import EXECUTE, MANAGE, READ_METADATA, SELECT, TO_KEEP_EVIDENCE
 from reconciler.model.roles import OWNERSHIP, Holding, RequiredPrivilege, Role, usage
-from reconciler.model.state import LiveState, ObjectType
+from reconciler.model.securables import SecurableType, TableType
+from reconciler.model.state import LiveState
 from reconciler.planning import required_privileges
 from reconciler.unity import ddl
 from reconciler.unity.errors import UnityError
@@ -122,7 +123,7 @@ def _examine_object(
         found.can[kind] = not lacking
         if role is not None and required_privileges.is_for(role, kind, object_type, environment):
             found.missing += map(required_privileges.widened, lacking)
-            if object_type is not ObjectType.VIEW and (select := required_privileges.perhaps_select(kind, name)):
+            if object_type is not TableType.VIEW and (select := required_privileges.perhaps_select(kind, name)):
                 found.doubtful += map(required_privileges.widened, caller_privileges.lacking(select, owners))
     if name in live.unseen and name not in live.shown_by:
         found.missing += map(

@@ -20,10 +20,11 @@ from reconciler.model.contract import Contract, Desired, Environment
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.function_bodies import called_by
 from reconciler.model.functions import Definition
-from reconciler.model.names import EVERYONE, FullName, SecurableType, fold, matches_any
+from reconciler.model.names import EVERYONE, FullName, fold, matches_any
 from reconciler.model.plan import Comparison
 from reconciler.model.policies import Policy
 from reconciler.model.protection import protections_in_force
+from reconciler.model.securables import WITH_DATA, SecurableType
 from reconciler.model.state import Binding, Listing, LiveObject, LiveState
 from reconciler.model.tags import is_pii_key, pii_classes
 from reconciler.planning.loosenings import adopted, rules_off
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 
 AUDIT_DAYS = 30
 _GIVING = (Kind.GRANT, Kind.EXPIRY, Kind.OWNER)
-_CONTENTS = (SecurableType.SCHEMA, SecurableType.TABLE, SecurableType.VOLUME)
+_CONTENTS = (SecurableType.SCHEMA, *WITH_DATA)
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +95,7 @@ class Reviewer:
             *(
                 Finding(codes.COULD_NOT_CHECK, Level.ERROR, unseen[name], securable=name)
                 for name in sorted(
-                    unseen.keys() & {p for n in names | strays if transition.pii(n) for p in (*n.parents, n)}
+                    unseen.keys() & {p for n in names | strays if transition.pii(n) for p in n.with_parents}
                 )
             ),
             *(

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 from reconciler.model.changes import Change, Kind, Lane
 from reconciler.model.contract import Contract
 from reconciler.model.function_bodies import called_by, read_by
-from reconciler.model.names import FullName, SecurableType
+from reconciler.model.names import FullName
 from reconciler.model.protection import protections_in_force
-from reconciler.model.state import LiveObject, LiveState, ObjectType
+from reconciler.model.securables import SecurableType
+from reconciler.model.state import LiveObject, LiveState
 
 if TYPE_CHECKING:
     from reconciler.unity.reader import Reader
@@ -31,7 +32,7 @@ def with_tag_readers(
     called = {name for caller, definition in declared.items() for name in called_by(caller, definition.body)}
     seen = reader.with_functions(seen, functions | called if functions else ())
     # A contract stands in for a text that is not shown, or not there yet.
-    standing_in = {name: LiveObject(name, ObjectType.FUNCTION, definition=each) for name, each in declared.items()}
+    standing_in = {name: LiveObject(name, SecurableType.FUNCTION, definition=each) for name, each in declared.items()}
     known = replace(seen, objects={**standing_in, **seen.objects})
 
     tables = {
@@ -50,7 +51,7 @@ def with_tag_readers(
         live = replace(reader.with_objects(seen, [*users, *beneath])[0], tag_readers=frozenset(certain))
     affected = tuple(n for n, actual in sorted(live.objects.items()) if n.is_table and actual.functions() & certain)
 
-    in_doubt = {p: min(own & doubtful) for name, own in bound.items() if own & doubtful for p in (*name.parents, name)}
+    in_doubt = {p: min(own & doubtful) for name, own in bound.items() if own & doubtful for p in name.with_parents}
 
     def judged(change: Change) -> Change:
         if change.kind is not Kind.TAG:

@@ -8,8 +8,9 @@ from reconciler.formats.values import decode_name
 from reconciler.model.access import Ability, AccessChange, Audit, Coverage, Direction, Review
 from reconciler.model.changes import Change
 from reconciler.model.findings import ChangedBy, Finding, Waived
-from reconciler.model.names import FullName, SecurableType
+from reconciler.model.names import FullName
 from reconciler.model.reliances import Reliance, ReliedProtection
+from reconciler.model.securables import SecurableType
 from reconciler.model.state import Binding
 
 _COVERAGE_LISTS = ("tables_without_contract", "unmasked_pii_columns", "undescribed_columns")

@@ -4,10 +4,13 @@ import hashlib
 import json
 from typing import Any
 
+from reconciler.model import codes
 from reconciler.model.changes import Change, Kind, Value
+from reconciler.model.findings import ReconcilerError, error
 from reconciler.model.functions import Definition, Parameter
-from reconciler.model.names import PROJECT, FullName, SecurableType, fold
+from reconciler.model.names import FullName, fold
 from reconciler.model.policies import Condition, Policy
+from reconciler.model.securables import SecurableType
 from reconciler.model.state import Binding
 
 _COLUMNS_FIELD = {Kind.MASK: "using_columns", Kind.ROW_FILTER: "columns"}
@@ -54,11 +57,12 @@ def decode_value(kind: Kind, value: Any) -> Value:
 
 
 def decode_name(text: str, securable_type: str | None = None) -> FullName:
-    """The number of parts tells a catalog or a schema."""
-    if securable_type == SecurableType.PROJECT:
-        return PROJECT
-    leaf = securable_type if securable_type in (SecurableType.VOLUME, SecurableType.FUNCTION) else SecurableType.TABLE
-    return FullName.of(text.split("."), SecurableType(leaf))
+    """With no type, the number of parts tells a catalog, a schema and a table apart."""
+    try:
+        return FullName.of(text.split("."), SecurableType(securable_type) if securable_type else None)
+    except ValueError as problem:
+        advice = "The file is damaged, or a newer reconciler wrote it."
+        raise ReconcilerError(error(codes.BAD_PLAN, f"A stored name cannot be read: {problem}.", advice)) from None
 
 
 def opening_id(change: Change) -> str:

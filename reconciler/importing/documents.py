@@ -14,9 +14,10 @@ from reconciler.model.contract import Environment
 from reconciler.model.findings import Finding, Level
 from reconciler.model.function_bodies import FULL_NAME_ADVICE, short_names
 from reconciler.model.functions import PLACEHOLDER, body_error
-from reconciler.model.names import FullName, SecurableType, fold, identifier_error, object_name_error
+from reconciler.model.names import FullName, fold, identifier_error, object_name_error
 from reconciler.model.policies import COLUMN_MASK, ROW_FILTER, Attached, Condition
-from reconciler.model.privileges import grantable_on, sql_name
+from reconciler.model.privileges import sql_name
+from reconciler.model.securables import SecurableType, grantable_on, name_levels
 from reconciler.model.state import Absent, Binding, LiveObject, Signature
 from reconciler.model.tags import marks_pii
 from reconciler.model.types import type_error
@@ -38,7 +39,7 @@ class Importer:
         """By the kind of file. One that has only its target is there too, for a file that has to be emptied."""
         name = actual.name
         try:
-            keys = ("catalog", "schema", name.type.value)[: len(name.path)]
+            keys = map(str, name_levels(name.type))
             target = {"target": Inline(zip(keys, self._written(name), strict=True))}
             if name.type is SecurableType.FUNCTION:
                 return {"function": target | self._definition(actual, signature) | self._access(actual)}

@@ -9,7 +9,8 @@ import structlog
 from reconciler.model import codes
 from reconciler.model.changes import Kind
 from reconciler.model.findings import Finding, Level, ReconcilerError, error
-from reconciler.model.names import FullName, SecurableType, matches_any
+from reconciler.model.names import FullName, matches_any
+from reconciler.model.securables import SECURABLES, SecurableType
 from reconciler.model.spelling import suggest
 from reconciler.model.state import Absent, LiveObject, Signature
 
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
 Gathered = tuple[LiveObject, Signature | Absent | None]
 
-_LEAVES = (SecurableType.TABLE, SecurableType.VOLUME, SecurableType.FUNCTION)
 
 log = structlog.get_logger()
 
@@ -29,7 +29,7 @@ def gather(
     """`asked` are paths of one to three parts."""
     names, findings = _named(reader, asked)
     names = [name for name in names if name.type is not SecurableType.FUNCTION or Kind.FUNCTION in kinds]
-    names = [name for name in names if not any(matches_any(exclude, place) for place in (*name.parents, name))]
+    names = [name for name in names if not any(matches_any(exclude, place) for place in name.with_parents)]
     found: list[Gathered] = []
     for place, own in groupby(names, key=lambda name: name.path[:2]):
         log.info("reading", place=".".join(place), done=len(found), objects=len(names))
@@ -42,8 +42,7 @@ def gather(
 
 
 def _named(reader: "Reader", asked: Sequence[tuple[str, ...]]) -> tuple[list[FullName], list[Finding]]:
-    types = (SecurableType.CATALOG, SecurableType.SCHEMA, *_LEAVES)
-    listing = reader.listing({FullName.of(path[:2]) for path in asked}, types)
+    listing = reader.listing({FullName.of(path[:2]) for path in asked}, SECURABLES)
     names: set[FullName] = set()
     findings = []
     for path in asked:

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from reconciler.kinds.subject import Subject
 from reconciler.model.changes import Change, Kind, Lane
 from reconciler.model.names import fold
-from reconciler.model.state import LiveObject, ObjectType
+from reconciler.model.securables import SecurableType
+from reconciler.model.state import LiveObject
 
 
 def diff(subject: Subject) -> Iterator[Change]:
     actual, annotations = subject.actual, subject.contract.annotations
     # Anything but a plain table has no MODIFY to give the standard writer, and takes ownership to comment on.
-    standard = actual.type is ObjectType.TABLE and not subject.environment.comments_elevated
+    standard = actual.type is SecurableType.TABLE and not subject.environment.comments_elevated
     for column, (wanted, source) in annotations.comments.items():
         if actual.has(column) and (current := _current(actual, column)) != wanted:
             yield Change(

@@ -14,8 +14,9 @@ from reconciler.model.findings import Finding, Level
 from reconciler.model.names import fold
 from reconciler.model.protection import protections_in_force
 from reconciler.model.quality import LiveConstraints, Quality, RuleType, Severity, free_name, hashed_name
+from reconciler.model.securables import SecurableType
 from reconciler.model.spelling import suggest
-from reconciler.model.state import LiveObject, ObjectType
+from reconciler.model.state import LiveObject
 from reconciler.model.tags import marks_pii
 from reconciler.model.unusable import of_object
 
@@ -29,14 +30,14 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
         return
     in_the_way = _checks_in_the_way(subject)
     yield from _making_way(subject, in_the_way)
-    if actual.type is ObjectType.TABLE and to_be_bound(subject.contract, actual) and not _sees_checks(actual):
+    if actual.type is SecurableType.TABLE and to_be_bound(subject.contract, actual) and not _sees_checks(actual):
         message = f"The caller is not shown whether it has a CHECK, and {_NOT_BOTH}. If it has one, apply refuses."
         advice = "A planner with SELECT is shown that."
         yield subject.finding(codes.UNCONFIRMED, Level.WARNING, message, subject.access.source, advice)
     if quality is None:
         return
     yield from _columns(subject, quality)
-    if quality.constraints and actual.type is not ObjectType.TABLE:
+    if quality.constraints and actual.type is not SecurableType.TABLE:
         message = f"{actual.name} is a {actual.type}, which takes no constraints."
         advice = "Remove 'constraints'. In a pipeline, use `render --as expectations`."
         yield subject.finding(codes.CONSTRAINTS_UNSUPPORTED, Level.WARNING, message, quality.constraints, advice)

@@ -7,7 +7,7 @@ from reconciler.model import codes
 from reconciler.model.changes import Change, Kind
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.function_bodies import FULL_NAME_ADVICE, may_read_data, short_names
-from reconciler.model.privileges import ALL_PRIVILEGES, EXECUTE
+from reconciler.model.privileges import EXECUTE, implies
 from reconciler.model.roles import Role
 from reconciler.model.state import LiveObject, Signature
 
@@ -48,7 +48,7 @@ def _about_the_reader(subject: Subject, source: Source) -> Iterator[Finding]:
         return
     leaving = {grant.identity for grant in subject.access.removed_grants}
     grants = {g.identity for g in actual.grants or ()} | {g.identity for g in subject.access.grants or ()}
-    may_run = any(who in readers and privilege in (EXECUTE, ALL_PRIVILEGES) for who, privilege in grants - leaving)
+    may_run = any(who in readers and implies(privilege, EXECUTE) for who, privilege in grants - leaving)
     has_planner = bool(subject.identities(Role.PLANNER))
     if not may_read_data(actual.name, subject.definitions):
         if not may_run and actual.definition is None and not has_planner:

@@ -13,19 +13,19 @@ from reconciler.model.function_bodies import may_read_data
 from reconciler.model.names import EVERYONE, fold
 from reconciler.model.privileges import (
     ALL_PRIVILEGES,
-    BY_TYPE,
     EVER_NEEDED,
     EXECUTE,
-    IMPLIED_BY_ALL,
     MANAGE,
-    OUTSIDE_ALL,
     SELECT,
     TO_KEEP_EVIDENCE,
     TO_SEE,
     TO_USE,
+    implies,
+    is_revoked_with_all,
     sql_name,
 )
 from reconciler.model.roles import Role
+from reconciler.model.securables import accepted_by
 from reconciler.model.spelling import suggest
 from reconciler.model.state import Grant, LiveObject
 from reconciler.planning import required_privileges
@@ -44,7 +44,7 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
 
     revoked: dict[_Identity, Change] = {}
     for identity, grant in held.items():
-        implied = grant.privilege in IMPLIED_BY_ALL and (identity[0], ALL_PRIVILEGES) in wanted
+        implied = implies(ALL_PRIVILEGES, grant.privilege) and (identity[0], ALL_PRIVILEGES) in wanted
         # A deleted line goes even beside ALL PRIVILEGES, or it would outlive that too.
         if identity in wanted or identity in access.declared_elsewhere or (implied and identity not in removed):
             continue
@@ -79,13 +79,15 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
 
 
 def _is_due(grant: DeclaredGrant, subject: Subject) -> bool:
-    return not grant.expired(subject.today) and (not grant.by_glob or grant.privilege in BY_TYPE[subject.actual.type])
+    return not grant.expired(subject.today) and (
+        not grant.by_glob or grant.privilege in accepted_by(subject.actual.type)
+    )
 
 
 def _taken_along(subject: Subject, grant: Grant, revoked: dict[_Identity, Change]) -> tuple[Source, str] | None:
     """The line whose change takes this grant away as a side effect, and how."""
     all_revoked = revoked.get((grant.identity[0], ALL_PRIVILEGES))
-    if all_revoked and grant.privilege not in OUTSIDE_ALL:
+    if all_revoked and is_revoked_with_all(grant.privilege):
         return all_revoked.source, "revoking ALL PRIVILEGES takes it too"
     return (subject.access.source, "replacing a function takes its grants") if subject.is_replaced else None
 
@@ -162,7 +164,7 @@ def _unmanaged(subject: Subject, access: Access, grant: Grant) -> Finding:
     what = f"The grant of {grant.privilege} to '{grant.principal}'"
     if grant.privilege == ALL_PRIVILEGES:
         for removal in access.removed_grants:
-            if removal.identity[0] == grant.identity[0] and removal.privilege in IMPLIED_BY_ALL:
+            if removal.identity[0] == grant.identity[0] and implies(ALL_PRIVILEGES, removal.privilege):
                 message = f"{what} still gives {sql_name(removal.privilege)}, which the contract removes."
                 return subject.finding(codes.UNMANAGED, Level.WARNING, message, removal.source, "Remove it too.")
     if access.grants is None:
@@ -220,8 +222,9 @@ def _relying_on_everyone(subject: Subject, grant: Grant) -> str | None:
     """Every caller is in that group, so its grant is kept only where it is someone's one way in."""
     if grant.privilege not in TO_USE:
         return None
-    giving = (grant.privilege, ALL_PRIVILEGES)
-    holders = {fold(other.principal) for other in subject.actual.grants or () if other.privilege in giving}
+    holders = {
+        fold(other.principal) for other in subject.actual.grants or () if implies(other.privilege, grant.privilege)
+    }
     holders = (holders | {fold(subject.actual.owner or "")}) - {EVERYONE}
     users = {f"the {role} identity": set(map(fold, names)) for role, names in subject.environment.identities.items()}
     for who, names in (users | {"the caller": set(subject.actual.caller_principals)}).items():
@@ -232,7 +235,7 @@ def _relying_on_everyone(subject: Subject, grant: Grant) -> str | None:
 
 def _obstacles(subject: Subject, access: Access, declared: DeclaredGrant) -> Iterator[Finding]:
     actual, principal = subject.actual, declared.principal
-    allowed = BY_TYPE[actual.type]
+    allowed = accepted_by(actual.type)
     if declared.privilege not in allowed:
         message = f"{actual.name} is a {actual.type}, and {sql_name(declared.privilege)} cannot be granted on one."
         advice = f"A {actual.type} takes: {', '.join(sorted(map(sql_name, allowed)))}."

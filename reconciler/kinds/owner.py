@@ -10,9 +10,10 @@ from reconciler.model.findings import Finding, Level
 from reconciler.model.names import could_be_group, fold
 from reconciler.model.privileges import MANAGE
 from reconciler.model.roles import Role
-from reconciler.model.state import RUN_AS_OWNER, LiveObject, ObjectType
+from reconciler.model.securables import RUN_AS_OWNER, TableType
+from reconciler.model.state import LiveObject
 
-_NEVER_TO_A_GROUP = (ObjectType.MATERIALIZED_VIEW, ObjectType.STREAMING_TABLE)
+_NEVER_TO_A_GROUP = (TableType.MATERIALIZED_VIEW, TableType.STREAMING_TABLE)
 
 
 def diff(subject: Subject) -> Iterator[Change | Finding]:

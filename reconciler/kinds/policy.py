@@ -10,8 +10,9 @@ from reconciler.model.changes import Change, Kind
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.names import fold
 from reconciler.model.policies import COLUMN_MASK, ROW_FILTER, Policy, same_policy
+from reconciler.model.securables import TableType
 from reconciler.model.spelling import near_miss, suggest
-from reconciler.model.state import LiveObject, ObjectType
+from reconciler.model.state import LiveObject
 from reconciler.model.tags import SYSTEM_PREFIXES
 
 
@@ -59,7 +60,7 @@ def in_effect(change: Change, actual: LiveObject) -> bool:
 
 def _obstacles(subject: Subject, wanted: Policy, source: Source, *, differs: bool) -> Iterator[Finding]:
     blocking = differs and subject.access.enforced
-    if subject.actual.type is ObjectType.VIEW:
+    if subject.actual.type is TableType.VIEW:
         message = f"{subject.actual.name} is a view, and Unity Catalog attaches no policy to a view."
         yield subject.obstacle(
             codes.PROTECTION_ON_VIEW, message, source, "Put it on the table beneath.", blocking=blocking

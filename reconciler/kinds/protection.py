@@ -9,8 +9,9 @@ from reconciler.model.changes import Action, Change, Kind
 from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.names import fold
+from reconciler.model.securables import TableType
 from reconciler.model.spelling import near_miss, suggest
-from reconciler.model.state import Binding, LiveObject, ObjectType, same_binding
+from reconciler.model.state import Binding, LiveObject, same_binding
 
 
 def diff(subject: Subject) -> Iterator[Change | Finding]:
@@ -67,7 +68,7 @@ def _diff_one(
                 codes.MISSING_COLUMN, Level.WARNING, message, source, f"Did you mean '{meant}'?", column
             )
         return
-    elif table.type is ObjectType.VIEW:
+    elif table.type is TableType.VIEW:
         return
 
     name, current = table.spelling(column), table.protection(column)
@@ -84,7 +85,7 @@ def _obstacles_to_binding(
     subject: Subject, column: str | None, wanted: Binding, source: Source, enforced: bool
 ) -> Iterator[Finding]:
     table = subject.actual
-    if table.type is ObjectType.VIEW:
+    if table.type is TableType.VIEW:
         message = f"{table.name} is a view, and Unity Catalog allows no {_describe(column)} of a view."
         advice = "Protect the table beneath it, or put the logic in the view's query."
         yield subject.obstacle(codes.PROTECTION_ON_VIEW, message, source, advice, column, blocking=enforced)

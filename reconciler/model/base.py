@@ -2,19 +2,19 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from reconciler.model.approval import Use
 from reconciler.model.contract import EvidenceSchema
 from reconciler.model.findings import Finding
-from reconciler.model.names import PROJECT, FullName, SecurableType, most_specific
+from reconciler.model.names import FullName, most_specific
+from reconciler.model.securables import SecurableType
 
 NEVER = datetime.fromtimestamp(0, UTC)  # for an object that no apply has finished with
 
-_BEHIND = re.compile(
-    r"([0-9a-f]{40,64}) (\d{1,10}) (project|catalog|schema|table|volume|function) ([^.]+(?:\.[^.]+){0,2})"
-)
+_BEHIND = re.compile(r"([0-9a-f]{40,64}) (\d{1,10}) (\w+) ([^.]+(?:\.[^.]+){0,2})")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,8 +49,9 @@ class Base:
         """A line that is malformed says nothing."""
         behind = {}
         for found in filter(None, map(_BEHIND.fullmatch, lines)):
-            name = PROJECT if found[3] == PROJECT.type else FullName.of(found[4].split("."), SecurableType(found[3]))
-            behind[name] = Base(found[1], datetime.fromtimestamp(int(found[2]), UTC))
+            with suppress(ValueError):
+                name = FullName.of(found[4].split("."), SecurableType(found[3]))
+                behind[name] = Base(found[1], datetime.fromtimestamp(int(found[2]), UTC))
         return replace(self, behind=behind)
 
 

@@ -6,8 +6,9 @@ from enum import IntEnum, StrEnum
 
 from reconciler.model.findings import ChangedBy, Level, Source, Waived
 from reconciler.model.functions import Definition
-from reconciler.model.names import FullName, SecurableType
+from reconciler.model.names import FullName
 from reconciler.model.policies import Policy
+from reconciler.model.securables import SecurableType
 from reconciler.model.state import Binding
 from reconciler.model.tags import is_pii_key
 

@@ -7,7 +7,8 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from reconciler.model.functions import Definition
-from reconciler.model.names import FullName, SecurableType
+from reconciler.model.names import FullName
+from reconciler.model.securables import SecurableType
 
 if TYPE_CHECKING:
     from sqlglot.expressions import Expr

@@ -3,9 +3,10 @@
 import fnmatch
 import re
 from collections.abc import Mapping, Sequence
-from enum import StrEnum
 from functools import cache, lru_cache
 from typing import NamedTuple, TypeVar
+
+from reconciler.model.securables import CONTAINERS, SecurableType, name_levels
 
 T = TypeVar("T")
 
@@ -19,18 +20,8 @@ _BARRED_IN_OBJECT_NAMES = re.compile(r"[./ ]")
 _MAX_NAME_LENGTH = 255
 
 
-class SecurableType(StrEnum):
-    METASTORE = "metastore"
-    CATALOG = "catalog"
-    SCHEMA = "schema"
-    TABLE = "table"  # views too
-    VOLUME = "volume"
-    FUNCTION = "function"
-    PROJECT = "project"  # none of Unity Catalog's: it holds the settings that need approval
-
-
 class FullName(NamedTuple):
-    """In lower case, as Unity Catalog stores it. A table, a volume and a function can have the same three parts."""
+    """In lower case, as Unity Catalog stores it. Objects of different types can have the same parts."""
 
     catalog: str
     schema: str
@@ -41,10 +32,13 @@ class FullName(NamedTuple):
         return ".".join(self.path)
 
     @classmethod
-    def of(cls, path: Sequence[str], leaf: SecurableType = SecurableType.TABLE) -> "FullName":
-        """`leaf` counts only for three parts."""
+    def of(cls, path: Sequence[str], securable: SecurableType | None = None) -> "FullName":
+        """With no type it is the metastore, a catalog, a schema or a table. Raises ValueError if it does not fit."""
+        securable = securable or _BY_PARTS[min(len(path), 3)]
+        if len(path) != len(name_levels(securable)):
+            raise ValueError(f"{'.'.join(path)!r} is not the name of a {securable}")
         catalog, schema, name = (*path, "", "", "")[:3]
-        return cls(catalog, schema, name, (*_CONTAINERS, leaf)[len(path)])
+        return cls(catalog, schema, name, securable)
 
     @classmethod
     @lru_cache(maxsize=4096)
@@ -64,12 +58,17 @@ class FullName(NamedTuple):
         return _parents(self.path[:-1])
 
     @property
+    def with_parents(self) -> tuple["FullName", ...]:
+        """The places whose grants, owners and policies reach it, from the catalog down to itself."""
+        return *self.parents, self
+
+    @property
     def is_table(self) -> bool:
         return self.type is SecurableType.TABLE
 
     @property
     def is_container(self) -> bool:
-        return not self.name
+        return self.type in CONTAINERS
 
     @property
     def label(self) -> str:
@@ -80,10 +79,10 @@ class FullName(NamedTuple):
 
     def covers(self, other: "FullName") -> bool:
         """Whether it is the other, or above it."""
-        return self == other or (self.is_container and other.path[: len(self.path)] == self.path)
+        return self == other or self.type is SecurableType.METASTORE or self in other.parents
 
 
-_CONTAINERS = (SecurableType.METASTORE, SecurableType.CATALOG, SecurableType.SCHEMA)
+_BY_PARTS = (SecurableType.METASTORE, SecurableType.CATALOG, SecurableType.SCHEMA, SecurableType.TABLE)
 METASTORE = FullName.of(())
 PROJECT = FullName("project", "", "", SecurableType.PROJECT)
 

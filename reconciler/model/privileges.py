@@ -1,7 +1,8 @@
-"""Which privileges exist, where, and what ALL PRIVILEGES stands for."""
+"""The privileges by name, and what each implies."""
 
-from reconciler.model.names import SecurableType
-from reconciler.model.state import ObjectType
+from functools import cache
+
+from reconciler.model.securables import SECURABLES, grantable_on
 
 ALL_PRIVILEGES = "ALL_PRIVILEGES"
 APPLY_TAG = "APPLY_TAG"
@@ -22,26 +23,8 @@ ON_ROWS = frozenset({MODIFY, *PARTS_OF_MODIFY})
 # Neither implied by ALL PRIVILEGES nor taken away when it is revoked.
 OUTSIDE_ALL = frozenset({MANAGE, READ_METADATA, "EXTERNAL_USE_SCHEMA", "EXTERNAL_USE_LOCATION"})
 
-_ON_ANYTHING = frozenset({ALL_PRIVILEGES, APPLY_TAG, MANAGE, READ_METADATA})
-_ON_ANY_TABLE = _ON_ANYTHING | {SELECT}
-_ON_VOLUMES = _ON_ANYTHING | {"READ_VOLUME", "WRITE_VOLUME"}
-_TO_CREATE = {CREATE_FUNCTION, "CREATE_MATERIALIZED_VIEW", "CREATE_MODEL", "CREATE_TABLE", "CREATE_VOLUME"}
-_ON_SCHEMAS = _ON_ANY_TABLE | _ON_VOLUMES | _TO_CREATE | ON_ROWS | {REFRESH, EXECUTE, USE_SCHEMA, "EXTERNAL_USE_SCHEMA"}
-
-BY_TYPE = {
-    ObjectType.TABLE: _ON_ANY_TABLE | ON_ROWS,
-    ObjectType.FOREIGN: _ON_ANY_TABLE,
-    ObjectType.VIEW: _ON_ANY_TABLE,
-    ObjectType.MATERIALIZED_VIEW: _ON_ANY_TABLE | {REFRESH},
-    # The list for streaming tables is unverified, so the server decides.
-    ObjectType.STREAMING_TABLE: _ON_ANY_TABLE | ON_ROWS | {REFRESH},
-    ObjectType.VOLUME: _ON_VOLUMES,
-    ObjectType.FUNCTION: _ON_ANYTHING | {EXECUTE},
-    ObjectType.SCHEMA: _ON_SCHEMAS,
-    ObjectType.CATALOG: _ON_SCHEMAS | {USE_CATALOG, "CREATE_SCHEMA", BROWSE},
-}
-KNOWN = BY_TYPE[ObjectType.CATALOG]
-IMPLIED_BY_ALL = KNOWN - OUTSIDE_ALL - {ALL_PRIVILEGES}
+KNOWN = frozenset[str]().union(*map(grantable_on, SECURABLES))
+ON_DATA = ON_ROWS.union(filter(None, (each for row in SECURABLES.values() for each in (row.read, row.write))))
 
 # What the reconciler itself can need.
 TO_USE = frozenset({USE_CATALOG, USE_SCHEMA})
@@ -52,9 +35,21 @@ TO_KEEP_EVIDENCE = frozenset({"CREATE_TABLE", MODIFY, SELECT})
 EVER_NEEDED = TO_SEE | TO_WRITE | {EXECUTE, CREATE_FUNCTION}
 
 
-def grantable_on(securable: SecurableType) -> frozenset[str]:
-    """Which type of table it is shows only in the catalog."""
-    return BY_TYPE[ObjectType.STREAMING_TABLE if securable is SecurableType.TABLE else ObjectType(securable)]
+@cache
+def giving(wanted: str) -> frozenset[str]:
+    """The privileges that each give this one. Nothing is known to imply a privilege that is not known."""
+    by_all = {ALL_PRIVILEGES} if wanted in KNOWN - OUTSIDE_ALL else set()
+    by_modify = {MODIFY} if wanted in PARTS_OF_MODIFY else set()
+    return frozenset({wanted, *by_all, *by_modify})
+
+
+def implies(held: str, wanted: str) -> bool:
+    return held in giving(wanted)
+
+
+def is_revoked_with_all(privilege: str) -> bool:
+    """Whether REVOKE ALL PRIVILEGES takes it too. It may take one that is not known."""
+    return privilege not in OUTSIDE_ALL
 
 
 def normalise(privilege: str) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from reconciler.model.policies import COLUMN_MASK, ROW_FILTER, Attached, Condition
-from reconciler.model.state import Binding, LiveObject, LiveState, ObjectType
+from reconciler.model.securables import TableType
+from reconciler.model.state import Binding, LiveObject, LiveState
 
 _Tags = Mapping[str, str]
 
@@ -22,7 +23,7 @@ class Protection(NamedTuple):
 
 
 def protections_in_force(table: LiveObject, live: LiveState) -> list[Protection]:
-    if not table.name.is_table or table.type is ObjectType.VIEW:
+    if not table.name.is_table or table.type is TableType.VIEW:
         return []
     found = [Protection(column, binding) for column, binding in table.masks.items()]
     found += [Protection(None, table.row_filter)] if table.row_filter else []

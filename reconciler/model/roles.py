@@ -4,7 +4,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from reconciler.model.names import FullName
-from reconciler.model.privileges import USE_CATALOG, USE_SCHEMA, sql_name
+from reconciler.model.privileges import sql_name
+from reconciler.model.securables import SECURABLES
 
 # Not a privilege: it cannot be granted.
 OWNERSHIP = "OWNERSHIP"
@@ -38,4 +39,5 @@ class Holding(NamedTuple):
 
 
 def usage(name: FullName) -> list[RequiredPrivilege]:
-    return list(map(RequiredPrivilege, (USE_CATALOG, USE_SCHEMA), (*name.parents, name)))
+    """The USE that it takes to reach the object, from the catalog down."""
+    return [RequiredPrivilege(use, place) for place in name.with_parents if (use := SECURABLES[place.type].use)]

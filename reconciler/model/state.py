@@ -11,22 +11,7 @@ from reconciler.model.functions import Definition
 from reconciler.model.names import FullName, fold
 from reconciler.model.policies import Attached
 from reconciler.model.quality import LiveConstraints
-
-
-class ObjectType(StrEnum):
-    TABLE = "table"
-    FOREIGN = "foreign table"
-    VIEW = "view"
-    MATERIALIZED_VIEW = "materialized view"
-    STREAMING_TABLE = "streaming table"
-    CATALOG = "catalog"
-    SCHEMA = "schema"
-    VOLUME = "volume"
-    FUNCTION = "function"
-
-
-# So only a metastore admin can hand one to another than itself or one of its groups.
-RUN_AS_OWNER = (ObjectType.VIEW, ObjectType.FUNCTION)
+from reconciler.model.securables import ObjectType, SecurableType, TableType
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +55,7 @@ class LiveObject:
     """Columns are keyed by their folded name everywhere; `columns` gives the spelling."""
 
     name: FullName
-    type: ObjectType = ObjectType.TABLE
+    type: ObjectType = SecurableType.TABLE
     columns: Mapping[str, str] = field(default_factory=dict)
     column_types: Mapping[str, str] = field(default_factory=dict)  # each in its normal spelling
     comments: Mapping[str | None, str] = field(default_factory=dict)
@@ -166,13 +151,13 @@ class LiveState:
     local_groups: frozenset[str] = frozenset()  # folded: the workspace's own, which Unity Catalog does not know
 
     def type_of(self, name: FullName) -> ObjectType:
-        return self.objects[name].type if name in self.objects else ObjectType(name.type)
+        return self.objects[name].type if name in self.objects else name.type
 
     def may_be_view(self, name: FullName) -> bool:
         """Whether its rows may come from other tables. A table that was not read may be anything."""
         if name not in self.objects:
             return name.is_table
-        return self.objects[name].type in (ObjectType.VIEW, ObjectType.MATERIALIZED_VIEW)
+        return self.objects[name].type in (TableType.VIEW, TableType.MATERIALIZED_VIEW)
 
     def may_show_views(self, name: FullName) -> bool:
         """Itself, or among what was read beneath it."""

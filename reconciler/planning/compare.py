@@ -11,8 +11,9 @@ from reconciler.model.contract import Contract, Environment
 from reconciler.model.findings import Finding, Level
 from reconciler.model.names import FullName
 from reconciler.model.plan import Comparison
+from reconciler.model.securables import SecurableType
 from reconciler.model.spelling import suggest
-from reconciler.model.state import Absent, LiveObject, LiveState, ObjectType, Signature
+from reconciler.model.state import Absent, LiveObject, LiveState, Signature
 from reconciler.model.unusable import judged
 from reconciler.planning.history import Restores, restores_nothing, with_origins
 
@@ -80,7 +81,7 @@ def _actual(contract: Contract, live: LiveState) -> LiveObject | None:
     """A function is the one thing that is created, if its schema is there."""
     name = contract.name
     if contract.function and name in live.missing and name.parents[-1] in live.owners:
-        return LiveObject(name, ObjectType.FUNCTION, grants=())
+        return LiveObject(name, SecurableType.FUNCTION, grants=())
     return live.objects.get(name)
 
 

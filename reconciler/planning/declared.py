@@ -10,7 +10,7 @@ from reconciler.model.functions import Definition, in_waves
 from reconciler.model.names import FullName, fold
 from reconciler.model.policies import COLUMN_MASK, Attached, Policy
 from reconciler.model.quality import LiveConstraints, Quality
-from reconciler.model.state import Binding, Grant, LiveObject, LiveState, ObjectType
+from reconciler.model.state import Binding, Grant, LiveObject, LiveState
 from reconciler.planning.compare import compare
 
 _ANY_BINDING = Binding(FullName("", "", ""))
@@ -43,7 +43,7 @@ def _opposite_of(contract: Contract, today: date) -> LiveObject:
     wanted = {grant.identity for grant in access.grants or () if not grant.expired(today)}
     return LiveObject(
         contract.name,
-        ObjectType(contract.name.type),
+        contract.name.type,
         columns={fold(name): name for name in (*access.masks, *bound, *quality.needed.values(), *described)},
         constraints=LiveConstraints(frozenset(quality.nullable), dict.fromkeys(quality.removed_constraints, "any")),
         comments={column: "any" for column, declared in annotations.comments.items() if declared.value is None},

@@ -67,7 +67,7 @@ def _with_earlier_ends(contracts: Iterable[Contract], desired: Desired) -> list[
 
 def granting_contracts(loosened: Collection[FullName], desired: Desired) -> list[Contract]:
     """What the whole project says of who may read the loosened tables, whatever the paths."""
-    places = {place for name in loosened for place in (*name.parents, name)}
+    places = {place for name in loosened for place in name.with_parents}
     elsewhere = desired.elsewhere.values() if desired.elsewhere_with_history is None else desired.elsewhere_with_history
 
     def in_scope(past: GrantSetHistory) -> GrantSetHistory:

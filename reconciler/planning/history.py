@@ -13,7 +13,7 @@ from reconciler.model.contract import Contract, Declared, History
 from reconciler.model.findings import Finding, Level, ReconcilerError, error
 from reconciler.model.names import FullName, fold, name_parts
 from reconciler.model.policies import Policy
-from reconciler.model.privileges import ALL_PRIVILEGES, IMPLIED_BY_ALL
+from reconciler.model.privileges import ALL_PRIVILEGES, implies
 from reconciler.model.spelling import suggest
 from reconciler.model.state import Binding, LiveObject, TagId, same_binding
 
@@ -156,7 +156,7 @@ def _lapsed_since(change: Change, base: Contract, subject: Subject) -> bool:
 def _opens(change: Change, actual: LiveObject) -> bool:
     if change.phase is Phase.GRANT:
         has_all = (fold(change.key or ""), ALL_PRIVILEGES) in {grant.identity for grant in actual.direct_grants()}
-        return not (has_all and change.after in IMPLIED_BY_ALL)
+        return not (has_all and implies(ALL_PRIVILEGES, str(change.after)))
     old, new = change.before, change.after
     if isinstance(old, Policy) and isinstance(new, Policy) and replace(old, to=new.to, exempt=new.exempt) == new:
         (old_to, old_exempt), (to, exempt) = ((set(map(fold, p.to)), set(map(fold, p.exempt))) for p in (old, new))

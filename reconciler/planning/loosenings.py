@@ -11,7 +11,8 @@ from reconciler.model.changes import Change, Kind
 from reconciler.model.contract import Contract, Desired, Environment
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.guardrails import RULES, Guardrails, Loosening, Waiver
-from reconciler.model.names import PROJECT, FullName, SecurableType, fold
+from reconciler.model.names import PROJECT, FullName, fold
+from reconciler.model.securables import SecurableType
 from reconciler.model.state import LiveState
 from reconciler.model.tags import is_lower, is_pii_key, pii_classes
 from reconciler.planning.projection import project

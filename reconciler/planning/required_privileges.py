@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from reconciler.model.changes import Change, Kind
 from reconciler.model.contract import Contract, Environment
-from reconciler.model.names import FullName, SecurableType
+from reconciler.model.names import FullName
 from reconciler.model.policies import Policy
 from reconciler.model.privileges import (
     ALL_PRIVILEGES,
@@ -20,7 +20,8 @@ from reconciler.model.privileges import (
     USE_SCHEMA,
 )
 from reconciler.model.roles import OWNERSHIP, RequiredPrivilege, Role
-from reconciler.model.state import Binding, ObjectType
+from reconciler.model.securables import ObjectType, SecurableType
+from reconciler.model.state import Binding
 
 # Reading and writing data, and making and running functions, are kept as narrow as outlasting an object allows.
 _GRANTED_ON_SCHEMAS = (SELECT, MODIFY, EXECUTE, CREATE_FUNCTION, "CREATE_TABLE", USE_SCHEMA)
@@ -62,7 +63,7 @@ def of_role(role: Role, environment: Environment) -> frozenset[str]:
 
 def is_for(role: Role, kind: Kind, object_type: ObjectType, environment: Environment) -> bool:
     if role is Role.STANDARD and kind is Kind.COMMENT:
-        return object_type is ObjectType.TABLE and not environment.comments_elevated
+        return object_type is SecurableType.TABLE and not environment.comments_elevated
     return role is Role.ELEVATED or (role is Role.STANDARD and kind is Kind.TAG and not environment.tags_elevated)
 
 
@@ -86,7 +87,7 @@ def _to_write(
 ) -> tuple[RequiredPrivilege, ...]:
     privilege = APPLY_TAG if kind is Kind.TAG else MANAGE
     if kind is Kind.COMMENT and name.type is SecurableType.TABLE:
-        privilege = MODIFY if object_type is ObjectType.TABLE else OWNERSHIP
+        privilege = MODIFY if object_type is SecurableType.TABLE else OWNERSHIP
     if kind is Kind.CONSTRAINT:  # NOT NULL is an ALTER COLUMN, and the rows are counted first
         return RequiredPrivilege(MANAGE, name), RequiredPrivilege(MODIFY, name), RequiredPrivilege(SELECT, name)
     to_create = (

@@ -13,7 +13,8 @@ from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level
 from reconciler.model.protection import protections_in_force
 from reconciler.model.quality import Quality, Rule, RuleType
-from reconciler.model.state import LiveObject, LiveState, ObjectType
+from reconciler.model.securables import TableType
+from reconciler.model.state import LiveObject, LiveState
 from reconciler.quality.assessment import Assessment, violation
 from reconciler.quality.results import Violation
 from reconciler.quality.running import read_by
@@ -127,7 +128,7 @@ def _note_hidden(checked: Checked, table: LiveObject, live: LiveState, quality: 
             message = f"'{column}' has the mask {protection.binding.function}: it was checked as the caller sees it."
             checked.say(codes.DATA_HIDDEN, Level.WARNING, message, advice)
             checked.findings[-1] = replace(checked.findings[-1], column=column)
-    if table.type is ObjectType.VIEW:
+    if table.type is TableType.VIEW:
         checked.say(codes.DATA_HIDDEN, Level.NOTE, "It is a view, so masks and filters on its tables may hide data.")
     elif table.policies is None:
         checked.say(codes.DATA_HIDDEN, Level.NOTE, "Its policies could not be listed, and one may mask or filter it.")

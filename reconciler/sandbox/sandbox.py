@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Self
 
 from reconciler.sandbox.access import Access
+from reconciler.sandbox.engine import Engine
 from reconciler.sandbox.errors import SandboxError, SqlError
 from reconciler.sandbox.metastore import ADMIN
-from reconciler.sandbox.query.engine import Engine
 from reconciler.sandbox.quirks import NO_QUIRKS, Quirks
 from reconciler.sandbox.result import Result
 from reconciler.sandbox.scope import Scope

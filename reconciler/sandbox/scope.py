@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from reconciler.sandbox.access import Access
+from reconciler.sandbox.engine import Engine
 from reconciler.sandbox.errors import SqlError
 from reconciler.sandbox.metastore import Metastore
-from reconciler.sandbox.query.engine import Engine
 from reconciler.sandbox.quirks import NO_QUIRKS, Quirk, Quirks
 from reconciler.sandbox.records import Column, Securable, Table
 

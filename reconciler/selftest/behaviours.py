@@ -3,7 +3,7 @@
 import time
 from datetime import date, timedelta
 
-from reconciler.model.names import SecurableType
+from reconciler.model.securables import SecurableType
 from reconciler.model.types import normal_type
 from reconciler.selftest.checks import REFUSED, Checks, SelftestCheck
 from reconciler.selftest.errors import NotTriedError

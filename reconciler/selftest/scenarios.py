@@ -3,7 +3,7 @@
 from functools import partial
 
 from reconciler.model import codes
-from reconciler.model.names import SecurableType
+from reconciler.model.securables import SecurableType
 from reconciler.selftest.checks import Checks, SelftestCheck
 from reconciler.selftest.errors import NotTriedError
 from reconciler.selftest.scratch import AWKWARD, Scratch

@@ -14,8 +14,9 @@ from typing import Any
 
 import yaml
 
-from reconciler.model.names import FullName, SecurableType
+from reconciler.model.names import FullName
 from reconciler.model.roles import Role
+from reconciler.model.securables import SecurableType
 from reconciler.selftest.errors import MismatchError, NotTriedError
 from reconciler.sql.quoting import full_name, identifier, literal
 from reconciler.unity.connection import Workspace

@@ -3,6 +3,7 @@
 import re
 
 from reconciler.model.names import FullName
+from reconciler.model.securables import SECURABLES
 
 # Never '' for a quote: warehouses read 'It''s' as two literals. `$\{` reads back as `${` without being substituted.
 _ESCAPES = {"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "${": "$\\{"}
@@ -37,4 +38,4 @@ def privilege(name: str) -> str:
 
 
 def securable(name: FullName) -> str:
-    return f"{name.type.upper()} {full_name(name)}"
+    return f"{SECURABLES[name.type].keyword} {full_name(name)}"

@@ -1,9 +1,9 @@
 """Finds out what the caller may do, from owners and grants. It tries nothing out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 
 from reconciler.model.names import METASTORE, FullName, fold
-from reconciler.model.privileges import ALL_PRIVILEGES, EXECUTE, MANAGE, OUTSIDE_ALL
+from reconciler.model.privileges import EXECUTE, MANAGE, giving
 from reconciler.model.roles import OWNERSHIP, Holding, RequiredPrivilege, usage
 from reconciler.unity.errors import StatementError
 from reconciler.unity.information_schema import Query, list_catalog
@@ -44,7 +44,7 @@ class CallerPrivileges:
         """Every way in which exactly this privilege on an object reaches the caller."""
         if privilege != OWNERSHIP:
             return list(self._granted({privilege}, name, nested=True))
-        owned = {place: owners.get(place) for place in (*name.parents, name)} | {
+        owned = {place: owners.get(place) for place in name.with_parents} | {
             METASTORE: self._visibility.metastore_owner()
         }
         return [
@@ -65,12 +65,11 @@ class CallerPrivileges:
         return [each for each in dict.fromkeys(wanted) if not self._holds(each, nested=nested)]
 
     def _holds(self, need: RequiredPrivilege, *, nested: bool) -> bool:
-        giving = {need.privilege} if need.privilege in OUTSIDE_ALL else {need.privilege, ALL_PRIVILEGES}
-        return need.privilege != OWNERSHIP and any(self._granted(giving, need.on, nested=nested))
+        return need.privilege != OWNERSHIP and any(self._granted(giving(need.privilege), need.on, nested=nested))
 
-    def _granted(self, privileges: set[str], name: FullName, *, nested: bool) -> Iterator[Holding]:
+    def _granted(self, privileges: Set[str], name: FullName, *, nested: bool) -> Iterator[Holding]:
         """From the catalog down, so that one answer serves all the objects beneath."""
-        for place in (*name.parents, name):
+        for place in name.with_parents:
             for grant in self._visibility.grants_at(place):
                 own = grant.inherited_from is None or not place.parents
                 if grant.privilege in privileges and own and self.is_caller(grant.principal, nested=nested):

@@ -11,7 +11,8 @@ from reconciler.model.names import FullName, fold
 from reconciler.model.privileges import SELECT
 from reconciler.model.quality import LiveConstraints, Quality
 from reconciler.model.roles import NOT_FOR_THE_READER, RequiredPrivilege
-from reconciler.model.state import LiveObject, LiveState, ObjectType
+from reconciler.model.securables import SecurableType
+from reconciler.model.state import LiveObject, LiveState
 from reconciler.sql.quoting import UnquotableError
 from reconciler.unity.ddl import grant_need
 from reconciler.unity.errors import DeniedError, NotFoundError, NoWarehouseError, StatementError, UnityError
@@ -30,7 +31,7 @@ def with_constraints(
         contract.name: contract.quality
         for contract in contracts
         if contract.quality and contract.quality.constraints and not contract.grants_only
-        if contract.name in live.objects and live.type_of(contract.name) is ObjectType.TABLE
+        if contract.name in live.objects and live.type_of(contract.name) is SecurableType.TABLE
     }
     found = {name: _or_unread(answer) for name, answer in each(lambda name: _read(name, rest, rows), wanted).items()}
     if count:

@@ -8,10 +8,11 @@ from reconciler.model.names import FullName
 from reconciler.model.policies import COLUMN_MASK, Condition, Policy
 from reconciler.model.privileges import ALL_PRIVILEGES
 from reconciler.model.roles import Holding, RequiredPrivilege
-from reconciler.model.state import Binding, ObjectType
+from reconciler.model.securables import ObjectType, SecurableType, TableType
+from reconciler.model.state import Binding
 from reconciler.sql.quoting import full_name, identifier, literal, privilege, securable
 
-_PIPELINE_TYPES = (ObjectType.MATERIALIZED_VIEW, ObjectType.STREAMING_TABLE)
+_PIPELINE_TYPES = (TableType.MATERIALIZED_VIEW, TableType.STREAMING_TABLE)
 
 
 def batches(changes: Iterable[Change], object_type: ObjectType) -> list[tuple[Change, ...]]:
@@ -52,7 +53,7 @@ def _shared_by(change: Change, object_type: ObjectType) -> Hashable:
     if change.kind is Kind.GRANT:
         # ALL PRIVILEGES stands alone in the grammar.
         return change.key, ALL_PRIVILEGES in (change.before, change.after)
-    if change.kind is Kind.COMMENT and object_type is ObjectType.TABLE:
+    if change.kind is Kind.COMMENT and object_type is SecurableType.TABLE:
         # Each statement is a Delta commit, which can fail other people's running writes.
         return change.column is None
     return change.key if change.kind in (Kind.POLICY, Kind.CONSTRAINT) else (change.column, change.after is None)
@@ -61,7 +62,7 @@ def _shared_by(change: Change, object_type: ObjectType) -> Hashable:
 def _comment(batch: Sequence[Change], object_type: ObjectType) -> str:
     first = batch[0]
     name = full_name(first.securable)
-    if first.column is not None and object_type is ObjectType.TABLE:
+    if first.column is not None and object_type is SecurableType.TABLE:
         parts = (f"{identifier(change.column or '')} COMMENT {literal(str(change.after or ''))}" for change in batch)
         return f"ALTER TABLE {name} ALTER COLUMN {', '.join(parts)}"
     subject = securable(first.securable) if first.column is None else f"COLUMN {name}.{identifier(first.column)}"
@@ -155,11 +156,11 @@ def _condition(condition: Condition) -> str:
 
 def _alter(change: Change, object_type: ObjectType) -> str:
     name = full_name(change.securable)
-    keyword = "TABLE" if object_type is ObjectType.FOREIGN else object_type.upper()
+    keyword = "TABLE" if object_type is TableType.FOREIGN else object_type.upper()
     if change.column is None:
         return f"ALTER {keyword} {name}"
     # A view's columns are altered with ALTER TABLE; only the newest runtimes take ALTER VIEW there.
-    keyword = "TABLE" if object_type is ObjectType.VIEW else keyword
+    keyword = "TABLE" if object_type is TableType.VIEW else keyword
     return f"ALTER {keyword} {name} ALTER COLUMN {identifier(change.column)}"
 
 

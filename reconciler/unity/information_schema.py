@@ -8,9 +8,10 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from reconciler.model.functions import Parameter
-from reconciler.model.names import FullName, SecurableType, fold
+from reconciler.model.names import FullName, fold
 from reconciler.model.privileges import normalise
-from reconciler.model.state import Binding, Grant, ObjectType, TagId
+from reconciler.model.securables import SECURABLES, ObjectType, SecurableType, TableType
+from reconciler.model.state import Binding, Grant, TagId
 from reconciler.model.tags import marks_pii
 from reconciler.model.types import normal_type
 from reconciler.sql.quoting import identifier
@@ -27,11 +28,11 @@ _NO_CATALOG = ("TABLE_OR_VIEW_NOT_FOUND", "NO_SUCH_CATALOG", "CATALOG_NOT_FOUND"
 _ARGUMENT = re.compile(r"\s*'(?:\\.|[^'\\])*'|[^,]+")
 _CONSTANT = re.compile(r"'.*'|-?[0-9][\w.]*|true|false|null", re.IGNORECASE | re.DOTALL)
 _TABLE_TYPES = {
-    "VIEW": ObjectType.VIEW,
-    "METRIC_VIEW": ObjectType.VIEW,
-    "MATERIALIZED_VIEW": ObjectType.MATERIALIZED_VIEW,
-    "STREAMING_TABLE": ObjectType.STREAMING_TABLE,
-    "FOREIGN": ObjectType.FOREIGN,
+    "VIEW": TableType.VIEW,
+    "METRIC_VIEW": TableType.VIEW,
+    "MATERIALIZED_VIEW": TableType.MATERIALIZED_VIEW,
+    "STREAMING_TABLE": TableType.STREAMING_TABLE,
+    "FOREIGN": TableType.FOREIGN,
 }
 
 
@@ -43,30 +44,10 @@ class _View(NamedTuple):
 
 
 _CATALOG, _SCHEMA, _TABLE = SecurableType.CATALOG, SecurableType.SCHEMA, SecurableType.TABLE
-_VOLUME, _FUNCTION = SecurableType.VOLUME, SecurableType.FUNCTION
+_FUNCTION = SecurableType.FUNCTION
 _OF_TABLES, _TAG = "table_schema, table_name", "tag_name, tag_value"
-
-_OBJECTS = {
-    view.of: view
-    for view in (
-        _View("catalogs", _CATALOG, "catalog_name", "catalog_owner, comment, created"),
-        _View("schemata", _SCHEMA, "schema_name", "schema_owner, comment, created"),
-        _View("tables", _TABLE, _OF_TABLES, "table_owner, comment, created, table_type"),
-        _View("volumes", _VOLUME, "volume_schema, volume_name", "volume_owner, comment, created"),
-        _View(
-            "routines",
-            _FUNCTION,
-            "routine_schema, routine_name",
-            "routine_owner, comment, created, routine_body, full_data_type, routine_definition",
-        ),
-    )
-}
-_TAGS = (
-    _View("catalog_tags", _CATALOG, "catalog_name", _TAG),
-    _View("schema_tags", _SCHEMA, "schema_name", _TAG),
-    _View("table_tags", _TABLE, "schema_name, table_name", _TAG),
-    _View("volume_tags", _VOLUME, "schema_name, volume_name", _TAG),
-)
+_OBJECTS = {of: _View(row.objects.name, of, row.objects.naming, row.objects.columns) for of, row in SECURABLES.items()}
+_TAGS = tuple(_View(row.tags.name, of, row.tags.naming, row.tags.columns) for of, row in SECURABLES.items() if row.tags)
 _COLUMNS = _View("columns", _TABLE, _OF_TABLES, "column_name, comment, full_data_type, ordinal_position")
 _COLUMN_TAGS = _View("column_tags", _TABLE, "schema_name, table_name", f"column_name, {_TAG}")
 _PARAMETERS = _View(
@@ -177,7 +158,7 @@ def _objects(views: "_Views") -> dict[FullName, BulkObject]:
 
 
 def _new_object(name: FullName, owner: str, comment: str, created: str, *rest: str) -> BulkObject:
-    object_type = _TABLE_TYPES.get(rest[0], ObjectType.TABLE) if name.is_table else ObjectType(name.type)
+    object_type = _TABLE_TYPES.get(rest[0], SecurableType.TABLE) if name.is_table else name.type
     found = BulkObject(object_type, owner, _moment(created), comments={None: comment})
     if name.type is _FUNCTION:
         found.language, found.returns, found.body = rest[0] or "SQL", normal_type(rest[1]), rest[2]

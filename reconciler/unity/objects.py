@@ -8,11 +8,12 @@ from functools import cached_property
 from reconciler.model.contract import Access, Contract
 from reconciler.model.function_bodies import UNSEEN_TEXT, may_read_data
 from reconciler.model.functions import Definition, without_outer_comments
-from reconciler.model.names import FullName, SecurableType, fold
+from reconciler.model.names import FullName, fold
 from reconciler.model.policies import Attached
 from reconciler.model.privileges import ALL_PRIVILEGES, EVER_NEEDED, EXECUTE, MANAGE, SELECT, TO_USE
 from reconciler.model.roles import RequiredPrivilege
-from reconciler.model.state import Absent, Binding, Grant, LiveObject, ObjectType, Signature, TagId, same_binding
+from reconciler.model.securables import SECURABLES, SecurableType, TableType
+from reconciler.model.state import Absent, Binding, Grant, LiveObject, Signature, TagId, same_binding
 from reconciler.model.tags import is_pii_key
 from reconciler.unity.errors import DeniedError, NotFoundError, UnityError
 from reconciler.unity.information_schema import Bulk, BulkObject
@@ -85,7 +86,7 @@ class CatalogRead:
         if self.depth is Depth.DESCRIPTIONS:
             return actual
         owned = self.caller.is_directly(listed.owner)
-        if name.is_table and listed.type is not ObjectType.VIEW:
+        if name.is_table and listed.type is not TableType.VIEW:
             actual = self._protected(with_protections(actual, listed.protections), contract, listed, owned)
         if name.type is SecurableType.FUNCTION:
             actual = replace(actual, definition=self._definition(name, listed), is_sql=listed.language == "SQL")
@@ -102,7 +103,7 @@ class CatalogRead:
 
     def _tags(self, name: FullName, listed: BulkObject) -> Mapping[TagId, str]:
         """Where nothing shows that the views list tags for the caller, REST is asked about each column."""
-        if name.type is SecurableType.FUNCTION or self.visibility.browses(name, self.bulk):
+        if SECURABLES[name.type].tags is None or self.visibility.browses(name, self.bulk):
             return listed.tags
         if name.is_table and not listed.columns:
             raise no_browse(self.caller, name, f"information_schema lists none of its columns for {self.caller.name}.")
@@ -140,7 +141,7 @@ class CatalogRead:
 
     def _policies(self, contract: Contract, listed: BulkObject) -> tuple[Attached, ...] | None:
         name = contract.name
-        if listed.type in (ObjectType.VIEW, ObjectType.VOLUME, ObjectType.FUNCTION):
+        if listed.type is TableType.VIEW or not SECURABLES[name.type].takes_policies:
             return ()
         if self.depth is Depth.WRITTEN and not contract.policies:
             return None

@@ -11,10 +11,11 @@ from reconciler.model.contract import Contract, EvidenceSchema
 from reconciler.model.events import Event
 from reconciler.model.findings import Source
 from reconciler.model.function_bodies import called_by
-from reconciler.model.names import METASTORE, FullName, SecurableType, fold, is_internal
+from reconciler.model.names import METASTORE, FullName, fold, is_internal
 from reconciler.model.privileges import CREATE_FUNCTION, MANAGE
 from reconciler.model.roles import RequiredPrivilege
-from reconciler.model.state import RUN_AS_OWNER, Listing, LiveObject, LiveState, ObjectType
+from reconciler.model.securables import RUN_AS_OWNER, SecurableType, TableType
+from reconciler.model.state import Listing, LiveObject, LiveState
 from reconciler.unity import audit, evidence, information_schema, references
 from reconciler.unity.caller_privileges import CallerPrivileges
 from reconciler.unity.constraints import with_constraints
@@ -142,7 +143,7 @@ class Reader:
             unseen |= {place: why_unseen(place, gap) for place, gap in blind.items()}
             missing |= {place for place in own if place not in bulk and place not in blind}
             names |= {name for name in bulk if name.type in types and not is_internal(name)}
-        inside = (name for name in names if any(place in places for place in (*name.parents, name)))
+        inside = (name for name in names if any(place in places for place in name.with_parents))
         return Listing(tuple(sorted(inside)), frozenset(missing), unseen)
 
     def with_objects(self, live: LiveState, names: Iterable[FullName]) -> tuple[LiveState, Unseen]:
@@ -165,7 +166,7 @@ class Reader:
 
     def with_policies(self, live: LiveState, tables: Iterable[FullName]) -> LiveState:
         """Adds the policies on each table itself. Where those above it were denied, these are not tried."""
-        asked = (n for n in tables if live.objects[n].policies is not None and live.type_of(n) is not ObjectType.VIEW)
+        asked = (n for n in tables if live.objects[n].policies is not None and live.type_of(n) is not TableType.VIEW)
         found = {
             name: replace(live.objects[name], policies=None if isinstance(answer, UnityError) else answer)
             for name, answer in each(self._rest.policies, asked).items()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from reconciler.model.names import APPLICATION_ID, EVERYONE, FullName, fold, name_parts
 from reconciler.model.policies import Attached
 from reconciler.model.privileges import normalise
+from reconciler.model.securables import SECURABLES
 from reconciler.model.state import Binding, Grant, Signature
 from reconciler.model.types import normal_type
 from reconciler.unity.api import METASTORE_ASSIGNMENT, Api, Json, catalog_path
@@ -64,7 +65,7 @@ class Rest:
 
     def effective_grants(self, name: FullName) -> list[Grant]:
         """Direct and inherited. Without MANAGE, READ METADATA or ownership, silently only the caller's own."""
-        path = catalog_path(f"effective-permissions/{name.type}", name)
+        path = catalog_path(f"effective-permissions/{_rest_type(name)}", name)
         return [
             Grant(
                 _required(assignment, "principal"),
@@ -89,7 +90,7 @@ class Rest:
         return Details(found, checks_among(info.get("properties") or {}))
 
     def tags(self, name: FullName, column: str | None) -> dict[str, str]:
-        entity_type, entity = ("columns", f"{name}.{column}") if column else (f"{name.type}s", name)
+        entity_type, entity = ("columns", f"{name}.{column}") if column else (f"{_rest_type(name)}s", name)
         listed = self._items(catalog_path(f"entity-tag-assignments/{entity_type}", entity) + "/tags", "tag_assignments")
         return {_required(each, "tag_key"): each.get("tag_value") or "" for each in listed}
 
@@ -118,7 +119,9 @@ class Rest:
 
     def policies(self, name: FullName) -> tuple[Attached, ...]:
         """Its own and those above it."""
-        listed = self._items(catalog_path(f"policies/{name.type}", name), "policies", {"include_inherited": "true"})
+        listed = self._items(
+            catalog_path(f"policies/{_rest_type(name)}", name), "policies", {"include_inherited": "true"}
+        )
         return tuple(sorted(map(attached, listed), key=str))
 
     def governed_tags(self) -> dict[str, frozenset[str]]:
@@ -188,3 +191,7 @@ def _binding(info: Json, names_field: str, arguments_field: str) -> Binding:
     if arguments:
         return Binding(function, tuple(columns), has_constant=len(columns) < len(arguments))
     return Binding(function, tuple(info.get(names_field) or ()))
+
+
+def _rest_type(name: FullName) -> str:
+    return SECURABLES[name.type].rest_type

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence, Set
 from functools import partial
 from typing import Any, TypeVar
 
-from reconciler.model.names import FullName, SecurableType, could_be_group, fold
+from reconciler.model.names import FullName, could_be_group, fold
 from reconciler.model.policies import Attached
 from reconciler.model.privileges import (
     ALL_PRIVILEGES,
@@ -17,7 +17,9 @@ from reconciler.model.privileges import (
     TO_USE,
     USE_CATALOG,
     USE_SCHEMA,
+    implies,
 )
+from reconciler.model.securables import SECURABLES, SecurableType, grantable_on
 from reconciler.model.state import Grant
 from reconciler.unity.errors import DeniedError, NotFoundError, StatementError, UnityError
 from reconciler.unity.information_schema import Bulk, Query, some_tables_in
@@ -26,7 +28,7 @@ from reconciler.unity.rest import Caller, Rest
 T = TypeVar("T")
 _IsCaller = Callable[[str | None], bool]
 
-_USE_FROM_ALL_PRIVILEGES = {"catalog": TO_USE, "schema": {USE_SCHEMA}}
+_USE_BY_LEVEL = {str(level): TO_USE & grantable_on(level) for level in SECURABLES}
 _RELEVANT = TO_SEE | {ALL_PRIVILEGES}
 _WITNESSES_TRIED = 3
 
@@ -44,7 +46,7 @@ class Visibility:
 
     def can_see_all(self, name: FullName, bulk: Bulk, *, contents: bool = False) -> bool:
         """Whether the caller would see all of it, or all in it. If it is not listed, only its parents can tell."""
-        places = (*name.parents, name) if name in bulk else name.parents
+        places = name.with_parents if name in bulk else name.parents
         must_use = {USE_CATALOG} if name in bulk and name.type is SecurableType.CATALOG and not contents else TO_USE
         # Direct groups first, because asking about a nested one costs a statement.
         return any(
@@ -56,10 +58,10 @@ class Visibility:
 
     def browses(self, name: FullName, bulk: Bulk) -> bool:
         """Whether it is documented to be shown the object, its columns and its tags. READ METADATA is not."""
-        *above, own = (bulk[place].owner if place in bulk else None for place in (*name.parents, name))
+        *above, own = (bulk[place].owner if place in bulk else None for place in name.with_parents)
         return (
             any(map(self._caller.is_directly, (own, *above)))
-            or self._holds_on_catalog(name, {BROWSE, ALL_PRIVILEGES})
+            or self._holds_on_catalog(name, BROWSE)
             or any(map(self.is_caller, (*above, self.metastore_owner(), own if name.is_container else None)))
         )
 
@@ -120,14 +122,14 @@ class Visibility:
         if self.is_caller(schema_owner) or any(grant.inherited_from == "schema" for grant in own):
             return False
         needs_use = any(grant.privilege not in (READ_METADATA, BROWSE) for grant in own)
-        return not needs_use or self._holds_on_catalog(table, {USE_SCHEMA, ALL_PRIVILEGES})
+        return not needs_use or self._holds_on_catalog(table, USE_SCHEMA)
 
-    def _holds_on_catalog(self, name: FullName, privileges: Set[str]) -> bool:
+    def _holds_on_catalog(self, name: FullName, privilege: str) -> bool:
         grants = self.grants_at(FullName.of(name.path[:1]))
-        return any(grant.privilege in privileges and self.is_caller(grant.principal) for grant in grants)
+        return any(implies(grant.privilege, privilege) and self.is_caller(grant.principal) for grant in grants)
 
     def _by_ownership(self, name: FullName, bulk: Bulk, is_caller: _IsCaller) -> bool:
-        catalog, *lower = (bulk[place].owner if place in bulk else None for place in (*name.parents, name))
+        catalog, *lower = (bulk[place].owner if place in bulk else None for place in name.with_parents)
         if is_caller(catalog):
             return True
         if not any(map(is_caller, reversed(lower))):
@@ -143,8 +145,8 @@ class Visibility:
             for grant in self.grants_at(place):
                 if grant.privilege in _RELEVANT and is_caller(grant.principal):
                     held.add(grant.privilege)
-                    if grant.privilege == ALL_PRIVILEGES:
-                        held.update(_USE_FROM_ALL_PRIVILEGES.get(grant.inherited_from or place.type, ()))
+                    usable = _USE_BY_LEVEL.get(grant.inherited_from or place.type, ())
+                    held.update(use for use in usable if implies(grant.privilege, use))
             # Only READ METADATA on the catalog is known to work without USE.
             if (not place.parents and READ_METADATA in held) or (held & {MANAGE, READ_METADATA} and held >= must_use):
                 return True

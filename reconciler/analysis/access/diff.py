@@ -10,7 +10,7 @@ from reconciler.analysis.access.states import Transition
 from reconciler.model.access import Ability, AccessChange, Direction, Directory
 from reconciler.model.names import EVERYONE, FullName, could_be_group, fold
 from reconciler.model.privileges import KNOWN, PARTS_OF_MODIFY, sql_name
-from reconciler.model.state import ObjectType
+from reconciler.model.securables import TableType
 from reconciler.model.tags import SENSITIVITIES
 
 # Past this many entries, a user whose entry is that of one of its groups is left out.
@@ -215,7 +215,7 @@ class _ObjectAccess:
         verdicts = {column: masking.verdict(fold(principal), column) for column in columns}
         clear = [c for c, verdict in verdicts.items() if verdict.seen.is_unmasked]
         rows = masking.verdict(fold(principal), None)
-        is_view = masking.table.type in (ObjectType.VIEW, ObjectType.MATERIALIZED_VIEW)
+        is_view = masking.table.type in (TableType.VIEW, TableType.MATERIALIZED_VIEW)
         about_view = f"what this {masking.table.type} shows of other tables is unknown" if is_view else None
         return replace(
             entry,

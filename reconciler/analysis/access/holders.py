@@ -4,20 +4,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from reconciler.model.access import Ability, Directory
-from reconciler.model.names import EVERYONE, FullName, SecurableType, could_be_group, fold
+from reconciler.model.names import EVERYONE, FullName, could_be_group, fold
 from reconciler.model.privileges import (
-    ALL_PRIVILEGES,
-    IMPLIED_BY_ALL,
     KNOWN,
     MANAGE,
     MODIFY,
-    PARTS_OF_MODIFY,
-    SELECT,
-    USE_CATALOG,
-    USE_SCHEMA,
+    implies,
     sql_name,
 )
-from reconciler.model.state import LiveState, ObjectType
+from reconciler.model.roles import usage
+from reconciler.model.securables import SECURABLES, SecurableType, TableType
+from reconciler.model.state import LiveState
 
 # Stands for whoever holds something on an object whose grants could not be read. No principal has this name.
 UNSEEN = ""
@@ -30,13 +27,6 @@ class Holder(NamedTuple):
 
 Part = Mapping[str, Holder]  # by folded principal; any one of them will do
 Chain = Sequence[Part]  # each is needed: the privilege itself, then the USE above it
-
-_PRIVILEGE = {
-    (SecurableType.TABLE, Ability.READ): SELECT,
-    (SecurableType.TABLE, Ability.WRITE): MODIFY,
-    (SecurableType.VOLUME, Ability.READ): "READ_VOLUME",
-    (SecurableType.VOLUME, Ability.WRITE): "WRITE_VOLUME",
-}
 
 
 class Holders:
@@ -51,27 +41,29 @@ class Holders:
             return [self._granted(through, name), *self.usage(name)]
         if ability is Ability.MANAGE:
             # A parent's owner manages all beneath it, and the catalog's needs no USE SCHEMA for that.
-            owners = [self._owner(place) for place in (*name.parents, name)]
+            owners = [self._owner(place) for place in name.with_parents]
             managers = {**self._granted(MANAGE, name), **{key: h for part in owners for key, h in part.items()}}
             return [managers, *({**owners[0], **part} for part in self.usage(name))]
-        privilege = _PRIVILEGE.get((name.type, ability))
+        row = SECURABLES[name.type]
+        privilege = row.read if ability is Ability.READ else row.write
         if privilege is None or (
-            privilege == MODIFY and self._live.type_of(name) not in (ObjectType.TABLE, ObjectType.STREAMING_TABLE)
+            privilege == MODIFY and self._live.type_of(name) not in (SecurableType.TABLE, TableType.STREAMING_TABLE)
         ):
             return None
         return [{**self._owner(name), **self._granted(through or privilege, name)}, *self.usage(name)]
 
     def privileges(self, name: FullName) -> set[str]:
         """All that anyone is granted on it or above it."""
-        places = (self._live.objects.get(place) for place in (*name.parents, name))
+        places = (self._live.objects.get(place) for place in name.with_parents)
         return {grant.privilege for actual in places if actual for grant in actual.direct_grants()}
 
     def usage(self, name: FullName) -> Chain:
         """USE SCHEMA, then USE CATALOG."""
-        places = (*name.parents, name)[:2]
+        places = name.with_parents[:2]
         if places not in self._usages:
-            pairs = zip((USE_CATALOG, USE_SCHEMA), places, strict=False)
-            self._usages[places] = [{**self._owner(place), **self._granted(use, place)} for use, place in pairs][::-1]
+            self._usages[places] = [{**self._owner(place), **self._granted(use, place)} for use, place in usage(name)][
+                ::-1
+            ]
         return self._usages[places]
 
     def _owner(self, name: FullName) -> Part:
@@ -92,13 +84,8 @@ class Holders:
             if name not in self._live.missing:
                 yield UNSEEN, Holder(UNSEEN, f"the grants on {name.label} could not be read")
             return
-        giving = {
-            privilege,
-            *[ALL_PRIVILEGES] * (privilege in IMPLIED_BY_ALL),
-            *[MODIFY] * (privilege in PARTS_OF_MODIFY),
-        }
         for grant in actual.direct_grants():
-            if grant.privilege in giving:
+            if implies(grant.privilege, privilege):
                 how = f"{sql_name(grant.privilege)} on {name.label} to {grant.principal}"
                 yield fold(grant.principal), Holder(grant.principal, how)
 

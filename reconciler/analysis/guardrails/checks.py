@@ -13,8 +13,9 @@ from reconciler.model import codes
 from reconciler.model.access import Ability
 from reconciler.model.codes import Code
 from reconciler.model.findings import Level
-from reconciler.model.names import EVERYONE, FullName, SecurableType, could_be_group, fold
-from reconciler.model.privileges import ALL_PRIVILEGES, MANAGE, ON_ROWS, SELECT, sql_name
+from reconciler.model.names import EVERYONE, FullName, could_be_group, fold
+from reconciler.model.privileges import ALL_PRIVILEGES, MANAGE, ON_DATA, ON_ROWS, sql_name
+from reconciler.model.securables import SecurableType
 from reconciler.model.state import Grant, LiveObject
 from reconciler.model.tags import DAY, RESTRICTED, is_lower
 
@@ -31,7 +32,6 @@ _EXPOSED = {
 }
 _TO_GROUPS = "Grant it to the groups that need it."
 _MAX_GRANTS_NAMED = 5
-_ON_DATA = (SELECT, *ON_ROWS, "READ_VOLUME", "WRITE_VOLUME")
 
 
 class GuardrailViolation(NamedTuple):
@@ -76,7 +76,7 @@ class GuardrailChecks:
     def _of_grant(self, grant: Grant, actual: LiveObject, state: State) -> Iterator[GuardrailViolation]:
         name, principal = actual.name, fold(grant.principal)
         what = f"The grant of {sql_name(grant.privilege)} to '{grant.principal}'"
-        on_all_data = name.type is SecurableType.CATALOG and grant.privilege in _ON_DATA
+        on_all_data = name.type is SecurableType.CATALOG and grant.privilege in ON_DATA
         if (
             grant.privilege in (ALL_PRIVILEGES, MANAGE)
             or on_all_data
@@ -91,7 +91,7 @@ class GuardrailChecks:
             )
         own, usage = state.directory.identities(principal), state.holders.usage(name)
         if (
-            grant.privilege in (*_ON_DATA, ALL_PRIVILEGES)
+            grant.privilege in (*ON_DATA, ALL_PRIVILEGES)
             and not any(UNSEEN in part for part in usage)
             and not has(own, usage)
         ):
@@ -207,7 +207,7 @@ class GuardrailChecks:
 
 
 def _owners(name: FullName, state: State) -> set[str]:
-    places = (state.live.objects.get(place) for place in (*name.parents, name))
+    places = (state.live.objects.get(place) for place in name.with_parents)
     return {fold(actual.owner) for actual in places if actual and actual.owner}
 
 

@@ -20,11 +20,11 @@ from reconciler.sandbox.query.builtins import BUILTINS
 from reconciler.sandbox.query.casts import cast, implicit
 from reconciler.sandbox.query.expressions import adapt, field
 from reconciler.sandbox.query.frames import Frame
+from reconciler.sandbox.query.parsing import called_function, parse_expression, parse_query
 from reconciler.sandbox.query.relations import align_values, require_alike
 from reconciler.sandbox.query.values import BOOLEAN, NULL, STRING, Value, generate, quoted, refuses, text, typed
 from reconciler.sandbox.records import Binding, Column, Function, Parameter, Securable, Table
 from reconciler.sandbox.scope import Scope, resolve_column
-from reconciler.sandbox.sql.queries import called_function, parse_expression, parse_query
 from reconciler.sandbox.sql.types import VOID, data_type, duckdb_identifier
 
 _MEMBERSHIP_TESTS = ("is_account_group_member", "is_member")

@@ -6,8 +6,8 @@ from typing import Self
 
 from sqlglot import exp
 
+from reconciler.sandbox.engine import Engine
 from reconciler.sandbox.errors import SqlError, cannot_run_locally
-from reconciler.sandbox.query.engine import Engine
 from reconciler.sandbox.query.expressions import literal
 from reconciler.sandbox.query.values import Value, generate
 from reconciler.sandbox.sql.types import DataType

@@ -6,10 +6,10 @@ from sqlglot import exp
 
 from reconciler.sandbox.errors import SqlError, invalid, unsupported
 from reconciler.sandbox.query.compiler import compile_condition
+from reconciler.sandbox.query.parsing import parse_expression
 from reconciler.sandbox.records import Column, Key, Table
 from reconciler.sandbox.scope import Scope, resolve_column
 from reconciler.sandbox.sql.cursor import Cursor
-from reconciler.sandbox.sql.queries import parse_expression
 from reconciler.sandbox.statements import unimplemented
 from reconciler.sandbox.statements.history import committed
 

@@ -7,13 +7,13 @@ from sqlglot import exp
 from reconciler.sandbox.errors import SqlError
 from reconciler.sandbox.query.casts import cast
 from reconciler.sandbox.query.compiler import compile_query
+from reconciler.sandbox.query.parsing import read_query
 from reconciler.sandbox.query.relations import assign_values
 from reconciler.sandbox.query.values import Value
 from reconciler.sandbox.records import Column, Table
 from reconciler.sandbox.result import Result
 from reconciler.sandbox.scope import Scope, resolve_column
 from reconciler.sandbox.sql.cursor import Cursor
-from reconciler.sandbox.sql.queries import read_query
 from reconciler.sandbox.sql.types import DataType, data_type
 from reconciler.sandbox.statements import constraints, unimplemented
 from reconciler.sandbox.statements.history import committed

@@ -6,10 +6,10 @@ from functools import partial
 from reconciler.sandbox import audit
 from reconciler.sandbox.access import Access
 from reconciler.sandbox.errors import SqlError, unsupported
+from reconciler.sandbox.query.parsing import QUERY_STARTS
 from reconciler.sandbox.result import Result
 from reconciler.sandbox.scope import Scope
 from reconciler.sandbox.sql.cursor import Cursor
-from reconciler.sandbox.sql.queries import QUERY_STARTS
 from reconciler.sandbox.statements import (
     alter,
     comments,

@@ -8,10 +8,10 @@ from sqlglot import exp
 from reconciler.sandbox.errors import SqlError, invalid, unsupported
 from reconciler.sandbox.query import information_schema
 from reconciler.sandbox.query.compiler import infer_return_type
+from reconciler.sandbox.query.parsing import called_function, parse_expression
 from reconciler.sandbox.records import Function, Parameter, Table
 from reconciler.sandbox.scope import Scope
 from reconciler.sandbox.sql.cursor import Cursor
-from reconciler.sandbox.sql.queries import called_function, parse_expression
 from reconciler.sandbox.sql.types import read_type
 from reconciler.sandbox.statements.objects import (
     already_exists,

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from reconciler.sandbox.errors import SqlError, unsupported
 from reconciler.sandbox.query.compiler import describe_query
+from reconciler.sandbox.query.parsing import parse_query
 from reconciler.sandbox.records import Binding, Column, Table
 from reconciler.sandbox.scope import Scope, require_keyword, resolve_column
 from reconciler.sandbox.sql.cursor import Cursor
-from reconciler.sandbox.sql.queries import parse_query
 from reconciler.sandbox.statements import protection, unimplemented
 from reconciler.sandbox.statements.columns import UNTYPED, read_column_definition
 from reconciler.sandbox.statements.data import stored_rows
