@@ -47,16 +47,19 @@ def _located(event: Event) -> Event:
 
 def _fits(event: Event, repair: Change) -> bool | None:
     """None if it is about something else."""
-    if repair.kind is Kind.GRANT:
-        return _fits_grant(event, repair) if event.action == "updatePermissions" else None
-    if repair.kind is Kind.TAG:
-        is_about = event.action in (*_TAGGING, *_ASSIGNING) and fold(event.part) == fold(repair.column or "")
-        made = dict(_tags_made(_parsed(event.details), removing=event.action.startswith("delete"))) if is_about else {}
-        return made[repair.key] == repair.before if repair.key in made else None
-    if repair.kind is Kind.POLICY:
-        is_about = event.action in _POLICY and fold(event.part) == fold(repair.key or "")
-        return (event.action == "deletePolicy") == (repair.action is Action.ADD) if is_about else None
-    return True if event.action == "updateTables" and repair.securable.is_table else None
+    match repair.kind:
+        case Kind.GRANT:
+            return _fits_grant(event, repair) if event.action == "updatePermissions" else None
+        case Kind.TAG:
+            if event.action not in (*_TAGGING, *_ASSIGNING) or fold(event.part) != fold(repair.column or ""):
+                return None
+            made = dict(_tags_made(_parsed(event.details), removing=event.action.startswith("delete")))
+            return made[repair.key] == repair.before if repair.key in made else None
+        case Kind.POLICY:
+            is_about = event.action in _POLICY and fold(event.part) == fold(repair.name)
+            return (event.action == "deletePolicy") == (repair.action is Action.ADD) if is_about else None
+        case _:
+            return True if event.action == "updateTables" and repair.securable.is_table else None
 
 
 def _tags_made(details: object, *, removing: bool) -> Iterator[tuple[str | None, str | None]]:
@@ -79,7 +82,7 @@ def _tags_made(details: object, *, removing: bool) -> Iterator[tuple[str | None,
 def _fits_grant(event: Event, repair: Change) -> bool | None:
     privilege, listed = str(repair.after or repair.before), _parsed(event.details)
     for entry in listed if isinstance(listed, list) else ():
-        if isinstance(entry, dict) and fold(str(entry.get("principal"))) == fold(repair.key or ""):
+        if isinstance(entry, dict) and fold(str(entry.get("principal"))) == fold(repair.principal):
             added, removed = (set(map(normalise, _texts(entry.get(key)))) for key in ("add", "remove"))
             if privilege in added:
                 return repair.action is Action.REMOVE

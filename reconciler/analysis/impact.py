@@ -104,16 +104,16 @@ class Impact:
 
 
 def _bears_on(change: Change, protection: Protection) -> bool:
-    column = change.column and fold(change.column)
+    column = change.folded_column
     if protection.via is None:
         return change.kind in (Kind.MASK, Kind.ROW_FILTER) and column == protection.column
     if change.kind is Kind.POLICY:
-        return protection.via.identity == (change.securable, fold(change.key or ""))
+        return protection.via.identity == (change.securable, fold(change.name))
     if change.kind is not Kind.TAG:
         return False
     when, *on_columns = protection.via.policy.conditions()
     if column is None:
-        return when.may_read(change.key or "")
+        return when.may_read(change.name)
     # A tag on another column bears on a mask only through the conditions after the first.
     relevant = on_columns[1:] if protection.column not in (None, column) else on_columns
-    return any(condition.may_read(change.key or "") for condition in relevant)
+    return any(condition.may_read(change.name) for condition in relevant)

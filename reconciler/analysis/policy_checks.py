@@ -271,7 +271,7 @@ def _unknown_policies(impact: Impact, changes: Sequence[Change]) -> Iterator[Fin
             and change.loosens_protection
             and (
                 change.kind is Kind.FUNCTION
-                or (change.kind is Kind.TAG and live.may_govern(change.key or "") and change.securable in blind)
+                or (change.kind is Kind.TAG and live.may_govern(change.name) and change.securable in blind)
             )
             for change in changes
         )

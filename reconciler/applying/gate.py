@@ -88,13 +88,13 @@ def check_beneath_views(others: Comparison) -> None:
 
 def grants_kept_by(saved: Comparison) -> dict[FullName, frozenset[tuple[str, str]]]:
     """Revokes that the plan held back because its maker needs the grant. Another caller would not know to."""
-    approved = {(c.securable, fold(c.key or ""), c.before) for c in saved.enforced if c.phase is Phase.REVOKE}
+    approved = {(c.securable, fold(c.principal), c.before) for c in saved.enforced if c.phase is Phase.REVOKE}
     kept = defaultdict(set)
     for change in saved.changes:
         # Held changes are outside the digest, so none may cancel an approved one.
-        is_approved = (change.securable, fold(change.key or ""), change.before) in approved
+        is_approved = (change.securable, fold(change.principal), change.before) in approved
         if change.phase is Phase.REVOKE and not is_approved and change.before in EVER_NEEDED:
-            kept[change.securable].add((fold(change.key or ""), str(change.before)))
+            kept[change.securable].add((fold(change.principal), str(change.before)))
     return {name: frozenset(grants) for name, grants in kept.items()}
 
 
@@ -169,7 +169,7 @@ def worked_out_afresh(saved: Comparison, fresh: Comparison, live: LiveState) -> 
         """What a tag does cannot be told once it is written, or where policies or the table are not shown."""
         actual = live.objects.get(change.securable)
         is_untold = actual is None or actual.policies is None or in_effect(change, actual)
-        is_read = bool(live.tag_readers) or live.may_govern(change.key or "")
+        is_read = bool(live.tag_readers) or live.may_govern(change.name)
         is_doubtful = (
             change.kind is Kind.TAG and change.lane is Lane.ELEVATED and is_read and not change.lifts_protection
         )
@@ -202,7 +202,7 @@ def _not_run(change: Change, fresh: Change | None, live: LiveState, lane: Lane) 
 
 def _grown_context(saved: Comparison, fresh: Comparison) -> Iterator[Finding]:
     """Whoever approved lifting a mask did so for the readers of that day."""
-    granted = {(c.securable, fold(c.key or ""), c.after) for c in saved.enforced if c.phase is Phase.GRANT}
+    granted = {(c.securable, fold(c.principal), c.after) for c in saved.enforced if c.phase is Phase.GRANT}
     for name, grants in fresh.context.items():
         if name not in saved.context:
             message = f"The plan replaces or removes protection on {name}, and does not list that table."

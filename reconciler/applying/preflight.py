@@ -11,7 +11,7 @@ from reconciler.model.privileges import SELECT
 from reconciler.model.roles import OWNERSHIP, RequiredPrivilege
 from reconciler.model.state import LiveState
 from reconciler.planning import required_privileges
-from reconciler.unity import ddl
+from reconciler.sql import ddl
 from reconciler.unity.parallel import each
 
 if TYPE_CHECKING:

@@ -3,21 +3,21 @@
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from reconciler.kinds import in_effect
-from reconciler.model.changes import Change, Kind, Phase
+from reconciler import kinds
+from reconciler.model.changes import Change, Kind, Phase, Section
 from reconciler.model.findings import Finding
 from reconciler.model.functions import Definition, callees, in_waves
 from reconciler.model.names import FullName, fold
 from reconciler.model.plan import Outcome, Status
 from reconciler.model.securables import SecurableType
 from reconciler.model.state import LiveState
+from reconciler.model.writes import Transport, Write
 from reconciler.planning.dependencies import Dependencies
 from reconciler.sql.quoting import UnquotableError
-from reconciler.unity import ddl
 from reconciler.unity.errors import CredentialsError, UnavailableError, UnityError
 from reconciler.unity.parallel import each
 
@@ -60,7 +60,7 @@ class ReadBack(Protocol):
 @dataclass
 class Runner:
     live: LiveState
-    write: Callable[[str, threading.Event], None]
+    transport: Transport
     read_back: ReadBack
     progress: Progress
     journal: JournalWriter
@@ -136,30 +136,30 @@ class Runner:
     def _write_object(self, name: FullName, changes: Sequence[Change]) -> None:
         object_type = self.live.type_of(name)
         unanswered: list[UnavailableError] = []
-        batches = deque(ddl.batches(changes, object_type))
+        batches = deque(kinds.batches(changes, object_type))
         while batches and not (self.stop.is_set() or self.halted_by or len(unanswered) == _UNANSWERED_BEFORE_GIVING_UP):
             batch = batches.popleft()
             try:
-                statement = ddl.statement(batch, object_type)
+                write = kinds.write(batch, object_type)
             except UnquotableError as problem:
                 self._record(batch, Status.FAILED, str(problem))
                 continue
-            if not self.journal.sending(statement, batch):
+            if not self.journal.sending(write.text, batch):
                 self._record(batch, Status.HELD, "the journal could not be written")
                 continue
-            status, detail = self._send(statement, unanswered)
+            status, detail = self._send(write, unanswered)
             # Not every runtime alters several columns in one statement.
             if len({change.column for change in batch}) > 1 and "PARSE_SYNTAX_ERROR" in (detail or ""):
                 batches.extendleft((change,) for change in reversed(batch))
             else:
-                self._record(batch, status, detail, None if status is Status.HELD else statement)
+                self._record(batch, status, detail, None if status is Status.HELD else write.text)
         if unanswered:
             raise unanswered[-1]
 
-    def _send(self, statement: str, unanswered: list[UnavailableError]) -> tuple[Status, str | None]:
+    def _send(self, write: Write, unanswered: list[UnavailableError]) -> tuple[Status, str | None]:
         status, detail = Status.DONE, None
         try:
-            self.write(statement, self.stop)
+            write.send(self.transport, self.stop)
         except CredentialsError as problem:
             self.halted_by, status, detail = problem.findings, Status.HELD, _NO_CREDENTIALS
         except UnavailableError as problem:
@@ -169,7 +169,7 @@ class Runner:
             status, detail = Status.FAILED, str(problem)
         else:
             unanswered.clear()
-        self.journal.sent(statement, status, detail)
+        self.journal.sent(write.text, status, detail)
         return status, detail
 
     def _record(self, batch: Sequence[Change], status: Status, detail: str | None, sql: str | None = None) -> None:
@@ -183,7 +183,7 @@ class Runner:
         for pause in (*_PAUSES_BETWEEN_READS, None):
             if not doubtful:
                 return
-            live = self._read(outcome.change for outcome in doubtful)
+            live = self._read([outcome.change for outcome in doubtful])
             self._outcomes.update((outcome.change, _judged(outcome, live)) for outcome in doubtful)
             doubtful = [
                 outcome
@@ -193,11 +193,11 @@ class Runner:
             if doubtful and pause:
                 time.sleep(pause)
 
-    def _read(self, changes: Iterable[Change]) -> LiveState:
-        kinds = {(change.securable, change.kind) for change in changes}
-        names = {name for name, _ in kinds}
+    def _read(self, changes: Sequence[Change]) -> LiveState:
+        names = {change.securable for change in changes}
+        with_access = any(change.kind.section is not Section.ANNOTATIONS for change in changes)
         try:
-            return self.read_back(names, with_access=any(k not in (Kind.COMMENT, Kind.TAG) for _, k in kinds))
+            return self.read_back(names, with_access=with_access)
         except CredentialsError as problem:
             self.halted_by = problem.findings
             return LiveState(unseen=dict.fromkeys(names, _NO_CREDENTIALS))
@@ -228,7 +228,7 @@ def _relies_on(change: Change) -> Collection[FullName]:
 def _judged(outcome: Outcome, live: LiveState) -> Outcome:
     name = outcome.change.securable
     actual = live.objects.get(name)
-    if actual is not None and in_effect(outcome.change, actual):
+    if actual is not None and kinds.in_effect(outcome.change, actual):
         return replace(outcome, status=Status.DONE, detail=None)
     if outcome.status is Status.FAILED:
         return outcome

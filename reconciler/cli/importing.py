@@ -14,14 +14,14 @@ from reconciler.cli.target import connecting_to
 from reconciler.engine.importing import import_contracts
 from reconciler.formats.documents import new_document
 from reconciler.model import codes
-from reconciler.model.changes import Kind
+from reconciler.model.changes import Kind, Section
 from reconciler.model.findings import Finding, ReconcilerError, error, is_complete
 from reconciler.model.names import FullName, name_parts
 from reconciler.model.spelling import suggest
 from reconciler.reports import findings
 from reconciler.reports.terminal import Line
 
-_IMPORTED = [kind for kind in Kind if kind.is_written and kind is not Kind.CONSTRAINT]
+_IMPORTED = [kind for kind in Kind if kind.section in (Section.ANNOTATIONS, Section.ACCESS)]
 _KIND_BY_WORD = {word: kind for kind in _IMPORTED for word in (kind.value, kind.plural)}
 _OFFERED = [kind.plural for kind in _IMPORTED]
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from reconciler import clock
+from reconciler import clock, kinds
 from reconciler.cli.options import (
     DEFAULT_PATHS,
     DocumentFormat,
@@ -35,7 +35,6 @@ from reconciler.reports import findings, terminal
 from reconciler.reports.changes import grouped
 from reconciler.reports.render import as_lines
 from reconciler.reports.script import script
-from reconciler.unity import ddl
 
 
 def validate(
@@ -93,9 +92,9 @@ def render(
     changes = declared_changes(spread(contracts, Listing()), contracts.environment, clock.today())
     by_name = {own[0].securable: own for own in grouped(changes, lambda change: change.securable).values()}
     statements = [
-        (str(name), ddl.statement(batch, name.type))
+        (str(name), kinds.write(batch, name.type).text)
         for name in in_script_order(by_name)
-        for batch in ddl.batches(by_name[name], name.type)
+        for batch in kinds.batches(by_name[name], name.type)
     ]
     globs = [source for grant_set in contracts.grant_sets if grant_set.in_scope for source in grant_set.globs.values()]
     unmatched = (

@@ -10,11 +10,11 @@ from reconciler.cli.sandbox import read_script
 from reconciler.contracts import Contracts, load
 from reconciler.formats.documents import new_document
 from reconciler.model import codes
+from reconciler.model.display import shown
 from reconciler.model.findings import Finding, Level, ReconcilerError, Source, error
 from reconciler.model.functions import Definition, FunctionTest, callees, in_waves
 from reconciler.model.names import FullName
 from reconciler.reports import findings
-from reconciler.reports.changes import shown
 from reconciler.reports.terminal import Line
 from reconciler.unity import function_tests
 

@@ -181,7 +181,7 @@ class Comparer:
         self, live: LiveState, changes: Sequence[Change], catalogs: Iterable[str]
     ) -> tuple[LiveState, dict[FullName, str]]:
         """Reads the tables that the changes may reach, and their policies. Also returns what could not be seen."""
-        retagged = {c.securable for c in changes if c.kind is Kind.TAG and live.may_govern(c.key or "")}
+        retagged = {c.securable for c in changes if c.kind is Kind.TAG and live.may_govern(c.name)}
         places = {c.securable for c in changes if c.kind is Kind.POLICY} | retagged
         thorough = retagged | {c.securable for c in changes if c.kind in (Kind.MASK, Kind.ROW_FILTER)}
         types = [SecurableType.TABLE]

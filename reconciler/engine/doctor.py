@@ -18,7 +18,7 @@ from reconciler.model.roles import OWNERSHIP, Holding, RequiredPrivilege, Role, 
 from reconciler.model.securables import SecurableType, TableType
 from reconciler.model.state import LiveState
 from reconciler.planning import required_privileges
-from reconciler.unity import ddl
+from reconciler.sql import ddl
 from reconciler.unity.errors import UnityError
 from reconciler.unity.parallel import each
 

@@ -101,11 +101,11 @@ def _runner(
 
     settling = [change for change in approved if _takes_time_to_act(change, live)]
     observers = (options.progress, options.journal, options.openings, options.stop)
-    return Runner(live, workspace.warehouse.write, read_back, *observers, settling, options.settle_seconds)
+    return Runner(live, workspace, read_back, *observers, settling, options.settle_seconds)
 
 
 def _takes_time_to_act(change: Change, live: LiveState) -> bool:
-    governed = change.kind is Kind.TAG and live.may_govern(change.key or "")
+    governed = change.kind is Kind.TAG and live.may_govern(change.name)
     return change.adds_protection or (change.after is not None and (governed or change.kind is Kind.POLICY))
 
 

@@ -16,14 +16,13 @@ from reconciler.importing.file_names import path_of
 from reconciler.importing.gathering import Gathered, gather
 from reconciler.importing.saving import save_all
 from reconciler.model import codes
-from reconciler.model.changes import Kind
+from reconciler.model.changes import Kind, Section
 from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level, ReconcilerError, error
 from reconciler.model.names import FullName
 from reconciler.model.state import LiveObject
-from reconciler.planning.required_privileges import declared_kinds
+from reconciler.planning.required_privileges import written_kinds
 
-_IN_ANNOTATIONS = {Kind.COMMENT, Kind.TAG}
 _PROJECT = "# Every file below names its whole target, so nothing here is required.\n"
 
 
@@ -96,7 +95,7 @@ def _without_grant_sets(actual: LiveObject, existing: Contracts) -> LiveObject:
 def _refuse_loss(own: Contract | None, file_kind: str, actual: LiveObject, importer: Importer) -> None:
     """A file is written whole, and with a base a grant that drops out of it is revoked."""
     read = set(importer.kinds) - ({Kind.POLICY} if actual.policies is None else set())
-    lost = [kind for kind in (declared_kinds(own) if own else ()) if kind not in read and _belongs(kind, file_kind)]
+    lost = [kind for kind in (written_kinds(own) if own else ()) if kind not in read and _belongs(kind, file_kind)]
     if own and lost:
         kinds = " and ".join(kind.plural for kind in lost)
         message = f"The contract of {own.name.label} has {kinds}, which this import lacks."
@@ -105,7 +104,9 @@ def _refuse_loss(own: Contract | None, file_kind: str, actual: LiveObject, impor
 
 
 def _belongs(kind: Kind, file_kind: str) -> bool:
-    return file_kind not in ("annotations", "access") or (kind in _IN_ANNOTATIONS) == (file_kind == "annotations")
+    return file_kind not in ("annotations", "access") or (kind.section is Section.ANNOTATIONS) == (
+        file_kind == "annotations"
+    )
 
 
 def _is_bundle(file: Path, prefix: Path) -> bool:

@@ -18,6 +18,7 @@ from reconciler.git.history import ProjectHistory, repository_of
 from reconciler.git.repository import applied_tag
 from reconciler.git.snapshots import snapshots_of
 from reconciler.github.job import Job
+from reconciler.kinds import declares_anything
 from reconciler.model import codes
 from reconciler.model.base import Base
 from reconciler.model.changes import Change
@@ -93,6 +94,6 @@ def _anything_applied(new: Base, history: ProjectHistory, made: Plan, pending: S
         return bool(made.comparison.checked or made.comparison.others_checked)
     if touched and touched.grant_sets:
         return made.comparison.checked > sum(name.is_table for name in new.behind)
-    names = touched.names if touched else [each.name for each in history.contracts.objects if each.declares_anything]
+    names = touched.names if touched else [each.name for each in history.contracts.objects if declares_anything(each)]
     missing = {found.securable for found in made.comparison.findings if found.code in _MISSING}
     return any(name not in missing and not most_specific(new.behind, name) for name in names)

@@ -11,7 +11,7 @@ from reconciler.engine.plan import plan_against
 from reconciler.engine.target import OpenTarget
 from reconciler.evidence import ledger as rows
 from reconciler.formats.documents import Document
-from reconciler.formats.values import opening_id
+from reconciler.formats.opening_id import opening_id
 from reconciler.git.repository import Repository
 from reconciler.github.job import Job
 from reconciler.model import codes

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from reconciler.expectations.compiler import Compiler, WrongTypeError
-from reconciler.model.changes import CHECK, FOREIGN_KEY, NOT_NULL, PRIMARY_KEY
+from reconciler.model.changes import ConstraintType
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName, fold
 from reconciler.model.quality import (
@@ -38,7 +38,7 @@ class Constraint(NamedTuple):
 
     @property
     def label(self) -> str:
-        return self.name or f"{NOT_NULL} {fold(self.columns[0])}"
+        return self.name or f"{ConstraintType.NOT_NULL} {fold(self.columns[0])}"
 
     def is_in(self, live: LiveConstraints) -> bool:
         """Under any name."""
@@ -50,7 +50,8 @@ class Constraint(NamedTuple):
         """Whether that live constraint, which no rule asks for any more, is an earlier form of this one."""
         if self.name is None or not text.startswith(self.text.partition(" ")[0]):
             return False
-        if text.startswith(PRIMARY_KEY) or (self.is_named and name == self.name):  # a table has one primary key
+        # A table has one primary key.
+        if ConstraintType.of(text) is ConstraintType.PRIMARY_KEY or (self.is_named and name == self.name):
             return True
         return self._may_be_called(name) and self._is_on_columns_of(text)
 
@@ -64,10 +65,10 @@ class Constraint(NamedTuple):
 
     def _is_on_columns_of(self, text: str) -> bool:
         if self.parent:
-            return text.startswith(f"{FOREIGN_KEY} {_listed(self.columns)} ")
+            return text.startswith(f"{ConstraintType.FOREIGN_KEY} {_listed(self.columns)} ")
         from reconciler.expectations.expressions import columns_of, parsed
 
-        condition = text.removeprefix(CHECK)
+        condition = text.removeprefix(ConstraintType.CHECK)
         theirs = set(map(fold, columns_of(condition))) if parsed(condition) else set()
         return not theirs or not theirs.isdisjoint(map(fold, self.columns))
 
@@ -83,7 +84,13 @@ def declared(table: FullName, quality: Quality, column_types: Mapping[str, str])
         source = rule.source or quality.constraints
         is_key = primary is not None and not set(rule.folded).isdisjoint(map(fold, primary.columns))
         if rule.rule_type is RuleType.NOT_NULL and (is_key or rule.severity is not Severity.WARN):
-            yield Constraint(None, NOT_NULL, rule.columns, source, f"count(*) - count({identifier(rule.columns[0])})")
+            yield Constraint(
+                None,
+                ConstraintType.NOT_NULL.value,
+                rule.columns,
+                source,
+                f"count(*) - count({identifier(rule.columns[0])})",
+            )
         elif _is_check(rule):
             try:
                 text, breaking = check(compiler.holds(rule)), compiler.count(rule)
@@ -127,16 +134,16 @@ def depends_on_time(rule: Rule) -> bool:
 
 
 def check(condition: str) -> str:
-    return f"{CHECK} ({condition})"
+    return f"{ConstraintType.CHECK} ({condition})"
 
 
 def primary_key(columns: Iterable[str]) -> str:
-    return f"{PRIMARY_KEY} {_listed(columns)}"
+    return f"{ConstraintType.PRIMARY_KEY} {_listed(columns)}"
 
 
 def foreign_key(columns: Iterable[str], parent: FullName, parent_columns: tuple[str, ...]) -> str:
     theirs = f" {_listed(parent_columns)}" if parent_columns else ""
-    return f"{FOREIGN_KEY} {_listed(columns)} REFERENCES {full_name(parent)}{theirs}"
+    return f"{ConstraintType.FOREIGN_KEY} {_listed(columns)} REFERENCES {full_name(parent)}{theirs}"
 
 
 def _listed(columns: Iterable[str]) -> str:
@@ -145,8 +152,10 @@ def _listed(columns: Iterable[str]) -> str:
 
 def satisfies(actual: str, wanted: str) -> bool:
     """The server respells a CHECK, and fills in the columns that a foreign key refers to."""
-    if actual != wanted and actual.startswith(CHECK) and wanted.startswith(CHECK):
+    if actual != wanted and ConstraintType.of(actual) is ConstraintType.of(wanted) is ConstraintType.CHECK:
         from reconciler.expectations.expressions import same_expression
 
-        return same_expression(actual.removeprefix(CHECK), wanted.removeprefix(CHECK))
-    return actual == wanted or (wanted.startswith(FOREIGN_KEY) and actual.startswith(f"{wanted} ("))
+        return same_expression(actual.removeprefix(ConstraintType.CHECK), wanted.removeprefix(ConstraintType.CHECK))
+    return actual == wanted or (
+        ConstraintType.of(wanted) is ConstraintType.FOREIGN_KEY and actual.startswith(f"{wanted} (")
+    )

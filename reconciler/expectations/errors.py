@@ -7,10 +7,10 @@ from reconciler.expectations.types import FORMS, TYPE_NAMES, TypeCategory, categ
 from reconciler.model.quality import BOUNDS, Rule, RuleType
 from reconciler.model.spelling import suggest
 
-Fault = tuple[str, str]  # what is wrong, and the fix
+Problem = tuple[str, str]  # what is wrong, and the fix
 
 
-def rule_error(rule: Rule, types: Mapping[str, str]) -> Fault | None:
+def rule_error(rule: Rule, types: Mapping[str, str]) -> Problem | None:
     """`types` are the declared ones."""
     match rule.rule_type:
         case RuleType.TYPE | RuleType.PARSES_AS if not is_type(rule.value):

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from datetime import UTC, date, datetime
 from typing import Any
 
+from reconciler import kinds
 from reconciler.formats.review import (
     decode_reliances,
     decode_remarks,
@@ -16,13 +17,13 @@ from reconciler.formats.review import (
     encode_remarks,
     encode_review,
 )
-from reconciler.formats.values import decode_name, decode_value, encode_value
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.base import Base
 from reconciler.model.changes import Change, Kind, Lane, Origin
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.plan import ApplyResult, Comparison, Connection, Inputs, Outcome, Plan, Status, Target
 from reconciler.model.state import Grant
+from reconciler.model.stored_names import decode_name
 
 FORMAT_VERSION = 2  # of plans. All other output is still as in version 1.
 
@@ -164,8 +165,8 @@ def encode_change(change: Change) -> Document:
         "securable": str(change.securable),
         "column": change.column,
         "key": change.key,
-        "before": encode_value(change.kind, change.before),
-        "after": encode_value(change.kind, change.after),
+        "before": kinds.encode(change.kind, change.before),
+        "after": kinds.encode(change.kind, change.after),
         "lane": change.lane,
         "origin": change.origin,
         "enforced": change.enforced,
@@ -186,8 +187,8 @@ def decode_change(change: Document) -> Change:
     return Change(
         kind,
         decode_name(change["securable"], change["securable_type"]),
-        decode_value(kind, change["before"]),
-        decode_value(kind, change["after"]),
+        kinds.decode(kind, change["before"]),
+        kinds.decode(kind, change["after"]),
         _decode_source(change["source"]),
         change["column"],
         change["key"],

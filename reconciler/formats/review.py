@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from reconciler.formats.values import decode_name
 from reconciler.model.access import Ability, AccessChange, Audit, Coverage, Direction, Review
 from reconciler.model.changes import Change
 from reconciler.model.findings import ChangedBy, Finding, Waived
@@ -12,6 +11,7 @@ from reconciler.model.names import FullName
 from reconciler.model.reliances import Reliance, ReliedProtection
 from reconciler.model.securables import SecurableType
 from reconciler.model.state import Binding
+from reconciler.model.stored_names import decode_name
 
 _COVERAGE_LISTS = ("tables_without_contract", "unmasked_pii_columns", "undescribed_columns")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from reconciler import clock
 from reconciler.applying import approval
 from reconciler.contracts import Contracts
-from reconciler.formats.values import opening_id
+from reconciler.formats.opening_id import opening_id
 from reconciler.git.editors import commits_behind
 from reconciler.git.history import repository_of
 from reconciler.git.snapshots import snapshots_of, why_not

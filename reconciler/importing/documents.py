@@ -1,8 +1,9 @@
 """Turns one live object into the documents of its contract, and says what a contract has no way to hold."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from reconciler.importing import tags as tag_folding
@@ -23,6 +24,7 @@ from reconciler.model.tags import marks_pii
 from reconciler.model.types import type_error
 
 Document = dict[str, Any]
+_Part = tuple[str, str, Callable[[], object]]  # in words, its key in a contract, and what builds its entry
 
 
 class _InexpressibleError(Exception):
@@ -110,23 +112,44 @@ class Importer:
     def _access(self, actual: LiveObject) -> Document:
         access: Document = {"grants": []} if Kind.GRANT in self.kinds else {}
         owner = {}
-        for kind, what, key, value in _items(actual):
+        for what, key, build in (part for kind in Kind if kind in self.kinds for part in self._parts(actual, kind)):
             try:
-                if kind is Kind.OWNER and kind in self.kinds:
-                    owner = {key: self._principal(value)}
-                elif kind in self.kinds:
-                    entry = self._entry(actual, kind, value)
+                entry = build()
+                if key == "owner":
+                    owner = {key: entry}
+                else:
                     access.setdefault(key, []).extend([entry] if entry else [])
             except _InexpressibleError as problem:
                 self._leave_out(actual, what, problem)
         return owner | access
 
-    def _entry(self, actual: LiveObject, kind: Kind, value: Any) -> Document | None:
-        if kind is Kind.POLICY:
-            return self._policy(value)
-        if kind is not Kind.GRANT:
-            return self._binding(*value)
-        principal, held = value
+    def _parts(self, actual: LiveObject, kind: Kind) -> list[_Part]:
+        """What the object has of one kind, for its access section."""
+        match kind:
+            case Kind.OWNER:
+                return [("The owner", "owner", partial(self._principal, actual.owner))] if actual.owner else []
+            case Kind.GRANT:
+                principals = sorted(dict.fromkeys(grant.principal for grant in actual.direct_grants()), key=fold)
+                return [(f"The grant to {who!r}", "grants", partial(self._grant, actual, who)) for who in principals]
+            case Kind.ROW_FILTER:
+                binding = actual.row_filter
+                return [("The row filter", "row_filters", partial(self._binding, None, binding))] if binding else []
+            case Kind.MASK:
+                masks = (
+                    (name, actual.masks[column]) for column, name in actual.columns.items() if column in actual.masks
+                )
+                return [
+                    (f"The mask on column {name!r}", "column_masks", partial(self._binding, name, mask))
+                    for name, mask in masks
+                ]
+            case Kind.POLICY:
+                policies = (attached for _, attached in sorted(actual.own_policies().items()))
+                return [(f"The policy {each.name!r}", "policies", partial(self._policy, each)) for each in policies]
+            case Kind.COMMENT | Kind.TAG | Kind.FUNCTION | Kind.CONSTRAINT | Kind.EXPIRY | Kind.SAFEGUARD:
+                return []
+
+    def _grant(self, actual: LiveObject, principal: str) -> Document | None:
+        held = {grant.privilege for grant in actual.direct_grants() if grant.principal == principal}
         for unknown in sorted(held - grantable_on(actual.name.type)):
             self._leave_out(actual, f"The grant of {unknown} to '{principal}'", "contracts do not know that privilege")
         known = sorted(map(sql_name, held & grantable_on(actual.name.type)))
@@ -182,24 +205,6 @@ class Importer:
         if written is None and fold(name) in renames:
             raise _InexpressibleError(f"the environment would rename '{name}'")
         return _identifier(written or name)
-
-
-def _items(actual: LiveObject) -> Iterator[tuple[Kind, str, str, Any]]:
-    """Each part of its access: the kind, the part in words, the contract's key, and the value."""
-    if actual.owner:
-        yield Kind.OWNER, "The owner", "owner", actual.owner
-    held = defaultdict(set)
-    for grant in actual.direct_grants():
-        held[grant.principal].add(grant.privilege)
-    for principal in sorted(held, key=fold):
-        yield Kind.GRANT, f"The grant to {principal!r}", "grants", (principal, held[principal])
-    if actual.row_filter:
-        yield Kind.ROW_FILTER, "The row filter", "row_filters", (None, actual.row_filter)
-    for column, spelling in actual.columns.items():
-        if column in actual.masks:
-            yield Kind.MASK, f"The mask on column {spelling!r}", "column_masks", (spelling, actual.masks[column])
-    for _, attached in sorted(actual.own_policies().items()):
-        yield Kind.POLICY, f"The policy {attached.name!r}", "policies", attached
 
 
 def _identifier(name: str) -> str:

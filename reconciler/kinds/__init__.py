@@ -1,38 +1,127 @@
-"""A module for each kind of change. Each can find its changes, and tell whether one has taken effect."""
+"""A module for each kind of change. What one change does to others is worked out in `analysis`."""
 
-from collections.abc import Iterator
-from typing import Protocol
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from datetime import date
+from functools import cache
+from typing import Any, Protocol
 
-from reconciler.kinds import comment, constraint, function, grant, owner, policy, protection, tag
+from reconciler.kinds import approval_only, comment, constraint, function, grant, owner, policy, protection, tag
+from reconciler.kinds.common import Declarations
 from reconciler.kinds.subject import Subject
-from reconciler.model.changes import Change, Kind
+from reconciler.model.changes import Change, Kind, Value
+from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding
+from reconciler.model.names import FullName
+from reconciler.model.roles import RequiredPrivilege
+from reconciler.model.securables import ObjectType
 from reconciler.model.state import LiveObject
+from reconciler.model.writes import Write
 
 
-class _KindModule(Protocol):
-    def diff(self, subject: Subject) -> Iterator[Change | Finding]: ...
+class KindModule(Protocol):
+    """Nothing here has a default, so mypy names what a new kind lacks."""
 
-    def in_effect(self, change: Change, actual: LiveObject) -> bool: ...
+    def declared(self, contract: Contract, /) -> Declarations:
+        """Two contracts whose declarations are equal plan the same changes."""
+
+    def diff(self, subject: Subject, /) -> Iterator[Change | Finding]:
+        """Compares one contract with its object."""
+
+    def was_declared(self, change: Change, at_base: Contract, subject: Subject, /) -> bool:
+        """Whether the last applied contract asked the same. If so, the change repairs drift."""
+
+    def in_effect(self, change: Change, actual: LiveObject, /) -> bool:
+        """Whether the catalog shows the change, when it is read back."""
+
+    def project(self, changes: Sequence[Change], actual: LiveObject, /) -> LiveObject:
+        """The object after these changes, as far as anyone's access depends on it."""
+
+    def opposite(self, contract: Contract, actual: LiveObject, today: date, /) -> LiveObject:
+        """The object with all that the contract removes, so that `render` finds every statement."""
+
+    def required_privileges(self, name: FullName, object_type: ObjectType, /) -> list[RequiredPrivilege]:
+        """What a writer needs, besides EXECUTE on the functions that it binds."""
+
+    def batch_key(self, change: Change, object_type: ObjectType, /) -> Hashable:
+        """Equal for the changes of one object and phase that can share a write."""
+
+    def write(self, batch: Sequence[Change], object_type: ObjectType, /) -> Write:
+        """Raises UnquotableError for a name that cannot be written."""
+
+    def encode(self, kind: Kind, value: Value, /) -> object:
+        """A `before` or `after` that is not None, as JSON. Digests cover it, so it never changes."""
+
+    def decode(self, kind: Kind, stored: Any, /) -> Value:
+        """The reverse of `encode`."""
+
+    def describe(self, changes: Sequence[Change], /) -> str:
+        """The changes that share a line of a report."""
 
 
-_MODULES: dict[Kind, _KindModule] = {
-    Kind.COMMENT: comment,
-    Kind.TAG: tag,
-    Kind.GRANT: grant,
-    Kind.MASK: protection,
-    Kind.ROW_FILTER: protection,
-    Kind.FUNCTION: function,
-    Kind.POLICY: policy,
-    Kind.OWNER: owner,
-    Kind.CONSTRAINT: constraint,
-}
+@cache
+def module_of(kind: Kind) -> KindModule:
+    match kind:
+        case Kind.COMMENT:
+            return comment
+        case Kind.TAG:
+            return tag
+        case Kind.GRANT:
+            return grant
+        case Kind.ROW_FILTER | Kind.MASK:
+            return protection
+        case Kind.FUNCTION:
+            return function
+        case Kind.POLICY:
+            return policy
+        case Kind.OWNER:
+            return owner
+        case Kind.CONSTRAINT:
+            return constraint
+        case Kind.EXPIRY | Kind.SAFEGUARD:
+            return approval_only
+
+
+MODULES = tuple(dict.fromkeys(map(module_of, Kind)))
+
+
+def declared(contract: Contract) -> Declarations:
+    return {kind: asked for module in MODULES for kind, asked in module.declared(contract).items()}
+
+
+def declares_anything(contract: Contract) -> bool:
+    """Whether there is a reason to read its object. A quality contract's columns are checked, and never written."""
+    return any(module.declared(contract) for module in MODULES) or bool(contract.quality and contract.quality.columns)
 
 
 def diff(subject: Subject) -> Iterator[Change | Finding]:
-    for module in dict.fromkeys(_MODULES.values()):
+    for module in MODULES:
         yield from module.diff(subject)
 
 
 def in_effect(change: Change, actual: LiveObject) -> bool:
-    return change.kind.is_written and actual.has(change.column) and _MODULES[change.kind].in_effect(change, actual)
+    return actual.has(change.column) and module_of(change.kind).in_effect(change, actual)
+
+
+def batches(changes: Iterable[Change], object_type: ObjectType) -> list[tuple[Change, ...]]:
+    """One object's changes in the order to write them, grouped as they can share a write."""
+    grouped: dict[Hashable, list[Change]] = {}
+    for change in sorted(changes, key=lambda change: change.order):
+        key = change.phase, change.kind, module_of(change.kind).batch_key(change, object_type)
+        grouped.setdefault(key, []).append(change)
+    return [tuple(batch) for batch in grouped.values()]
+
+
+def write(batch: Sequence[Change], object_type: ObjectType) -> Write:
+    return module_of(batch[0].kind).write(batch, object_type)
+
+
+def encode(kind: Kind, value: Value) -> object:
+    return None if value is None else module_of(kind).encode(kind, value)
+
+
+def decode(kind: Kind, stored: object) -> Value:
+    return None if stored is None else module_of(kind).decode(kind, stored)
+
+
+def describe(changes: Sequence[Change]) -> str:
+    return module_of(changes[0].kind).describe(changes)

@@ -1,12 +1,33 @@
 """Comments on a table and its columns."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from datetime import date
+from functools import partial
 
+from reconciler.kinds.common import (
+    Declarations,
+    declaring,
+    decode_text,
+    encode_text,
+    line,
+    transition,
+)
 from reconciler.kinds.subject import Subject
 from reconciler.model.changes import Change, Kind, Lane
-from reconciler.model.names import fold
-from reconciler.model.securables import SecurableType
+from reconciler.model.contract import Contract
+from reconciler.model.display import shown
+from reconciler.model.names import FullName
+from reconciler.model.privileges import MANAGE, MODIFY
+from reconciler.model.roles import OWNERSHIP, RequiredPrivilege
+from reconciler.model.securables import ObjectType, SecurableType
 from reconciler.model.state import LiveObject
+from reconciler.model.writes import Statement
+from reconciler.sql.quoting import full_name, identifier, literal, securable
+
+
+def declared(contract: Contract) -> Declarations:
+    return declaring(Kind.COMMENT, {column: each.value for column, each in contract.annotations.comments.items()})
 
 
 def diff(subject: Subject) -> Iterator[Change]:
@@ -27,8 +48,51 @@ def diff(subject: Subject) -> Iterator[Change]:
             )
 
 
+def was_declared(change: Change, at_base: Contract, _: Subject) -> bool:
+    asked = at_base.annotations.comments.get(change.folded_column)
+    return asked is not None and asked.value == change.after
+
+
 def in_effect(change: Change, actual: LiveObject) -> bool:
-    return _current(actual, change.column and fold(change.column)) == change.after
+    return _current(actual, change.folded_column) == change.after
+
+
+def project(_: Sequence[Change], actual: LiveObject) -> LiveObject:
+    return actual
+
+
+def opposite(contract: Contract, actual: LiveObject, _: date) -> LiveObject:
+    comments = contract.annotations.comments
+    return replace(actual, comments={column: "any" for column, each in comments.items() if each.value is None})
+
+
+def required_privileges(name: FullName, object_type: ObjectType) -> list[RequiredPrivilege]:
+    if not name.is_table:
+        return [RequiredPrivilege(MANAGE, name)]
+    return [RequiredPrivilege(MODIFY if object_type is SecurableType.TABLE else OWNERSHIP, name)]
+
+
+def batch_key(change: Change, object_type: ObjectType) -> Hashable:
+    # A table's columns share a statement: each is a Delta commit, which can fail other people's running writes.
+    return change.column is None if object_type is SecurableType.TABLE else change.column
+
+
+def write(batch: Sequence[Change], object_type: ObjectType) -> Statement:
+    first = batch[0]
+    name = full_name(first.securable)
+    if first.column is not None and object_type is SecurableType.TABLE:
+        parts = (f"{identifier(change.column or '')} COMMENT {literal(str(change.after or ''))}" for change in batch)
+        return Statement(f"ALTER TABLE {name} ALTER COLUMN {', '.join(parts)}")
+    subject = securable(first.securable) if first.column is None else f"COLUMN {name}.{identifier(first.column)}"
+    return Statement(f"COMMENT ON {subject} IS {'NULL' if first.after is None else literal(str(first.after))}")
+
+
+encode = encode_text
+decode = decode_text
+
+
+def describe(changes: Sequence[Change]) -> str:
+    return line(changes, [transition(change, partial(shown, always_quoted=True)) for change in changes])
 
 
 def _current(actual: LiveObject, column: str | None) -> str | None:

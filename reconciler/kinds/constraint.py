@@ -1,27 +1,52 @@
 """NOT NULL, CHECK and keys, and the columns that a quality contract describes, which are never altered."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 
 from reconciler.expectations import constraints
 from reconciler.expectations.constraints import Constraint
+from reconciler.kinds.common import (
+    Declarations,
+    decode_text,
+    encode_text,
+    line,
+    transition,
+)
 from reconciler.kinds.protection import to_be_bound
 from reconciler.kinds.subject import Subject
 from reconciler.model import codes
-from reconciler.model.changes import CHECK, NOT_NULL, Change, Kind
+from reconciler.model.changes import Change, ConstraintType, Kind
 from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level
-from reconciler.model.names import fold
+from reconciler.model.names import FullName, fold
+from reconciler.model.privileges import MANAGE, MODIFY, SELECT
 from reconciler.model.protection import protections_in_force
 from reconciler.model.quality import LiveConstraints, Quality, RuleType, Severity, free_name, hashed_name
-from reconciler.model.securables import SecurableType
+from reconciler.model.roles import RequiredPrivilege
+from reconciler.model.securables import ObjectType, SecurableType
 from reconciler.model.spelling import suggest
 from reconciler.model.state import LiveObject
 from reconciler.model.tags import marks_pii
 from reconciler.model.unusable import of_object
+from reconciler.model.writes import Statement
+from reconciler.sql.quoting import full_name, identifier
 
 _NEVER_ALTERED = "The reconciler never alters columns. Change the pipeline, or the contract and its major version."
 _NOT_BOTH = "a table cannot have a CHECK beside a mask or a row filter"
+
+
+def declared(contract: Contract) -> Declarations:
+    quality = contract.quality
+    if quality is None or not quality.constraints:
+        return {}
+    return {
+        Kind.CONSTRAINT: {
+            "rules": quality,
+            "nullable": set(quality.nullable),
+            "removed": set(quality.removed_constraints),
+        }
+    }
 
 
 def diff(subject: Subject) -> Iterator[Change | Finding]:
@@ -52,6 +77,18 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
             yield from _constraints(subject, quality, actual.constraints._replace(named=named))
 
 
+def was_declared(change: Change, at_base: Contract, subject: Subject) -> bool:
+    quality = at_base.quality
+    if quality is None or not quality.constraints:
+        return False
+    if change.after is None:
+        return change.key in quality.removed_constraints or change.folded_column in quality.nullable
+    asked = constraints.declared(at_base.name, quality, subject.actual.column_types)
+    return any(
+        each.name or fold(each.columns[0]) == change.folded_column for each in asked if each.text == change.after
+    )
+
+
 def in_effect(change: Change, actual: LiveObject) -> bool:
     live = actual.constraints
     if live is None or live.unread:
@@ -63,16 +100,43 @@ def in_effect(change: Change, actual: LiveObject) -> bool:
     return is_there == (change.after is not None)
 
 
-def was_asked(change: Change, base: Contract, actual: LiveObject) -> bool:
-    quality = base.quality
-    if quality is None or not quality.constraints:
-        return False
-    if change.after is None:
-        return change.key in quality.removed_constraints or fold(change.column or "") in quality.nullable
-    alike = (
-        each for each in constraints.declared(base.name, quality, actual.column_types) if each.text == change.after
-    )
-    return any(each.name or fold(each.columns[0]) == fold(change.column or "") for each in alike)
+def project(_: Sequence[Change], actual: LiveObject) -> LiveObject:
+    return actual
+
+
+def opposite(contract: Contract, actual: LiveObject, _: date) -> LiveObject:
+    quality = contract.quality or Quality()
+    removed = dict.fromkeys(quality.removed_constraints, "any")
+    return replace(actual, constraints=LiveConstraints(frozenset(quality.nullable), removed))
+
+
+def required_privileges(name: FullName, _: ObjectType) -> list[RequiredPrivilege]:
+    """NOT NULL is an ALTER COLUMN, and the rows are counted first."""
+    return [RequiredPrivilege(privilege, name) for privilege in (MANAGE, MODIFY, SELECT)]
+
+
+def batch_key(change: Change, _: ObjectType) -> Hashable:
+    return change.key  # NOT NULL has no name, so all columns share a statement
+
+
+def write(batch: Sequence[Change], _: ObjectType) -> Statement:
+    """ADD has no IF NOT EXISTS: sent twice, it fails the second time, and reading back settles it."""
+    first = batch[0]
+    alter = f"ALTER TABLE {full_name(first.securable)}"
+    if first.key is None:
+        parts = (f"{identifier(change.column or '')} {'SET' if change.after else 'DROP'} NOT NULL" for change in batch)
+        return Statement(f"{alter} ALTER COLUMN {', '.join(parts)}")
+    if first.after is None:
+        return Statement(f"{alter} DROP CONSTRAINT IF EXISTS {identifier(first.key)}")
+    return Statement(f"{alter} ADD CONSTRAINT {identifier(first.key)} {first.after}")
+
+
+encode = encode_text
+decode = decode_text
+
+
+def describe(changes: Sequence[Change]) -> str:
+    return line(changes, list(map(transition, changes)), name=None if changes[0].column else changes[0].key)
 
 
 def _columns(subject: Subject, quality: Quality) -> Iterator[Finding]:
@@ -107,7 +171,11 @@ def _checks_in_the_way(subject: Subject) -> dict[str, str]:
     if not to_be_bound(subject.contract, actual):
         return {}
     if actual.constraints and not actual.constraints.unread:
-        return {name: text for name, text in actual.constraints.named.items() if text.startswith(CHECK)}
+        return {
+            name: text
+            for name, text in actual.constraints.named.items()
+            if ConstraintType.of(text) is ConstraintType.CHECK
+        }
     return {name: constraints.check(condition) for name, condition in (actual.checks or {}).items()}
 
 
@@ -117,8 +185,8 @@ def _making_way(subject: Subject, checks: Mapping[str, str]) -> Iterator[Change 
     for name, text in checks.items():
         source = None
         if quality and quality.constraints:
-            declared = constraints.declared(actual.name, quality, actual.column_types)
-            ours = (each.source for each in declared if constraints.satisfies(text, each.text))
+            asked = constraints.declared(actual.name, quality, actual.column_types)
+            ours = (each.source for each in asked if constraints.satisfies(text, each.text))
             source = quality.removed_constraints.get(name) or next(ours, None)
         if source:
             dropped = Change(Kind.CONSTRAINT, actual.name, text, None, source, key=name, held=access.held)
@@ -134,26 +202,26 @@ def _making_way(subject: Subject, checks: Mapping[str, str]) -> Iterator[Change 
 
 def _is_protected(subject: Subject) -> bool:
     """Whether it has a mask or row filter of its own once the contract is applied."""
-    actual, declared = subject.actual, {column: wanted for column, (wanted, _) in subject.contract.protections()}
-    return any(declared.get(column, actual.protection(column)) for column in (None, *actual.masks, *declared))
+    actual, asked = subject.actual, {column: wanted for column, (wanted, _) in subject.contract.protections()}
+    return any(asked.get(column, actual.protection(column)) for column in (None, *actual.masks, *asked))
 
 
 def _constraints(subject: Subject, quality: Quality, live: LiveConstraints) -> Iterator[Change | Finding]:
     actual = subject.actual
     blank = Change(Kind.CONSTRAINT, actual.name, None, None, subject.contract.source, held=subject.access.held)
-    declared = list(constraints.declared(actual.name, quality, actual.column_types))
+    asked = list(constraints.declared(actual.name, quality, actual.column_types))
     leaving = {name: source for name, source in quality.removed_constraints.items() if name in live.named}
     staying = live._replace(named={name: text for name, text in live.named.items() if name not in leaving})
     unwanted = {
         name: text
         for name, text in staying.named.items()
-        if not any(constraints.satisfies(text, each.text) for each in declared)
+        if not any(constraints.satisfies(text, each.text) for each in asked)
     }
-    taken = {*live.named, *(each.name for each in declared if each.name)}
-    for wanted in declared:
+    taken = {*live.named, *(each.name for each in asked if each.name)}
+    for wanted in asked:
         if not all(map(actual.has, wanted.columns)) or wanted.is_in(staying):
             continue
-        if wanted.text.startswith(CHECK) and _is_protected(subject):
+        if ConstraintType.of(wanted.text) is ConstraintType.CHECK and _is_protected(subject):
             message = f"'{wanted.name}' is not made a constraint: {_NOT_BOTH}."
             advice = "The rule still holds in `reconciler check` and in the pipeline."
             yield subject.finding(codes.NOT_A_CONSTRAINT, Level.NOTE, message, wanted.source, advice)
@@ -168,7 +236,7 @@ def _constraints(subject: Subject, quality: Quality, live: LiveConstraints) -> I
         yield replace(blank, key=name, before=live.named[name], source=source)
     for column, source in quality.nullable.items():
         if column in live.not_null:
-            yield replace(blank, column=actual.spelling(column), before=NOT_NULL, source=source)
+            yield replace(blank, column=actual.spelling(column), before=ConstraintType.NOT_NULL.value, source=source)
     for name in unwanted:
         yield replace(subject.unmanaged(f"The constraint '{name}'"), suggestion="remove_constraints drops it.")
     for rule in quality.of(RuleType.EXPRESSION):
@@ -178,8 +246,8 @@ def _constraints(subject: Subject, quality: Quality, live: LiveConstraints) -> I
 
 
 def _has_pii(subject: Subject) -> bool:
-    declared = {tag: value for tag, (value, _) in subject.contract.annotations.tags.items()}
-    tags = {**subject.actual.tags, **declared}
+    asked = {tag: value for tag, (value, _) in subject.contract.annotations.tags.items()}
+    tags = {**subject.actual.tags, **asked}
     is_classed = any(value is not None and marks_pii(tag.key, value) for tag, value in tags.items())
     return is_classed or any(tag.key.startswith("class.") for tag in tags)
 
@@ -203,7 +271,7 @@ def _added(
     reason = None if blank.key == wanted.name else f"another constraint is called '{wanted.name}'"
     change = replace(blank, column=column, after=wanted.text, reason=reason)
     yield change
-    if wanted.text.startswith(CHECK) and change.enforced and _has_pii(subject):
+    if ConstraintType.of(wanted.text) is ConstraintType.CHECK and change.enforced and _has_pii(subject):
         message = f"The table has PII, and the {change.subject} would have to go before it could be masked or filtered."
         advice = "Mask it now, or leave the rule to `reconciler check` with `constraints: false`."
         yield subject.finding(codes.CHECK_ON_PII, Level.WARNING, message, wanted.source, advice)

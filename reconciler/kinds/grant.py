@@ -1,16 +1,23 @@
 """An object's own grants. Inherited ones neither satisfy a contract nor are revoked."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 
+from reconciler.kinds.common import (
+    Declarations,
+    decode_text,
+    encode_text,
+    enforced_access,
+)
 from reconciler.kinds.subject import Subject
 from reconciler.model import codes
-from reconciler.model.changes import Change, Kind
-from reconciler.model.contract import Access, DeclaredGrant
+from reconciler.model.changes import Action, Change, Kind
+from reconciler.model.contract import Access, Contract, DeclaredGrant
+from reconciler.model.display import shown
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.function_bodies import may_read_data
-from reconciler.model.names import EVERYONE, fold
+from reconciler.model.names import EVERYONE, FullName, fold
 from reconciler.model.privileges import (
     ALL_PRIVILEGES,
     EVER_NEEDED,
@@ -24,13 +31,23 @@ from reconciler.model.privileges import (
     is_revoked_with_all,
     sql_name,
 )
-from reconciler.model.roles import Role
-from reconciler.model.securables import accepted_by
+from reconciler.model.roles import RequiredPrivilege, Role, of_role
+from reconciler.model.securables import ObjectType, accepted_by
 from reconciler.model.spelling import suggest
 from reconciler.model.state import Grant, LiveObject
-from reconciler.planning import required_privileges
+from reconciler.model.writes import Statement
+from reconciler.sql import quoting
+from reconciler.sql.quoting import identifier, securable
 
 _Identity = tuple[str, str]
+
+
+def declared(contract: Contract) -> Declarations:
+    access = contract.access
+    if access is None or not access.manages_grants:
+        return {}
+    asked: dict[Hashable, object] = {(grant.identity, grant.expires): True for grant in access.grants or ()}
+    return {Kind.GRANT: asked | {grant.identity: None for grant in access.removed_grants}}
 
 
 def diff(subject: Subject) -> Iterator[Change | Finding]:
@@ -65,17 +82,79 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
     yield from revoked.values()
     yield from _misspelt_removals(subject, access)
 
-    for identity, declared in wanted.items():
+    for identity, asked in wanted.items():
         if identity not in held:
-            yield _grant(subject, access, declared)
-            yield from _obstacles(subject, access, declared)
-        elif access.enforced and declared.was_until and declared.last_day > declared.was_until:
-            yield _extension(subject, declared, declared.was_until)
+            yield _grant(subject, access, asked)
+            yield from _obstacles(subject, access, asked)
+        elif access.enforced and asked.was_until and asked.last_day > asked.was_until:
+            yield _extension(subject, asked, asked.was_until)
     for identity, grant in held.items():
         if identity not in revoked and (taken := _taken_along(subject, grant, revoked)):
             source, reason = taken
             kept = wanted.get(identity, DeclaredGrant(grant.principal, grant.privilege, source))
             yield replace(_grant(subject, access, kept), reason=f"granted back: {reason}", is_regrant=True)
+
+
+def was_declared(change: Change, at_base: Contract, subject: Subject) -> bool:
+    access, past = enforced_access(at_base), subject.contract.past
+    if access is None or past is None:
+        return False
+    listed = [grant for grant in access.grants or () if grant.identity == change.grant_identity]
+    was_in_force = any(not grant.expired(past.applied_at.date()) for grant in listed)
+    if change.after is not None:
+        # If it has expired since, it is the contract that brings it back, with a later day.
+        return was_in_force and not all(grant.expired(subject.today) for grant in listed)
+    was_removed = any(grant.identity == change.grant_identity for grant in access.removed_grants)
+    return not was_in_force and (access.revoke_unmanaged is not None or was_removed or bool(listed))
+
+
+def in_effect(change: Change, actual: LiveObject) -> bool:
+    identity = change.grant_identity
+    held = any(grant.identity == identity for grant in actual.direct_grants())
+    return actual.grants is not None and held == (change.after is not None)
+
+
+def project(changes: Sequence[Change], actual: LiveObject) -> LiveObject:
+    """The list of inherited grants stays as it was; the object's parents have the new ones."""
+    direct = {grant.identity: grant for grant in actual.direct_grants()}
+    for change in changes:
+        direct.pop(change.grant_identity, None)
+        if change.after:
+            direct[change.grant_identity] = Grant(change.principal, change.privilege)
+    inherited = (grant for grant in actual.grants or () if grant.inherited_from)
+    return replace(actual, grants=None if actual.grants is None and not direct else (*direct.values(), *inherited))
+
+
+def opposite(contract: Contract, actual: LiveObject, today: date) -> LiveObject:
+    access = contract.access or Access(contract.source)
+    wanted = {grant.identity for grant in access.grants or () if not grant.expired(today)}
+    unwanted = (grant for grant in (*access.removed_grants, *(access.grants or ())) if grant.identity not in wanted)
+    return replace(actual, grants=tuple(Grant(grant.principal, grant.privilege) for grant in unwanted))
+
+
+def required_privileges(name: FullName, _: ObjectType) -> list[RequiredPrivilege]:
+    return [RequiredPrivilege(MANAGE, name)]
+
+
+def batch_key(change: Change, _: ObjectType) -> Hashable:
+    return change.principal, change.privilege == ALL_PRIVILEGES  # that one stands alone in the grammar
+
+
+def write(batch: Sequence[Change], _: ObjectType) -> Statement:
+    first = batch[0]
+    privileges = ", ".join(quoting.privilege(change.privilege) for change in batch)
+    verb, preposition = ("REVOKE", "FROM") if first.after is None else ("GRANT", "TO")
+    return Statement(f"{verb} {privileges} ON {securable(first.securable)} {preposition} {identifier(first.principal)}")
+
+
+encode = encode_text
+decode = decode_text
+
+
+def describe(changes: Sequence[Change]) -> str:
+    privileges = ", ".join(sql_name(change.privilege) for change in changes)
+    verb, preposition = ("grant", "to") if changes[0].action is Action.ADD else ("revoke", "from")
+    return f"{verb} {privileges} {preposition} {shown(changes[0].key)}"
 
 
 def _is_due(grant: DeclaredGrant, subject: Subject) -> bool:
@@ -90,12 +169,6 @@ def _taken_along(subject: Subject, grant: Grant, revoked: dict[_Identity, Change
     if all_revoked and is_revoked_with_all(grant.privilege):
         return all_revoked.source, "revoking ALL PRIVILEGES takes it too"
     return (subject.access.source, "replacing a function takes its grants") if subject.is_replaced else None
-
-
-def in_effect(change: Change, actual: LiveObject) -> bool:
-    identity = (fold(change.key or ""), change.after or change.before)
-    held = any(grant.identity == identity for grant in actual.direct_grants())
-    return actual.grants is not None and held == (change.after is not None)
 
 
 def _revoke(subject: Subject, access: Access, grant: Grant) -> Change | None:
@@ -191,7 +264,7 @@ def _role_needing(subject: Subject, grant: Grant, *, is_named: bool) -> Role | N
     """`is_named`: a line of the contracts takes it away, which is obeyed where the privilege shows data."""
     name, evidence, ledger = subject.actual.name, subject.environment.evidence, subject.environment.ledger
     for role in (role for role in Role if fold(grant.principal) in subject.identities(role) - {EVERYONE}):
-        needed, writes = required_privileges.of_role(role, subject.environment), role in (Role.STANDARD, Role.ELEVATED)
+        needed, writes = of_role(role, subject.environment), role in (Role.STANDARD, Role.ELEVATED)
         if is_named or not name.is_container:
             needed -= {SELECT}
         if ledger and name == ledger.name:

@@ -1,19 +1,37 @@
 """An object's owner."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from datetime import date
 
+from reconciler.kinds.common import (
+    Declarations,
+    decode_text,
+    encode_text,
+    enforced_access,
+    line,
+    transition,
+)
 from reconciler.kinds.subject import Subject
 from reconciler.model import codes
 from reconciler.model.changes import Change, Kind
+from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level
-from reconciler.model.names import could_be_group, fold
+from reconciler.model.names import FullName, could_be_group, fold
 from reconciler.model.privileges import MANAGE
-from reconciler.model.roles import Role
-from reconciler.model.securables import RUN_AS_OWNER, TableType
+from reconciler.model.roles import RequiredPrivilege, Role
+from reconciler.model.securables import RUN_AS_OWNER, ObjectType, TableType
 from reconciler.model.state import LiveObject
+from reconciler.model.writes import Statement
+from reconciler.sql import ddl
+from reconciler.sql.quoting import identifier
 
-_NEVER_TO_A_GROUP = (TableType.MATERIALIZED_VIEW, TableType.STREAMING_TABLE)
+_OF_PIPELINES = (TableType.MATERIALIZED_VIEW, TableType.STREAMING_TABLE)
+
+
+def declared(contract: Contract) -> Declarations:
+    owner = contract.access and contract.access.owner
+    return {Kind.OWNER: {None: owner.value}} if owner else {}
 
 
 def diff(subject: Subject) -> Iterator[Change | Finding]:
@@ -33,8 +51,43 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
         yield _handed_on(subject, replace(change, source=subject.contract.function.source))
 
 
+def was_declared(_: Change, at_base: Contract, subject: Subject) -> bool:
+    asked = declared(at_base) if enforced_access(at_base) else {}
+    return bool(asked) and asked == declared(subject.contract)
+
+
 def in_effect(change: Change, actual: LiveObject) -> bool:
     return fold(actual.owner or "") == fold(str(change.after))
+
+
+def project(changes: Sequence[Change], actual: LiveObject) -> LiveObject:
+    return replace(actual, owner=str(changes[-1].after))
+
+
+def opposite(_: Contract, actual: LiveObject, _today: date) -> LiveObject:
+    return actual  # it is never removed
+
+
+def required_privileges(name: FullName, _: ObjectType) -> list[RequiredPrivilege]:
+    return [RequiredPrivilege(MANAGE, name)]
+
+
+def batch_key(change: Change, _: ObjectType) -> Hashable:
+    return change
+
+
+def write(batch: Sequence[Change], object_type: ObjectType) -> Statement:
+    (change,) = batch
+    verb = "SET OWNER" if object_type in _OF_PIPELINES else "OWNER"
+    return Statement(f"{ddl.alter(change.securable, object_type)} {verb} TO {identifier(str(change.after))}")
+
+
+encode = encode_text
+decode = decode_text
+
+
+def describe(changes: Sequence[Change]) -> str:
+    return line(changes, list(map(transition, changes)))
 
 
 def _handed_on(subject: Subject, blank: Change) -> Change | Finding:
@@ -52,7 +105,7 @@ def _handed_on(subject: Subject, blank: Change) -> Change | Finding:
 
 def _obstacles(subject: Subject, change: Change, wanted: str) -> Iterator[Finding]:
     actual = subject.actual
-    if actual.type in _NEVER_TO_A_GROUP and could_be_group(wanted):
+    if actual.type in _OF_PIPELINES and could_be_group(wanted):
         message = f"{actual.name} is a {actual.type}, which cannot be handed to a group."
         advice = "Name a user or a service principal."
         yield subject.obstacle(codes.BAD_OWNER, message, change.source, advice, blocking=change.enforced)

@@ -1,19 +1,41 @@
-"""The attribute-based policies on one catalog, schema or table. What they reach is worked out in `effects`."""
+"""The attribute-based policies on one catalog, schema or table. What they reach is worked out in `analysis/impact`."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from datetime import date
+from typing import Any
 
+from reconciler.kinds.common import (
+    Declarations,
+    declaring,
+    enforced_access,
+    line,
+    new_fields,
+    transition,
+)
 from reconciler.kinds.signatures import policy_function_findings
 from reconciler.kinds.subject import Subject
 from reconciler.model import codes
-from reconciler.model.changes import Change, Kind
+from reconciler.model.changes import Change, Kind, Value
+from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level, Source
-from reconciler.model.names import fold
-from reconciler.model.policies import COLUMN_MASK, ROW_FILTER, Policy, same_policy
-from reconciler.model.securables import TableType
+from reconciler.model.names import FullName, fold
+from reconciler.model.policies import COLUMN_MASK, ROW_FILTER, Attached, Condition, Policy, same_policy
+from reconciler.model.privileges import MANAGE
+from reconciler.model.roles import RequiredPrivilege
+from reconciler.model.securables import ObjectType, SecurableType, TableType
 from reconciler.model.spelling import near_miss, suggest
 from reconciler.model.state import LiveObject
+from reconciler.model.stored_names import decode_name
 from reconciler.model.tags import SYSTEM_PREFIXES
+from reconciler.model.writes import Statement
+from reconciler.sql.quoting import full_name, identifier, literal, securable
+
+_ANY_POLICY = Policy(COLUMN_MASK, None, ())
+
+
+def declared(contract: Contract) -> Declarations:
+    return declaring(Kind.POLICY, {name: each.value for name, each in contract.policies.items()})
 
 
 def diff(subject: Subject) -> Iterator[Change | Finding]:
@@ -52,10 +74,93 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
         yield subject.unmanaged(f"The policy '{attached.name}'")
 
 
+def was_declared(change: Change, at_base: Contract, subject: Subject) -> bool:
+    old, new = (
+        {fold(name): policy for name, policy in contract.policies.items()}.get(fold(change.name))
+        for contract in (at_base, subject.contract)
+    )
+    return enforced_access(at_base) is not None and old is not None and new is not None and old.value == new.value
+
+
 def in_effect(change: Change, actual: LiveObject) -> bool:
-    attached = actual.own_policies().get(fold(change.key or ""))
+    attached = actual.own_policies().get(fold(change.name))
     wanted = change.after if isinstance(change.after, Policy) else None
     return actual.policies is not None and same_policy(attached.policy if attached else None, wanted)
+
+
+def project(changes: Sequence[Change], actual: LiveObject) -> LiveObject:
+    """The changes are to its own policies and to those above it."""
+    changed = {(change.securable, fold(change.name)): change for change in changes}
+    kept = (attached for attached in actual.policies or () if attached.identity not in changed)
+    new = (Attached(c.securable, c.name, c.after) for c in changed.values() if isinstance(c.after, Policy))
+    return replace(actual, policies=(*kept, *new))
+
+
+def opposite(contract: Contract, actual: LiveObject, _: date) -> LiveObject:
+    removed = (name for name, each in contract.policies.items() if each.value is None)
+    return replace(actual, policies=tuple(Attached(contract.name, name, _ANY_POLICY) for name in removed))
+
+
+def required_privileges(name: FullName, _: ObjectType) -> list[RequiredPrivilege]:
+    return [RequiredPrivilege(MANAGE, name)]
+
+
+def batch_key(change: Change, _: ObjectType) -> Hashable:
+    return change.name
+
+
+def write(batch: Sequence[Change], _: ObjectType) -> Statement:
+    (change,) = batch
+    policy, subject = change.after, f"POLICY {identifier(change.name)} ON {securable(change.securable)}"
+    if not isinstance(policy, Policy) or policy.function is None:
+        return Statement(f"DROP {subject}")
+    is_mask = policy.type == COLUMN_MASK
+    columns = {f"column_{n}": term for n, term in enumerate(policy.arguments, start=1) if isinstance(term, Condition)}
+    using = list(columns)[is_mask:]
+    clauses = (
+        f"CREATE OR REPLACE {subject}",
+        policy.comment and f"COMMENT {literal(policy.comment)}",
+        f"{'COLUMN MASK' if is_mask else 'ROW FILTER'} {full_name(policy.function)}",
+        f"TO {', '.join(map(identifier, policy.to))}",
+        policy.exempt and f"EXCEPT {', '.join(map(identifier, policy.exempt))}",
+        "FOR TABLES",
+        policy.when.tags and f"WHEN {_condition(policy.when)}",
+        columns and f"MATCH COLUMNS {', '.join(f'{_condition(term)} AS {alias}' for alias, term in columns.items())}",
+        is_mask and "ON COLUMN column_1",
+        using and f"USING COLUMNS ({', '.join(using)})",
+    )
+    return Statement(" ".join(str(clause) for clause in clauses if clause))
+
+
+def encode(_: Kind, value: Value) -> object:
+    assert isinstance(value, Policy)
+    return {
+        "type": value.type,
+        "function": value.function and str(value.function),
+        "to": list(value.to),
+        "except": list(value.exempt),
+        "when": _encode_term(value.when),
+        "arguments": list(map(_encode_term, value.arguments)),
+        "also_matches": list(map(_encode_term, value.also_matches)),
+        "description": value.comment,
+    }
+
+
+def decode(_: Kind, stored: Any) -> Policy:
+    return Policy(
+        stored["type"],
+        stored["function"] and decode_name(stored["function"], SecurableType.FUNCTION),
+        tuple(stored["to"]),
+        tuple(stored["except"]),
+        _decode_condition(stored["when"]),
+        tuple(term["constant"] if "constant" in term else _decode_condition(term) for term in stored["arguments"]),
+        tuple(map(_decode_condition, stored["also_matches"])),
+        stored["description"],
+    )
+
+
+def describe(changes: Sequence[Change]) -> str:
+    return line(changes, [transition(change) + new_fields(change, encode) for change in changes], name=changes[0].key)
 
 
 def _obstacles(subject: Subject, wanted: Policy, source: Source, *, differs: bool) -> Iterator[Finding]:
@@ -86,3 +191,20 @@ def _tag_errors(subject: Subject, wanted: Policy) -> Iterator[tuple[str, str]]:
                 f"The governed tag '{key}' does not allow the value {value!r}, so the policy would match nothing.",
                 advice,
             )
+
+
+def _condition(condition: Condition) -> str:
+    return " AND ".join(
+        f"has_tag({literal(key)})" if value is None else f"has_tag_value({literal(key)}, {literal(value)})"
+        for key, value in condition.tags
+    )
+
+
+def _encode_term(term: Condition | str) -> dict[str, object]:
+    if isinstance(term, str):
+        return {"constant": term}
+    return {"tags": dict(term.tags)} if term.text is None else {"condition": term.text}
+
+
+def _decode_condition(term: dict[str, Any]) -> Condition:
+    return Condition(text=term["condition"]) if "condition" in term else Condition.of(term.get("tags", {}))

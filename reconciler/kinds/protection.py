@@ -1,40 +1,110 @@
 """Column masks and the row filter, which differ only in what they are bound to."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import date
+from typing import Any
 
+from reconciler.kinds.common import (
+    Declarations,
+    enforced_access,
+    line,
+    new_fields,
+    transition,
+)
 from reconciler.kinds.signatures import function_findings
 from reconciler.kinds.subject import Subject
 from reconciler.model import codes
-from reconciler.model.changes import Action, Change, Kind
+from reconciler.model.changes import Action, Change, Kind, Value
 from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level, Source
-from reconciler.model.names import fold
-from reconciler.model.securables import TableType
+from reconciler.model.names import FullName, fold
+from reconciler.model.privileges import MANAGE
+from reconciler.model.roles import RequiredPrivilege
+from reconciler.model.securables import ObjectType, SecurableType, TableType
 from reconciler.model.spelling import near_miss, suggest
 from reconciler.model.state import Binding, LiveObject, same_binding
+from reconciler.model.stored_names import decode_name
+from reconciler.model.writes import Statement
+from reconciler.sql import ddl
+from reconciler.sql.quoting import full_name, identifier
+
+_ANY_BINDING = Binding(FullName("", "", ""))
+_COLUMNS_FIELD = {Kind.MASK: "using_columns", Kind.ROW_FILTER: "columns"}
+
+
+def declared(contract: Contract) -> Declarations:
+    found: dict[Kind, dict[Hashable, object]] = {}
+    for column, (binding, _) in contract.protections():
+        found.setdefault(Kind.ROW_FILTER if column is None else Kind.MASK, {})[column] = binding
+    return found
 
 
 def diff(subject: Subject) -> Iterator[Change | Finding]:
     table, access = subject.actual, subject.contract.access
-    declared = dict(subject.contract.protections())
+    asked = dict(subject.contract.protections())
     held = access.held if access else None
     found = [
-        item
-        for column, (wanted, source) in declared.items()
-        for item in _diff_one(subject, column, wanted, source, held)
+        item for column, (wanted, source) in asked.items() for item in _diff_one(subject, column, wanted, source, held)
     ]
     yield from found
     yield from _unsafe_transition(subject, [item for item in found if isinstance(item, Change)])
     for column in (None, *table.masks):
-        if column not in declared and table.has(column) and (binding := table.protection(column)):
+        if column not in asked and table.has(column) and (binding := table.protection(column)):
             name = table.spelling(column)
-            yield subject.unmanaged(f"The {_describe(name)}, {binding},", name)
+            yield subject.unmanaged(f"The {_in_words(name)}, {binding},", name)
+
+
+def was_declared(change: Change, at_base: Contract, _: Subject) -> bool:
+    asked = dict(at_base.protections()).get(change.folded_column) if enforced_access(at_base) else None
+    return asked is not None and same_binding(asked.value, _new_binding(change))
 
 
 def in_effect(change: Change, table: LiveObject) -> bool:
-    if isinstance(change.after, Binding):
-        return same_binding(table.protection(change.column), change.after)
-    return table.protection(change.column) is None
+    return same_binding(table.protection(change.column), _new_binding(change))
+
+
+def project(changes: Sequence[Change], table: LiveObject) -> LiveObject:
+    bound: dict[str | None, Binding | None] = {None: table.row_filter}
+    bound.update(table.masks.items())
+    bound.update((change.folded_column, _new_binding(change)) for change in changes)
+    return _bound_to(table, bound)
+
+
+def opposite(contract: Contract, table: LiveObject, _: date) -> LiveObject:
+    return _bound_to(table, {column: _ANY_BINDING for column, each in contract.protections() if each.value is None})
+
+
+def required_privileges(name: FullName, _: ObjectType) -> list[RequiredPrivilege]:
+    return [RequiredPrivilege(MANAGE, name)]
+
+
+def batch_key(change: Change, _: ObjectType) -> Hashable:
+    return change.column
+
+
+def write(batch: Sequence[Change], object_type: ObjectType) -> Statement:
+    (change,) = batch
+    alter, binding = ddl.alter(change.securable, object_type, change.column), _new_binding(change)
+    if binding is None:
+        return Statement(f"{alter} DROP {'MASK' if change.kind is Kind.MASK else 'ROW FILTER'}")
+    function, columns = full_name(binding.function), ", ".join(map(identifier, binding.columns))
+    if change.kind is Kind.ROW_FILTER:
+        return Statement(f"{alter} SET ROW FILTER {function} ON ({columns})")
+    return Statement(f"{alter} SET MASK {function}" + (f" USING COLUMNS ({columns})" if columns else ""))
+
+
+def encode(kind: Kind, value: Value) -> object:
+    assert isinstance(value, Binding)
+    return {"function": str(value.function), _COLUMNS_FIELD[kind]: list(value.columns)}
+
+
+def decode(kind: Kind, stored: Any) -> Binding:
+    return Binding(decode_name(stored["function"], SecurableType.FUNCTION), tuple(stored[_COLUMNS_FIELD[kind]]))
+
+
+def describe(changes: Sequence[Change]) -> str:
+    return line(changes, [transition(change) + new_fields(change, encode) for change in changes])
 
 
 def cannot_be_bound(contract: Contract, table: LiveObject) -> bool:
@@ -86,12 +156,12 @@ def _obstacles_to_binding(
 ) -> Iterator[Finding]:
     table = subject.actual
     if table.type is TableType.VIEW:
-        message = f"{table.name} is a view, and Unity Catalog allows no {_describe(column)} of a view."
+        message = f"{table.name} is a view, and Unity Catalog allows no {_in_words(column)} of a view."
         advice = "Protect the table beneath it, or put the logic in the view's query."
         yield subject.obstacle(codes.PROTECTION_ON_VIEW, message, source, advice, column, blocking=enforced)
         return
     for name in _missing_columns(table, column, wanted):
-        message = f"The {_describe(column)} needs the column '{name}', which {table.name} does not have."
+        message = f"The {_in_words(column)} needs the column '{name}', which {table.name} does not have."
         advice = suggest(name, table.columns.values()) or "Run the pipeline that adds it, or correct the name."
         yield subject.finding(codes.MISSING_COLUMN, Level.ERROR, message, source, advice, name)
 
@@ -113,5 +183,14 @@ def _unsafe_transition(subject: Subject, changes: list[Change]) -> Iterator[Find
         )
 
 
-def _describe(column: str | None) -> str:
+def _in_words(column: str | None) -> str:
     return "row filter" if column is None else f"mask on column '{column}'"
+
+
+def _new_binding(change: Change) -> Binding | None:
+    return change.after if isinstance(change.after, Binding) else None
+
+
+def _bound_to(table: LiveObject, bound: Mapping[str | None, Binding | None]) -> LiveObject:
+    masks = {column: binding for column, binding in bound.items() if column is not None and binding}
+    return replace(table, row_filter=bound.get(None), masks=masks)

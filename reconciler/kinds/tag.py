@@ -1,18 +1,40 @@
 """Tags on a table and its columns."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from datetime import date
 
+from reconciler.kinds.common import (
+    Declarations,
+    declaring,
+    decode_text,
+    encode_text,
+    line,
+    transition,
+)
 from reconciler.kinds.subject import Subject
 from reconciler.model import codes
 from reconciler.model import tags as tag_rules
 from reconciler.model.changes import Action, Change, Kind, Lane
+from reconciler.model.contract import Contract
+from reconciler.model.display import shown
 from reconciler.model.findings import Finding
-from reconciler.model.names import fold
+from reconciler.model.names import FullName
+from reconciler.model.privileges import APPLY_TAG
+from reconciler.model.roles import RequiredPrivilege
+from reconciler.model.securables import ObjectType
 from reconciler.model.spelling import suggest
 from reconciler.model.state import LiveObject, TagId
+from reconciler.model.writes import Statement
+from reconciler.sql import ddl
+from reconciler.sql.quoting import literal
 
 _MAX_VALUES_NAMED = 20
+
+
+def declared(contract: Contract) -> Declarations:
+    return declaring(Kind.TAG, {tag: each.value for tag, each in contract.annotations.tags.items()})
 
 
 def diff(subject: Subject) -> Iterator[Change | Finding]:
@@ -41,8 +63,50 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
             yield subject.unmanaged(f"The tag '{tag.key}'" + (f" on column '{column}'" if column else ""), column)
 
 
+def was_declared(change: Change, at_base: Contract, _: Subject) -> bool:
+    asked = at_base.annotations.tags.get(tag_of(change))
+    return asked is not None and asked.value == change.after
+
+
 def in_effect(change: Change, actual: LiveObject) -> bool:
-    return actual.tags.get(TagId(change.column and fold(change.column), change.key or "")) == change.after
+    return actual.tags.get(tag_of(change)) == change.after
+
+
+def project(changes: Sequence[Change], actual: LiveObject) -> LiveObject:
+    tags = {**actual.tags, **{tag_of(change): change.after for change in changes}}
+    return replace(actual, tags={tag: value for tag, value in tags.items() if isinstance(value, str)})
+
+
+def opposite(contract: Contract, actual: LiveObject, _: date) -> LiveObject:
+    return replace(actual, tags={tag: "" for tag, each in contract.annotations.tags.items() if each.value is None})
+
+
+def required_privileges(name: FullName, _: ObjectType) -> list[RequiredPrivilege]:
+    return [RequiredPrivilege(APPLY_TAG, name)]
+
+
+def batch_key(change: Change, _: ObjectType) -> Hashable:
+    return change.column, change.after is None
+
+
+def write(batch: Sequence[Change], object_type: ObjectType) -> Statement:
+    alter = ddl.alter(batch[0].securable, object_type, batch[0].column)
+    if batch[0].after is None:
+        return Statement(f"{alter} UNSET TAGS ({', '.join(literal(change.name) for change in batch)})")
+    pairs = (f"{literal(change.name)} = {literal(str(change.after))}" for change in batch)
+    return Statement(f"{alter} SET TAGS ({', '.join(pairs)})")
+
+
+encode = encode_text
+decode = decode_text
+
+
+def describe(changes: Sequence[Change]) -> str:
+    return line(changes, [f"{shown(change.key)}={transition(change)}" for change in changes])
+
+
+def tag_of(change: Change) -> TagId:
+    return TagId(change.folded_column, change.name)
 
 
 def _lane(subject: Subject, key: str) -> Lane:
@@ -53,7 +117,7 @@ def _lane(subject: Subject, key: str) -> Lane:
 def _refused_values(subject: Subject, changes: list[Change]) -> Iterator[Finding]:
     governed = subject.live.governed_tags or {}
     for change in changes:
-        allowed = governed.get(change.key or "")
+        allowed = governed.get(change.name)
         if allowed is None or not isinstance(change.after, str) or change.after in (allowed or {""}):
             continue
         if allowed:
@@ -72,7 +136,7 @@ def _exceeded_limits(subject: Subject, added: list[Change]) -> Iterator[Finding]
     counts = Counter(tag.column for tag in subject.actual.tags)
     on_columns = counts.total() - counts[None]
     for change in added:
-        column = change.column and fold(change.column)
+        column = change.folded_column
         counts[column] += 1
         on_columns += column is not None
         if counts[column] > tag_rules.MAX_PER_OBJECT:

@@ -6,7 +6,7 @@ from enum import IntEnum, StrEnum
 
 from reconciler.model.findings import ChangedBy, Level, Source, Waived
 from reconciler.model.functions import Definition
-from reconciler.model.names import FullName
+from reconciler.model.names import FullName, fold
 from reconciler.model.policies import Policy
 from reconciler.model.securables import SecurableType
 from reconciler.model.state import Binding
@@ -17,19 +17,26 @@ Value = str | Binding | Definition | Policy | None
 WAITS_FOR_COLUMN = "a mask or row filter waits for its column"
 WAITS_FOR_VISIBILITY = "protection that it relies on could not be checked"
 
-# How a constraint's value starts.
-NOT_NULL, CHECK, PRIMARY_KEY, FOREIGN_KEY = "NOT NULL", "CHECK", "PRIMARY KEY", "FOREIGN KEY"
+
+class Section(StrEnum):
+    """The part of a contract that declares a kind of change."""
+
+    ANNOTATIONS = "annotations"
+    ACCESS = "access"
+    QUALITY = "quality"
 
 
 class Kind(StrEnum):
+    """Each has a module in `kinds/`, and they are compared in this order."""
+
     COMMENT = "comment"
     TAG = "tag"
     GRANT = "grant"
-    MASK = "mask"
     ROW_FILTER = "row_filter"
-    OWNER = "owner"
+    MASK = "mask"
     FUNCTION = "function"
     POLICY = "policy"
+    OWNER = "owner"
     CONSTRAINT = "constraint"
     EXPIRY = "expiry"  # a temporary grant is to last longer
     SAFEGUARD = "safeguard"  # a rule, a class or the approval itself is to be looser
@@ -39,14 +46,30 @@ class Kind(StrEnum):
         return f"{self[:-1]}ies" if self.endswith("y") else f"{self}s"
 
     @property
+    def section(self) -> Section | None:
+        """None for the kinds that take no statement: they are only approved and recorded."""
+        match self:
+            case Kind.COMMENT | Kind.TAG:
+                return Section.ANNOTATIONS
+            case Kind.GRANT | Kind.ROW_FILTER | Kind.MASK | Kind.FUNCTION | Kind.POLICY | Kind.OWNER:
+                return Section.ACCESS
+            case Kind.CONSTRAINT:
+                return Section.QUALITY
+            case Kind.EXPIRY | Kind.SAFEGUARD:
+                return None
+
+    @property
     def is_written(self) -> bool:
-        """The others take no statement: they are approved and recorded."""
-        return self not in (Kind.EXPIRY, Kind.SAFEGUARD)
+        return self.section is not None
 
     @property
     def protects(self) -> bool:
-        """These are also the kinds whose values are not text."""
-        return self in (Kind.MASK, Kind.ROW_FILTER, Kind.FUNCTION, Kind.POLICY)
+        """Whether taking one away can show data. A tag can too, but only through a policy."""
+        match self:
+            case Kind.ROW_FILTER | Kind.MASK | Kind.FUNCTION | Kind.POLICY:
+                return True
+            case Kind.COMMENT | Kind.TAG | Kind.GRANT | Kind.OWNER | Kind.CONSTRAINT | Kind.EXPIRY | Kind.SAFEGUARD:
+                return False
 
 
 class Action(StrEnum):
@@ -103,12 +126,26 @@ class Phase(IntEnum):
 _PHASE_BY_ACTION = {Action.ADD: Phase.PROTECT, Action.UPDATE: Phase.REPLACE, Action.REMOVE: Phase.UNPROTECT}
 
 
-def _phase_of_constraint(text: str, *, added: bool) -> Phase:
-    if text.startswith(FOREIGN_KEY):
-        return Phase.LINK if added else Phase.UNLINK
-    if text.startswith(PRIMARY_KEY):
-        return Phase.KEY if added else Phase.UNCONSTRAIN
-    return Phase.CONSTRAIN if added or text == NOT_NULL else Phase.UNCONSTRAIN
+class ConstraintType(StrEnum):
+    """The value is the keyword that the constraint's SQL starts with."""
+
+    NOT_NULL = "NOT NULL"
+    CHECK = "CHECK"
+    PRIMARY_KEY = "PRIMARY KEY"
+    FOREIGN_KEY = "FOREIGN KEY"
+
+    @classmethod
+    def of(cls, text: str) -> "ConstraintType | None":
+        return next((each for each in cls if text.startswith(each)), None)
+
+
+# When each is added, and when it is dropped.
+_CONSTRAINT_PHASES = {
+    ConstraintType.NOT_NULL: (Phase.CONSTRAIN, Phase.CONSTRAIN),
+    ConstraintType.CHECK: (Phase.CONSTRAIN, Phase.UNCONSTRAIN),
+    ConstraintType.PRIMARY_KEY: (Phase.KEY, Phase.UNCONSTRAIN),
+    ConstraintType.FOREIGN_KEY: (Phase.LINK, Phase.UNLINK),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,34 +188,59 @@ class Change:
         return Action.REMOVE if self.after is None else Action.UPDATE
 
     @property
+    def name(self) -> str:
+        """A tag's key, or a policy's or a constraint's name."""
+        return self.key or ""
+
+    @property
+    def principal(self) -> str:
+        """Whom a grant is to."""
+        return self.key or ""
+
+    @property
+    def privilege(self) -> str:
+        """What a grant gives or takes."""
+        return str(self.after or self.before)
+
+    @property
+    def grant_identity(self) -> tuple[str, str]:
+        return fold(self.principal), self.privilege
+
+    @property
+    def folded_column(self) -> str | None:
+        return self.column and fold(self.column)
+
+    @property
     def phase(self) -> Phase:
-        if self.kind is Kind.COMMENT:
-            return Phase.DESCRIBE
-        if not self.kind.is_written:
-            return Phase.RECORD
-        if self.makes_way:
-            return Phase.MAKE_WAY
-        if self.kind is Kind.CONSTRAINT:
-            return _phase_of_constraint(str(self.after or self.before), added=self.after is not None)
-        if self.kind is Kind.GRANT:
-            return Phase.GRANT if self.action is Action.ADD else Phase.REVOKE
-        if self.lifts_protection or self.adds_protection:
-            return (
-                Phase.PROTECT
-                if not self.lifts_protection
-                else Phase.REPLACE
-                if self.adds_protection
-                else Phase.UNPROTECT
-            )
-        if self.kind is Kind.FUNCTION:
-            return Phase.REDEFINE if self.before and self.in_use else Phase.DEFINE
-        return Phase.OWN if self.kind is Kind.OWNER else _PHASE_BY_ACTION[self.action]
+        match self.kind:
+            case Kind.COMMENT:
+                return Phase.DESCRIBE
+            case Kind.GRANT:
+                return Phase.GRANT if self.action is Action.ADD else Phase.REVOKE
+            case Kind.TAG | Kind.ROW_FILTER | Kind.MASK | Kind.POLICY:
+                return self._phase_by_impact or _PHASE_BY_ACTION[self.action]
+            case Kind.FUNCTION:
+                return self._phase_by_impact or (Phase.REDEFINE if self.before and self.in_use else Phase.DEFINE)
+            case Kind.OWNER:
+                return Phase.OWN
+            case Kind.CONSTRAINT:
+                of_type = ConstraintType.of(str(self.after or self.before)) or ConstraintType.CHECK
+                added, dropped = _CONSTRAINT_PHASES[of_type]
+                return Phase.MAKE_WAY if self.makes_way else added if self.after is not None else dropped
+            case Kind.EXPIRY | Kind.SAFEGUARD:
+                return Phase.RECORD
+
+    @property
+    def _phase_by_impact(self) -> Phase | None:
+        if self.lifts_protection:
+            return Phase.REPLACE if self.adds_protection else Phase.UNPROTECT
+        return Phase.PROTECT if self.adds_protection else None
 
     @property
     def always_elevated(self) -> bool:
         """True when no environment and no catalog could put this change in the standard lane."""
         if self.kind is Kind.TAG:
-            return is_pii_key(self.key or "")
+            return is_pii_key(self.name)
         return self.kind is not Kind.COMMENT or not self.securable.is_table
 
     @property
@@ -200,7 +262,7 @@ class Change:
         if self.kind is Kind.EXPIRY:
             return f"expiry of the grant to '{self.key}'"
         name = self.kind.replace("_", " ") + (f" '{self.key}'" if self.key else "")
-        name = f"{NOT_NULL} {name}" if self.kind is Kind.CONSTRAINT and not self.key else name
+        name = f"{ConstraintType.NOT_NULL} {name}" if self.kind is Kind.CONSTRAINT and not self.key else name
         return f"{name} on column '{self.column}'" if self.column else name
 
     @property

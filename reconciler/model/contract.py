@@ -140,18 +140,6 @@ class Contract:
         bound = {binding.function for _, (binding, _) in self.protections() if binding}
         return bound | {policy.function for policy, _ in self.policies.values() if policy and policy.function}
 
-    @property
-    def declares_anything(self) -> bool:
-        access = self.access
-        return bool(
-            self.annotations.comments
-            or self.annotations.tags
-            or self.function
-            or (self.quality and (self.quality.constraints or self.quality.columns))
-            or (access and (access.manages_grants or access.masks or access.row_filter))
-            or (access and (access.owner or access.policies))
-        )
-
 
 @dataclass(frozen=True, slots=True)
 class GrantSet:

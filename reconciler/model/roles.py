@@ -3,8 +3,20 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from reconciler.model.contract import Environment
 from reconciler.model.names import FullName
-from reconciler.model.privileges import sql_name
+from reconciler.model.privileges import (
+    APPLY_TAG,
+    BROWSE,
+    CREATE_FUNCTION,
+    EXECUTE,
+    MANAGE,
+    MODIFY,
+    READ_METADATA,
+    SELECT,
+    TO_USE,
+    sql_name,
+)
 from reconciler.model.securables import SECURABLES
 
 # Not a privilege: it cannot be granted.
@@ -41,3 +53,15 @@ class Holding(NamedTuple):
 def usage(name: FullName) -> list[RequiredPrivilege]:
     """The USE that it takes to reach the object, from the catalog down."""
     return [RequiredPrivilege(use, place) for place in name.with_parents if (use := SECURABLES[place.type].use)]
+
+
+def of_role(role: Role, environment: Environment) -> frozenset[str]:
+    """What the set-up guide gives it, on a catalog or a schema."""
+    writes_comments = {MODIFY, SELECT} if not environment.comments_elevated else set()
+    more = {
+        Role.READER: set(),
+        Role.PLANNER: {MANAGE, SELECT, EXECUTE},
+        Role.STANDARD: {APPLY_TAG, *writes_comments},
+        Role.ELEVATED: {APPLY_TAG, MODIFY, SELECT, MANAGE, EXECUTE, CREATE_FUNCTION},
+    }
+    return TO_USE | {READ_METADATA, BROWSE} | more[role]

@@ -40,4 +40,4 @@ def moved(old: Base | None, comparison: Comparison, pending: Collection[Change],
 
 
 def _grant_of(change: Change) -> tuple[FullName, str, str]:
-    return change.securable, fold(change.key or ""), str(change.after).split()[0]
+    return change.securable, fold(change.principal), str(change.after).split()[0]

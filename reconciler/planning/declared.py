@@ -4,17 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 
+from reconciler import kinds
 from reconciler.model.changes import Change, Kind
 from reconciler.model.contract import Access, Contract, Environment
 from reconciler.model.functions import Definition, in_waves
 from reconciler.model.names import FullName, fold
-from reconciler.model.policies import COLUMN_MASK, Attached, Policy
-from reconciler.model.quality import LiveConstraints, Quality
-from reconciler.model.state import Binding, Grant, LiveObject, LiveState
+from reconciler.model.quality import Quality
+from reconciler.model.state import LiveObject, LiveState
 from reconciler.planning.compare import compare
-
-_ANY_BINDING = Binding(FullName("", "", ""))
-_ANY_POLICY = Policy(COLUMN_MASK, None, ())
 
 
 def declared_changes(contracts: Sequence[Contract], environment: Environment, today: date) -> tuple[Change, ...]:
@@ -39,19 +36,8 @@ def _opposite_of(contract: Contract, today: date) -> LiveObject:
     bound = [name for _, (binding, _) in contract.protections() if binding for name in binding.columns]
     described = [declared.value or column for column, declared in annotations.columns.items()]
     quality = contract.quality or Quality()
-    unwanted = [*access.removed_grants, *(grant for grant in access.grants or () if grant.expired(today))]
-    wanted = {grant.identity for grant in access.grants or () if not grant.expired(today)}
-    return LiveObject(
-        contract.name,
-        contract.name.type,
-        columns={fold(name): name for name in (*access.masks, *bound, *quality.needed.values(), *described)},
-        constraints=LiveConstraints(frozenset(quality.nullable), dict.fromkeys(quality.removed_constraints, "any")),
-        comments={column: "any" for column, declared in annotations.comments.items() if declared.value is None},
-        tags={tag: "" for tag, declared in annotations.tags.items() if declared.value is None},
-        masks={column: _ANY_BINDING for column, declared in access.masks.items() if declared.value is None},
-        row_filter=_ANY_BINDING if access.row_filter and access.row_filter.value is None else None,
-        policies=tuple(
-            Attached(contract.name, n, _ANY_POLICY) for n, found in access.policies.items() if not found.value
-        ),
-        grants=tuple(Grant(grant.principal, grant.privilege) for grant in unwanted if grant.identity not in wanted),
-    )
+    columns = {fold(name): name for name in (*access.masks, *bound, *quality.needed.values(), *described)}
+    actual = LiveObject(contract.name, contract.name.type, columns)
+    for module in kinds.MODULES:
+        actual = module.opposite(contract, actual, today)
+    return actual

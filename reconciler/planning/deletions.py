@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from reconciler.kinds import declares_anything
 from reconciler.model.contract import Access, Contract, Declared, DeclaredGrant, Desired, GrantSetHistory, History
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName
@@ -89,4 +90,4 @@ def _recalled(contract: Contract, ever: EverDeclared | None, past: History) -> C
             deleted.update((grant.identity, commit) for grant, commit in grants)
             removed = (*access.removed_grants, *(grant for grant, _ in grants))
             with_removals = replace(with_removals, access=replace(access, removed_grants=removed))
-    return replace(with_removals, past=replace(past, deleted=deleted, retired=not contract.declares_anything))
+    return replace(with_removals, past=replace(past, deleted=deleted, retired=not declares_anything(contract)))

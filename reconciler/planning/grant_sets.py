@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 
+from reconciler.kinds import declares_anything
 from reconciler.model import codes
 from reconciler.model.contract import Access, Contract, DeclaredGrant, Desired, GrantSet, GrantSetHistory
 from reconciler.model.findings import Finding, Level, Source
@@ -28,7 +29,7 @@ def spread(desired: Desired, listing: Listing) -> list[Contract]:
         at_bases = {id(past): by_name(past.at_base) for past in desired.pasts if past.at_base}
         for name, each in contracts.items():
             contracts[name] = _with_shares(each, desired, at_bases.get(id(desired.past_of(name)), {}).get(name))
-    declaring = [contracts[name] for name in sorted(contracts) if contracts[name].declares_anything]
+    declaring = [contracts[name] for name in sorted(contracts) if declares_anything(contracts[name])]
     return _with_earlier_ends(declaring, desired) if any(past.with_expiries for past in desired.pasts) else declaring
 
 

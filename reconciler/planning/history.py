@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
-from reconciler.formats.values import opening_id
-from reconciler.kinds import constraint
+from reconciler import kinds
+from reconciler.formats.opening_id import opening_id
 from reconciler.kinds.subject import Subject
+from reconciler.kinds.tag import tag_of
 from reconciler.model import codes
 from reconciler.model.changes import Change, Kind, Lane, Origin, Phase
-from reconciler.model.contract import Contract, Declared, History
+from reconciler.model.contract import History
 from reconciler.model.findings import Finding, Level, ReconcilerError, error
 from reconciler.model.names import FullName, fold, name_parts
 from reconciler.model.policies import Policy
 from reconciler.model.privileges import ALL_PRIVILEGES, implies
 from reconciler.model.spelling import suggest
-from reconciler.model.state import Binding, LiveObject, TagId, same_binding
+from reconciler.model.state import LiveObject
 
 # Whether a repair that opens access was asked for by name.
 Restores = Callable[[Change], bool]
@@ -93,80 +93,31 @@ def _because(change: Change, why: str) -> Change:
 
 def _expired_since(change: Change, past: History) -> bool:
     grants = (past.at_base and past.at_base.access and past.at_base.access.grants) or ()
-    return change.phase is Phase.REVOKE and any(g.identity == _grant_of(change) and g.expires for g in grants)
+    return change.phase is Phase.REVOKE and any(g.identity == change.grant_identity and g.expires for g in grants)
 
 
 def _was_only_listed(change: Change, past: History) -> bool:
     access = past.at_base.access if past.at_base else None
     listed = access.grants or () if access and not access.enforced else ()
-    return change.enforced and change.phase is Phase.GRANT and any(g.identity == _grant_of(change) for g in listed)
+    return change.enforced and change.phase is Phase.GRANT and any(g.identity == change.grant_identity for g in listed)
 
 
 def _deleted_after(change: Change, past: History) -> str | None:
     if change.after is not None or change.kind not in (Kind.GRANT, Kind.TAG):
         return None
-    return past.deleted.get(_grant_of(change) if change.kind is Kind.GRANT else _tag_of(change))
+    return past.deleted.get(change.grant_identity if change.kind is Kind.GRANT else tag_of(change))
 
 
 def _asked_at_base(change: Change, subject: Subject, past: History) -> bool:
-    base = past.at_base
-    if base is None:
-        return False
-    column = change.column and fold(change.column)
-    if change.kind is Kind.COMMENT:
-        return column in base.annotations.comments and base.annotations.comments[column].value == change.after
-    if change.kind is Kind.TAG:
-        return _tag_of(change) in base.annotations.tags and base.annotations.tags[_tag_of(change)].value == change.after
-    if change.kind is Kind.CONSTRAINT:
-        return constraint.was_asked(change, base, subject.actual)
-    if base.access is None or not base.access.enforced:
-        return False
-    if change.kind in (Kind.OWNER, Kind.FUNCTION, Kind.POLICY):
-        return _declared_alike(change, base, subject.contract)
-    if change.kind.protects:
-        declared = dict(base.protections()).get(column)
-        after = change.after if isinstance(change.after, Binding) else None
-        return declared is not None and same_binding(declared.value, after)
-    day = past.applied_at.date()
-    in_force = any(g.identity == _grant_of(change) and not g.expired(day) for g in base.access.grants or ())
-    if change.after is not None:
-        return in_force and not _lapsed_since(change, base, subject)
-    unwanted = {grant.identity for grant in (*base.access.removed_grants, *(base.access.grants or ()))}
-    return not in_force and (base.access.revoke_unmanaged is not None or _grant_of(change) in unwanted)
-
-
-def _declared_alike(change: Change, base: Contract, now: Contract) -> bool:
-    def declared(contract: Contract) -> Declared[Any] | None:
-        if change.kind is Kind.POLICY:
-            return {fold(name): policy for name, policy in contract.policies.items()}.get(fold(change.key or ""))
-        if change.kind is Kind.FUNCTION:
-            return contract.function
-        return contract.access.owner if contract.access else None
-
-    old, new = declared(base), declared(now)
-    return old is not None and new is not None and old.value == new.value
-
-
-def _lapsed_since(change: Change, base: Contract, subject: Subject) -> bool:
-    """Then it is the contract that brings the grant back, with a later day."""
-    grants = (base.access and base.access.grants) or ()
-    return all(grant.expired(subject.today) for grant in grants if grant.identity == _grant_of(change))
+    return past.at_base is not None and kinds.module_of(change.kind).was_declared(change, past.at_base, subject)
 
 
 def _opens(change: Change, actual: LiveObject) -> bool:
     if change.phase is Phase.GRANT:
-        has_all = (fold(change.key or ""), ALL_PRIVILEGES) in {grant.identity for grant in actual.direct_grants()}
+        has_all = (fold(change.principal), ALL_PRIVILEGES) in {grant.identity for grant in actual.direct_grants()}
         return not (has_all and implies(ALL_PRIVILEGES, str(change.after)))
     old, new = change.before, change.after
     if isinstance(old, Policy) and isinstance(new, Policy) and replace(old, to=new.to, exempt=new.exempt) == new:
         (old_to, old_exempt), (to, exempt) = ((set(map(fold, p.to)), set(map(fold, p.exempt))) for p in (old, new))
         return to <= old_to and exempt >= old_exempt  # it would only apply to fewer
     return change.phase.opens and change.lane is Lane.ELEVATED
-
-
-def _grant_of(change: Change) -> tuple[str, str]:
-    return fold(change.key or ""), str(change.after or change.before)
-
-
-def _tag_of(change: Change) -> TagId:
-    return TagId(change.column and fold(change.column), change.key or "")

@@ -102,8 +102,8 @@ def adopted(loosenings: Iterable[Loosening], changes: Iterable[Change]) -> list[
 
 
 def lowered_classes(changes: Sequence[Change], live: LiveState) -> Iterator[Finding]:
-    retagging = [c for c in changes if c.enforced and c.kind is Kind.TAG and is_pii_key(c.key or "")]
-    later, sources = project(live, retagging), {(c.securable, c.column and fold(c.column)): c.source for c in retagging}
+    retagging = [c for c in changes if c.enforced and c.kind is Kind.TAG and is_pii_key(c.name)]
+    later, sources = project(live, retagging), {(c.securable, c.folded_column): c.source for c in retagging}
     for name in sorted({change.securable for change in retagging}):
         old, new = (pii_classes(each.tags.items(), each.columns) for each in (live.objects[name], later.objects[name]))
         for column in (column for column in old if is_lower(new.get(column), old[column])):

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date
 
+from reconciler import kinds
+from reconciler.model.changes import Section
 from reconciler.model.contract import Access, Contract, DeclaredGrant, Desired, GrantSet
 from reconciler.model.names import FullName, most_specific
 
@@ -49,17 +51,9 @@ def asked_of(contract: Contract | None, *, with_access: bool) -> object:
     """Everything that decides what is written, and nothing about where it is said."""
     if contract is None:
         return None
-    annotations = contract.annotations
-    described = [{key: found.value for key, found in part.items()} for part in (annotations.comments, annotations.tags)]
-    quality = contract.quality
     if not with_access:
-        return described
-    return (
-        described,
-        contract.ignored,
-        (quality, set(quality.nullable), set(quality.removed_constraints)) if quality and quality.constraints else None,
-        _access_of(contract),
-    )
+        return _declared_in(contract, Section.ANNOTATIONS)
+    return _declared_in(contract, *Section), contract.ignored, _access_settings(contract)
 
 
 def access_differs(old: Desired, new: Desired) -> bool:
@@ -67,16 +61,17 @@ def access_differs(old: Desired, new: Desired) -> bool:
     return before != after or [_given(s, old) for s in old.grant_sets] != [_given(s, new) for s in new.grant_sets]
 
 
+def _declared_in(contract: Contract, *sections: Section) -> object:
+    return {kind: asked for kind, asked in kinds.declared(contract).items() if asked and kind.section in sections}
+
+
 def _access_of(contract: Contract) -> object:
+    return _declared_in(contract, Section.ACCESS), _access_settings(contract)
+
+
+def _access_settings(contract: Contract) -> object:
     access = contract.access or Access(contract.source)
-    return (
-        {(grant.identity, grant.expires) for grant in access.grants or ()},
-        {grant.identity for grant in access.removed_grants},
-        {column: declared.value for column, declared in contract.protections()},
-        {name: declared.value for name, declared in access.policies.items()},
-        [declared and declared.value for declared in (access.owner, contract.function)],
-        (access.revoke_unmanaged is None, access.enforced, access.reconciles),
-    )
+    return access.revoke_unmanaged is None, access.enforced, access.reconciles
 
 
 def _differ(old: Contract | None, new: Contract | None) -> bool:

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from reconciler.formats.review import encode_access
 from reconciler.model import codes
 from reconciler.model.access import Ability, AccessChange, Direction
+from reconciler.model.display import shown
 from reconciler.model.findings import Finding
-from reconciler.reports.changes import grouped, shown
+from reconciler.reports.changes import grouped
 from reconciler.reports.findings import about_the_run, count, incomplete, objects
 from reconciler.reports.spreadsheet import as_csv
 from reconciler.reports.terminal import Line

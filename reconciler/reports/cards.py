@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from reconciler.formats.documents import Document, decode_change
 from reconciler.model import codes
 from reconciler.model.changes import Action, Change, Kind, Lane, Origin, Value
+from reconciler.model.display import shown
 from reconciler.model.findings import Level
 from reconciler.model.functions import Definition
 from reconciler.model.privileges import sql_name
-from reconciler.reports.changes import shown
 from reconciler.reports.entries import Entry, access_changes, has_base, is_web_link, operations_of, who_changed
 from reconciler.reports.overview import exposes
 

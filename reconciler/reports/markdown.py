@@ -8,12 +8,13 @@ from urllib.parse import quote
 from reconciler.model import codes
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.changes import Change, Kind, Lane
+from reconciler.model.display import shown
 from reconciler.model.findings import Finding, Level
 from reconciler.model.plan import ApplyResult, Comparison, Connection, Outcome, Plan, Status, Target
 from reconciler.planning.drift import describe, differences
 from reconciler.reports.access import change_lines
 from reconciler.reports.blocks import blocks
-from reconciler.reports.changes import details, diff_line, grouped, line_of, shown
+from reconciler.reports.changes import details, diff_line, grouped, line_of
 from reconciler.reports.findings import (
     AT_THE_TOP,
     about_the_audit,

@@ -12,7 +12,7 @@ from reconciler import __version__
 from reconciler.formats.documents import Document, decode_change
 from reconciler.formats.plan_file import as_json
 from reconciler.model import codes
-from reconciler.reports.changes import shown
+from reconciler.model.display import shown
 from reconciler.reports.entries import Entry, entries, has_base, operations_of, who_changed
 from reconciler.reports.terminal import escape
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from reconciler.model import codes
 from reconciler.model.changes import Action, Change, Kind
+from reconciler.model.display import shown
 from reconciler.model.findings import Level
 from reconciler.model.guardrails import OF_THE_STATE
 from reconciler.model.plan import ApplyResult, Comparison, Plan, Status
@@ -13,7 +14,7 @@ from reconciler.model.state import Grant
 from reconciler.planning.drift import describe, differences
 from reconciler.reports.access import change_lines
 from reconciler.reports.blocks import blocks
-from reconciler.reports.changes import diff_line, grouped, line_of, listed, shown
+from reconciler.reports.changes import diff_line, grouped, line_of, listed
 from reconciler.reports.findings import (
     AT_THE_TOP,
     about_the_audit,

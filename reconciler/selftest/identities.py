@@ -5,8 +5,7 @@ from functools import partial
 
 from reconciler.model.contract import Environment
 from reconciler.model.privileges import BROWSE, SELECT, USE_CATALOG
-from reconciler.model.roles import Role
-from reconciler.planning.required_privileges import of_role
+from reconciler.model.roles import Role, of_role
 from reconciler.selftest.behaviours import REPORT
 from reconciler.selftest.checks import REFUSED, Checks, SelftestCheck
 from reconciler.selftest.errors import NotTriedError

@@ -1,1 +1,1 @@
-"""The only code that talks to Databricks. `sql` and `ddl` are plain text; the rest imports the SDK, which is slow."""
+"""The only code that talks to Databricks. Most of it imports the SDK, which is slow."""

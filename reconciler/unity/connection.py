@@ -4,6 +4,7 @@ import configparser
 import math
 import os
 import re
+import threading
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -56,6 +57,9 @@ class Workspace:
     api: Api
     rest: Rest
     warehouse: Warehouse
+
+    def run_statement(self, statement: str, stop: threading.Event) -> None:
+        self.warehouse.write(statement, stop)
 
 
 def connect(environment: Environment, endpoint: Endpoint | None = None) -> Workspace:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from reconciler.expectations import constraints
 from reconciler.expectations.constraints import Constraint
-from reconciler.model.changes import PRIMARY_KEY
+from reconciler.model.changes import ConstraintType
 from reconciler.model.contract import Contract
 from reconciler.model.names import FullName, fold
 from reconciler.model.privileges import SELECT
@@ -13,8 +13,8 @@ from reconciler.model.quality import LiveConstraints, Quality
 from reconciler.model.roles import NOT_FOR_THE_READER, RequiredPrivilege
 from reconciler.model.securables import SecurableType
 from reconciler.model.state import LiveObject, LiveState
+from reconciler.sql.ddl import grant_need
 from reconciler.sql.quoting import UnquotableError
-from reconciler.unity.ddl import grant_need
 from reconciler.unity.errors import DeniedError, NotFoundError, NoWarehouseError, StatementError, UnityError
 from reconciler.unity.parallel import each
 from reconciler.unity.rest import Rest
@@ -92,7 +92,7 @@ def _counted(table: LiveObject, missing: Sequence[Constraint], live: LiveConstra
             obstacles[wanted.label] = "its column has a type that it does not fit"
     counts = rows.aggregate(table.name, [one.breaking or "" for one in countable]) if countable else []
     obstacles |= {one.label: _against(int(n or 0)) for one, n in zip(countable, counts, strict=True) if int(n or 0)}
-    for key in (one for one in missing if one.text.startswith(PRIMARY_KEY)):
+    for key in (one for one in missing if ConstraintType.of(one.text) is ConstraintType.PRIMARY_KEY):
         parts = (one for one in missing if one.name is None and fold(one.columns[0]) in map(fold, key.columns))
         if any(part.label in obstacles for part in parts):
             obstacles.setdefault(key.label, "a column of it holds nulls")
@@ -125,7 +125,7 @@ def _primary_key(
 ) -> tuple[str, ...]:
     """As it will be once the plan is applied."""
     for planned in missing.get(table, ()):
-        if planned.text.startswith(PRIMARY_KEY) and not found[table].unread:
+        if ConstraintType.of(planned.text) is ConstraintType.PRIMARY_KEY and not found[table].unread:
             return () if planned.label in found[table].obstacles else planned.columns
     return next((columns for columns, parent, _ in rest.keys(table)[1].values() if parent is None), ())
 

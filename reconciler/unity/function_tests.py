@@ -2,8 +2,8 @@
 
 from reconciler.model.functions import Definition, FunctionTest
 from reconciler.model.names import EVERYONE, FullName
+from reconciler.sql.ddl import create_function
 from reconciler.sql.quoting import full_name, identifier, literal
-from reconciler.unity.ddl import create_function
 
 
 def define(name: FullName, definition: Definition) -> str:

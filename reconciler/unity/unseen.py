@@ -3,8 +3,8 @@
 from reconciler.model.names import FullName
 from reconciler.model.privileges import BROWSE
 from reconciler.model.roles import NOT_FOR_THE_READER, RequiredPrivilege
+from reconciler.sql.ddl import grant_need
 from reconciler.sql.quoting import identifier
-from reconciler.unity.ddl import grant_need
 from reconciler.unity.errors import UnityError
 from reconciler.unity.rest import Caller
 

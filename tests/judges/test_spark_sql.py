@@ -4,13 +4,13 @@ import random
 
 import pytest
 
+from reconciler import kinds
 from reconciler.model.changes import Change, Kind
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName, identifier_error
-from reconciler.model.state import ObjectType
+from reconciler.model.securables import SecurableType
 from reconciler.reports.script import script
 from reconciler.sql.quoting import identifier, literal
-from reconciler.unity import ddl
 from tests.support.awkward import PIECES
 from tests.support.spark import local_spark
 
@@ -61,11 +61,11 @@ def test_comment_statements(spark):
     changes = [Change(Kind.COMMENT, table, None, text, Source("t", 1), column) for column, text in comments.items()]
     spark.sql("CREATE TABLE t (a INT, `it's ``b``` INT) USING parquet")
     for change in changes:
-        spark.sql(ddl.statement([change], ObjectType.TABLE))
+        spark.sql(kinds.write([change], SecurableType.TABLE).text)
     columns = {field.name: field.metadata["comment"] for field in spark.table("t").schema}
     assert {None: spark.catalog.getTable("t").description, **columns} == comments
 
     # Only Delta can run the form with several columns, so it is parsed.
     parser = spark._jsparkSession.sessionState().sqlParser()
-    specs = parser.parsePlan(ddl.statement(changes[1:], ObjectType.TABLE)).specs()
+    specs = parser.parsePlan(kinds.write(changes[1:], SecurableType.TABLE).text).specs()
     assert [specs.apply(index).newComment().get() for index in range(specs.size())] == list(comments.values())[1:]
