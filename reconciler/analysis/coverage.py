@@ -10,6 +10,7 @@ from reconciler.model.findings import Finding, Level
 from reconciler.model.names import FullName, matches_any
 from reconciler.model.protection import protections_in_force
 from reconciler.model.state import Listing
+from reconciler.model.wording import and_more
 
 _MAX_NAMED = 5
 
@@ -47,7 +48,4 @@ def not_compared(transition: Transition, governed: Collection[FullName], unread:
 
 
 def _some(names: Collection[FullName]) -> str:
-    first = sorted(set(names))[:_MAX_NAMED]
-    return ", ".join(map(str, first)) + (
-        f" and {len(set(names)) - _MAX_NAMED:,} more" if len(first) < len(set(names)) else ""
-    )
+    return and_more(list(map(str, sorted(set(names)))), _MAX_NAMED)

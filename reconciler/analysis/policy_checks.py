@@ -15,6 +15,7 @@ from reconciler.model.functions import Definition
 from reconciler.model.names import EVERYONE, FullName, fold
 from reconciler.model.protection import Protection
 from reconciler.model.state import Signature, same_binding
+from reconciler.model.wording import and_more
 
 _MAX_NAMED = 5
 
@@ -226,7 +227,7 @@ def _signature_in_use(change: Change, impact: Impact) -> Iterator[Finding]:
     if len(before.types) != len(after.types):
         users += [f"the {name.label}" for name in sorted(impact.dependants[change] - {change.securable})]
     if users:
-        message = f"Its signature would become {after.signature}, which breaks {_some(users)}."
+        message = f"Its signature would become {after.signature}, which breaks {and_more(users, _MAX_NAMED)}."
         advice = "Add a new function with that signature, and swap each mask, filter and policy over to it."
         yield Finding(
             codes.SIGNATURE_IN_USE, Level.ERROR, message, advice, change.securable, None, change.source, change.enforced
@@ -252,7 +253,7 @@ def _inherited(impact: Impact, governed: frozenset[FullName]) -> Iterator[Findin
     for attached in impact.policies:
         if attached.on not in governed:
             reach = (
-                f"reaches {_some(reached[attached])}"
+                f"reaches {and_more(reached[attached], _MAX_NAMED)}"
                 if reached[attached]
                 else "masks and filters nothing that was read"
             )
@@ -275,7 +276,7 @@ def _unknown_policies(impact: Impact, changes: Sequence[Change]) -> Iterator[Fin
             )
             for change in changes
         )
-        places = _some(sorted({".".join(name.path[:2]) for name in blind}))
+        places = and_more(sorted({".".join(name.path[:2]) for name in blind}), _MAX_NAMED)
         message = f"The policies in {places} could not be read, so what they mask or filter is unknown."
         if at_stake:
             message += " This plan changes a governed tag or a function, and so may lift or alter one."
@@ -283,8 +284,3 @@ def _unknown_policies(impact: Impact, changes: Sequence[Change]) -> Iterator[Fin
         yield Finding(
             codes.POLICIES_UNKNOWN, Level.WARNING if at_stake else Level.NOTE, message, advice if at_stake else None
         )
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
-    return ", ".join(names[:_MAX_NAMED]) + more

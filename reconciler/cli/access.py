@@ -7,13 +7,12 @@ from typing import Annotated
 
 import typer
 
-from reconciler import clock
 from reconciler.cli.options import DEFAULT_PATHS, Env, ExitCode, SandboxFile, TableFormat, TableOutput
 from reconciler.cli.output import emit
-from reconciler.cli.target import open_target
+from reconciler.cli.target import connecting_to
 from reconciler.contracts import load
 from reconciler.contracts.loader import no_contracts
-from reconciler.engine.review import Reviewer
+from reconciler.engine.access import access_report
 from reconciler.formats.documents import new_document
 from reconciler.formats.review import encode_access
 from reconciler.model import codes
@@ -59,22 +58,7 @@ def access(
     if project and not os.path.lexists(project):
         raise ReconcilerError(no_contracts(project))
     contracts = load([project or DEFAULT_PATHS[0]], env, allow_empty=True)
-    named = [
-        *(each.name for each in contracts.objects),
-        *contracts.elsewhere,
-        *(n for s in contracts.grant_sets for n in s.tables),
-    ]
-    catalogs = {each.catalog for each in named} | {
-        glob.split(".")[0] for grant_set in contracts.grant_sets for glob in grant_set.globs
-    }
-    with open_target(contracts.environment, sandbox) as opened:
-        reader = opened.workspace.reader.remembering()
-        paths = (
-            [parts]
-            if name
-            else [name_parts(each) for each in sorted(catalogs)] or [each.path for each in reader.catalogs()]
-        )
-        entries, found = Reviewer(reader, contracts, contracts.environment, clock.today()).access(paths, principal)
+    opened, entries, found = access_report(contracts, parts if name else None, principal, connecting_to(sandbox))
     if output is TableFormat.CSV:
         terminal.show(
             [findings.heading("Access in", opened.target, opened.connection), *findings.about_the_run(found)],

@@ -2,14 +2,12 @@
 
 import os
 import sys
-from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from reconciler import clock
 from reconciler.cli.options import (
     DEFAULT_PATHS,
     ContractsPath,
@@ -26,8 +24,7 @@ from reconciler.cli.output import emit
 from reconciler.cli.target import open_target
 from reconciler.contracts import load
 from reconciler.contracts.loader import no_contracts
-from reconciler.engine.comparison import Comparer
-from reconciler.engine.doctor import examine
+from reconciler.engine.doctor import check_caller
 from reconciler.evidence import search, tables
 from reconciler.evidence.journal import DEFAULT_FOLDER, read_journals
 from reconciler.evidence.records import Run
@@ -60,11 +57,7 @@ def doctor(
     """
     contracts = load(paths or DEFAULT_PATHS, env)
     with open_target(contracts.environment, sandbox) as opened:
-        governed, of_globs = Comparer(
-            opened.workspace.reader, contracts, contracts.environment, clock.today()
-        ).governed()
-        report = examine(governed, contracts.environment, opened.workspace, role)
-    report = replace(report, findings=(*report.findings, *of_globs))
+        report = check_caller(contracts, role, opened.workspace)
     place = (opened.target, opened.connection)
     emit(output, encode_doctor_report(report, *place), doctor_lines(report, *place))
     return ExitCode.OK if report.healthy else ExitCode.FAILED

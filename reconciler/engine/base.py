@@ -18,6 +18,7 @@ from reconciler.model.base import Base, Ledger
 from reconciler.model.contract import EvidenceSchema
 from reconciler.model.findings import Finding, Level, ReconcilerError, error
 from reconciler.model.names import PROJECT
+from reconciler.model.wording import and_more
 
 _SETS_A_LEDGER = r"""(^|[^[:alnum:]_.])ledger["']?[[:space:]]*:"""
 _POINTS_OUTSIDE = r"\.\./"
@@ -106,8 +107,7 @@ def stale(base: Base, contracts: Contracts) -> Iterator[Finding]:
             message = f"The base is still {latest.commit[:7]}, although {commit[:7]} was merged on {merged.date()}."
             yield Finding(codes.STALE_BASE, Level.WARNING, message, advice)
     if names := [name.label for name in sorted(latest.behind)]:
-        more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
-        message = f"The last apply did not finish with {', '.join(names[:_MAX_NAMED])}{more}, whose base stays behind."
+        message = f"The last apply did not finish with {and_more(names, _MAX_NAMED)}, whose base stays behind."
         yield Finding(codes.STALE_BASE, Level.WARNING, message, advice)
 
 

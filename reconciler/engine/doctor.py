@@ -1,10 +1,13 @@
 """What `doctor` finds out: what the caller can do with what the contracts name, set against its role."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from reconciler import clock
 from reconciler.applying.preflight import fixing_grants, how_to_fix
+from reconciler.contracts import Contracts
+from reconciler.engine.comparison import Comparer
 from reconciler.model import codes
 from reconciler.model.changes import Kind
 from reconciler.model.contract import Contract, Environment
@@ -36,7 +39,13 @@ class _Examined:
     excess: list[Holding] = field(default_factory=list)
 
 
-def examine(
+def check_caller(contracts: Contracts, role: Role | None, workspace: "Workspace") -> DoctorReport:
+    governed, glob_findings = Comparer(workspace.reader, contracts, contracts.environment, clock.today()).governed()
+    report = _examine(governed, contracts.environment, workspace, role)
+    return replace(report, findings=(*report.findings, *glob_findings))
+
+
+def _examine(
     contracts: Sequence[Contract], environment: Environment, workspace: "Workspace", role: Role | None
 ) -> DoctorReport:
     """With no role, given or found, the caller need only see, and nothing is too much."""
@@ -61,21 +70,8 @@ def examine(
         **{name: f"{problem}." for name, problem in answers.items() if isinstance(problem, UnityError)},
     }
 
-    lacked = {need for own in examined.values() for need in own.missing}
-    missing = sorted(
-        {
-            *lacked,
-            *_for_evidence(caller_privileges, role, environment),
-            *_for_ledger(caller_privileges, role, environment),
-        },
-        key=_from_the_top,
-    )
-    doubtful = sorted({need for own in examined.values() for need in own.doubtful} - lacked, key=_from_the_top)
+    missing, doubtful, excess = _totals(examined.values(), caller_privileges, role, environment)
     beyond = {name: own.for_planner[0] for name, own in examined.items() if own.for_planner}
-    excess = sorted(
-        {holding for own in examined.values() for holding in own.excess}
-        | set(_on_ledger(caller_privileges, role, environment))
-    )
     # Revoking from any other group would take it from that group's other members too.
     revocable = [h for h in excess if h.what.privilege != OWNERSHIP and fold(h.principal) in map(fold, own)]
     findings = (
@@ -106,6 +102,17 @@ def examine(
         *(ddl.revoke_holding(holding) for holding in revocable),
     )
     return DoctorReport(role, tuple(sorted(caller_privileges.groups)), objects, statements, findings)
+
+
+def _totals(
+    examined: Collection[_Examined], privileges: "CallerPrivileges", role: Role | None, environment: Environment
+) -> tuple[list[RequiredPrivilege], list[RequiredPrivilege], list[Holding]]:
+    """What the caller lacks, may lack, and holds too much of, over all objects, the evidence and the ledger."""
+    lacked = {need for own in examined for need in own.missing}
+    missing = {*lacked, *_for_evidence(privileges, role, environment), *_for_ledger(privileges, role, environment)}
+    doubtful = {need for own in examined for need in own.doubtful} - lacked
+    excess = {*(holding for own in examined for holding in own.excess), *_on_ledger(privileges, role, environment)}
+    return sorted(missing, key=_from_the_top), sorted(doubtful, key=_from_the_top), sorted(excess)
 
 
 def _examine_object(

@@ -27,6 +27,7 @@ from reconciler.model.protection import protections_in_force
 from reconciler.model.securables import WITH_DATA, SecurableType
 from reconciler.model.state import Binding, Listing, LiveObject, LiveState
 from reconciler.model.tags import is_pii_key, pii_classes
+from reconciler.model.wording import and_more
 from reconciler.planning.loosenings import adopted, rules_off
 from reconciler.planning.projection import project
 from reconciler.unity.errors import UnityError
@@ -299,7 +300,6 @@ def _revoke(unmanaged: Finding) -> Change:
 
 def unseen_findings(unseen: dict[FullName, str]) -> Iterator[Finding]:
     if unseen:
-        first = min(unseen)
-        more = f" and {len(unseen) - 1:,} more" if len(unseen) > 1 else ""
-        message = f"The plan may reach more than it lists: {first.label}{more} could not be read. {unseen[first]}"
+        names = and_more([name.label for name in sorted(unseen)], 1)
+        message = f"The plan may reach more than it lists: {names} could not be read. {unseen[min(unseen)]}"
         yield Finding(codes.REACH_UNKNOWN, Level.WARNING, message)

@@ -66,7 +66,8 @@ class Constraint(NamedTuple):
     def _is_on_columns_of(self, text: str) -> bool:
         if self.parent:
             return text.startswith(f"{ConstraintType.FOREIGN_KEY} {_listed(self.columns)} ")
-        from reconciler.expectations.expressions import columns_of, parsed
+        from reconciler.expectations.expressions import columns_of
+        from reconciler.model.sql_text import parsed
 
         condition = text.removeprefix(ConstraintType.CHECK)
         theirs = set(map(fold, columns_of(condition))) if parsed(condition) else set()

@@ -1,19 +1,17 @@
 """A rule's own SQL. It is parsed to be judged and compared, and goes to Databricks as it was written."""
 
-import logging
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
 
-import sqlglot
 from sqlglot import exp
 from sqlglot.optimizer.annotate_types import annotate_types
 
 from reconciler.expectations.patterns import pattern_error
 from reconciler.model.functions import body_error
 from reconciler.model.names import fold
+from reconciler.model.sql_text import COMMENT, QUOTED, parsed
 
-_QUOTED = r"""`(?:[^`]|``)*`|\b[rR]'[^']*'|\b[rR]"[^"]*"|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|--[^\r\n]*|/\*.*?\*/"""
+_QUOTED = f"{QUOTED}|{COMMENT}"
 _CLOCK = re.compile(
     _QUOTED + r"|(?<![\w.])(?:(current_date|current_timestamp)\b(?:\s*\(\s*\))?"
     r"|(now|curdate|getdate|localtimestamp|unix_timestamp)\s*\(\s*\))",
@@ -28,18 +26,6 @@ _FROM_NOW = {
 _RANDOM = re.compile(r"\b(rand|randn|random|randstr|uniform|uuid|shuffle|monotonically_increasing_id)\s*\(", re.I)
 _NOT_ON_ONE_ROW = (exp.Query, exp.AggFunc, exp.Window, exp.Placeholder, exp.Parameter)
 _ONE_CONDITION = "Write one condition on a row's own columns, such as `amount > 0`."
-
-logging.getLogger("sqlglot").addHandler(logging.NullHandler())
-
-
-@lru_cache(maxsize=4096)
-def parsed(text: str) -> exp.Expr | None:
-    """Shared, so copy it before changing it."""
-    try:
-        trees = sqlglot.parse(text, dialect="databricks")
-    except Exception:  # sqlglot's function builders fail in many ways on wrong arguments
-        return None
-    return trees[0] if len(trees) == 1 else None
 
 
 def expression_error(text: str, types: Mapping[str, str]) -> tuple[str, str] | None:

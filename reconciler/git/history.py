@@ -80,11 +80,7 @@ def load_history(
             contracts, findings=findings, environment=replace(contracts.environment, ledger=ledger.schema)
         )
     if base is None:
-        _refuse_mistyped(contracts, known=())
-        tag = applied_tag(contracts.environment.name)
-        message = f"There is no tag {tag} yet, so this removes nothing for deleted lines, and holds no repair."
-        findings = (Finding(codes.NO_BASE, Level.NOTE, message), *contracts.findings)
-        return ProjectHistory(replace(contracts, findings=findings), ledger=ledger)
+        return _before_the_first_apply(contracts, ledger)
 
     repository, opened = repository_of(contracts), ledger.verified if ledger else {}
     with snapshots_of(repository, contracts) as snapshots:
@@ -104,16 +100,8 @@ def load_history(
         if base.of(loosening.change.securable) == each
     ]
     if at_base is not None:
-        changed = list(_changed_settings(at_base, contracts))
-        settings = since[base.of(PROJECT)].settings
-        looser = [
-            *loosenings.of_guardrails(settings, contracts, clock.today()),
-            *loosenings.of_identities([each.environment for each in settings], contracts.environment),
-        ]
+        changed, looser = _compare_settings(at_base, since[base.of(PROJECT)].settings, contracts, ledger)
         loosened += looser
-        loosened += (Loosening(each) for each in changed if ledger and str(each.key).startswith(_KEPT_BY_THE_BASE))
-        named = {change.key for change in changed}
-        changed += (change for change, _ in looser if change.key not in named)
         found = [*map(_gate_changed, changed), *found, *_without_contracts_at(at_base, contracts)]
         touched = None if changed else touched  # they bear on every object
         environment = _no_weaker(environment, at_base.environment)
@@ -133,6 +121,28 @@ def load_history(
         or any(each.annotations != declared.get(each.name) for each in objects)
     )
     return ProjectHistory(with_history, base, at_base.environment if at_base else None, touched, ledger, outdated)
+
+
+def _before_the_first_apply(contracts: Contracts, ledger: Ledger | None) -> ProjectHistory:
+    _refuse_mistyped(contracts, known=())
+    tag = applied_tag(contracts.environment.name)
+    message = f"There is no tag {tag} yet, so this removes nothing for deleted lines, and holds no repair."
+    findings = (Finding(codes.NO_BASE, Level.NOTE, message), *contracts.findings)
+    return ProjectHistory(replace(contracts, findings=findings), ledger=ledger)
+
+
+def _compare_settings(
+    at_base: Contracts, since_the_base: Sequence[Contracts], now: Contracts, ledger: Ledger | None
+) -> tuple[list[Change], list[Loosening]]:
+    """The security settings that changed, and those of them that need approval."""
+    changed = list(_changed_settings(at_base, now))
+    looser = [
+        *loosenings.of_guardrails(since_the_base, now, clock.today()),
+        *loosenings.of_identities([each.environment for each in since_the_base], now.environment),
+    ]
+    kept_by_the_base = [Loosening(each) for each in changed if ledger and each.name.startswith(_KEPT_BY_THE_BASE)]
+    named = {change.key for change in changed}
+    return [*changed, *(change for change, _ in looser if change.key not in named)], [*looser, *kept_by_the_base]
 
 
 def _history(

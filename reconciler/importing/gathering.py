@@ -13,6 +13,7 @@ from reconciler.model.names import FullName, matches_any
 from reconciler.model.securables import SECURABLES, SecurableType
 from reconciler.model.spelling import suggest
 from reconciler.model.state import Absent, LiveObject, Signature
+from reconciler.model.wording import and_more
 
 if TYPE_CHECKING:
     from reconciler.unity.reader import Reader
@@ -65,6 +66,6 @@ def _unseen(name: FullName, why: str) -> Finding:
 
 def _unread_policies(names: Sequence[FullName]) -> Iterator[Finding]:
     if names:
-        more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
-        message = f"The policies on {names[0].label}{more} could not be read, so any that are there are not imported."
+        listed = and_more([name.label for name in names], 1)
+        message = f"The policies on {listed} could not be read, so any that are there are not imported."
         yield Finding(codes.POLICIES_UNKNOWN, Level.WARNING, message, "Import as an owner, or with MANAGE.")

@@ -1,14 +1,13 @@
 """Which tables and other functions a function's body names."""
 
-import logging
 import re
 from collections.abc import Collection, Iterator, Mapping
-from functools import cache
 from typing import TYPE_CHECKING
 
 from reconciler.model.functions import Definition
 from reconciler.model.names import FullName
 from reconciler.model.securables import SecurableType
+from reconciler.model.sql_text import parsed
 
 if TYPE_CHECKING:
     from sqlglot.expressions import Expr
@@ -26,22 +25,10 @@ HARMLESS = frozenset(
 _REACHING = re.compile("SECRET|IDENTIFIER|SEARCH|^READ_|^AI_")
 _IDENTIFIER = re.compile(r"\bIDENTIFIER\s*\(\s*'([^']*)'\s*\)", re.IGNORECASE)
 
-logging.getLogger("sqlglot").addHandler(logging.NullHandler())
-
-
-@cache
-def parse_body(body: str) -> "Expr | None":
-    import sqlglot  # slow to import
-
-    try:
-        return sqlglot.parse_one(body, read="databricks")
-    except Exception:  # sqlglot's function builders fail in many ways on wrong arguments
-        return None
-
 
 def short_names(body: str, siblings: Collection[str] = ()) -> list[str]:
     """Of tables and functions. A bare call is a built-in function's, unless it is to one of the `siblings`."""
-    tree = parse_body(body)
+    tree = parsed(body)
     if tree is None:
         return []
     calls = (call for call in _calls(tree) if len(call) > 1 or call[0] in siblings)
@@ -51,7 +38,7 @@ def short_names(body: str, siblings: Collection[str] = ()) -> list[str]:
 
 def may_read_data(function: FullName, definitions: Mapping[FullName, Definition]) -> bool:
     """Whether running it could show a table or a secret. It runs with its owner's rights, so EXECUTE is enough."""
-    tree = parse_body(definitions[function].body) if function in definitions else None
+    tree = parsed(definitions[function].body) if function in definitions else None
     if tree is None or any(True for _ in _tables(tree)):
         return True
     others = {name: definition for name, definition in definitions.items() if name != function}
@@ -96,14 +83,14 @@ def _calls(tree: "Expr") -> Iterator[tuple[str, ...]]:
 
 def called_by(function: FullName, body: str) -> set[FullName]:
     """An unknown built-in function comes out as a name in its own schema, where there is none."""
-    tree = parse_body(body)
+    tree = parsed(body)
     calls = () if tree is None else (call for call in _calls(tree) if len(call) <= 3)
     return {FullName.of((*function.path[: 3 - len(call)], *call), function.type) for call in calls}
 
 
 def read_by(body: str) -> set[FullName] | None:
     """The tables that it selects from. None if it may be any."""
-    tree = parse_body(body)
+    tree = parsed(body)
     tables = [] if tree is None else list(_tables(tree))
     if tree is None or any(len(parts) != 3 for parts in tables) or re.search(r"\bIDENTIFIER\s*\(", body, re.IGNORECASE):
         return None
@@ -112,5 +99,5 @@ def read_by(body: str) -> set[FullName] | None:
 
 def is_constant(body: str) -> bool:
     """Such as `'***'`, NULL or FALSE. TRUE is left out, since as a row filter it hides nothing."""
-    tree = parse_body(body)
+    tree = parsed(body)
     return tree is not None and (tree.key in ("literal", "null") or (tree.key == "boolean" and not tree.this))

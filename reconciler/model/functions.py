@@ -8,14 +8,13 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from reconciler.model.names import UNPRINTABLE, FullName, name_parts
+from reconciler.model.sql_text import COMMENT, QUOTED
 
 PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*:\s*(.*?)\s*\}\}")
 
 _NAME = r"(?:`(?:[^`]|``)+`|\w+)"
 _CALL = re.compile(rf"((?:{_NAME}\.){{0,2}}{_NAME})\s*\(")
-_QUOTED_OR_COMMENT = re.compile(
-    r"""\b[rR]'[^']*'|\b[rR]"[^"]*"|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|(--[^\r\n]*|/\*.*?\*/)""", re.DOTALL
-)
+_QUOTED_OR_COMMENT = re.compile(f"{QUOTED}|({COMMENT})", re.DOTALL)
 
 
 class Parameter(NamedTuple):

@@ -1,46 +1,14 @@
-"""Which privileges each kind of securable takes, and which grants reach it."""
+"""Which grants reach a securable."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from reconciler.sandbox.metastore import Metastore
 from reconciler.sandbox.records import Securable, Table
+from reconciler.sandbox.securables import BY_KEYWORD
 
 ALL_PRIVILEGES = "ALL_PRIVILEGES"
 OUTSIDE_ALL_PRIVILEGES = frozenset({"MANAGE", "READ_METADATA", "EXTERNAL_USE_SCHEMA", "EXTERNAL_USE_LOCATION"})
-
-_ANYWHERE = frozenset({ALL_PRIVILEGES, "MANAGE", "READ_METADATA", "APPLY_TAG"})
-_TO_WRITE = frozenset({"MODIFY", "INSERT", "UPDATE", "DELETE"})
-_ON_SCHEMA = _ANYWHERE | {
-    *_TO_WRITE,
-    "USE_SCHEMA",
-    "CREATE_TABLE",
-    "CREATE_FUNCTION",
-    "CREATE_VOLUME",
-    "CREATE_MODEL",
-    "CREATE_MATERIALIZED_VIEW",
-    "CREATE_MODEL_VERSION",
-    "CREATE_SECRET",
-    "CREATE_SERVICE",
-    "CREATE_FEATURE",
-    "READ_FEATURE",
-    "SELECT",
-    "REFRESH",
-    "EXECUTE",
-    "READ_VOLUME",
-    "WRITE_VOLUME",
-    "EXTERNAL_USE_SCHEMA",
-}
-_APPLICABLE = {
-    "CATALOG": _ON_SCHEMA | {"USE_CATALOG", "CREATE_SCHEMA", "BROWSE"},
-    "SCHEMA": _ON_SCHEMA,
-    "TABLE": _ANYWHERE | {"SELECT", *_TO_WRITE},
-    "VIEW": _ANYWHERE | {"SELECT"},
-    "MATERIALIZED VIEW": _ANYWHERE | {"SELECT", "REFRESH"},
-    "STREAMING TABLE": _ANYWHERE | {"SELECT", "REFRESH"},
-    "FUNCTION": _ANYWHERE | {"EXECUTE"},
-    "VOLUME": _ANYWHERE | {"READ_VOLUME", "WRITE_VOLUME"},
-}
 
 
 class Grant(NamedTuple):
@@ -51,7 +19,7 @@ class Grant(NamedTuple):
 
 
 def applicable_privileges(securable: Securable) -> frozenset[str]:
-    return _APPLICABLE[securable.keyword if isinstance(securable, Table) else securable.kind.upper()]
+    return BY_KEYWORD[securable.keyword if isinstance(securable, Table) else securable.kind.upper()].privileges
 
 
 def effective_grants(metastore: Metastore, securable: Securable) -> Iterator[Grant]:

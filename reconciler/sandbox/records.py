@@ -59,6 +59,7 @@ class Securable(Record):
     """Keyed by its full name, whose parts never hold a dot."""
 
     depth: ClassVar[int]
+    not_found: ClassVar[str]  # the error class
     owner: str
     created_by: str
     created_at: int = field(default_factory=now_in_milliseconds)
@@ -79,12 +80,14 @@ class Securable(Record):
 @dataclass(frozen=True, kw_only=True)
 class Catalog(Securable):
     kind = "catalog"
+    not_found = "NO_SUCH_CATALOG_EXCEPTION"
     depth = 1
 
 
 @dataclass(frozen=True, kw_only=True)
 class Schema(Securable):
     kind = "schema"
+    not_found = "SCHEMA_NOT_FOUND"
     depth = 2
 
 
@@ -133,6 +136,7 @@ class Table(Securable):
     """A table, view, materialized view or streaming table."""
 
     kind = "table"
+    not_found = "TABLE_OR_VIEW_NOT_FOUND"
     depth = 3
     table_type: str
     columns: tuple[Column, ...]
@@ -185,6 +189,7 @@ class Parameter:
 @dataclass(frozen=True, kw_only=True)
 class Function(Securable):
     kind = "function"
+    not_found = "ROUTINE_NOT_FOUND"
     depth = 3
     parameters: tuple[Parameter, ...]
     returns: str
@@ -204,6 +209,7 @@ class Function(Securable):
 @dataclass(frozen=True, kw_only=True)
 class Volume(Securable):
     kind = "volume"
+    not_found = "VOLUME_NOT_FOUND"
     depth = 3
     location: str | None = None  # of an external volume
 

@@ -13,14 +13,6 @@ from reconciler.sandbox.records import Column, Securable, Table
 
 S = TypeVar("S", bound=Securable)
 
-_NOT_FOUND = {
-    "catalog": "NO_SUCH_CATALOG_EXCEPTION",
-    "schema": "SCHEMA_NOT_FOUND",
-    "table": "TABLE_OR_VIEW_NOT_FOUND",
-    "function": "ROUTINE_NOT_FOUND",
-    "volume": "VOLUME_NOT_FOUND",
-}
-
 
 @dataclass
 class Scope:
@@ -40,7 +32,7 @@ class Scope:
             raise SqlError("INVALID_NAME", f"{_quoted(name)} has too many parts for a {securable_type.kind}.")
         if missing > len(self.namespace):
             raise SqlError(
-                _NOT_FOUND[securable_type.kind],
+                securable_type.not_found,
                 f"The {securable_type.kind} {_quoted(name)} cannot be found: "
                 "give its full name, or set a current catalog and schema.",
             )
@@ -62,7 +54,7 @@ class Scope:
 
 
 def not_found(securable_type: type[Securable], name: Sequence[str]) -> SqlError:
-    return SqlError(_NOT_FOUND[securable_type.kind], f"The {securable_type.kind} {_quoted(name)} cannot be found.")
+    return SqlError(securable_type.not_found, f"The {securable_type.kind} {_quoted(name)} cannot be found.")
 
 
 def require_keyword(table: Table, keyword: str) -> None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from reconciler.model.names import METASTORE, FullName
 from reconciler.model.policies import Attached, Condition, Policy
+from reconciler.model.sql_text import parsed
 from reconciler.unity.api import Json
 from reconciler.unity.errors import UnityError
 
@@ -26,7 +27,9 @@ def attached(info: Json) -> Attached:
 def _policy(info: Json) -> Policy:
     kind = info["policy_type"].lower().removeprefix("policy_type_")
     options = info.get(kind) or {}
-    matches = [(each.get("alias", "").lower(), _parsed(each["condition"])) for each in info.get("match_columns") or ()]
+    matches = [
+        (each.get("alias", "").lower(), _read_condition(each["condition"])) for each in info.get("match_columns") or ()
+    ]
     using = [*([{"alias": options["on_column"]}] if "on_column" in options else []), *(options.get("using") or ())]
     aliases = [each.get("alias", "").lower() for each in using]
     arguments = (
@@ -38,7 +41,7 @@ def _policy(info: Json) -> Policy:
         FullName.of_function(options["function_name"]) if "function_name" in options else None,
         tuple(sorted(info.get("to_principals") or ())),
         tuple(sorted(info.get("except_principals") or ())),
-        _parsed(info["when_condition"]) if info.get("when_condition") else Condition(),
+        _read_condition(info["when_condition"]) if info.get("when_condition") else Condition(),
         tuple(arguments),
         tuple(condition for alias, condition in matches if not alias or alias not in aliases),
         info.get("comment") or None,
@@ -46,12 +49,11 @@ def _policy(info: Json) -> Policy:
 
 
 @cache
-def _parsed(text: str) -> Condition:
-    import sqlglot  # slow to import, and most catalogs have no policy
-
+def _read_condition(text: str) -> Condition:
+    tree = parsed(text)
     try:
-        condition = _condition(sqlglot.parse_one(text, read="databricks"))
-    except (sqlglot.errors.SqlglotError, RecursionError):
+        condition = _condition(tree) if tree else Condition(text=text)
+    except RecursionError:
         return Condition(text=text)
     return condition if condition.text is None else Condition((), text, condition.operator, condition.operands)
 

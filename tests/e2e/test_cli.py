@@ -87,7 +87,7 @@ def test_the_plan_as_text(bench):
     assert bench.json("show", "plan.json").json == bench.saved
 
 
-def test_show_draws_saved_reports_without_reading_again(bench):
+def test_show_renders_saved_reports_without_reading_again(bench):
     bench.contract(access={"column_masks": [MASK]})
     (bench.folder / "drift.json").write_text(bench.json("drift").out)
     bench.plan()
@@ -130,7 +130,7 @@ def test_a_damaged_plan_is_bad_input(bench, damage):
 
 @settings(max_examples=150)
 @given(st.data())
-def test_any_one_wrong_field_in_a_plan_is_drawn_or_explained(project, data):
+def test_any_one_wrong_field_in_a_plan_is_rendered_or_explained(project, data):
     document = mangle(json.loads((ROOT / "tests/stored/v1/plan.json").read_text()), data)
     (project.folder / "plan.json").write_text(json.dumps(document))
     shown = project.run("show", "plan.json")

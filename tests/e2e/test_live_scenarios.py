@@ -35,7 +35,7 @@ class Scratch(Project):
         return {row[0] for row in self.rows("table_privileges", "privilege_type", table, "inherited_from = 'NONE'")}
 
     def tamper(self, *statements):
-        """Drift appears, and a plan mends it."""
+        """Drift appears, and a plan fixes it."""
         for statement in statements:
             self.sql(statement)
         assert self.run("drift").code == 2

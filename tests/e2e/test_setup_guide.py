@@ -8,8 +8,7 @@ import pytest
 import yaml
 
 from reconciler.model.contract import Environment
-from reconciler.model.roles import Role
-from reconciler.planning.required_privileges import of_role
+from reconciler.model.roles import Role, of_role
 from reconciler.sandbox import Quirk
 from tests.support.bench import Bench
 from tests.support.paths import ROOT, SAMPLES

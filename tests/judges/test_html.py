@@ -217,13 +217,13 @@ def test_only_a_complete_check_is_in_sync(bench, visit):
     bench.sql("CREATE TABLE main.s.u (id INT)")
     bench.contract("u", access={"grants": [grant("analysts")]})
     bench.converge()
-    drawn = bench.run("drift", "--format", "html")
-    assert (drawn.code, visit(drawn.out).inner_text("h1")) == (0, "In sync with the contracts")
+    rendered = bench.run("drift", "--format", "html")
+    assert (rendered.code, visit(rendered.out).inner_text("h1")) == (0, "In sync with the contracts")
     bench.sql(f"GRANT SELECT ON SCHEMA main.s TO `{BOT}`")
     bench.call_as(BOT)
-    drawn = bench.run("drift", "--format", "html")
-    page = visit(drawn.out)
-    assert (drawn.code, page.inner_text("h1")) == (1, "Incomplete: could not check 1 object")
+    rendered = bench.run("drift", "--format", "html")
+    page = visit(rendered.out)
+    assert (rendered.code, page.inner_text("h1")) == (1, "Incomplete: could not check 1 object")
     assert "main.s.u" in page.inner_text("#unchecked")
 
 
@@ -250,9 +250,9 @@ def test_errors_and_other_documents_are_pages_too(project, visit):
     project.contract(access={"grants": []})
     assert visit(shown(project, project.json("validate").json, "html")).title().startswith("Result of validate")
     project.contract(access={"grnts": []})
-    drawn = project.run("plan", "--format", "html")
-    assert drawn.code == 1
-    assert "t.access.yaml:1" in visit(drawn.out).inner_text("#findings")
+    rendered = project.run("plan", "--format", "html")
+    assert rendered.code == 1
+    assert "t.access.yaml:1" in visit(rendered.out).inner_text("#findings")
 
 
 def test_light_dark_narrow_and_without_scripts(bench, report, visit):

@@ -39,10 +39,10 @@ def report(bench):
 
 def test_drift_is_one_result_a_finding_in_order_and_on_its_line(bench):
     tampered(bench)
-    document, drawn = bench.json("drift").json, bench.run("drift", "--format", "sarif")
-    run = run_of(drawn.out)
-    assert drawn.code == 2
-    assert drawn.out == shown(bench, document, "sarif")
+    document, rendered = bench.json("drift").json, bench.run("drift", "--format", "sarif")
+    run = run_of(rendered.out)
+    assert rendered.code == 2
+    assert rendered.out == shown(bench, document, "sarif")
     assert [(r["ruleId"], r["level"]) for r in run["results"]] == [
         (f["code"], f["level"]) for f in document["findings"] if f["securable"]
     ]
@@ -102,19 +102,19 @@ def test_what_is_merged_stands_apart(bench, git):
 
 def test_users_text_makes_no_link_placeholder_or_command(bench):
     tampered(bench, "[x](https://example.com) {0} ##[error] \u202e")
-    drawn = bench.run("drift", "--format", "sarif").out
-    text = drift_by_kind(run_of(drawn))["comment"]["message"]["text"]
+    rendered = bench.run("drift", "--format", "sarif").out
+    text = drift_by_kind(run_of(rendered))["comment"]["message"]["text"]
     assert r"\[x\](https://example.com) {{0}} ##\[error\] \u202e" in text
-    assert "##[" not in drawn
+    assert "##[" not in rendered
 
 
 def test_an_incomplete_check_is_no_success(bench):
     tampered(bench)
     bench.sql(f"GRANT SELECT ON SCHEMA main.s TO `{BOT}`")
     bench.call_as(BOT)
-    drawn = bench.run("drift", "--format", "sarif")
-    run = run_of(drawn.out)
-    assert drawn.code == 1
+    rendered = bench.run("drift", "--format", "sarif")
+    run = run_of(rendered.out)
+    assert rendered.code == 1
     assert not run["invocations"][0]["executionSuccessful"]
     assert "could-not-check" in [result["ruleId"] for result in run["results"]]
 
@@ -131,9 +131,9 @@ def test_a_plan_and_its_apply_give_only_findings(bench):
 
 def test_a_bad_contract_is_a_result_of_a_failed_run(project, monkeypatch):
     project.contract(access={"grnts": []})
-    drawn = project.run("plan", "--format", "sarif")
-    run = run_of(drawn.out)
-    assert drawn.code == 1
+    rendered = project.run("plan", "--format", "sarif")
+    run = run_of(rendered.out)
+    assert rendered.code == 1
     assert not run["invocations"][0]["executionSuccessful"]
     assert [(r["ruleId"], place(r)) for r in run["results"]] == [("unknown-key", ("contracts/t.access.yaml", 1))]
 

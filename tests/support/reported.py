@@ -1,4 +1,4 @@
-"""Real reports to draw, and the fields that a saved one may have besides."""
+"""Real reports to render, and the fields that a saved one may have besides."""
 
 import json
 

@@ -7,9 +7,10 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from reconciler.analysis.access.conditions import ANY_VALUE, TRUE, Case, group_of, is_qualified, telling_rows
-from reconciler.model.function_bodies import HARMLESS, parse_body
+from reconciler.model.function_bodies import HARMLESS
 from reconciler.model.functions import Definition
 from reconciler.model.names import fold
+from reconciler.model.sql_text import parsed
 
 if TYPE_CHECKING:
     from sqlglot.expressions import Expr
@@ -39,7 +40,7 @@ def mask_shows(definition: Definition, is_in: IsIn) -> Shows:
 
 
 def filter_passes_all(definition: Definition, is_in: IsIn) -> bool:
-    tree = parse_body(definition.body)
+    tree = parsed(definition.body)
     with suppress(RecursionError):
         return Case(dict(_groups(definition, is_in)), {}).outcomes(tree) == TRUE
     return False
@@ -52,7 +53,7 @@ def filter_denies_some(definition: Definition, is_in: IsIn) -> bool:
 
 @lru_cache(maxsize=4096)
 def groups_named(definition: Definition) -> tuple[str, ...]:
-    tree = parse_body(definition.body)
+    tree = parsed(definition.body)
     return tuple(sorted({group for node in tree.walk() if (group := group_of(node))})) if tree else ()
 
 
@@ -63,7 +64,7 @@ def _groups(definition: Definition, is_in: IsIn) -> _Groups:
 
 @lru_cache(maxsize=4096)
 def _denies_some(definition: Definition, groups: _Groups) -> bool:
-    tree = parse_body(definition.body)
+    tree = parsed(definition.body)
     with suppress(RecursionError):
         rows = telling_rows(tree, definition.parameters) if tree else ()
         return any(True not in Case(dict(groups), row).outcomes(tree) for row in rows)
@@ -72,7 +73,7 @@ def _denies_some(definition: Definition, groups: _Groups) -> bool:
 
 @lru_cache(maxsize=4096)
 def _mask_shows(definition: Definition, groups: _Groups) -> Shows:
-    tree = parse_body(definition.body)
+    tree = parsed(definition.body)
     if tree is None or not definition.parameters:
         return Shows.UNKNOWN
     if sum(_characters_shown(node) or 0 for node in tree.walk()) > 2 * _MOST_CHARACTERS_SHOWN:

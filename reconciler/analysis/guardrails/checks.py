@@ -18,6 +18,7 @@ from reconciler.model.privileges import ALL_PRIVILEGES, MANAGE, ON_DATA, ON_ROWS
 from reconciler.model.securables import SecurableType
 from reconciler.model.state import Grant, LiveObject
 from reconciler.model.tags import DAY, RESTRICTED, is_lower
+from reconciler.model.wording import and_more
 
 _TELLING = re.compile(
     r"(.*_)?(e_?mail(_address)?|phone(_number)?|mobile(_number)?|ssn|passport(_number)?|iban|(credit_)?card_number|credit_card"
@@ -214,8 +215,7 @@ def _owners(name: FullName, state: State) -> set[str]:
 def _grants_of(principals: Sequence[str], chain: Chain, state: State) -> str:
     own = frozenset[str]().union(*map(state.directory.identities, principals))
     ways = sorted({holder.how for key, holder in chain[0].items() if key in own})
-    more = f"; and {len(ways) - _MAX_GRANTS_NAMED:,} more" if len(ways) > _MAX_GRANTS_NAMED else ""
-    return f" Through: {'; '.join(ways[:_MAX_GRANTS_NAMED])}{more}." if ways else ""
+    return f" Through: {and_more(ways, _MAX_GRANTS_NAMED, '; ')}." if ways else ""
 
 
 def _holders(chain: Chain, state: State) -> dict[str, str]:

@@ -16,6 +16,7 @@ from reconciler.model.contract import Environment
 from reconciler.model.findings import Finding, Level, Source, Waived
 from reconciler.model.guardrails import OF_THE_STATE, WAIVABLE, Guardrails
 from reconciler.model.names import EVERYONE, FullName, could_be_group, fold, matches_any
+from reconciler.model.wording import and_more
 
 Waivable = TypeVar("Waivable", Change, Finding)
 
@@ -135,7 +136,7 @@ def _finding(
 
 def _some(principals: Iterable[str]) -> str:
     names = sorted(principals, key=lambda name: (not could_be_group(name), name))
-    return ", ".join(names[:_MAX_NAMED]) + (f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else "")
+    return and_more(names, _MAX_NAMED)
 
 
 def _source_of(violation: GuardrailViolation, transition: Transition) -> Source | None:

@@ -6,44 +6,30 @@ from reconciler.sandbox.errors import SqlError, invalid
 from reconciler.sandbox.quirks import Quirk
 from reconciler.sandbox.records import Column, Function, Securable, Table
 from reconciler.sandbox.scope import Scope, require_keyword, resolve_column
+from reconciler.sandbox.securables import BY_KEYWORD, OWNER_ACTIONS, TAG_ACTIONS
 from reconciler.sandbox.sql.cursor import Cursor
 from reconciler.sandbox.statements import columns, constraints, protection, tags, unimplemented
 from reconciler.sandbox.statements.comments import require_right_to_comment
 from reconciler.sandbox.statements.history import committed
-from reconciler.sandbox.statements.objects import OBJECT_KEYWORDS, read_properties, require_distinct
+from reconciler.sandbox.statements.objects import read_properties, require_distinct
 
-_TAGS = ("SET TAGS", "UNSET TAGS")
-_OWNER = ("SET OWNER TO", "OWNER TO")
-_PROTECTION = ("SET ROW FILTER", "DROP ROW FILTER", "ALTER COLUMN")
-_RESHAPING = ("ADD COLUMNS", "ADD COLUMN", "DROP COLUMNS", "DROP COLUMN", "RENAME COLUMN", "SET TBLPROPERTIES")
-_ACTIONS = {
-    "CATALOG": _TAGS + _OWNER,
-    "SCHEMA": _TAGS + _OWNER,
-    "DATABASE": _TAGS + _OWNER,
-    "FUNCTION": _OWNER,
-    "VOLUME": _TAGS + _OWNER,
-    "VIEW": _TAGS + _OWNER,
-    "TABLE": (*_TAGS, *_OWNER, *_PROTECTION, *_RESHAPING, "CHANGE COLUMN", "ALTER"),
-    "MATERIALIZED VIEW": (*_TAGS, "SET OWNER TO", *_PROTECTION),
-    "STREAMING TABLE": (*_TAGS, "SET OWNER TO", *_PROTECTION),
-}
 _COLUMN_ACTIONS = ("ALTER COLUMN", "CHANGE COLUMN", "ALTER")
 
 
 def alter(scope: Scope, cursor: Cursor, *, keyword: str) -> None:
-    securable = scope.resolve(OBJECT_KEYWORDS[keyword], cursor.subject())
+    securable = scope.resolve(BY_KEYWORD[keyword].record, cursor.subject())
     if keyword == "TABLE" and isinstance(securable, Table) and cursor.at(*constraints.ACTIONS):
         require_keyword(securable, keyword)
         constraints.alter(scope, cursor, securable)
         return
     unimplemented.refuse(cursor, unimplemented.ALTER_ACTIONS.get(keyword, ()), f"ALTER {keyword} ...")
-    action = cursor.expect(*_ACTIONS[keyword])
+    action = cursor.expect(*BY_KEYWORD[keyword].alter_actions)
     if isinstance(securable, Table) and action not in _COLUMN_ACTIONS:
         require_keyword(securable, keyword)
 
-    if action in _TAGS:
+    if action in TAG_ACTIONS:
         securable = replace(securable, tags=tags.read_change(scope, cursor, action, securable, securable.tags))
-    elif action in _OWNER:
+    elif action in OWNER_ACTIONS:
         securable = _transfer(scope, cursor, securable)
     elif isinstance(securable, Table):
         securable = _alter_table(scope, cursor, securable, keyword, action)
@@ -88,13 +74,13 @@ def _alter_table(scope: Scope, cursor: Cursor, table: Table, keyword: str, actio
 
 def _alter_column(scope: Scope, cursor: Cursor, table: Table, keyword: str) -> Table:
     column = _read_column(cursor, table)
-    action = cursor.accept(*_TAGS, "SET MASK", "DROP MASK")
+    action = cursor.accept(*TAG_ACTIONS, "SET MASK", "DROP MASK")
     # A view's column tags are the one thing that ALTER TABLE may change on something other than a table.
-    if not (action in _TAGS and (keyword, table.keyword) == ("TABLE", "VIEW")):
+    if not (action in TAG_ACTIONS and (keyword, table.keyword) == ("TABLE", "VIEW")):
         require_keyword(table, keyword)
     if action is None:
         return _describe_columns(scope, cursor, table, column)
-    if action in _TAGS:
+    if action in TAG_ACTIONS:
         return tags.with_column_tags(table, column, tags.read_change(scope, cursor, action, table, column.tags))
     _require_right_to_protect(scope, table)
     if action == "DROP MASK":

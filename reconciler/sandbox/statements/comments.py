@@ -5,6 +5,7 @@ from dataclasses import replace
 from reconciler.sandbox.quirks import Quirk
 from reconciler.sandbox.records import Securable, Table
 from reconciler.sandbox.scope import Scope
+from reconciler.sandbox.securables import keywords_of
 from reconciler.sandbox.sql.cursor import Cursor
 from reconciler.sandbox.statements import unimplemented
 from reconciler.sandbox.statements.objects import read_object, read_table_column
@@ -12,7 +13,7 @@ from reconciler.sandbox.statements.objects import read_object, read_table_column
 
 def comment_on(scope: Scope, cursor: Cursor) -> None:
     unimplemented.refuse(cursor, ("CONNECTION", "SHARE", "RECIPIENT", "PROVIDER"), "COMMENT ON")
-    keyword = cursor.expect("CATALOG", "SCHEMA", "DATABASE", "TABLE", "COLUMN", "VOLUME")
+    keyword = cursor.expect(*keywords_of("COMMENT"), "COLUMN")
     changed: Securable
     if keyword == "COLUMN":
         table, column = read_table_column(scope, cursor)

@@ -9,6 +9,7 @@ from reconciler.sandbox.errors import SqlError, unsupported
 from reconciler.sandbox.query.parsing import QUERY_STARTS
 from reconciler.sandbox.result import Result
 from reconciler.sandbox.scope import Scope
+from reconciler.sandbox.securables import BY_KEYWORD
 from reconciler.sandbox.sql.cursor import Cursor
 from reconciler.sandbox.statements import (
     alter,
@@ -27,7 +28,7 @@ from reconciler.sandbox.statements import (
     unimplemented,
     volumes,
 )
-from reconciler.sandbox.statements.objects import OBJECT_KEYWORDS, TABLE_KEYWORDS
+from reconciler.sandbox.statements.objects import TABLE_KEYWORDS
 
 _Statement = Callable[[Scope, Cursor], Result | None]
 
@@ -45,8 +46,8 @@ _STATEMENTS: dict[str, _Statement] = {
     "DESCRIBE DETAIL": history.describe_detail,
     "DESCRIBE HISTORY": history.describe_history,
     "USE": containers.use,
-    **{f"ALTER {keyword}": partial(alter.alter, keyword=keyword) for keyword in OBJECT_KEYWORDS},
-    **{f"DROP {keyword}": partial(drop.drop, keyword=keyword) for keyword in OBJECT_KEYWORDS},
+    **{f"ALTER {keyword}": partial(alter.alter, keyword=keyword) for keyword in BY_KEYWORD},
+    **{f"DROP {keyword}": partial(drop.drop, keyword=keyword) for keyword in BY_KEYWORD},
     **{f"CREATE {keyword}": partial(tables.create, keyword=keyword, or_replace=False) for keyword in TABLE_KEYWORDS},
     **{
         f"CREATE OR REPLACE {keyword}": partial(tables.create, keyword=keyword, or_replace=True)

@@ -4,13 +4,13 @@ from reconciler.sandbox.errors import SqlError
 from reconciler.sandbox.policies import policies_on
 from reconciler.sandbox.records import SECURABLE_TYPES, Catalog, Schema, Securable, Table
 from reconciler.sandbox.scope import Scope, require_keyword
+from reconciler.sandbox.securables import BY_KEYWORD
 from reconciler.sandbox.sql.cursor import Cursor
-from reconciler.sandbox.statements.objects import OBJECT_KEYWORDS
 from reconciler.sandbox.statements.tables import backing_table_key
 
 
 def drop(scope: Scope, cursor: Cursor, *, keyword: str) -> None:
-    securable_type = OBJECT_KEYWORDS[keyword]
+    securable_type = BY_KEYWORD[keyword].record
     if_exists = cursor.accept("IF EXISTS")
     name = cursor.subject()
     cascade = securable_type in (Catalog, Schema) and cursor.accept("CASCADE", "RESTRICT") == "CASCADE"

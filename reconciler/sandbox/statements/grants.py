@@ -13,11 +13,11 @@ from reconciler.sandbox.privileges import (
 from reconciler.sandbox.records import Securable
 from reconciler.sandbox.result import Result
 from reconciler.sandbox.scope import Scope
+from reconciler.sandbox.securables import keywords_of
 from reconciler.sandbox.sql.cursor import Cursor
 from reconciler.sandbox.statements import unimplemented
 from reconciler.sandbox.statements.objects import read_object
 
-_SECURABLE_KEYWORDS = ("CATALOG", "SCHEMA", "DATABASE", "TABLE", "VIEW", "MATERIALIZED VIEW", "FUNCTION", "VOLUME")
 _OTHER_SECURABLES = (
     "METASTORE",
     "EXTERNAL LOCATION",
@@ -88,7 +88,7 @@ def _read_securable(scope: Scope, cursor: Cursor) -> Securable:
         raise cursor.error("TABLE, which also stands for a streaming table")
     if not cursor.at(*(f"{keyword} ." for keyword in _OTHER_SECURABLES)):
         unimplemented.refuse(cursor, _OTHER_SECURABLES, "grants ON")
-    keyword = None if cursor.peek(1)[:2] == ("symbol", ".") else cursor.accept(*_SECURABLE_KEYWORDS)
+    keyword = None if cursor.peek(1)[:2] == ("symbol", ".") else cursor.accept(*keywords_of("GRANT"))
     return read_object(scope, cursor, keyword or "TABLE")
 
 

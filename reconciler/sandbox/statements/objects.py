@@ -5,19 +5,12 @@ from collections.abc import Iterable, Sequence
 
 from reconciler.sandbox.errors import SqlError, invalid
 from reconciler.sandbox.query import information_schema
-from reconciler.sandbox.records import Catalog, Column, Function, Schema, Securable, Table, Volume
+from reconciler.sandbox.records import Catalog, Column, Schema, Securable, Table
 from reconciler.sandbox.scope import Scope, resolve_column
+from reconciler.sandbox.securables import BY_KEYWORD
 from reconciler.sandbox.sql.cursor import Cursor
 
 TABLE_KEYWORDS = ("TABLE", "VIEW", "MATERIALIZED VIEW", "STREAMING TABLE")
-OBJECT_KEYWORDS: dict[str, type[Securable]] = {
-    "CATALOG": Catalog,
-    "SCHEMA": Schema,
-    "DATABASE": Schema,
-    "FUNCTION": Function,
-    "VOLUME": Volume,
-    **dict.fromkeys(TABLE_KEYWORDS, Table),
-}
 
 _VALID_NAME = re.compile(r"[^. /\x00-\x1f\x7f]{1,255}")
 _RESERVED_NAMES = {"catalog": (information_schema.ALL_CATALOGS, "hive_metastore"), "schema": (information_schema.NAME,)}
@@ -28,7 +21,7 @@ def read_object(scope: Scope, cursor: Cursor, keyword: str) -> Securable:
     """The object named next. Here, unlike in ALTER and DROP, TABLE stands for every kind of table."""
     if keyword in TABLE_KEYWORDS and keyword != "TABLE":
         return scope.resolve_table(keyword, cursor.name())
-    return scope.resolve(OBJECT_KEYWORDS[keyword], cursor.name())
+    return scope.resolve(BY_KEYWORD[keyword].record, cursor.name())
 
 
 def read_table_column(scope: Scope, cursor: Cursor) -> tuple[Table, Column]:

@@ -8,6 +8,7 @@ from reconciler.sandbox.metastore import SYSTEM_TAGS
 from reconciler.sandbox.quirks import Quirk
 from reconciler.sandbox.records import Column, GovernedTag, Securable, Table, Tags
 from reconciler.sandbox.scope import Scope
+from reconciler.sandbox.securables import keywords_of
 from reconciler.sandbox.sql.cursor import Cursor
 from reconciler.sandbox.statements.objects import read_object, read_table_column
 
@@ -72,7 +73,7 @@ def check_value(value: str) -> None:
 
 
 def _change_one(scope: Scope, cursor: Cursor, change: Callable[[Securable, Tags, str], Tags]) -> None:
-    keyword = cursor.expect("CATALOG", "SCHEMA", "TABLE", "VIEW", "COLUMN", "FUNCTION", "VOLUME")
+    keyword = cursor.expect(*keywords_of("SET TAG"), "COLUMN")
     if keyword == "COLUMN":
         table, column = read_table_column(scope, cursor)
         scope.metastore.put(with_column_tags(table, column, change(table, column.tags, cursor.identifier())))

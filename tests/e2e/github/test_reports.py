@@ -194,7 +194,7 @@ def test_the_drift_issue_follows_the_drift(merging, report):
     assert (writes(), writes()) == (["POST", "PATCH"], [])
     assert "mask on column" in github.said_by_bot(issue["number"])[0]
 
-    # All is mended, but a blind, a broken or a partial check cannot know that.
+    # All is fixed, but a blind, a broken or a partial check cannot know that.
     bench.sql(SET_MASK + "REVOKE SELECT ON TABLE main.s.t FROM eng; REVOKE SELECT ON TABLE main.s.t FROM analysts")
     assert writes("contracts/t") == []
     bench.call_as("user@example.com")

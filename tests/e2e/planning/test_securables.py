@@ -204,7 +204,7 @@ def test_the_base_counts_for_a_schema_and_its_owner(bench, git):
     ]
 
 
-def test_doctor_mends_an_identity_for_every_new_kind(bench):
+def test_doctor_fixes_an_identity_for_every_new_kind(bench):
     bench.sql("CREATE VOLUME main.s.v")
     bench.declare("catalog", description="x", tags={"a": "b"})
     bench.declare("volume", "v", owner="eng")

@@ -1,4 +1,4 @@
-"""Properties of the pure core, over many more cases than the sandbox has time for."""
+"""A plan of grants can die at any step and be resumed, over many more cases than the sandbox has time for."""
 
 import json
 from dataclasses import replace

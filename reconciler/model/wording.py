@@ -1,0 +1,12 @@
+"""Phrases that messages and reports share."""
+
+from collections.abc import Sequence
+
+
+def and_more(names: Sequence[str], most: int, separator: str = ", ") -> str:
+    """Lists the first `most` names and counts the rest, as in `a, b and 3 more` or `a; b; and 3 more`."""
+    listed = separator.join(names[:most])
+    if len(names) <= most:
+        return listed
+    before_and = " " if separator == ", " else separator
+    return f"{listed}{before_and}and {len(names) - most:,} more"
