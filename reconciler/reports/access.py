@@ -7,6 +7,7 @@ from reconciler.model import codes
 from reconciler.model.access import Ability, AccessChange, Direction
 from reconciler.model.display import shown
 from reconciler.model.findings import Finding
+from reconciler.model.wording import and_more
 from reconciler.reports.changes import grouped
 from reconciler.reports.findings import about_the_run, count, incomplete, objects
 from reconciler.reports.spreadsheet import as_csv
@@ -29,10 +30,9 @@ def change_lines(entries: Sequence[AccessChange], most: int = _MOST_LINES) -> It
         ).values()
     )
     for group in groups[:most]:
-        first, names = group[0], [entry.securable for entry in group]
+        first = group[0]
         is_gain = first.direction is Direction.GAIN
-        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-        places = ", ".join(name.label for name in names[:_MOST_NAMED]) + more
+        places = and_more([entry.securable.label for entry in group], _MOST_NAMED)
         style = "bold red" if is_gain and first.unmasked_pii_columns else "yellow" if is_gain else ""
         yield [
             (f"  {'+' if is_gain else '-'} {shown(first.principal)} {_verb(first)} {places}{_pii(first)}", style),

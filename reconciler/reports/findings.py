@@ -10,6 +10,7 @@ from reconciler.model.findings import Finding, Level
 from reconciler.model.guardrails import RULES
 from reconciler.model.names import FullName
 from reconciler.model.plan import Comparison, Connection, Target
+from reconciler.model.wording import and_more
 from reconciler.reports.terminal import Line, Span
 
 LEVEL_STYLE = {Level.NOTE: "dim", Level.WARNING: "yellow", Level.ERROR: "bold red"}
@@ -132,9 +133,8 @@ def about_the_run(findings: Sequence[Finding]) -> Iterator[Line]:
                 finding.securable.label if finding.securable else "the rest"
             )
     for (message, suggestion), names in unchecked.items():
-        more = f" and {len(names) - _MAX_TABLES_NAMED:,} more" if len(names) > _MAX_TABLES_NAMED else ""
         yield []
-        yield [(f"Could not check {', '.join(names[:_MAX_TABLES_NAMED])}{more}", "bold red")]
+        yield [(f"Could not check {and_more(names, _MAX_TABLES_NAMED)}", "bold red")]
         yield [
             level_label(Level.ERROR),
             f"{message} {suggestion or ''}".rstrip(),

@@ -10,6 +10,7 @@ from reconciler.model.changes import Lane, Origin
 from reconciler.model.findings import Level
 from reconciler.model.guardrails import OF_THE_STATE
 from reconciler.model.plan import Status
+from reconciler.model.wording import and_more
 from reconciler.reports.changes import grouped
 from reconciler.reports.entries import Entry, access_changes, has_base
 from reconciler.reports.findings import count
@@ -230,5 +231,5 @@ def objects_checked(document: Document) -> int:
 def _named(names: Iterable[str]) -> str:
     unique = list(dict.fromkeys(names))
     if len(unique) > _MAX_NAMED + 1:
-        unique[_MAX_NAMED:] = [f"{len(unique) - _MAX_NAMED:,} more"]
+        return and_more(unique, _MAX_NAMED)
     return " and ".join(filter(None, (", ".join(unique[:-1]), unique[-1])))
