@@ -7,11 +7,13 @@ from reconciler.model import codes
 from reconciler.model.access import Ability, AccessChange, Direction
 from reconciler.model.display import shown
 from reconciler.model.findings import Finding
+from reconciler.model.privileges import sql_name
+from reconciler.model.state import Grant
 from reconciler.model.wording import and_more
 from reconciler.reports.changes import grouped
 from reconciler.reports.findings import about_the_run, count, incomplete, objects
 from reconciler.reports.spreadsheet import as_csv
-from reconciler.reports.terminal import Line
+from reconciler.reports.terminal import DiffSpan, Line
 
 _MOST_LINES = 12
 _MOST_NAMED = 3
@@ -34,10 +36,8 @@ def change_lines(entries: Sequence[AccessChange], most: int = _MOST_LINES) -> It
         is_gain = first.direction is Direction.GAIN
         places = and_more([entry.securable.label for entry in group], _MOST_NAMED)
         style = "bold red" if is_gain and first.unmasked_pii_columns else "yellow" if is_gain else ""
-        yield [
-            (f"  {'+' if is_gain else '-'} {shown(first.principal)} {_verb(first)} {places}{_pii(first)}", style),
-            *_doubt(first),
-        ]
+        text = f"{shown(first.principal)} {_verb(first)} {places}{_pii(first)}"
+        yield [DiffSpan("+" if is_gain else "-", text, style), *_doubt(first)]
         yield from _reasons(first, "      ", is_example=len(group) > 1)
     if rest := [entry for group in groups[most:] for entry in group]:
         gains = sum(entry.direction is Direction.GAIN for entry in rest)
@@ -70,6 +70,21 @@ def access_lines(entries: Sequence[AccessChange], findings: Sequence[Finding]) -
         )
     ]
     yield from incomplete(findings)
+
+
+def holder_lines(grants: Sequence[Grant]) -> Iterator[Line]:
+    """Lists who holds what on a table, since a reviewer who sees protection loosened needs to see for whom."""
+    today = "Grants here today:" if grants else "No grants today."
+    yield [(f"    Protection is replaced or removed. {today}", "dim")]
+    for principal, privileges in privileges_by_principal(grants):
+        yield [f"      {shown(principal)}: {privileges}"]
+
+
+def privileges_by_principal(grants: Sequence[Grant]) -> Iterator[tuple[str, str]]:
+    """Yields each principal with its privileges in words, such as `SELECT (from the schema), MODIFY`."""
+    for own in grouped(grants, lambda grant: grant.principal).values():
+        held = (sql_name(g.privilege) + (f" (from the {g.inherited_from})" if g.inherited_from else "") for g in own)
+        yield own[0].principal, ", ".join(held)
 
 
 def access_csv(entries: Sequence[AccessChange]) -> str:

@@ -9,7 +9,7 @@ from reconciler import kinds
 from reconciler.model.changes import Action, Change, Kind, Lane, Origin
 from reconciler.model.display import shown
 from reconciler.model.functions import Definition
-from reconciler.reports.terminal import Line, Span
+from reconciler.reports.terminal import DiffSpan, Line, Span
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ def line_of(change: Change) -> Hashable:
 def diff_line(changes: Sequence[Change], *, with_lane: bool = True) -> list[Span]:
     first = changes[0]
     mark, style = _MARK[first.action]
-    line: list[Span] = [(f"  {mark} {kinds.describe(changes)}", style if first.enforced else "dim")]
+    line: list[Span] = [DiffSpan(mark, kinds.describe(changes), style if first.enforced else "dim")]
     if not first.enforced:
         line.append((f"  (not written: {first.held})", "yellow"))
         return line
@@ -79,5 +79,5 @@ def _body_diff(before: Sequence[str], after: Sequence[str]) -> Iterator[Line]:
         if verdict == "equal":
             yield from ([(f"        | {line}", "dim")] for line in after[start:end])
         else:
-            yield from ([(f"      - | {line}", "red")] for line in before[old_start:old_end])
-            yield from ([(f"      + | {line}", "green")] for line in after[start:end])
+            yield from ([DiffSpan("-", f"| {line}", "red", indent=6)] for line in before[old_start:old_end])
+            yield from ([DiffSpan("+", f"| {line}", "green", indent=6)] for line in after[start:end])

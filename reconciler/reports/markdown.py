@@ -12,7 +12,7 @@ from reconciler.model.display import shown
 from reconciler.model.findings import Finding, Level
 from reconciler.model.plan import ApplyResult, Comparison, Connection, Outcome, Plan, Status, Target
 from reconciler.planning.drift import describe, differences
-from reconciler.reports.access import change_lines
+from reconciler.reports.access import change_lines, holder_lines
 from reconciler.reports.blocks import blocks
 from reconciler.reports.changes import details, diff_line, grouped, line_of
 from reconciler.reports.findings import (
@@ -25,8 +25,7 @@ from reconciler.reports.findings import (
     remarks,
 )
 from reconciler.reports.markdown_page import Page, code, fenced, prose
-from reconciler.reports.terminal import Line
-from reconciler.reports.text import holders
+from reconciler.reports.terminal import DiffSpan, Line, unstyled
 
 # GitHub takes 65,536 characters, and does not say how it counts them.
 COMMENT_BYTES = 59_000
@@ -166,8 +165,7 @@ def _urgent_findings(page: Page, findings: Sequence[Finding]) -> list[Finding]:
 
 
 def _access(comparison: Comparison) -> Iterator[str]:
-    for line in change_lines(comparison.review.access or (), _MOST_ACCESS_LINES):
-        yield _diff_line(line) if _text(line).startswith(("  + ", "  - ")) else fenced("#", _text(line).strip())
+    return map(_diff_line, change_lines(comparison.review.access or (), _MOST_ACCESS_LINES))
 
 
 def _owners(comparison: Comparison) -> Iterator[str]:
@@ -196,17 +194,13 @@ def _diff(changes: Iterable[Change], with_holders: Comparison | None = None) -> 
         lines = grouped(block.changes, lambda c: (line_of(c), c.key if c.kind is Kind.TAG and _is_long(c) else 0))
         for alike in lines.values():
             yield _diff_line(diff_line(alike, with_lane=False))
-            yield from map(_detail, details(alike))
-        yield from map(_detail, block.members())
+            yield from map(_diff_line, details(alike))
+        yield from map(_diff_line, block.members())
         if len(block.names) == 1 and block.names[0] in context:
-            yield from map(_detail, holders(context.pop(block.names[0])))
+            yield from map(_diff_line, holder_lines(context.pop(block.names[0])))
     for name, grants in context.items():  # reached through a function, a policy or a parent's tag
         yield fenced("@@", f"{name} @@")
-        yield from map(_detail, holders(grants))
-
-
-def _detail(line: Line) -> str:
-    return _diff_line(line) if _text(line).lstrip().startswith(("+ |", "- |")) else fenced("#", _text(line).strip())
+        yield from map(_diff_line, holder_lines(grants))
 
 
 def _is_long(change: Change) -> bool:
@@ -218,9 +212,8 @@ def _outcomes(outcomes: Sequence[Outcome]) -> Iterator[str]:
 
 
 def _diff_line(line: Line) -> str:
-    mark, _, text = _text(line).strip().partition(" ")
-    return fenced("!" if mark == "~" else mark, text)
-
-
-def _text(line: Line) -> str:
-    return "".join(span if isinstance(span, str) else span[0] for span in line)
+    """Formats a line for a `diff` fence, where GitHub colours `!` as a change and `#` as a comment."""
+    first, *rest = line
+    if isinstance(first, DiffSpan):
+        return fenced("!" if first.mark == "~" else first.mark, unstyled([first.text, *rest]).rstrip())
+    return fenced("#", unstyled(line).strip())

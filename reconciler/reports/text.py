@@ -1,7 +1,7 @@
 """A plan, a drift report and an apply's result, as lines grouped by object."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from reconciler.model import codes
 from reconciler.model.changes import Action, Change, Kind
@@ -9,10 +9,8 @@ from reconciler.model.display import shown
 from reconciler.model.findings import Level
 from reconciler.model.guardrails import OF_THE_STATE
 from reconciler.model.plan import ApplyResult, Comparison, Plan, Status
-from reconciler.model.privileges import sql_name
-from reconciler.model.state import Grant
 from reconciler.planning.drift import describe, differences
-from reconciler.reports.access import change_lines
+from reconciler.reports.access import change_lines, holder_lines
 from reconciler.reports.blocks import blocks
 from reconciler.reports.changes import diff_line, grouped, line_of, listed
 from reconciler.reports.findings import (
@@ -59,7 +57,7 @@ def plan_lines(plan: Plan, digest: str) -> Iterator[Line]:
         yield [(name.label, "bold")]
         yield from alone[name].lines() if name in alone else ()
         if name in comparison.context:
-            yield from holders(comparison.context[name])
+            yield from holder_lines(comparison.context[name])
         yield from under_object(findings.get(name, ()))
     for block in (block for block in arranged if len(block.names) > 1):
         yield []
@@ -180,16 +178,6 @@ def _plan_summary(comparison: Comparison, digest: str) -> Iterator[Line]:
     yield from incomplete(comparison.findings)
     if elevated:
         yield [f"Digest: {digest}"]
-
-
-def holders(grants: Sequence[Grant]) -> Iterator[Line]:
-    """A reviewer who sees protection loosened needs to see for whom."""
-    yield [
-        ("    Protection is replaced or removed. " + ("Grants here today:" if grants else "No grants today."), "dim")
-    ]
-    for own in grouped(grants, lambda grant: grant.principal).values():
-        held = (sql_name(g.privilege) + (f" (from the {g.inherited_from})" if g.inherited_from else "") for g in own)
-        yield [f"      {shown(own[0].principal)}: {', '.join(held)}"]
 
 
 def _drifted(change: Change) -> Iterator[Line]:
