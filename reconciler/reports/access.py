@@ -72,6 +72,25 @@ def access_lines(entries: Sequence[AccessChange], findings: Sequence[Finding]) -
     yield from incomplete(findings)
 
 
+def with_members(changes: Sequence[AccessChange]) -> list[tuple[AccessChange, list[str]]]:
+    """Pairs each change with the members who only follow its group. Their own changes are left out."""
+    rows: list[tuple[AccessChange, list[str]]] = [(change, []) for change in changes]
+    of_groups = {(c.principal, c.securable, c.direction, c.ability): members for c, members in rows if not c.through}
+    kept = []
+    for change, members in rows:
+        of_its_group = of_groups.get((change.through or "", change.securable, change.direction, change.ability))
+        if change.through and of_its_group is not None:
+            of_its_group.append(change.principal)
+        else:
+            kept.append((change, members))
+    return kept
+
+
+def exposes_pii(change: AccessChange) -> bool:
+    """Whether the principal comes to read a PII column with no mask."""
+    return change.direction is Direction.GAIN and change.ability is Ability.READ and bool(change.unmasked_pii_columns)
+
+
 def holder_lines(grants: Sequence[Grant]) -> Iterator[Line]:
     """Lists who holds what on a table, since a reviewer who sees protection loosened needs to see for whom."""
     today = "Grants here today:" if grants else "No grants today."

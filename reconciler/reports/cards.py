@@ -1,16 +1,18 @@
-"""The lists of the HTML page, as plain data for its script to render."""
+"""The cards of the HTML page, one for each change or finding, and the sections that they go in."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from reconciler.formats.documents import Document, decode_change
+from reconciler.formats.report import Report
 from reconciler.model import codes
 from reconciler.model.changes import Action, Change, Kind, Lane, Origin, Value
 from reconciler.model.display import shown
 from reconciler.model.findings import Level
 from reconciler.model.functions import Definition
+from reconciler.model.plan import Comparison
 from reconciler.model.privileges import sql_name
-from reconciler.reports.entries import Entry, access_changes, has_base, is_web_link, operations_of, who_changed
-from reconciler.reports.overview import exposes
+from reconciler.reports.access import privileges_by_principal
+from reconciler.reports.entries import Entry, who_changed
 
 # In the order of the page: each section's title, and what a reader must know of it.
 SECTIONS = {
@@ -26,76 +28,86 @@ SECTIONS = {
     "waived": ("Waived", "Each counts again when its waiver ends."),
     "notes": ("Notes", ""),
 }
-COVERAGE = {
-    "unmasked_pii_columns": "Governed PII columns with no mask",
-    "tables_without_contract": "Tables with no contract",
-    "undescribed_columns": "Governed columns with no description",
-}
 
 
-def cards(document: Document, listed: Sequence[Entry]) -> list[Document]:
-    made = [*(_card(document, entry) for entry in listed), *_holders(document)]
-    return [{field: value for field, value in card.items() if value} for card in made]
+class Card(NamedTuple):
+    """assets/report.js reads these fields by name."""
+
+    section: str
+    level: str  # or a change's lane or status
+    kind: str  # or a finding's code
+    securable: str | None = None
+    type: str | None = None
+    title: str | None = None
+    source: str | None = None
+    flags: Sequence[str] = ()
+    sides: Sequence[str | None] = ()  # before and after
+    affects: Sequence[str] = ()
+    facts: Sequence[tuple[str, str]] = ()
 
 
-def access_rows(document: Document) -> list[Document]:
-    return [change | {"exposes": exposes(change)} for change in access_changes(document) or ()]
+def cards(report: Report, listed: Sequence[Entry]) -> list[Card]:
+    holders = _holders(report.plan.comparison) if report.plan and not report.is_drift else ()
+    return [*(_card(report, entry) for entry in listed), *holders]
 
 
-def owners(document: Document, names: set[str]) -> Document:
-    """Only of the objects on the page."""
-    found = {name: own for name in sorted(names) if (own := operations_of(document, name))}
-    return {name: own | {"linked": is_web_link(own.get("runbook_url") or "")} for name, own in found.items()}
+def _card(report: Report, entry: Entry) -> Card:
+    name, source, change = entry.item.securable, entry.item.source, entry.change
+    card = Card(
+        section=_section(report, entry),
+        level="waived" if entry.waiver else entry.level,
+        kind=change.kind if change else entry.code,
+        securable=str(name) if name else None,
+        type=name.type if name else None,
+        title=_to_do(change) if change and not report.is_drift else entry.message,
+        source=str(source) if source else None,
+        flags=list(_flags(report, entry)),
+        sides=[_value(change, change.before), _value(change, change.after)] if change else (),
+        affects=[str(table) for table in change.affects] if change else (),
+        facts=[(label, fact) for label, fact in _facts(report, entry) if fact],
+    )
+    if change and not report.is_drift:
+        return card._replace(level=entry.outcome.status if entry.outcome else change.lane)
+    return card
 
 
-def _card(document: Document, entry: Entry) -> Document:
-    waiver, is_drift = entry.get("waiver"), document["type"] == "drift"
-    card = {
-        "section": _section(document, entry),
-        "level": "waived" if waiver else entry.level,
-        "kind": entry.get("kind") or entry.code,
-        "securable": entry.get("securable"),
-        "type": entry.get("securable_type"),
-        "title": entry.message if is_drift or not entry.change else None,
-        "source": entry.get("source"),
-        "flags": ["blocks apply"] if entry.get("blocking") else [],
-    }
-    facts = [
-        who_changed(entry) or ("Changed by", None),
-        ("Waived", waiver and f"until {waiver['until']}: {waiver['reason']}"),
-        ("To fix", entry.advice),
-    ]
-    if entry.change:
-        change = decode_change(entry.change)
-        if not is_drift:
-            card |= {"level": entry.get("status") or change.lane, "title": _to_do(change)}
-        if change.origin is Origin.DRIFT and (has_base(document) or not is_drift):
-            card["flags"].append("changed outside the contracts" if is_drift else "repairs drift")
-        card["sides"] = [_value(change, change.before), _value(change, change.after)]
-        card["affects"] = entry.get("affects")
-        facts += [
-            ("Why", not is_drift and change.reason),
-            ("A plan holds it" if is_drift else "Not written", change.held),
-            ("Outcome", entry.get("detail")),
-            ("Used by", ", ".join(change.used_by)),
-        ]
-    return card | {"facts": [fact for fact in facts if fact[1]]}
+def _flags(report: Report, entry: Entry) -> Iterator[str]:
+    if entry.blocking:
+        yield "blocks apply"
+    if entry.change and entry.change.origin is Origin.DRIFT:
+        if not report.is_drift:
+            yield "repairs drift"
+        elif report.has_base:
+            yield "changed outside the contracts"
 
 
-def _section(document: Document, entry: Entry) -> str:
-    if entry.change and document["type"] == "apply":
+def _facts(report: Report, entry: Entry) -> Iterator[tuple[str, str | None]]:
+    if who := who_changed(entry):
+        yield who
+    if waiver := entry.waiver:
+        yield "Waived", f"until {waiver.until}: {waiver.reason}"
+    yield "To fix", entry.advice
+    if change := entry.change:
+        yield "Why", None if report.is_drift else change.reason
+        yield "A plan holds it" if report.is_drift else "Not written", change.held
+        yield "Outcome", entry.outcome.detail if entry.outcome else None
+        yield "Used by", ", ".join(change.used_by)
+
+
+def _section(report: Report, entry: Entry) -> str:
+    if entry.outcome:
         return "outcomes"
-    if entry.change and document["type"] == "plan":
-        return Lane(entry.change["lane"]) if entry.change["enforced"] else "unwritten"
+    if entry.change and not report.is_drift:
+        return entry.change.lane if entry.change.enforced else "unwritten"
     if entry.code == codes.COULD_NOT_CHECK:
         return "unchecked"
-    if entry.get("waiver"):
+    if entry.waiver:
         return "waived"
     if entry.awaits_apply:
         return "waiting"
     if entry.level is Level.NOTE and not entry.change:
         return "notes"
-    return "drift" if document["type"] == "drift" and entry.get("securable") else "findings"
+    return "drift" if report.is_drift and entry.item.securable else "findings"
 
 
 def _to_do(change: Change) -> str:
@@ -117,18 +129,9 @@ def _value(change: Change, value: Value) -> str | None:
     return value if isinstance(value, str) and value.strip() else shown(value)
 
 
-def _holders(document: Document) -> Iterator[Document]:
-    """The digest covers them, so an approver must see them."""
-    for name, grants in document["context"].items() if document["type"] == "plan" else ():
-        held: dict[str, list[str]] = {}
-        for grant in grants:
-            origin = f" (from the {grant['inherited_from']})" if grant["inherited_from"] else ""
-            held.setdefault(grant["principal"], []).append(sql_name(grant["privilege"]) + origin)
-        yield {
-            "section": "context",
-            "level": Lane.ELEVATED,
-            "kind": Kind.GRANT,
-            "securable": name,
-            "title": "Grants here today" if grants else "No grants today",
-            "facts": [(principal, ", ".join(privileges)) for principal, privileges in held.items()],
-        }
+def _holders(comparison: Comparison) -> Iterator[Card]:
+    """Lists the grants where protection changes. The digest covers them, so an approver must see them."""
+    for name, grants in comparison.context.items():
+        title = "Grants here today" if grants else "No grants today"
+        facts = list(privileges_by_principal(grants))
+        yield Card("context", Lane.ELEVATED, Kind.GRANT, str(name), title=title, facts=facts)

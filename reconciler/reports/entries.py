@@ -1,119 +1,102 @@
-"""A document's changes and findings as one list, in which a piece of drift stands once."""
+"""A report's changes and findings as one list, in which a piece of drift stands once."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
-from urllib.parse import urlsplit
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
 
-from reconciler.formats.documents import Document, decode_change
+from reconciler.formats.report import Report
 from reconciler.model import codes
-from reconciler.model.changes import Origin
-from reconciler.model.findings import Level
+from reconciler.model.changes import Change
+from reconciler.model.findings import ChangedBy, Finding, Level, Waived
+from reconciler.model.plan import Comparison, Outcome
 from reconciler.planning.drift import describe
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """A change, a finding, or in a drift report a change with its finding."""
+    """A finding or a change. In a drift report, a finding comes with the change that it reports."""
 
-    change: Document | None = None
-    finding: Document | None = None
-    awaits_apply: bool = False  # merged since the base, so no one tampered
-
-    def get(self, field: str) -> Any:
-        return (self.finding or {}).get(field) or (self.change or {}).get(field)
+    item: Finding | Change
+    drifted: Change | None = None
+    outcome: Outcome | None = None  # in an apply's result
 
     @property
-    def level(self) -> Level:
-        return Level.NOTE if self.get("waiver") else Level(self.get("level") or Level.WARNING)
+    def finding(self) -> Finding | None:
+        return self.item if isinstance(self.item, Finding) else None
+
+    @property
+    def change(self) -> Change | None:
+        return self.item if isinstance(self.item, Change) else self.drifted
 
     @property
     def code(self) -> str:
-        return str(self.get("code") or codes.DRIFT)
+        return self.finding.code if self.finding else codes.DRIFT
+
+    @property
+    def level(self) -> Level:
+        return Level.NOTE if self.waiver else self.item.level
 
     @property
     def message(self) -> str:
-        """A change is told as drift."""
-        return str(self.get("message") or describe(decode_change(self.change or {})))
+        return self.item.message if isinstance(self.item, Finding) else describe(self.item)
 
     @property
     def advice(self) -> str | None:
-        return None if self.awaits_apply or self.get("waiver") else self.get("suggestion")
+        return self.finding.suggestion if self.finding and not (self.awaits_apply or self.waiver) else None
+
+    @property
+    def blocking(self) -> bool:
+        return self.finding is not None and self.finding.blocking
+
+    @property
+    def awaits_apply(self) -> bool:
+        """Whether it was merged since the base, so that no one tampered."""
+        return self.change is not None and self.change.unapplied
+
+    @property
+    def waiver(self) -> Waived | None:
+        return self.item.waiver or (self.drifted.waiver if self.drifted else None)
+
+    @property
+    def changed_by(self) -> ChangedBy | None:
+        return self.item.changed_by or (self.drifted.changed_by if self.drifted else None)
 
 
-def entries(document: Document) -> list[Entry]:
-    """A drift report keeps its ranking. In any other, the findings come first, worst first."""
-    if document["type"] == "drift":
-        return list(_ranked(document))
-    found = sorted((Entry(finding=finding) for finding in document["findings"]), key=lambda entry: -entry.level.rank)
-    changes = document["changes"] if document["type"] in ("plan", "apply") else ()
-    return [*found, *map(Entry, changes)]
+def entries(report: Report) -> list[Entry]:
+    """Lists a drift report in its own ranking. In any other, the findings come first, worst first."""
+    if report.plan and report.is_drift:
+        return list(drift_entries(report.plan.comparison))
+    listed = sorted(map(Entry, report.findings), key=lambda entry: -entry.level.rank)
+    if report.plan:
+        listed += map(Entry, report.plan.comparison.changes)
+    if report.result:
+        listed += (Entry(outcome.change, outcome=outcome) for outcome in report.result.outcomes)
+    return listed
 
 
-def has_base(document: Document) -> bool:
-    return bool(document.get("inputs", {}).get("base"))
+def drift_entries(comparison: Comparison) -> Iterator[Entry]:
+    """Pairs each `drift` finding with the change that it was made from.
 
-
-def operations_of(document: Document, securable: str | None) -> Document:
-    return dict((document.get("operations") or {}).get(securable) or {})
-
-
-def is_web_link(url: str) -> bool:
-    """Browsers drop blanks and control characters before they read the scheme, so none is allowed."""
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        return False
-    return parts.scheme in ("http", "https") and bool(parts.netloc) and url.isprintable() and " " not in url
+    Several changes can share a line and a level. Their findings are made in the same order and every sort is stable,
+    so the first finding belongs to the first change.
+    """
+    unpaired: defaultdict[Hashable, deque[Change]] = defaultdict(deque)
+    for change in comparison.changes:
+        unpaired[_place(change)].append(change)
+    for finding in comparison.findings:
+        changes = unpaired.get(_place(finding)) if finding.code == codes.DRIFT else None
+        yield Entry(finding, changes.popleft() if changes else None)
+    yield from (Entry(change) for changes in unpaired.values() for change in changes)
 
 
 def who_changed(entry: Entry) -> tuple[str, str] | None:
-    """What the audit log proves, and of whom."""
-    if not (by := entry.get("changed_by")):
+    """Returns what the audit log proves, such as `Changed by`, and of whom."""
+    if not (by := entry.changed_by):
         return None
-    time = re.sub(r"(?<=:\d\d)\.\d+", "", by["time"])
-    claim = "Changed by" if by.get("exact", True) else "Object last altered by"
-    return claim, f"{by['principal']} at {time} ({by['action']})"
+    time = re.sub(r"(?<=:\d\d)\.\d+", "", by.time)
+    return "Changed by" if by.exact else "Object last altered by", f"{by.principal} at {time} ({by.action})"
 
 
-def access_changes(document: Document) -> list[Document] | None:
-    """Those who only follow a group are folded into its `members`. None: not worked out."""
-    if (changes := document.get("access_changes")) is None:
-        return None
-    rows = [change | {"members": []} for change in changes]
-    leading = {_access_of(row["principal"], row): row for row in rows if not row.get("through")}
-    kept = []
-    for row in rows:
-        if group := leading.get(_access_of(row.get("through"), row)):
-            group["members"].append(row["principal"])
-        else:
-            kept.append(row)
-    return kept
-
-
-def _access_of(principal: str | None, change: Document) -> tuple[object, ...]:
-    return principal, *map(change.get, ("securable", "securable_type", "direction", "ability"))
-
-
-def _ranked(report: Document) -> Iterator[Entry]:
-    """Each change takes the place of its finding. Changes can share a line, so the message tells them apart."""
-    waiting: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
-    for change in report["changes"]:
-        # A report from before `operations` has no `unapplied` either, and only its origins to go by.
-        by_origin = "operations" not in report and has_base(report) and change["origin"] == Origin.CONTRACT
-        entry = Entry(change, awaits_apply=change.get("unapplied", by_origin))
-        waiting[*_place(change), entry.message].append(entry)
-    places = set(map(_place, report["changes"]))
-    for finding in report["findings"]:
-        if finding["code"] != codes.DRIFT or _place(finding) not in places:
-            yield Entry(finding=finding)
-        elif alike := waiting[*_place(finding), finding["message"]]:
-            yield replace(alike.pop(0), finding=finding)
-    for reworded in waiting.values():  # by the release that saved the report
-        yield from reworded
-
-
-def _place(item: Document) -> tuple[str, ...]:
-    return item["securable"], item.get("column") or "", item["source"]
+def _place(item: Change | Finding) -> Hashable:
+    return item.securable, item.column, item.source, item.level

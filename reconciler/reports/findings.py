@@ -1,12 +1,12 @@
 """Findings, and the parts that every report shares, as lines."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from reconciler.model import codes
 from reconciler.model.access import Audit, Coverage
 from reconciler.model.changes import Change
-from reconciler.model.findings import Finding, Level
+from reconciler.model.findings import Finding, Level, is_complete
 from reconciler.model.guardrails import RULES
 from reconciler.model.names import FullName
 from reconciler.model.plan import Comparison, Connection, Target
@@ -22,6 +22,10 @@ _MAX_TABLES_NAMED = 10
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def errors_and_warnings(levels: Counter[Level]) -> str:
+    return f"{count(levels[Level.ERROR], 'error')} and {count(levels[Level.WARNING], 'warning')}"
 
 
 def objects(names: Collection[FullName]) -> str:
@@ -126,13 +130,13 @@ def about_the_run(findings: Sequence[Finding]) -> Iterator[Line]:
     if general := [finding for finding in findings if finding.securable is None]:
         yield []
         yield from standalone(general)
-    unchecked = defaultdict(list)
+    by_cause = defaultdict(list)
     for finding in findings:
         if finding.code == codes.COULD_NOT_CHECK:
-            unchecked[finding.message, finding.suggestion].append(
+            by_cause[finding.message, finding.suggestion].append(
                 finding.securable.label if finding.securable else "the rest"
             )
-    for (message, suggestion), names in unchecked.items():
+    for (message, suggestion), names in by_cause.items():
         yield []
         yield [(f"Could not check {and_more(names, _MAX_TABLES_NAMED)}", "bold red")]
         yield [
@@ -142,8 +146,13 @@ def about_the_run(findings: Sequence[Finding]) -> Iterator[Line]:
         ]
 
 
-def incomplete(findings: Iterable[Finding]) -> Iterator[Line]:
-    if names := {
-        finding.securable for finding in findings if finding.code == codes.COULD_NOT_CHECK and finding.securable
-    }:
-        yield [(f"Incomplete: could not check {objects(names)}.", "bold red")]
+def unchecked(findings: Iterable[Finding]) -> set[FullName]:
+    """Returns the objects that could not be checked."""
+    return {finding.securable for finding in findings if finding.code == codes.COULD_NOT_CHECK and finding.securable}
+
+
+def incomplete(findings: Sequence[Finding]) -> Iterator[Line]:
+    """Yields a report's last line if something could not be checked."""
+    if not is_complete(findings):
+        names = unchecked(findings)
+        yield [(f"Incomplete: could not check {objects(names) if names else 'some objects'}.", "bold red")]

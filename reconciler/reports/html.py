@@ -6,60 +6,98 @@ The summary is in the markup. The lists are data, which the script renders a par
 import base64
 import hashlib
 import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from reconciler import __version__
 from reconciler.formats.documents import Document
+from reconciler.formats.report import Report, decode_report
+from reconciler.formats.review import encode_access
 from reconciler.model import codes
+from reconciler.model.access import Coverage, Review
 from reconciler.model.findings import Level
 from reconciler.model.names import UNPRINTABLE
-from reconciler.reports.cards import COVERAGE, SECTIONS, access_rows, cards, owners
+from reconciler.model.plan import Comparison
+from reconciler.reports.access import exposes_pii, with_members
+from reconciler.reports.cards import SECTIONS, Card, cards
 from reconciler.reports.entries import entries
 from reconciler.reports.findings import count
-from reconciler.reports.overview import objects_checked, overview
+from reconciler.reports.overview import overview
 
 _ASSETS = Path(__file__).parent / "assets"
 _TITLES = {"plan": "Plan", "drift": "Drift report", "apply": "Apply", "error": "Error"}
+_GAP_TITLES = {
+    "unmasked_pii_columns": "Governed PII columns with no mask",
+    "tables_without_contract": "Tables with no contract",
+    "undescribed_columns": "Governed columns with no description",
+}
 _ERRORS_AT_THE_TOP = 3
 
 
 def as_html(document: Document) -> str:
     import jinja2  # few runs render a page
 
-    listed = entries(document)
-    rendered, access = cards(document, listed), access_rows(document)
-    coverage, is_drift = document.get("coverage"), document["type"] == "drift"
-    data = {
-        "cards": rendered,
-        "access": access,
-        "operations": owners(document, {item["securable"] for item in (*rendered, *access) if "securable" in item}),
-        "coverage": {field: coverage.get(field, []) for field in COVERAGE} if coverage else {},
-        "sides": ["In the catalog", "In the contract"] if is_drift else ["Before", "After"],
-    }
+    report = decode_report(document)
+    comparison = report.plan.comparison if report.plan else Comparison()
+    listed = entries(report)
+    rendered = cards(report, listed)
     errors = [e for e in listed if e.finding and e.level is Level.ERROR and e.code != codes.COULD_NOT_CHECK]
-    used = {card["section"] for card in rendered}
+    used = {card.section for card in rendered}
     style, script = _asset("report.css"), _asset("report.js")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_on_one_line
     )
     page = environment.from_string(_asset("report.html")).render(
-        document=document,
-        title=_TITLES.get(document["type"], f"Result of {document['type']}"),
-        overview=overview(document, listed),
-        checked=count(objects_checked(document), "object") + " checked",
-        errors=errors[:_ERRORS_AT_THE_TOP] if document["type"] in ("plan", "drift") else [],
+        report=report,
+        review=comparison.review,
+        title=_TITLES.get(report.type, f"Result of {report.type}"),
+        overview=overview(report, listed),
+        checked=count(comparison.checked + comparison.others_checked, "object") + " checked",
+        errors=errors[:_ERRORS_AT_THE_TOP] if report.plan else [],
         sections={name: text for name, text in SECTIONS.items() if name in used},
-        coverage_titles=COVERAGE,
+        gaps=_gaps(comparison.review.coverage),
+        gap_titles=_GAP_TITLES,
         version=__version__,
         style=style,
         style_hash=_hash(style),
         script=script,
         script_hash=_hash(script),
-        data=_embedded(data),
+        data=_embedded(_script_data(report, comparison.review, rendered)),
     )
     # A GitHub Actions runner would read it as a command.
     return page.replace("##[", "##&#91;") + "\n"
+
+
+def _script_data(report: Report, review: Review, rendered: Sequence[Card]) -> Document:
+    """Encodes the lists as the JSON that assets/report.js reads."""
+    access = with_members(review.access or ())
+    on_the_page = {card.securable for card in rendered if card.securable} | {str(c.securable) for c, _ in access}
+    return {
+        "cards": [{field: value for field, value in card._asdict().items() if value} for card in rendered],
+        "access": [encode_access(c) | {"members": members, "exposes": exposes_pii(c)} for c, members in access],
+        "operations": {
+            name: {**known, "linked": _is_web_link(known.get("runbook_url") or "")}
+            for name in sorted(on_the_page)
+            if (known := review.operations.get(name))
+        },
+        "coverage": _gaps(review.coverage),
+        "sides": ["In the catalog", "In the contract"] if report.is_drift else ["Before", "After"],
+    }
+
+
+def _gaps(coverage: Coverage | None) -> Mapping[str, Sequence[str]]:
+    return {field: getattr(coverage, field) for field in _GAP_TITLES} if coverage else {}
+
+
+def _is_web_link(url: str) -> bool:
+    """Browsers drop blanks and control characters before they read the scheme, so none is allowed."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    return parts.scheme in ("http", "https") and bool(parts.netloc) and url.isprintable() and " " not in url
 
 
 def _asset(name: str) -> str:

@@ -1,7 +1,6 @@
 """Plans, drift reports, results and errors as Markdown: the verdict first, and the details folded."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import quote
 
@@ -11,20 +10,32 @@ from reconciler.model.changes import Change, Kind, Lane
 from reconciler.model.display import shown
 from reconciler.model.findings import Finding, Level
 from reconciler.model.plan import ApplyResult, Comparison, Connection, Outcome, Plan, Status, Target
-from reconciler.planning.drift import describe, differences
+from reconciler.planning.drift import differences
 from reconciler.reports.access import change_lines, holder_lines
 from reconciler.reports.blocks import blocks
 from reconciler.reports.changes import details, diff_line, grouped, line_of
+from reconciler.reports.entries import drift_entries
 from reconciler.reports.findings import (
     AT_THE_TOP,
     about_the_audit,
     checked,
     count,
     coverage_lines,
+    errors_and_warnings,
     operations_of,
     remarks,
 )
 from reconciler.reports.markdown_page import Page, code, fenced, prose
+from reconciler.reports.summary import (
+    ONLY_UNAPPLIED,
+    ApplySummary,
+    DriftSummary,
+    PlanSummary,
+    Verdict,
+    summarize_apply,
+    summarize_drift,
+    summarize_plan,
+)
 from reconciler.reports.terminal import DiffSpan, Line, unstyled
 
 # GitHub takes 65,536 characters, and does not say how it counts them.
@@ -44,7 +55,7 @@ def plan_page(plan: Plan, digest: str, limit: int, *, to_approve: bool = True) -
     comparison, page = plan.comparison, Page(limit)
     standard = [change for change in comparison.enforced if change.lane is Lane.STANDARD]
     unwritten = [change for change in comparison.changes if not change.enforced]
-    _start(page, "Plan", _plan_verdict(comparison), plan.target, plan.connection)
+    _start(page, "Plan", _plan_verdict(summarize_plan(comparison)), plan.target, plan.connection)
     page.paragraph(_made_from(plan))
     rest = _urgent_findings(page, comparison.findings)
     page.section("Who gains and loses access", _access(comparison), fence=True)
@@ -61,11 +72,10 @@ def plan_page(plan: Plan, digest: str, limit: int, *, to_approve: bool = True) -
 
 def drift_page(report: Plan, limit: int) -> str:
     comparison, page = report.comparison, Page(limit)
-    _start(page, "Drift check", _drift_verdict(comparison), report.target, report.connection)
+    _start(page, "Drift check", _drift_verdict(summarize_drift(comparison)), report.target, report.connection)
     page.paragraph(_made_from(report))
     unapplied = [change for change in comparison.changes if change.unapplied]
-    waiting = {(change.securable, describe(change)) for change in unapplied}
-    tampered = [found for found in comparison.findings if (found.securable, found.message) not in waiting]
+    tampered = [entry.finding for entry in drift_entries(comparison) if entry.finding and not entry.awaits_apply]
     rest = _urgent_findings(page, tampered)
     page.section("Access, compared with the contracts", _access(comparison), fence=True)
     _findings(page, rest, Level.WARNING)
@@ -81,9 +91,8 @@ def drift_page(report: Plan, limit: int) -> str:
 
 
 def result_page(result: ApplyResult, limit: int) -> str:
-    page, statuses = Page(limit), Counter(outcome.status for outcome in result.outcomes)
-    totals = ", ".join(f"{statuses[status]:,} {status}" for status in Status if statuses[status]) or "nothing to do"
-    _start(page, "Apply", totals if result.succeeded else f"not finished, {totals}", result.target, result.connection)
+    page = Page(limit)
+    _start(page, "Apply", _apply_verdict(summarize_apply(result)), result.target, result.connection)
     approvers = f", approved by {', '.join(map(code, result.approvers))}" if result.approvers else ""
     page.paragraph(f"Plan {code(result.digest)}{approvers}.")
     rest = _urgent_findings(page, result.findings)
@@ -128,29 +137,30 @@ def _made_from(plan: Plan) -> str:
     return f"{checked(plan.comparison)}{commit}. {base or 'With no base, it removes nothing for deleted lines.'}"
 
 
-def _plan_verdict(comparison: Comparison) -> str:
-    elevated, total = len(comparison.elevated), len(comparison.enforced)
-    if comparison.blockers:
-        verdict = "blocked, apply will refuse it"
-    elif elevated:
-        verdict = f"{count(elevated, 'elevated change')} to approve, and {total - elevated:,} standard"
-    else:
-        verdict = f"{count(total, 'standard change')}, no approval needed" if total else "no changes to write"
-    if any(finding.code == codes.GATE_CHANGED for finding in comparison.findings):
+def _plan_verdict(summary: PlanSummary) -> str:
+    verdict = {
+        Verdict.BLOCKED: "blocked, apply will refuse it",
+        Verdict.NEEDS_APPROVAL: f"{summary.headline}, and {summary.standard:,} standard",
+        Verdict.STANDARD_ONLY: f"{count(summary.standard, 'standard change')}, no approval needed",
+        Verdict.NO_CHANGES: "no changes to write",
+    }[summary.verdict]
+    if summary.changes_safeguards:
         verdict += "; the safeguards change"
-    return verdict if comparison.complete else f"incomplete; {verdict} where it could see"
+    return verdict if summary.complete else f"incomplete; {verdict} where it could see"
 
 
-def _drift_verdict(comparison: Comparison) -> str:
-    levels = Counter(finding.level for finding in differences(comparison))
-    verdict = f"{count(levels[Level.ERROR], 'error')} and {count(levels[Level.WARNING], 'warning')}"
-    if not comparison.complete:
-        return f"incomplete; {verdict} where it could see"
-    if not levels and any(finding.code == codes.STALE_BASE for finding in comparison.findings):
-        return "no drift, but the base is stale"
-    return (
-        verdict if levels else "in sync" if comparison.checked or comparison.others_checked else "nothing was checked"
-    )
+def _drift_verdict(summary: DriftSummary) -> str:
+    totals = errors_and_warnings(summary.drift_levels)
+    if not summary.complete:
+        return f"incomplete; {totals} where it could see"
+    if summary.verdict is Verdict.DRIFT:
+        return f"{totals}, {ONLY_UNAPPLIED}" if summary.only_unapplied else totals
+    return "in sync" if summary.verdict is Verdict.NO_DRIFT else summary.headline.lower()
+
+
+def _apply_verdict(summary: ApplySummary) -> str:
+    verdict = summary.totals if summary.verdict is Verdict.APPLIED else f"not finished, {summary.totals}"
+    return verdict if summary.complete else f"incomplete; {verdict}"
 
 
 def _urgent_findings(page: Page, findings: Sequence[Finding]) -> list[Finding]:

@@ -2,41 +2,47 @@
 
 from collections.abc import Iterator
 
-from reconciler.formats import documents
 from reconciler.formats.documents import Document
+from reconciler.formats.report import Report, decode_report
 from reconciler.model.findings import Level
-from reconciler.reports import findings, markdown, text
+from reconciler.reports import markdown, text
+from reconciler.reports.findings import count, standalone
+from reconciler.reports.summary import summarize
 from reconciler.reports.terminal import Line
 
 
 def as_lines(document: Document) -> Iterator[Line]:
-    match document["type"]:
-        case "plan":
-            return text.plan_lines(documents.decode_plan(document), document["digest"])
-        case "drift":
-            return text.drift_lines(documents.decode_plan(document))
-        case "apply":
-            return text.result_lines(documents.decode_result(document))
-    found = documents.decode_findings(document)
-    return findings.standalone(found) if found else iter([[f"The saved {document['type']} output has no findings."]])
+    report = decode_report(document)
+    if report.plan:
+        return text.drift_lines(report.plan) if report.is_drift else text.plan_lines(report.plan, report.digest)
+    if report.result:
+        return text.result_lines(report.result)
+    if report.findings:
+        return standalone(report.findings)
+    return iter([[f"The saved {report.type} output has no findings."]])
 
 
 def as_markdown(document: Document, limit: int = markdown.COMMENT_BYTES) -> str:
-    match document["type"]:
-        case "plan":
-            return markdown.plan_page(documents.decode_plan(document), document["digest"], limit)
-        case "drift":
-            return markdown.drift_page(documents.decode_plan(document), limit)
-        case "apply":
-            return markdown.result_page(documents.decode_result(document), limit)
-    found = documents.decode_findings(document)
-    errors = findings.count(sum(finding.level is Level.ERROR for finding in found), "error")
-    if document["type"] == "error":
-        heading = "Refused: nothing was written" if document.get("refused") else f"Stopped by {errors}"
-    elif document["type"] == "check":
-        heading = f"Data checks: {findings.count(len(document.get('tables', ())), 'table')}, {errors}"
-    elif document["type"] == "test":
-        heading = f"Function tests: {len(document.get('tests', ()))} on a sandbox, {errors}"
-    else:
-        heading = "The contracts are valid" if document["type"] == "validate" else f"{document['type']}: {errors}"
-    return markdown.findings_page(heading, found, limit)
+    report = decode_report(document)
+    if report.plan and report.is_drift:
+        return markdown.drift_page(report.plan, limit)
+    if report.plan:
+        return markdown.plan_page(report.plan, report.digest, limit)
+    if report.result:
+        return markdown.result_page(report.result, limit)
+    return markdown.findings_page(_heading(report), report.findings, limit)
+
+
+def _heading(report: Report) -> str:
+    summary = summarize(report)
+    errors = count(summary.levels[Level.ERROR], "error")
+    match report.type:
+        case "error":
+            return summary.headline
+        case "check":
+            return f"Data checks: {count(report.tested, 'table')}, {errors}"
+        case "test":
+            return f"Function tests: {report.tested} on a sandbox, {errors}"
+        case "validate":
+            return "The contracts are valid"
+    return f"{report.type}: {errors}"

@@ -1,6 +1,5 @@
 """A plan, a drift report and an apply's result, as lines grouped by object."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from reconciler.model import codes
@@ -9,7 +8,7 @@ from reconciler.model.display import shown
 from reconciler.model.findings import Level
 from reconciler.model.guardrails import OF_THE_STATE
 from reconciler.model.plan import ApplyResult, Comparison, Plan, Status
-from reconciler.planning.drift import describe, differences
+from reconciler.planning.drift import describe
 from reconciler.reports.access import change_lines, holder_lines
 from reconciler.reports.blocks import blocks
 from reconciler.reports.changes import diff_line, grouped, line_of, listed
@@ -21,6 +20,7 @@ from reconciler.reports.findings import (
     checked,
     count,
     coverage_lines,
+    errors_and_warnings,
     heading,
     incomplete,
     leads,
@@ -31,8 +31,20 @@ from reconciler.reports.findings import (
     standalone,
     under_object,
 )
+from reconciler.reports.summary import (
+    ONLY_UNAPPLIED,
+    ApplySummary,
+    DriftSummary,
+    PlanSummary,
+    Tone,
+    Verdict,
+    summarize_apply,
+    summarize_drift,
+    summarize_plan,
+)
 from reconciler.reports.terminal import Line
 
+_TONE_STYLE = {Tone.GOOD: "bold green", Tone.PLAIN: "bold", Tone.WARNING: "bold yellow", Tone.ERROR: "bold red"}
 _STATUS_STYLE = {
     Status.DONE: "green",
     Status.FAILED: "bold red",
@@ -66,7 +78,7 @@ def plan_lines(plan: Plan, digest: str) -> Iterator[Line]:
         yield from block.members()
     yield from about_the_run([found for found in comparison.findings if found.code not in AT_THE_TOP])
     yield []
-    yield from _plan_summary(comparison, digest)
+    yield from _plan_verdict(summarize_plan(comparison), comparison, digest)
 
 
 def drift_lines(report: Plan) -> Iterator[Line]:
@@ -95,15 +107,7 @@ def drift_lines(report: Plan) -> Iterator[Line]:
         yield from ([], [(audit, "dim")])
     yield from about_the_run(comparison.findings)
     yield []
-    if found := differences(comparison):
-        levels = Counter(finding.level for finding in found)
-        tables = objects({finding.securable for finding in found if finding.securable})
-        totals = f"{count(levels[Level.ERROR], 'error')} and {count(levels[Level.WARNING], 'warning')}"
-        yield [(f"Drift: {totals} on {tables}.", "bold red" if levels[Level.ERROR] else "bold yellow")]
-    elif comparison.complete and not (comparison.checked or comparison.others_checked):
-        yield [("Nothing was checked: the contracts declare nothing to compare.", "bold yellow")]
-    elif comparison.complete:
-        yield [(f"In sync: {checked(comparison)}.", "bold green")]
+    yield from _drift_verdict(summarize_drift(comparison), comparison)
     yield from incomplete(comparison.findings)
 
 
@@ -133,13 +137,7 @@ def result_lines(result: ApplyResult) -> Iterator[Line]:
     if result.journal:
         approvers = f"Approved by {', '.join(result.approvers)}. " if result.approvers else ""
         yield [(f"{approvers}Journal: {result.journal}", "dim")]
-    statuses = Counter(outcome.status for outcome in result.outcomes)
-    totals = ", ".join(f"{statuses[status]:,} {status}" for status in Status if statuses[status]) or "nothing to do"
-    if any(outcome.unfinished for outcome in result.outcomes):
-        yield [(f"Not finished: {totals}. Fix the cause and run the same command again to resume.", "bold red")]
-    else:
-        verified = " Read back and verified." if statuses[Status.DONE] else ""
-        yield [(f"Applied: {totals}.{verified}", "bold green" if result.succeeded else "bold")]
+    yield _apply_verdict(summarize_apply(result))
     if not result.recorded:
         yield [("The evidence of this run was not kept as it should be.", "bold red")]
     yield from incomplete(result.findings)
@@ -158,26 +156,43 @@ def _top(comparison: Comparison, title: str) -> Iterator[Line]:
         yield from ([], [(f"{title}: no one gains or loses any, on what was read.", "bold")])
 
 
-def _plan_summary(comparison: Comparison, digest: str) -> Iterator[Line]:
-    enforced, elevated = comparison.enforced, len(comparison.elevated)
-    if enforced:
-        actions = Counter(change.action for change in enforced)
-        tables = objects({change.securable for change in enforced})
-        totals = ", ".join(f"{actions[action]:,} to {action}" for action in Action)
+def _plan_verdict(summary: PlanSummary, comparison: Comparison, digest: str) -> Iterator[Line]:
+    if summary.changed:
+        totals = ", ".join(f"{summary.actions[action]:,} to {action}" for action in Action)
         yield [
-            (f"Plan: {totals}, on {tables}.", "bold"),
-            f" {len(enforced) - elevated:,} standard, {elevated:,} elevated.",
+            (f"Plan: {totals}, on {objects(summary.changed)}.", "bold"),
+            f" {summary.standard:,} standard, {summary.elevated:,} elevated.",
         ]
     else:
         yield [(f"No changes to write. {checked(comparison)}.", "bold")]
-    if unwritten := len(comparison.changes) - len(enforced):
-        yield [(f"{count(unwritten, 'difference')} reported and not written.", "yellow")]
-    if comparison.blockers:
-        found_codes = ", ".join(sorted({finding.code for finding in comparison.blockers}))
-        yield [(f"Blocked: apply will refuse this plan ({found_codes}).", "bold red")]
+    if summary.unwritten:
+        yield [(f"{count(summary.unwritten, 'difference')} reported and not written.", "yellow")]
+    if summary.verdict is Verdict.BLOCKED:
+        yield [(f"{summary.headline} ({', '.join(sorted(summary.blockers))}).", "bold red")]
     yield from incomplete(comparison.findings)
-    if elevated:
+    if summary.elevated:
         yield [f"Digest: {digest}"]
+
+
+def _drift_verdict(summary: DriftSummary, comparison: Comparison) -> Iterator[Line]:
+    style = _TONE_STYLE[summary.tone]
+    if summary.verdict is Verdict.DRIFT:
+        merged = f", {ONLY_UNAPPLIED}" if summary.only_unapplied else ""
+        yield [(f"Drift: {errors_and_warnings(summary.drift_levels)} on {objects(summary.drifted)}{merged}.", style)]
+    elif not summary.complete:
+        return  # that no drift was seen proves nothing
+    elif summary.verdict is Verdict.NOTHING_CHECKED:
+        yield [(f"{summary.headline}: the contracts declare nothing to compare.", style)]
+    elif summary.verdict is Verdict.NO_DRIFT:
+        yield [(f"In sync: {checked(comparison)}.", style)]
+    else:
+        yield [(f"{summary.headline}. {checked(comparison)}.", style)]
+
+
+def _apply_verdict(summary: ApplySummary) -> Line:
+    advice = " Fix the cause and run the same command again to resume." if summary.resumable else ""
+    verified = " Read back and verified." if summary.verified else ""
+    return [(f"{summary.headline}.{advice}{verified}", _TONE_STYLE[summary.tone])]
 
 
 def _drifted(change: Change) -> Iterator[Line]:
