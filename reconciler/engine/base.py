@@ -39,7 +39,7 @@ def ledgers_of(contracts: Contracts) -> list[EvidenceSchema]:
             commits.update(filter(None, (commit, repository.commit(f"{commit}~"))))
         with snapshots_of(repository, contracts) as snapshots:
             is_due = False  # what a commit that does not load has set shows in the next that does
-            for commit in repository.commits_since(None) if commits else ():
+            for commit in repository.commits_at_hand() if commits else ():
                 if is_due := is_due or commit in commits:
                     with suppress(ReconcilerError):
                         found.append(snapshots.at(commit).environment.ledger)

@@ -97,6 +97,10 @@ class Repository:
         paths = [str(self.relative(path)) for path in touching]
         return self._lines("rev-list", "--first-parent", "--reverse", span, "--", *paths)
 
+    def commits_at_hand(self) -> list[str]:
+        """The first-parent commits that this clone has, oldest first."""
+        return self._lines("rev-list", "--first-parent", "--reverse", "HEAD", "--")
+
     def commits_changing(self, pattern: str, paths: Sequence[Path]) -> list[str]:
         """The first-parent commits that add or delete a line which matches, oldest first."""
         arguments = ("--first-parent", "--reverse", "--format=%H", "--no-patch", "--no-textconv", "--no-show-signature")

@@ -131,7 +131,7 @@ def _access(comparison: Comparison, *, is_plan: bool) -> Iterator[str]:
         yield f"{count(unknown, 'access change')} could not be worked out, and may not be safe."
     if not changes and comparison.complete:
         yield (
-            "No one gains or loses access, on what was read."
+            "No one gains or loses access, as far as could be read."
             if is_plan
             else "No one's access differs from the contracts."
         )

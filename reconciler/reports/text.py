@@ -153,7 +153,7 @@ def _top(comparison: Comparison, title: str) -> Iterator[Line]:
         yield from ([], [(title, "bold")])
         yield from change_lines(comparison.review.access)
     elif comparison.review.access is not None and comparison.elevated:
-        yield from ([], [(f"{title}: no one gains or loses any, on what was read.", "bold")])
+        yield from ([], [(f"{title}: no one gains or loses any, as far as could be read.", "bold")])
 
 
 def _plan_verdict(summary: PlanSummary, comparison: Comparison, digest: str) -> Iterator[Line]:

@@ -101,7 +101,7 @@ class GuardrailChecks:
                 f"{what} does nothing without USE CATALOG and USE SCHEMA"
                 + ", unless another group gives those" * doubtful
             )
-            advice = "A later USE would wake it unnoticed. Grant those now, or take this one away."
+            advice = "It would start to work, unnoticed, once they get those. Grant them now, or remove this grant."
             yield GuardrailViolation(
                 codes.DORMANT_GRANT, name, None, Level.WARNING, f"{message}.", advice, doubtful=doubtful
             )

@@ -100,7 +100,7 @@ def test_the_plan_leads_with_its_verdict_and_folds_the_standard_changes(merging,
     assert comment.splitlines()[1] == "## Plan for `test`: 1 elevated change to approve, and 1 standard"
     assert comment.index("+ grant SELECT to analysts") < comment.index("<details>") < comment.index('"New."')
     outputs = (merging.bench.folder / "output").read_text()
-    assert re.fullmatch(r"digest=sha256:\w{64}\nchanges=2\nelevated=1\n", outputs)
+    assert re.fullmatch(r"digest=sha256:\w{64}\nchanges=2\nelevated=1\nledger_behind=false\n", outputs)
 
 
 def test_a_plan_too_large_for_a_comment_keeps_its_elevated_changes_and_says_what_was_cut(merging, report):
