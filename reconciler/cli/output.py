@@ -20,7 +20,7 @@ from reconciler.reports.render import as_markdown
 from reconciler.reports.sarif import as_sarif
 
 _SECONDS_BETWEEN_PROGRESS_LINES = 5
-_DRAWN_BY: dict[str, Callable[[Any], str]] = {
+_RENDERERS: dict[str, Callable[[Any], str]] = {
     DocumentFormat.MARKDOWN: as_markdown,
     DocumentFormat.HTML: as_html,
     DocumentFormat.SARIF: as_sarif,
@@ -35,7 +35,7 @@ def emit(
     if output == Format.TEXT:
         terminal.show(lines, sys.stdout)
     else:
-        sys.stdout.write(_DRAWN_BY.get(output, as_json)(document))
+        sys.stdout.write(_RENDERERS.get(output, as_json)(document))
         sys.stdout.flush()
 
 

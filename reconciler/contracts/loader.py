@@ -10,9 +10,9 @@ from pathlib import Path
 from reconciler.contracts.bundle import resolve_bundle
 from reconciler.contracts.discovery import PROJECT_FILES, SHARED, STANDALONE, BundleFiles, find_one, find_under
 from reconciler.contracts.environment import OTHER_PLATFORMS, EnvironmentFile, read_environment
+from reconciler.contracts.garbage_collection import long_lived
 from reconciler.contracts.grants import check_removals, resolve_shared
 from reconciler.contracts.keys import with_distinct_keys
-from reconciler.contracts.memory import long_lived
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.project import Project, Projects
 from reconciler.contracts.reuse import Resolved

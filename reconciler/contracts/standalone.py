@@ -58,5 +58,7 @@ def _target(target: Map, of: SecurableType, defaults: Map, scope: Scope, intact:
         return None
     if [key for key in keys if not scope.check_object_name(*parts[key])]:
         return None
-    catalog, *rest = (parts[key][0].lower() for key in keys)
-    return FullName.of((scope.catalog(catalog, parts["catalog"][1]), *rest), of)
+    path = {key: parts[key][0].lower() for key in keys}
+    if "catalog" in path:
+        path["catalog"] = scope.catalog(path["catalog"], parts["catalog"][1])
+    return FullName.of(list(path.values()), of)

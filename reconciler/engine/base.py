@@ -44,7 +44,10 @@ def ledgers_of(contracts: Contracts) -> list[EvidenceSchema]:
                     with suppress(ReconcilerError):
                         found.append(snapshots.at(commit).environment.ledger)
                         is_due = False
-    return list(filter(None, dict.fromkeys([*found, contracts.environment.ledger])))
+    ledgers = list(filter(None, dict.fromkeys([*found, contracts.environment.ledger])))
+    if ledgers and repository:
+        repository.require_whole_history()  # an earlier ledger may be in the commits that are missing
+    return ledgers
 
 
 def ledger_in_force(contracts: Contracts, connect: Callable[[], OpenTarget]) -> Ledger | None:

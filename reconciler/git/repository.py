@@ -97,6 +97,12 @@ class Repository:
         paths = [str(self.relative(path)) for path in touching]
         return self._lines("rev-list", "--first-parent", "--reverse", span, "--", *paths)
 
+    def require_whole_history(self) -> None:
+        if self._is_shallow():
+            raise ReconcilerError(
+                error(codes.SHALLOW_CLONE, "A project with a ledger needs its whole history.", _DEEPEN)
+            )
+
     def commits_at_hand(self) -> list[str]:
         """The first-parent commits that this clone has, oldest first."""
         return self._lines("rev-list", "--first-parent", "--reverse", "HEAD", "--")

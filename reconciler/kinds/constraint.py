@@ -16,6 +16,7 @@ from reconciler.kinds.common import (
 from reconciler.kinds.protection import to_be_bound
 from reconciler.kinds.subject import Subject
 from reconciler.model import codes
+from reconciler.model.bad_names import of_object
 from reconciler.model.changes import Change, ConstraintType, Kind
 from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level
@@ -28,7 +29,6 @@ from reconciler.model.securables import ObjectType, SecurableType
 from reconciler.model.spelling import suggest
 from reconciler.model.state import LiveObject
 from reconciler.model.tags import marks_pii
-from reconciler.model.unusable import of_object
 from reconciler.model.writes import Statement
 from reconciler.sql.quoting import full_name, identifier
 

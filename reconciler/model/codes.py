@@ -123,7 +123,9 @@ LOCAL_HISTORY = _code("local-history", "`history` has only the journals in this 
 _topic("Git and GitHub")
 NO_BASE = _code("no-base", "There is no base, or it has no contracts.")
 COMMIT_SKIPPED = _code("commit-skipped", "The contracts of an earlier commit do not load.")
-SHALLOW_CLONE = _code("shallow-clone", "The clone lacks commits since the base.")
+SHALLOW_CLONE = _code(
+    "shallow-clone", "The clone lacks commits since the base, or is shallow and the project has a ledger."
+)
 UNKNOWN_BASE = _code("unknown-base", "The base is not in this clone.")
 BASE_NOT_BEHIND = _code("base-not-behind", "The base is not in the history of this commit.")
 BASE_NOT_MOVED = _code("base-not-moved", "The base stays where it was.")

@@ -25,6 +25,18 @@ OF_THE_STATE = frozenset(
     }
 )
 RULES = OF_THE_STATE | {codes.LOCKOUT, codes.MASS_REVOKE, codes.UNKNOWN_PRINCIPAL}
+# Any other counts as an error, so that lowering it needs approval.
+_WARN_BY_DEFAULT = frozenset(
+    {
+        codes.BROAD_PRIVILEGE,
+        codes.DIRECT_USER_GRANT,
+        codes.DORMANT_GRANT,
+        codes.PII_UNDECLARED,
+        codes.DEPRECATED_OVERDUE,
+        codes.MASS_REVOKE,
+        codes.UNKNOWN_PRINCIPAL,
+    }
+)
 WAIVABLE = RULES | {codes.DRIFT, codes.UNMANAGED, codes.MISSING_TABLE, codes.MISSING_OBJECT, codes.MISSING_COLUMN}
 
 
@@ -48,7 +60,9 @@ class Guardrails:
         """Unless it is set, `pii-unmasked` is an error for some classes and a warning for others."""
         if code in self.levels:
             return LEVELS.index(self.levels[code])
-        return {codes.PII_UNMASKED: 2.5, codes.PII_TO_EVERYONE: 3, codes.LOCKOUT: 3}.get(codes.Code(code), 2)
+        if code == codes.PII_UNMASKED:
+            return LEVELS.index("warning") + 0.5
+        return LEVELS.index("warning" if code in _WARN_BY_DEFAULT else "error")
 
 
 class Loosening(NamedTuple):

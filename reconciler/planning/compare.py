@@ -1,4 +1,4 @@
-"""Compares each contract with its own object. What one object's changes do to others is left to `effects`."""
+"""Compares each contract with its own object. What changes do to other objects is left to `analysis/impact`."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
@@ -6,6 +6,7 @@ from datetime import date
 from reconciler import kinds
 from reconciler.kinds.subject import Subject
 from reconciler.model import codes
+from reconciler.model.bad_names import judged
 from reconciler.model.changes import Change, Kind
 from reconciler.model.contract import Contract, Environment
 from reconciler.model.findings import Finding, Level
@@ -14,7 +15,6 @@ from reconciler.model.plan import Comparison
 from reconciler.model.securables import SecurableType
 from reconciler.model.spelling import suggest
 from reconciler.model.state import Absent, LiveObject, LiveState, Signature
-from reconciler.model.unusable import judged
 from reconciler.planning.history import Restores, restores_nothing, with_origins
 
 KeptGrants = Mapping[FullName, frozenset[tuple[str, str]]]

@@ -6,11 +6,11 @@ from datetime import date
 
 from reconciler.kinds import declares_anything
 from reconciler.model import codes
+from reconciler.model.bad_names import of_object
 from reconciler.model.contract import Access, Contract, DeclaredGrant, Desired, GrantSet, GrantSetHistory
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.names import FullName, is_glob
 from reconciler.model.state import Listing
-from reconciler.model.unusable import of_object
 from reconciler.planning.touched import Touched, by_name
 
 

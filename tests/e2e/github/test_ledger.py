@@ -377,3 +377,16 @@ def test_an_apply_from_a_branch_does_not_become_the_base(bench, git):
     git.commit()
     bench.plan()
     assert (bench.apply().codes, "base" in events(bench)) == (["base-not-moved"], False)
+
+
+def test_a_shallow_clone_cannot_hide_the_earlier_ledger(merging, monkeypatch):
+    start(merging)
+    bench, git = merging.bench, merging.git
+    bench.sql("CREATE SCHEMA ops.other")
+    bench.environment(approval=BY_COMMENT, ledger=LEDGER | {"schema": "other"})
+    git.commit()
+    git.tag()
+    git("clone", "--depth=1", bench.folder.as_uri(), "clone")
+    monkeypatch.chdir(bench.folder / "clone")
+    run = bench.json("plan", "--base", TAG)
+    assert (run.code, run.codes) == (1, ["shallow-clone"])
