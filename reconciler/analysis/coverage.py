@@ -41,6 +41,7 @@ def not_compared(transition: Transition, governed: Collection[FullName], unread:
     parts = (
         "who is in each group",
         "what views show of other tables",
+        "owners, and grants on catalogs and schemas, that no contract declares",
         loose and f"the text of functions that have no contract ({_some(loose)})",
         unread and f"PII without a contract where the caller may not be shown it ({_some(unread)})",
     )

@@ -194,7 +194,10 @@ class ApplyRun:
         else:
             with when_needed(request.connect, contracts.environment) as connect:
                 ledger = ledger_in_force(contracts, connect)
-        self._history = history_from(contracts, inputs.paths, request.base, ledger, inputs.base)
+        ref = request.base or (
+            _tag_moved_past(self.plan, repository, contracts.environment.name) if repository else None
+        )
+        self._history = history_from(contracts, inputs.paths, ref, ledger, inputs.base)
         self._journal.note(base=self._history.base and self._history.base.commit)
         return contracts, self._history
 
@@ -290,6 +293,16 @@ class ApplyRun:
                 )
                 found.append(error(codes.EVIDENCE_NOT_STORED, message, advice))
         return [*found, *filter(None, [self._journal.failure])]
+
+
+def _tag_moved_past(plan: Plan, repository: Repository, environment: str | None) -> str | None:
+    """The base's tag, if the plan's commit has been marked as applied. The old base would hide a revoke by hand."""
+    tag, base, commit = applied_tag(environment), plan.inputs.base, plan.inputs.commit
+    has_history = base is not None or any(found.code == codes.NO_BASE for found in plan.comparison.findings)
+    tagged = repository.commit(tag) if has_history else None
+    if tagged is None or commit is None or (base and base.commit == tagged):
+        return None
+    return tag if repository.commit(commit) and repository.is_behind(commit, tagged) else None
 
 
 def _ledger_as_planned(contracts: Contracts, base: Base | None) -> Ledger | None:

@@ -111,6 +111,9 @@ def _attribution(audit: Audit | None, listed: Sequence[Entry]) -> Iterator[str]:
         yield "The audit log was not read, so no one is named."
 
 
+_EXPOSING = (codes.PII_UNMASKED, codes.PII_TO_EVERYONE)
+
+
 def _access(comparison: Comparison, *, is_plan: bool) -> Iterator[str]:
     if comparison.review.access is None:
         yield "Who gains or loses access was not worked out for this report."
@@ -129,11 +132,12 @@ def _access(comparison: Comparison, *, is_plan: bool) -> Iterator[str]:
             yield f"{lead} {_named(change.principal for change in own)}, on {objects}."
     if unknown := len(changes) - len(known):
         yield f"{count(unknown, 'access change')} could not be worked out, and may not be safe."
-    if not changes and comparison.complete:
+    is_exposed = any(found.code in _EXPOSING and found.level is not Level.NOTE for found in comparison.findings)
+    if not changes and comparison.complete and not is_exposed:
         yield (
             "No one gains or loses access, as far as could be read."
             if is_plan
-            else "No one's access differs from the contracts."
+            else "No one's access differs from what the contracts declare."
         )
 
 

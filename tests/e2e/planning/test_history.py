@@ -47,6 +47,20 @@ def test_a_grant_revoked_by_hand_is_reported_and_not_put_back_by_an_unrelated_me
     assert bench.run("mark-applied").code == 0
 
 
+@pytest.mark.parametrize("is_first_apply", [True, False])
+def test_applying_an_old_plan_again_does_not_undo_a_revoke_by_hand(bench, git, is_first_apply):
+    if not is_first_apply:
+        applied(bench, git, access={"grants": []})
+    bench.contract(access=READERS)
+    git.commit()
+    bench.plan(*BASE)
+    assert (bench.apply().code, bench.run("mark-applied").code, bench.apply().code) == (0, 0, 0)
+    bench.sql(BY_HAND)
+    again = bench.apply()
+    assert (again.code, bench.grants()) == (1, set())
+    assert [change["status"] for change in again.json["changes"]] == ["held"]
+
+
 def test_a_grant_added_in_one_commit_and_deleted_in_the_next_is_revoked(bench, git):
     applied(bench, git, access={"grants": []})
     bench.contract(access=READERS, annotations={"table": {"description": "Fails."}})
