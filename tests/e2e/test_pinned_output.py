@@ -68,4 +68,4 @@ def test_the_output_is_as_pinned(bench, git, request):
     lines += (json.dumps([path.name, path.read_text()]) for path in sorted(bench.folder.glob("imported/**/*.yaml")))
     if request.config.getoption("--update-pinned"):
         PINNED.write_text("\n".join(lines) + "\n")
-    assert lines == PINNED.read_text().splitlines()
+    assert list(map(json.loads, lines)) == list(map(json.loads, PINNED.read_text().splitlines()))
