@@ -169,7 +169,10 @@ def test_hostile_text_stays_text(bench, visit):
     urls = {TABLE: "javascript:alert(1)", "main.s.u": " java\tscript://example.com/%0Aalert(1)", name: "data:,x"}
     report |= {
         "digest": digest_of(report),
-        "access_changes": [access_change(HOSTILE, name, **lists), access_change("__proto__", "constructor")],
+        "access_changes": [
+            access_change(HOSTILE, name, **lists),
+            access_change("__proto__", "constructor", securable_type="catalog"),
+        ],
         "operations": {name: OPERATIONS | {"owner": HOSTILE, "runbook_url": url} for name, url in urls.items()},
     }
     html = shown(bench, report, "html")
