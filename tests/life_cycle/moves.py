@@ -228,7 +228,7 @@ def _workflows(world, dice):
     yield 1, settle
     yield 1, drift, dice.choice(["denied", "truncated", "expired"]), dice.choice(_READS)
     wrote = [index for index, run in enumerate(world.applies) if run.result("elevated") in ("success", "failure")]
-    if not world.running:
+    if wrote and not world.running:
         job = dice.choice(["plan", "approval", "elevated", "elevated"])
         yield 8 if is_due else 2, run_again, dice.choice(wrote[-2:]), job, _a_fault(dice)
 
