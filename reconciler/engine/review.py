@@ -6,6 +6,7 @@ from datetime import date, timedelta
 from typing import TYPE_CHECKING
 
 from reconciler.analysis.access.diff import access_changes, access_today
+from reconciler.analysis.access.handovers import unsafe_handovers
 from reconciler.analysis.access.mask_analysis import groups_named
 from reconciler.analysis.access.states import State, Transition
 from reconciler.analysis.attribution import ACTIONS, Attribution
@@ -24,6 +25,7 @@ from reconciler.model.names import EVERYONE, FullName, fold, matches_any
 from reconciler.model.plan import Comparison
 from reconciler.model.policies import Policy
 from reconciler.model.protection import protections_in_force
+from reconciler.model.roles import Role
 from reconciler.model.securables import WITH_DATA, SecurableType
 from reconciler.model.state import Binding, Listing, LiveObject, LiveState
 from reconciler.model.tags import is_pii_key, pii_classes
@@ -59,7 +61,9 @@ class Reviewer:
         access = access_changes(transition, causes)
         names = {contract.name for contract in subjects} | {entry.securable for entry in access}
         checks = self._checks(transition)
+        elevated = {fold(name) for name in self.environment.identities.get(Role.ELEVATED, ())}
         findings = [
+            *unsafe_handovers(changes, transition, elevated),
             *evaluate.judged(checks, names, guardrails, causes, access),
             *evaluate.of_the_plan(changes, access, transition, self.environment, guardrails, causes),
             *(each for found in comparison.findings for each in evaluate.at_its_level(found, guardrails)),

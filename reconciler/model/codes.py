@@ -65,7 +65,7 @@ READER_EXECUTE = _code("reader-execute", "The reader will not see a function's t
 CHECK_ON_PII = _code("check-on-pii", "A `CHECK` would have to go before this table could be masked.")
 
 _topic("Plans that apply will refuse")
-UNSAFE_TRANSITION = _code("unsafe-transition", "Two replacements would pass through a state that no one reviewed.")
+UNSAFE_TRANSITION = _code("unsafe-transition", "Two changes would pass through a state that no one reviewed.")
 PROTECTION_MISSING = _code("protection-missing", "A narrowed plan leaves out protection or a revoke that it relies on.")
 POLICY_CONFLICT = _code("policy-conflict", "Two masks or filters would apply to one reader, which blocks queries.")
 SIGNATURE_IN_USE = _code("signature-in-use", "A function's new signature would break what uses it.")
