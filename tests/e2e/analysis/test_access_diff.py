@@ -285,9 +285,21 @@ def test_every_predicted_gain_and_loss_is_real_and_none_is_missed(members, plan)
             bench.call_as(BOT)
             as_reader = entries(bench.json("plan"))
             bench.call_as(None)
-        predicted = [each for each in entries(bench.plan()) if (each["principal"], each["securable"]) in before]
+        planned = bench.plan()
+        predicted = [each for each in entries(planned) if (each["principal"], each["securable"]) in before]
+        meanwhile = before
+        if old["owner"] != new["owner"]:  # in two plans, to see what is read just before the handover
+            declare(bench, new | {"owner": old["owner"]})
+            bench.converge()
+            meanwhile = really_seen(bench)
+            declare(bench, new)
+            bench.plan()
         assert bench.apply().code == 0
         after = really_seen(bench)
+        is_passing = any(meanwhile[key] > max(before[key], after[key]) for key in before)
+        is_refused = any(found["blocking"] for found in planned.findings("unsafe-transition"))
+        swaps_masks = None not in (old["mask"], new["mask"]) and old["mask"] != new["mask"]
+        assert is_refused == is_passing or (is_refused and swaps_masks)
         real = {key: "gain" if after[key] > before[key] else "loss" for key in before if after[key] != before[key]}
 
         known = [each for each in predicted if each["certainty"] == "known"]
