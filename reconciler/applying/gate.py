@@ -206,7 +206,10 @@ def _grown_context(saved: Comparison, fresh: Comparison) -> Iterator[Finding]:
     for name, grants in fresh.context.items():
         if name not in saved.context:
             message = f"The plan replaces or removes protection on {name}, and does not list that table."
-            advice = "Plan again. If it is still not listed, plan as a caller that can see it and list its policies."
+            advice = (
+                "Plan again. If it is still not listed, plan as a caller, such as a planner, "
+                "that can see it, list its policies and read the functions that protect it."
+            )
             yield Finding(codes.STALE_PLAN, Level.ERROR, message, advice, name, blocking=True)
             continue
         known = {(grant.identity, grant.inherited_from) for grant in saved.context[name]}

@@ -190,7 +190,9 @@ def settle(world):
         world.approve(world.merges[-1], "ben")
         run.again_from("approval")
     world.run_apply()
-    if not _refusals(run) & _FAIR_REFUSALS:
+    # The reader is not shown a function that reads tags, so its plan cannot say who gains from such a tag.
+    needs_a_planner = not world.setup.planner and any("by_tier" in (c.get("reason") or "") for c in plan.changes)
+    if not _refusals(run) & (_FAIR_REFUSALS | {"stale-plan"} if needs_a_planner else _FAIR_REFUSALS):
         assert all(job["result"] != "failure" for job in run.jobs.values()), f"An approved plan failed.\n{run.log}"
         assert world.estate.sight() == plan.sights[1], f"The catalog is not what the plan showed.\n{run.log}"
         assert run.commands["mark"].code == 0, f"Changes are still pending.\n{run.log}"

@@ -136,6 +136,20 @@ def test_a_tag_that_a_mask_reads_is_elevated(bench, function):
     assert bench.seen_by("analysts", "email IS NULL") == [(True,), (True,)]
 
 
+def test_a_tag_that_a_mask_reads_must_be_planned_by_a_caller_that_is_shown_the_function(bench):
+    bench.sql(ROWS + BY_TIER + "ALTER TABLE main.s.t ALTER COLUMN email SET MASK main.s.by_tier;")
+    bench.sql("GRANT SELECT ON TABLE main.s.t TO analysts; GRANT READ METADATA, BROWSE ON CATALOG main TO bots")
+    bench.contract(annotations={"table": {"tags": {"tier": "public"}}})
+    bench.call_as(BOT)
+    assert [change["lane"] for change in bench.plan().json["changes"]] == ["elevated"]
+    bench.call_as(None)
+    refused = bench.apply()
+    assert (refused.code, bench.writes) == (3, [])
+    assert "the functions that protect it" in refused.finding("stale-plan")["suggestion"]
+    bench.converge()
+    assert bench.seen_by("analysts") == CLEAR
+
+
 def test_a_tag_beside_a_mask_that_reads_none_stays_standard(bench):
     bench.sql(SET_MASK)
     bench.contract(annotations={"table": {"tags": {"tier": "public"}}})
