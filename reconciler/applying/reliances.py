@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from reconciler.analysis.reliances import places_opened
 from reconciler.model import codes
 from reconciler.model.access import Direction
+from reconciler.model.changes import Kind
 from reconciler.model.findings import Finding, Level
 from reconciler.model.names import EVERYONE, FullName, fold
 from reconciler.model.plan import Comparison
@@ -18,11 +19,13 @@ PLAN_AGAIN = "Make a new plan, and have that one approved."
 def broken(saved: Comparison, fresh: Comparison, live: LiveState) -> Iterator[Finding]:
     opened = places_opened(fresh.elevated)
     is_blind = any(found.code == codes.REACH_UNKNOWN for found in fresh.findings)
+    retagged = {name for change in fresh.elevated if change.kind is Kind.TAG for name in change.affects}
     for name, approved in saved.relies_on.items():
         problems: list[tuple[str, str]] = []
         if name in fresh.relies_on:
             problems += _problems(approved, fresh.relies_on[name])
             problems = problems or list(_unread_and_open(name, approved, fresh))
+            problems += _unread_and_reads_tags(approved, live) if name in retagged else ()
         elif is_blind and name not in live.objects and not opened.isdisjoint(name.parents):
             problems.append(
                 ("its protection, which this caller cannot read", "`reconciler doctor` says what it lacks.")
@@ -61,6 +64,14 @@ def _unread_and_open(name: FullName, approved: Reliance, fresh: Comparison) -> I
         ):
             what = f"{each}, {each.binding}, which the planner could not read, and which may show restricted PII"
             yield what, f"Give the planner EXECUTE on that function, so that the plan shows it. {PLAN_AGAIN}"
+
+
+def _unread_and_reads_tags(approved: Reliance, live: LiveState) -> Iterator[tuple[str, str]]:
+    """The plan could not show who gains from its tags."""
+    for each in approved.protections:
+        if each.binding.function in live.tag_readers and None in each.bodies.values():
+            what = f"{each}, {each.binding}, which the planner could not read, and which reads tags that change"
+            yield what, "Plan as a caller that can read that function, such as a planner, and have that plan approved."
 
 
 def _problem(approved: ReliedProtection, now: ReliedProtection) -> tuple[str, str] | None:

@@ -136,16 +136,22 @@ def test_a_tag_that_a_mask_reads_is_elevated(bench, function):
     assert bench.seen_by("analysts", "email IS NULL") == [(True,), (True,)]
 
 
-def test_a_tag_that_a_mask_reads_must_be_planned_by_a_caller_that_is_shown_the_function(bench):
+@pytest.mark.parametrize(
+    ("access", "said"),
+    [(None, "the functions that protect it"), ({"remove": {"column_masks": ["phone"]}}, "can read that function")],
+    ids=["alone", "on a table that the plan lists anyway"],
+)
+def test_a_tag_that_a_mask_reads_must_be_planned_by_a_caller_that_is_shown_the_function(bench, access, said):
+    bench.sql(SET_MASK.replace("email", "phone"))
     bench.sql(ROWS + BY_TIER + "ALTER TABLE main.s.t ALTER COLUMN email SET MASK main.s.by_tier;")
     bench.sql("GRANT SELECT ON TABLE main.s.t TO analysts; GRANT READ METADATA, BROWSE ON CATALOG main TO bots")
-    bench.contract(annotations={"table": {"tags": {"tier": "public"}}})
+    bench.contract(annotations={"table": {"tags": {"tier": "public"}}}, access=access)
     bench.call_as(BOT)
-    assert [change["lane"] for change in bench.plan().json["changes"]] == ["elevated"]
+    assert {change["lane"] for change in bench.plan().json["changes"]} == {"elevated"}
     bench.call_as(None)
     refused = bench.apply()
     assert (refused.code, bench.writes) == (3, [])
-    assert "the functions that protect it" in refused.finding("stale-plan")["suggestion"]
+    assert said in refused.finding("stale-plan")["suggestion"]
     bench.converge()
     assert bench.seen_by("analysts") == CLEAR
 
