@@ -163,6 +163,14 @@ def drift(world, kind=None, text=None):
     world.promises.check_drift(world.drift, anyway=True)
 
 
+def _turns_on_an_unread_function(plan):
+    """The writer can read it, and refuses if it finds that the reviewer was shown too little."""
+    protections = (each for table in plan.document["relies_on"].values() for each in table["protections"])
+    return any(None in each["bodies"].values() for each in protections) or any(
+        "may read tags" in (change.get("reason") or "") for change in plan.changes
+    )
+
+
 def _refusals(run):
     """The codes of what blocks its plan, or made one of its commands fail."""
     documents = [done.json for done in run.commands.values() if done.out.startswith("{")]
@@ -190,8 +198,7 @@ def settle(world):
         world.approve(world.merges[-1], "ben")
         run.again_from("approval")
     world.run_apply()
-    # The reader is not shown a function that reads tags, so its plan cannot say who gains from such a tag.
-    needs_a_planner = not world.setup.planner and any("by_tier" in (c.get("reason") or "") for c in plan.changes)
+    needs_a_planner = not world.setup.planner and _turns_on_an_unread_function(plan)
     if not _refusals(run) & (_FAIR_REFUSALS | {"stale-plan"} if needs_a_planner else _FAIR_REFUSALS):
         assert all(job["result"] != "failure" for job in run.jobs.values()), f"An approved plan failed.\n{run.log}"
         assert world.estate.sight() == plan.sights[1], f"The catalog is not what the plan showed.\n{run.log}"
