@@ -138,7 +138,10 @@ def _described(change: Change) -> Document:
 
 
 def _spent(change: Change) -> Finding:
-    message = f"{change.securable}: the {change.subject} was closed again after it was applied, and {_SPENT}."
+    message = (
+        f"{change.securable}: the {change.subject} is due again, and {_SPENT}. "
+        "It was closed again since, or that apply could not record how it ended."
+    )
     return Finding(
         codes.NO_APPROVAL, Level.ERROR, message, _APPROVE_AGAIN, change.securable, change.column, change.source, True
     )

@@ -183,7 +183,7 @@ def _refusals(run):
 
 
 @move
-def settle(world):
+def settle(world, is_approved_afresh=False):
     """With a fresh approval and no fault, the catalog becomes what the plan showed, and the base moves."""
     world.start_apply()
     run = world.run_apply(before="approval")
@@ -198,6 +198,11 @@ def settle(world):
         world.approve(world.merges[-1], "ben")
         run.again_from("approval")
     world.run_apply()
+    if "no-approval" in _refusals(run) and not is_approved_afresh:  # only the ledger knew that its approval was used
+        world.tick()
+        world.approve([pull for pull in world.merges if plan.digest in pull.approved][-1], "ben")
+        settle(world, is_approved_afresh=True)
+        return
     needs_a_planner = not world.setup.planner and _turns_on_an_unread_function(plan)
     if not _refusals(run) & (_FAIR_REFUSALS | {"stale-plan"} if needs_a_planner else _FAIR_REFUSALS):
         assert all(job["result"] != "failure" for job in run.jobs.values()), f"An approved plan failed.\n{run.log}"
