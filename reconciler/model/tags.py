@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable
 SENSITIVITIES = ("public", "internal", "restricted", "confidential")
 RESTRICTED = "restricted"
 
-_PII_KEYS = frozenset({"pii", "pii_type", "sensitivity"})
+PII_FIELDS = "pii_fields"  # on a struct column, such as `email:restricted geo.lat:internal`
+_PII_KEYS = frozenset({"pii", "pii_type", "sensitivity", PII_FIELDS})
 SYSTEM_PREFIXES = ("class.", "system.")
 DAY = re.compile(r"\d{4}-\d\d-\d\d")  # the only form of a removal date that is compared with today
 
@@ -43,6 +44,14 @@ def pii_classes(tags: Iterable[tuple[tuple[str | None, str], str]], columns: Col
         ranks |= {column: ranks[None] for column in columns if None in ranks and column not in ranks}
         marked = {column for column in columns if column not in cleared}
     return {column: SENSITIVITIES[ranks.get(column, 1)] for column in sorted(filter(None, marked))}
+
+
+def pii_fields(value: str) -> dict[tuple[str, ...], str] | None:
+    """Each field's path with its sensitivity. None if the tag is not in that form, and so narrows nothing."""
+    items = [item.rpartition(":") for item in value.lower().split()]
+    if not items or not all(path and level in SENSITIVITIES for path, _, level in items):
+        return None
+    return {tuple(path.split(".")): level for path, _, level in items}
 
 
 def is_lower(sensitivity: str | None, than: str | None) -> bool:

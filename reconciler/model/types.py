@@ -23,6 +23,8 @@ _DEFAULT_COLLATION = "utf8_binary"
 _INTERVAL_WORD = re.compile(r"(year|month|day|hour|minute|second)s?|to")
 _TOKEN = re.compile(r"`(?:[^`]|``)*`|'(?:\\.|[^'\\])*'|\w+|\S")
 
+FieldPath = tuple[str, ...]  # folded names, outermost first
+
 
 class DataType(NamedTuple):
     name: str
@@ -49,6 +51,19 @@ def without_collation(text: str) -> str:
     return str(parsed.uncollated()) if (parsed := _parsed(text)) else text
 
 
+@lru_cache(maxsize=4096)
+def leaves(text: str) -> tuple[FieldPath, ...]:
+    """The paths to the fields that are no structs. An array is looked through, as Spark does. A map is one value."""
+
+    def beneath(data_type: DataType) -> list[FieldPath]:
+        if data_type.name == "array" and data_type.parts:
+            return beneath(data_type.parts[0][1])
+        fields = data_type.parts if data_type.name == "struct" else ()
+        return [(_unquoted(name or ""), *rest) for name, part in fields for rest in beneath(part)] or [()]
+
+    return tuple(beneath(parsed)) if (parsed := _parsed(text)) else ((),)
+
+
 def type_error(text: str) -> str | None:
     """Keeps a type from being more than a type. Whether it exists is for Databricks to say."""
     if not re.fullmatch(r"[a-z][\w (),<>:]*", text, re.ASCII):
@@ -56,6 +71,10 @@ def type_error(text: str) -> str | None:
     if re.split(r"\W", text)[0] not in _NAMES:
         return "is not a scalar type that Databricks has"
     return None if _parsed(text) else "is not one scalar type"
+
+
+def _unquoted(name: str) -> str:
+    return name[1:-1].replace("``", "`") if name.startswith("`") else name
 
 
 def _parsed(text: str) -> DataType | None:
