@@ -38,9 +38,10 @@ def not_compared(transition: Transition, governed: Collection[FullName], unread:
     tables = (live.objects[name] for name in governed if name.is_table and name in live.objects)
     bound = {protection.binding.function for table in tables for protection in protections_in_force(table, live)}
     loose = {name for function in bound for name in live.functions_behind(function)} - transition.contracts.keys()
+    hidden = transition.after.lineage.unknown - live.objects.keys()
     parts = (
         "who is in each group",
-        "what views show of other tables",
+        hidden and f"what views in other catalogs show, where that could not be read ({_some(hidden)})",
         "owners, and grants on catalogs and schemas, that no contract declares",
         loose and f"the text of functions that have no contract ({_some(loose)})",
         unread and f"PII without a contract where the caller may not be shown it ({_some(unread)})",

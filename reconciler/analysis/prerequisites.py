@@ -1,6 +1,6 @@
 """Protection that an opening relies on, and that another object's contract declares."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 
 from reconciler.kinds.protection import cannot_be_bound
@@ -9,6 +9,7 @@ from reconciler.model.changes import WAITS_FOR_COLUMN, WAITS_FOR_VISIBILITY, Cha
 from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level
 from reconciler.model.functions import callees
+from reconciler.model.lineage import Lineage
 from reconciler.model.names import FullName
 from reconciler.model.privileges import TO_READ
 from reconciler.model.securables import SecurableType
@@ -16,17 +17,22 @@ from reconciler.model.state import LiveState
 from reconciler.planning.dependencies import Dependencies
 
 
-def prerequisites_of(subjects: Sequence[Contract], others: Iterable[Contract]) -> list[Contract]:
-    """Those of the other contracts that protect what the subjects may open: above it, beneath it, or run on it."""
+def prerequisites_of(
+    subjects: Sequence[Contract], others: Iterable[Contract], shown: Set[FullName] = frozenset()
+) -> list[Contract]:
+    """Those of the other contracts that protect what the subjects may open: above it, beneath it, or run on it.
+
+    `shown` is what their views read.
+    """
     opening = {contract.name for contract in subjects if contract.access is not None}
-    above = {parent for name in opening for parent in name.parents}
+    above = {parent for name in opening for parent in name.parents} | {p for name in shown for p in name.with_parents}
     by_name = {contract.name: contract for contract in others}
     found = {
         name: contract
         for name, contract in by_name.items()
         if (name in above or not opening.isdisjoint(name.parents))
         and (_protects(contract) or contract.annotations.tags)
-        and contract.function is None
+        and (contract.function is None or name in shown)
     }
     pending = [*subjects, *found.values()]
     while pending:
@@ -38,7 +44,7 @@ def prerequisites_of(subjects: Sequence[Contract], others: Iterable[Contract]) -
 
 def held_for_gaps(changes: Iterable[Change], contracts: Sequence[Contract], live: LiveState) -> tuple[Change, ...]:
     """Holds what would open a table whose protection waits for a column, or could not be checked."""
-    dependencies, policies = Dependencies(live, through_views=False), _may_have_policies(contracts, live)
+    dependencies, policies = Dependencies(live), _may_have_policies(contracts, live)
     for contract in contracts:
         gap = Change(Kind.MASK, contract.name, None, "", contract.source, held=WAITS_FOR_COLUMN)
         if contract.name in live.unseen and (_protects(contract) or (policies and _sets_governed_tag(contract, live))):
@@ -53,7 +59,7 @@ def missing_protection(
     changes: Iterable[Change], left_out: Collection[Change], contracts: Sequence[Contract], live: LiveState
 ) -> Iterator[Finding]:
     """`left_out` are the prerequisites' own changes, which this run will not write."""
-    dependencies = Dependencies(live, through_views=False)
+    dependencies = Dependencies(live)
     policies = _may_have_policies(contracts, live)
     for change in left_out:
         matched = change.kind is Kind.TAG and policies and live.may_govern(change.name)
@@ -65,11 +71,12 @@ def missing_protection(
             yield _relies_on(change, f"the {prerequisite.subject} of {prerequisite.securable}", prerequisite)
 
 
-def missing_revokes(changes: Iterable[Change], left_out: Iterable[Change]) -> Iterator[Finding]:
+def missing_revokes(changes: Iterable[Change], left_out: Iterable[Change], lineage: Lineage) -> Iterator[Finding]:
     """A reader whom the contracts revoke, in a change that this run will not write, would gain from a looser mask."""
     revokes = {c.securable: c for c in left_out if c.enforced and c.phase is Phase.REVOKE and c.before in TO_READ}
-    for change in changes:
-        places = (place for name in (change.securable, *change.affects) for place in name.with_parents)
+    for change in changes if revokes else ():
+        reached = (change.securable, *change.affects)
+        places = (place for name in (*reached, *sorted(lineage.above(reached))) for place in name.with_parents)
         if (
             change.enforced
             and change.loosens_protection

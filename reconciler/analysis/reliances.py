@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from reconciler.analysis.access import mask_analysis
 from reconciler.analysis.access.states import Transition
+from reconciler.analysis.sql.flows import Shows
+from reconciler.analysis.sql.masks import body_of
 from reconciler.model.changes import Change, Kind
 from reconciler.model.function_bodies import is_constant
 from reconciler.model.functions import Definition
@@ -14,6 +15,7 @@ from reconciler.model.privileges import KNOWN, MANAGE, TO_READ
 from reconciler.model.protection import Protection
 from reconciler.model.reliances import Reliance, ReliedProtection
 from reconciler.model.state import Binding, LiveState
+from reconciler.model.views import View
 
 
 def places_opened(changes: Iterable[Change]) -> set[FullName]:
@@ -31,20 +33,28 @@ def places_opened(changes: Iterable[Change]) -> set[FullName]:
     return places
 
 
-def reliances(changes: Iterable[Change], transition: Transition) -> dict[FullName, Reliance]:
+def loosened(changes: Iterable[Change]) -> set[FullName]:
+    return {name for c in changes if c.enforced and c.loosens_protection for name in (c.securable, *c.affects)}
+
+
+def reliances(changes: Sequence[Change], transition: Transition) -> dict[FullName, Reliance]:
     """They name no principal and no group's members, so every caller that sees a table finds the same."""
     places, state = places_opened(changes), transition.after
     settled = Transition(state, state, transition.contracts)  # so that a run which resumes finds the same classes
     found = {}
-    for name in sorted(n for n in state.live.objects if n.is_table and not places.isdisjoint(n.with_parents)):
+    opened = {name for name in state.live.objects if name.is_table and not places.isdisjoint(name.with_parents)}
+    opened |= state.lineage.above(loosened(changes))
+    for name in sorted(n for n in opened | state.lineage.beneath(opened) if n.is_table and n in state.live.objects):
         masking = state.masking(name)
         protections = (
             _protection(protection, state.live) for own in masking.protections.values() for protection in own
         )
         found[name] = Reliance(
             tuple(sorted(protections, key=lambda p: (p.column or "", str(p.binding), sorted(p.to), sorted(p.exempt)))),
-            {column: level for column, level in settled.pii(name).items() if column in masking.table.columns},
+            {column: level for column, level in settled.pii(name).items() if column in masking.table.columns}
+            | {".".join(field.path): pii.sensitivity for field, pii in settled.classes(name).items()},
             not any(map(masking.unread_tags, (None, *masking.table.columns))),
+            _definitions(name, state.live),
         )
     return found
 
@@ -61,19 +71,26 @@ def _protection(protection: Protection, live: LiveState) -> ReliedProtection:
         frozenset(map(fold, policy.exempt if policy else ())),
         protection.certain,
         hides_all=own is not None and is_constant(own.body),
-        hides_nothing=own is not None and _hides_nothing(own, is_mask=protection.column is not None),
+        hides_nothing=_hides_nothing(function, live, is_mask=protection.column is not None),
     )
 
 
-def _hides_nothing(definition: Definition, *, is_mask: bool) -> bool:
-    is_in = {EVERYONE}.__contains__
-    return (
-        mask_analysis.mask_shows(definition, is_in) is mask_analysis.Shows.ALL
-        if is_mask
-        else mask_analysis.filter_passes_all(definition, is_in)
-    )
+def _hides_nothing(function: FullName, live: LiveState, *, is_mask: bool) -> bool:
+    body, is_in = body_of(function, live), {EVERYONE}.__contains__
+    return body is not None and (body.shows(is_in) is Shows.ALL if is_mask else body.passes_all(is_in))
+
+
+def _definitions(name: FullName, live: LiveState) -> dict[str, str]:
+    """Of a view and of the functions that it calls, as far as they were read."""
+    view = live.views.get(name, View())
+    called = {n.label: each for f in sorted(view.functions) for n, each in live.functions_behind(f).items() if each}
+    own = {name.label: _hash_of(view.query.strip())} if view.query else {}
+    return own | {label: _hash(definition) for label, definition in sorted(called.items())}
 
 
 def _hash(definition: Definition) -> str:
-    text = json.dumps([[fold(parameter.name) for parameter in definition.parameters], definition.body])
-    return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
+    return _hash_of([[fold(parameter.name) for parameter in definition.parameters], definition.body])
+
+
+def _hash_of(value: object) -> str:
+    return "sha256:" + hashlib.sha256(json.dumps(value).encode()).hexdigest()

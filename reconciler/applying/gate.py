@@ -78,14 +78,6 @@ def check_contracts(saved: Comparison, governed: Collection[FullName], unlisted:
         )
 
 
-def check_beneath_views(others: Comparison) -> None:
-    """`others` covers protected tables that the plan does not touch, any of which a view may show."""
-    missing = [change for change in others.enforced if change.kind.protects and change.after is not None]
-    if missing:
-        refusals = (_refusal(c, "is now needed, and may lie beneath a view that is granted") for c in missing)
-        raise RefusedError(*(replace(found, suggestion=f"{PLAN_AGAIN} Leave out --changed.") for found in refusals))
-
-
 def grants_kept_by(saved: Comparison) -> dict[FullName, frozenset[tuple[str, str]]]:
     """Revokes that the plan held back because its maker needs the grant. Another caller would not know to."""
     approved = {(c.securable, fold(c.principal), c.before) for c in saved.enforced if c.phase is Phase.REVOKE}

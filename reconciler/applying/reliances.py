@@ -26,7 +26,9 @@ def broken(saved: Comparison, fresh: Comparison, live: LiveState) -> Iterator[Fi
             problems += _problems(approved, fresh.relies_on[name])
             problems = problems or list(_unread_and_open(name, approved, fresh))
             problems += _unread_and_reads_tags(approved, live) if name in retagged else ()
-        elif is_blind and name not in live.objects and not opened.isdisjoint(name.parents):
+        elif name not in live.objects and (
+            name in live.unread_sources or (is_blind and not opened.isdisjoint(name.parents))
+        ):
             problems.append(
                 ("its protection, which this caller cannot read", "`reconciler doctor` says what it lacks.")
             )
@@ -40,6 +42,11 @@ def _problems(approved: Reliance, now: Reliance) -> Iterator[tuple[str, str]]:
     for column, level in approved.pii.items():
         if is_lower(now.pii.get(column), level):
             yield f"'{column}' as {level} PII, and its class is lower now", PLAN_AGAIN
+    for what, text in approved.definitions.items():
+        if what not in now.definitions:
+            yield f"the definition of {what}, which this caller cannot read", "`reconciler doctor` says what it lacks."
+        elif now.definitions[what] != text:
+            yield f"the definition of {what}, which has changed", PLAN_AGAIN
     for protection in approved.protections:
         problems = [_problem(protection, each) for each in now.protections if each.column == protection.column]
         if None not in problems:
@@ -50,12 +57,14 @@ def _problems(approved: Reliance, now: Reliance) -> Iterator[tuple[str, str]]:
 
 def _unread_and_open(name: FullName, approved: Reliance, fresh: Comparison) -> Iterator[tuple[str, str]]:
     """The reviewer could not tell whom such a mask spares, so the writer must show that it hides restricted PII."""
-    gains = (each for each in fresh.review.access or () if each.securable == name and each.direction is Direction.GAIN)
+    gains = [each for each in fresh.review.access or () if each.direction is Direction.GAIN]
     doubts = (
         f for f in fresh.findings if f.code == codes.PII_UNMASKED and f.securable == name and f.level is not Level.NOTE
     )
-    shown = {fold(column) for gain in gains for column in gain.unmasked_pii_columns}
-    shown |= {fold(found.column or "") for found in doubts}
+    shown = {column for gain in gains if gain.securable != name for table, column in gain.may_show if table == name}
+    labels = [label for gain in gains if gain.securable == name for label in gain.unmasked_pii_columns]
+    labels += (found.column or "" for found in doubts)
+    shown |= {each for label in map(fold, labels) for each in (label, label.partition(".")[0])}
     for each in approved.protections:
         if (
             each.column in shown

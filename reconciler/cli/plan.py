@@ -39,6 +39,14 @@ class FailOn(StrEnum):
     ERROR = "error"
 
 
+Members = Annotated[
+    bool | None,
+    typer.Option(
+        "--members/--no-members", help="List each group's members in the access diff. Default: if they are few."
+    ),
+]
+
+
 def plan(
     paths: Paths = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the plan, for review and apply.")] = None,
@@ -53,6 +61,7 @@ def plan(
         list[str] | None,
         typer.Option(metavar="NAME", help="Undo what was closed by hand on this table, schema or catalog. Repeatable."),
     ] = None,
+    members: Members = None,
     env: Env = None,
     sandbox: SandboxFile = None,
     output: DocumentOutput = DocumentFormat.TEXT,
@@ -68,7 +77,9 @@ def plan(
     if changed and restore:
         advice = "Leave out --changed, and give the bundle's path to read less."
         raise ReconcilerError(error(codes.USAGE, "--restore is for objects whose contracts have not changed.", advice))
-    made = make_plan(paths or DEFAULT_PATHS, env, base, connecting_to(sandbox), restore or (), changed_only=changed)
+    made = make_plan(
+        paths or DEFAULT_PATHS, env, base, connecting_to(sandbox), restore or (), changed_only=changed, members=members
+    )
     comparison, document = made.comparison, encode_plan(made, "plan")
     if out is not None:
         plan_file.save(document, out)
@@ -87,6 +98,7 @@ def drift(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the report, for `show`.")] = None,
     fail_on: Annotated[FailOn, typer.Option(help="The lowest level of drift that exits 2.")] = FailOn.WARNING,
     base: BaseRef = None,
+    members: Members = None,
     env: Env = None,
     sandbox: SandboxFile = None,
     output: DocumentOutput = DocumentFormat.TEXT,
@@ -96,7 +108,7 @@ def drift(
     Writes nothing to it.
     """
     _check_out(out)
-    report, failed = check_drift(paths or DEFAULT_PATHS, env, base, connecting_to(sandbox))
+    report, failed = check_drift(paths or DEFAULT_PATHS, env, base, connecting_to(sandbox), members)
     document = encode_plan(report, "drift")
     if out is not None:
         plan_file.save(document, out)

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 from reconciler.analysis import prerequisites
 from reconciler.analysis.impact import Impact
 from reconciler.analysis.policy_checks import policy_findings
+from reconciler.analysis.reliances import loosened, places_opened
+from reconciler.engine import reach
 from reconciler.engine.review import Reviewer, unseen_findings
 from reconciler.engine.tag_readers import with_tag_readers
 from reconciler.kinds import in_effect
@@ -15,6 +17,7 @@ from reconciler.model import codes
 from reconciler.model.changes import Action, Change, Kind
 from reconciler.model.contract import Contract, Desired, Environment
 from reconciler.model.findings import Finding
+from reconciler.model.lineage import Lineage
 from reconciler.model.names import FullName
 from reconciler.model.plan import Comparison
 from reconciler.model.securables import SecurableType
@@ -44,10 +47,10 @@ class _Diff:
 
     @property
     def loosened(self) -> set[FullName]:
-        """The objects that lose some protection."""
-        loosening = (change for change in self.changes if change.enforced and change.loosens_protection)
+        """The objects that lose some protection, and the views that show them."""
         lifted = {found.securable for found in self.findings if found.code == codes.POLICY_LIFTED and found.securable}
-        return lifted | {name for change in loosening for name in (change.securable, *change.affects)}
+        names = lifted | loosened(self.changes)
+        return names | Lineage(self.live).above(name for name in names if not name.is_container)
 
     @property
     def comparison(self) -> Comparison:
@@ -62,6 +65,7 @@ class Comparer:
     desired: Desired
     environment: Environment
     today: date
+    members: bool | None = None  # whether the access diff lists groups' members. None: if they are few.
 
     def governed(self, touched: Touched | None = None) -> tuple[list[Contract], list[Finding]]:
         """The contracts under the paths, or those touched, with the globs of grants files matched in the catalog."""
@@ -83,10 +87,10 @@ class Comparer:
         """The changes and their review. For an apply, it also reads what the `approved` plan reaches and relies on."""
         diff = self._diff(subjects, kept, restores, with_access=True)
         diff = self._with_impact(diff, approved)
-        if loosened := diff.loosened:
-            to_revoke = self._left_to_revoke(loosened, subjects, diff.changes, kept)
-            diff.findings += prerequisites.missing_revokes(diff.changes, to_revoke)
-        diff = self._with_approval_context(diff)
+        if opened := diff.loosened:
+            to_revoke = self._left_to_revoke(opened, subjects, diff.changes, kept)
+            diff.findings += prerequisites.missing_revokes(diff.changes, to_revoke, Lineage(diff.live))
+        diff = self._with_approval_context(diff, approved or Comparison())
         diff.findings += loosenings.lowered_classes(diff.changes, diff.live)
         return self._reviewer(approved).plan(diff.comparison, diff.live, subjects, approved or Comparison())
 
@@ -100,7 +104,7 @@ class Comparer:
     def drift(self, subjects: Sequence[Contract]) -> Comparison:
         diff = self._diff(subjects, None, restores_nothing, with_access=True)
         diff = self._with_impact(diff, None)
-        diff = self._with_approval_context(diff)
+        diff = self._with_approval_context(diff, Comparison())
         return self._reviewer(Comparison()).drift(diff.comparison, diff.live, subjects)
 
     @property
@@ -132,6 +136,8 @@ class Comparer:
         """Reads the other tables that the changes reach, and holds or refuses what would leave one unprotected."""
         catalogs = {each.name.catalog for each in (*self._project, *diff.subjects)}
         reaching = [*diff.changes, *_left_out_of(diff.changes, approved, diff.live)]
+        if reach.bearing_on_access(reaching):
+            diff = self._with_views(diff, catalogs)
         live, unseen = self._read_reached(diff.live, reaching, catalogs)
         changes = prerequisites.held_for_gaps(Impact(diff.changes, live).changes(), diff.contracts, live)
         findings = [
@@ -141,15 +147,34 @@ class Comparer:
         ]
         return replace(diff, live=live, changes=changes, findings=findings, unseen=unseen)
 
-    def _with_approval_context(self, diff: _Diff) -> _Diff:
+    def _with_views(self, diff: _Diff, catalogs: Set[str]) -> _Diff:
+        """Reads all views, and compares the contracts beneath those that the changes open."""
+        live = self.reader.with_all_views(diff.live, catalogs)
+        opened = Lineage(live).views_in(places_opened(reach.bearing_on_access(diff.changes)))
+        live = self.reader.with_sources(live, opened)
+        lineage, compared = Lineage(live), {each.name for each in diff.contracts}
+        others = [each for each in self._project if each.name not in compared]
+        shown = {each.name for each in others} if opened & lineage.unknown else lineage.beneath(opened)
+        more = [replace(each, quality=None) for each in prerequisites.prerequisites_of((), others, shown)]
+        if not more:
+            return replace(diff, live=live)
+        live = reach.merged(live, self.reader.read(more))
+        left_out = compare(more, live, self.environment, self.today).changes
+        return replace(diff, live=live, contracts=[*diff.contracts, *more], left_out=[*diff.left_out, *left_out])
+
+    def _with_approval_context(self, diff: _Diff, approved: Comparison) -> _Diff:
         """Adds what else an approver agrees to: who holds grants where protection is lifted, and looser settings."""
-        tables = sorted(name for name in diff.loosened if name.is_table)
-        live, unlisted = self.reader.with_grants(diff.live, tables)
+        names, unknown = {name for name in diff.loosened if name.is_table}, Lineage(diff.live).unknown
+        untraced = dict.fromkeys(unknown - names if names else (), "What this view shows is unknown.")
+        names |= untraced.keys() & approved.context.keys()  # the planner could trace these
+        live, unread = self.reader.with_objects(diff.live, names)
+        tables = sorted(names & live.objects.keys())
+        live, unlisted = self.reader.with_grants(live, tables)
         return replace(
             diff,
             live=live,
             changes=(*loosenings.to_approve(self.desired.loosenings, diff.subjects, live), *diff.changes),
-            findings=[*diff.findings, *unseen_findings(diff.unseen | unlisted)],
+            findings=[*diff.findings, *unseen_findings(untraced | diff.unseen | unread | unlisted)],
             context={name: _in_order(live.objects[name].grants or ()) for name in tables},
         )
 
@@ -160,7 +185,9 @@ class Comparer:
             effects = {change.effect for change in approved.elevated}
             for change, undo in self.desired.loosenings:
                 guardrails = guardrails if change.effect in effects else undo(guardrails)
-        return Reviewer(self.reader, replace(self.desired, guardrails=guardrails), self.environment, self.today)
+        return Reviewer(
+            self.reader, replace(self.desired, guardrails=guardrails), self.environment, self.today, self.members
+        )
 
     def _left_to_revoke(
         self, loosened: set[FullName], subjects: Sequence[Contract], planned: Sequence[Change], kept: KeptGrants | None
@@ -178,7 +205,7 @@ class Comparer:
         return [change for change in changes if change.effect not in known]
 
     def _read_reached(
-        self, live: LiveState, changes: Sequence[Change], catalogs: Iterable[str]
+        self, live: LiveState, changes: Sequence[Change], catalogs: Set[str]
     ) -> tuple[LiveState, dict[FullName, str]]:
         """Reads the tables that the changes may reach, and their policies. Also returns what could not be seen."""
         retagged = {c.securable for c in changes if c.kind is Kind.TAG and live.may_govern(c.name)}
@@ -186,14 +213,17 @@ class Comparer:
         thorough = retagged | {c.securable for c in changes if c.kind in (Kind.MASK, Kind.ROW_FILTER)}
         types = [SecurableType.TABLE]
         replaced = [c for c in changes if c.kind is Kind.FUNCTION and c.action is Action.UPDATE]
-        if replaced:
+        functions: set[FullName] = set()
+        if rewritten := reach.places_rewritten(changes):
+            live, functions = reach.functions_consulting(self.reader, live, rewritten, self._project, catalogs)
+        if replaced or functions:
             places |= (everywhere := {FullName.of([catalog]) for catalog in catalogs})
             thorough |= everywhere
             types += [SecurableType.SCHEMA, SecurableType.FUNCTION]
         listing = self.reader.listing({place for place in places if place.is_container}, types)
         live, unseen = self.reader.with_objects(live, listing.names)
-        if replaced:
-            functions = {name for names in Impact(replaced, live).dependants.values() for name in names}
+        if replaced or functions:
+            functions |= {name for names in Impact(replaced, live).dependants.values() for name in names}
             users, unasked = self.reader.tables_bound_to(functions)
             live, more = self.reader.with_objects(live, users)
             live, unconfirmed = self.reader.with_masks_confirmed(live, live.objects)

@@ -10,13 +10,12 @@ from reconciler.applying import gate, preflight
 from reconciler.applying.runner import JournalWriter, Openings, Progress, Runner
 from reconciler.engine.comparison import Comparer
 from reconciler.model import codes
-from reconciler.model.changes import Change, Kind, Lane, Phase
+from reconciler.model.changes import Change, Kind, Lane
 from reconciler.model.contract import Contract, Desired, Environment
 from reconciler.model.findings import Finding, Level
 from reconciler.model.names import FullName
 from reconciler.model.plan import Comparison, Outcome, Status
 from reconciler.model.state import LiveState
-from reconciler.planning.compare import compare
 from reconciler.unity.errors import CredentialsError
 
 if TYPE_CHECKING:
@@ -57,9 +56,6 @@ def apply_plan(
     fresh, live = _plan_again(saved, list(relevant.values()), comparer, options.lane, workspace.caller)
 
     admitted = gate.admit(saved, fresh, live, options.lane).as_run_by(workspace.caller)
-    if any(change.phase is Phase.GRANT and live.may_show_views(change.securable) for change in admitted.to_run):
-        others = [contract for contract in governed if contract.name not in touched and any(contract.protections())]
-        gate.check_beneath_views(compare(others, reader.read(others), environment, options.today))
     privileges = reader.caller_privileges()
     to_write = [change for change in admitted.to_run if change.kind.is_written]
     options.openings.check(to_write)

@@ -45,10 +45,13 @@ def make_plan(
     restore: Sequence[str] = (),
     *,
     changed_only: bool = False,
+    members: bool | None = None,
 ) -> Plan:
     """Raises ReconcilerError for a contract that the catalog shows to be wrong, as for broken YAML."""
     with _load_and_connect(paths, env, base, connect) as (history, opened):
-        return refuse_bad_input(plan_against(history, paths, opened, restore, changed_only=changed_only))
+        return refuse_bad_input(
+            plan_against(history, paths, opened, restore, changed_only=changed_only, members=members)
+        )
 
 
 def plan_against(
@@ -58,11 +61,12 @@ def plan_against(
     restore: Sequence[str] = (),
     *,
     changed_only: bool = False,
+    members: bool | None = None,
 ) -> Plan:
     """Plans contracts that are already loaded."""
     contracts = history.contracts
     touched = history.touched.as_of(contracts, clock.today()) if changed_only and history.touched else None
-    comparer = _comparer(contracts, opened)
+    comparer = _comparer(contracts, opened, members)
     governed, glob_findings = comparer.governed(touched)
     comparison, _ = comparer.plan(governed, restores=restoring(restore, [contract.name for contract in governed]))
     findings = (
@@ -79,10 +83,12 @@ class DriftReport(NamedTuple):
     failed: bool  # something could not be checked, or a contract is wrong
 
 
-def check_drift(paths: Sequence[str], env: str | None, base: str | None, connect: Connect) -> DriftReport:
+def check_drift(
+    paths: Sequence[str], env: str | None, base: str | None, connect: Connect, members: bool | None = None
+) -> DriftReport:
     with _load_and_connect(paths, env, base, connect) as (history, opened):
         contracts = history.contracts
-        comparer = _comparer(contracts, opened)
+        comparer = _comparer(contracts, opened, members)
         governed, glob_findings = comparer.governed()
         comparison = comparer.drift(governed)
     findings = (
@@ -111,8 +117,8 @@ def _load_and_connect(
         yield history_from(contracts, paths, base, ledger), target()
 
 
-def _comparer(contracts: Contracts, opened: OpenTarget) -> Comparer:
-    return Comparer(opened.workspace.reader.remembering(), contracts, contracts.environment, clock.today())
+def _comparer(contracts: Contracts, opened: OpenTarget, members: bool | None) -> Comparer:
+    return Comparer(opened.workspace.reader.remembering(), contracts, contracts.environment, clock.today(), members)
 
 
 def _as_plan(

@@ -1,34 +1,34 @@
 """Reads what effective access depends on, and adds the review to a plan or a drift report."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from typing import TYPE_CHECKING
 
-from reconciler.analysis.access.diff import access_changes, access_today
+from reconciler.analysis.access.cohorts import listed
+from reconciler.analysis.access.diff import access_changes
+from reconciler.analysis.access.exposure import State
 from reconciler.analysis.access.handovers import unsafe_handovers
-from reconciler.analysis.access.mask_analysis import groups_named
-from reconciler.analysis.access.states import State, Transition
+from reconciler.analysis.access.refreshes import broken_refreshes
+from reconciler.analysis.access.states import Transition
 from reconciler.analysis.attribution import ACTIONS, Attribution
 from reconciler.analysis.coverage import coverage, not_compared
 from reconciler.analysis.guardrails import evaluate
 from reconciler.analysis.guardrails.checks import GuardrailChecks
 from reconciler.analysis.reliances import reliances
+from reconciler.engine.surroundings import Surroundings, may_rely_on_a_policy
 from reconciler.model import codes
-from reconciler.model.access import AccessChange, Audit, Directory, Review
+from reconciler.model.access import Audit, Cohort, Review
 from reconciler.model.changes import Change, Kind
 from reconciler.model.contract import Contract, Desired, Environment
-from reconciler.model.findings import Finding, Level, Source
-from reconciler.model.function_bodies import called_by
-from reconciler.model.functions import Definition
-from reconciler.model.names import EVERYONE, FullName, fold, matches_any
+from reconciler.model.directory import Directory
+from reconciler.model.findings import Finding, Level
+from reconciler.model.lineage import Lineage
+from reconciler.model.names import FullName, fold, matches_any
 from reconciler.model.plan import Comparison
-from reconciler.model.policies import Policy
-from reconciler.model.protection import protections_in_force
 from reconciler.model.roles import Role
-from reconciler.model.securables import WITH_DATA, SecurableType
-from reconciler.model.state import Binding, Listing, LiveObject, LiveState
-from reconciler.model.tags import is_pii_key, pii_classes
+from reconciler.model.securables import SecurableType
+from reconciler.model.state import Listing, LiveState
 from reconciler.model.wording import and_more
 from reconciler.planning.loosenings import adopted, rules_off
 from reconciler.planning.projection import project
@@ -38,8 +38,6 @@ if TYPE_CHECKING:
     from reconciler.unity.reader import Reader
 
 AUDIT_DAYS = 30
-_GIVING = (Kind.GRANT, Kind.EXPIRY, Kind.OWNER)
-_CONTENTS = (SecurableType.SCHEMA, *WITH_DATA)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +46,7 @@ class Reviewer:
     desired: Desired
     environment: Environment
     today: date
+    members: bool | None = None
 
     def plan(
         self, comparison: Comparison, live: LiveState, subjects: Sequence[Contract], approved: Comparison
@@ -56,14 +55,15 @@ class Reviewer:
         relied_on = {name for name, each in approved.relies_on.items() if each.protections}
         changes, guardrails = comparison.enforced, self.desired.guardrails
         judged = [contract.name for contract in subjects]
-        now, causes, unseen = self._read_for(changes, live, judged, lambda table, _: table.name in relied_on)
-        transition = self._transition(now, State(project(now.live, changes), now.directory), subjects)
+        now, causes, unseen = self._surroundings.read(changes, live, judged, lambda table, _: table.name in relied_on)
+        transition = self._transition(now, State(project(now.live, changes), now.directory, now), subjects)
         access = access_changes(transition, causes)
-        names = {contract.name for contract in subjects} | {entry.securable for entry in access}
+        names = {contract.name for contract in subjects} | {cohort.entry.securable for cohort in access}
         checks = self._checks(transition)
-        elevated = {fold(name) for name in self.environment.identities.get(Role.ELEVATED, ())}
+        elevated = {fold(name) for name in self.environment.identities.get(Role.ELEVATED, ())} & checks.ours
         findings = [
             *unsafe_handovers(changes, transition, elevated),
+            *broken_refreshes(transition, causes),
             *evaluate.judged(checks, names, guardrails, causes, access),
             *evaluate.of_the_plan(changes, access, transition, self.environment, guardrails, causes),
             *(each for found in comparison.findings for each in evaluate.at_its_level(found, guardrails)),
@@ -89,18 +89,20 @@ class Reviewer:
         catalogs = {FullName.of([each.name.catalog]) for each in (*subjects, *self.desired.objects)}
         listing = self.reader.listing(catalogs, [SecurableType.TABLE])
         live, strays, unsearched = self._with_stray_pii(live, listing, governed)
-        now, causes, unseen = self._read_for(undone, live, [*governed, *strays], _may_rely_on_a_policy)
+        live, views = self._with_views_of_pii(live, catalogs, governed | strays)
+        strays |= views - governed
+        now, causes, unseen = self._surroundings.read(undone, live, [*governed, *strays], may_rely_on_a_policy)
         transition = self._transition(State(project(now.live, undone), now.directory), now, subjects)
         access = access_changes(transition, causes)
-        checks, names = self._checks(transition), governed | {entry.securable for entry in access}
+        checks, names = self._checks(transition), governed | {cohort.entry.securable for cohort in access}
         findings = [
             *evaluate.of_the_catalog(checks, names, guardrails),
-            *(f for f in evaluate.of_the_catalog(checks, strays - names, guardrails) if f.level is Level.ERROR),
+            *(f for f in evaluate.of_the_catalog(checks, strays - names, guardrails) if _fails(f)),
             *(each for found in comparison.findings for each in evaluate.at_its_level(found, guardrails)),
             *(
                 Finding(codes.COULD_NOT_CHECK, Level.ERROR, unseen[name], securable=name)
                 for name in sorted(
-                    unseen.keys() & {p for n in names | strays if transition.pii(n) for p in n.with_parents}
+                    unseen.keys() & {p for n in _with_pii(names | strays, transition) for p in n.with_parents}
                 )
             ),
             *(
@@ -125,112 +127,25 @@ class Reviewer:
         live, unread = self.reader.with_objects(live, names)
         return live, names & live.objects.keys(), unlisted | unread
 
+    def _with_views_of_pii(
+        self, live: LiveState, catalogs: Collection[FullName], checked: set[FullName]
+    ) -> tuple[LiveState, set[FullName]]:
+        """With the views that show PII or may: in the project's catalogs, and anywhere above the checked tables."""
+        live = self.reader.with_all_views(live, {catalog.catalog for catalog in catalogs})
+        lineage = Lineage(live)
+        views = lineage.above(checked) | (set() if self.desired.elsewhere else lineage.views_in(catalogs))
+        views = {name for name in views if not self._ignores(name)}
+        live = self.reader.with_sources(live, views)
+        state = State(live, Directory())
+        alone = self._transition(state, state, ())
+        return live, state.lineage.unknown & views | {name for name in views if _with_pii([name], alone)}
+
     def _ignores(self, name: FullName) -> bool:
         return matches_any(tuple(g for g in self.desired.ignore if g not in self.desired.guardrails.unapproved), name)
 
-    def access(
-        self, paths: Sequence[tuple[str, ...]], principal: str | None
-    ) -> tuple[list[AccessChange], list[Finding]]:
-        """Today's, on the objects that those paths name and on all beneath them."""
-        listing = self.reader.listing({FullName.of(path[:2]) for path in paths}, [SecurableType.CATALOG, *_CONTENTS])
-        names = [name for name in listing.names if any(name.path[: len(path)] == path for path in paths)]
-        live, unseen = self.reader.with_objects(self.reader.read([]), names)
-        live = self.reader.with_policies(live, [name for name in live.objects if name.is_table])
-        live, unread = self._completed(live, list(live.objects), (), live.objects)
-        now = State(live, self._directory([live], [principal or EVERYONE]))
-        findings = []
-        for path in paths:
-            why, is_there = listing.unseen.get(FullName.of(path[:2])), any(n.path[: len(path)] == path for n in names)
-            if why and (len(path) < 3 or not is_there):
-                unseen[FullName.of(path)] = why
-            elif not is_there:
-                findings.append(
-                    Finding(
-                        codes.MISSING_OBJECT,
-                        Level.ERROR,
-                        f"There is nothing named {'.'.join(path)}.",
-                        "Check the name.",
-                    )
-                )
-        findings += (
-            Finding(codes.COULD_NOT_CHECK, Level.ERROR, why, securable=name) for name, why in (unseen | unread).items()
-        )
-        if not now.directory.names:
-            message = "The caller is not shown groups' members, so only those who are named in a grant are listed."
-            findings.append(Finding(codes.MEMBERS_UNKNOWN, Level.NOTE, message, "A workspace admin is shown them."))
-        elif principal and fold(principal) not in (*now.directory.names, EVERYONE):
-            findings.append(
-                Finding(
-                    codes.UNKNOWN_PRINCIPAL,
-                    Level.WARNING,
-                    f"The workspace lists no '{principal}'.",
-                    "Check the spelling.",
-                )
-            )
-        return access_today(self._transition(now, now, ()), set(names) & live.objects.keys(), principal), findings
-
-    def _read_for(
-        self,
-        changes: Sequence[Change],
-        live: LiveState,
-        judged: Sequence[FullName],
-        needs_policies: Callable[[LiveObject, LiveState], bool],
-    ) -> tuple[State, dict[FullName, Source], dict[FullName, str]]:
-        """Also each object whose access the changes may alter, with a line that does it, and what could not be read."""
-        relevant = [
-            change for change in changes if change.kind not in (Kind.COMMENT, Kind.SAFEGUARD) and not change.is_regrant
-        ]
-        # A grant last, since that is the line which a reviewer will look for.
-        relevant.sort(key=lambda change: change.phase.opens or change.loosens_protection)
-        above = {c.securable: c.source for c in relevant if c.securable.is_container and c.kind in _GIVING}
-        listing = self.reader.listing(above, _CONTENTS)
-        live, unseen = self.reader.with_objects(live, listing.names)
-        causes = {name: above[p] for name in live.objects for p in name.parents if p in above}
-        causes |= {name: change.source for change in relevant for name in (change.securable, *change.affects)}
-        opened = {c.securable for c in relevant if c.kind in _GIVING} | set(listing.names)
-        tagged = [
-            n
-            for n in opened & live.objects.keys()
-            if n.is_table and any(live.may_govern(t.key) for t in live.objects[n].tags)
-        ]
-        names = [name for name in (*causes, *judged) if name in live.objects]
-        bare = [name for name in names if name.is_table and needs_policies(live.objects[name], live)]
-        live = self.reader.with_policies(live, {*tagged, *bare})
-        live, unread = self._completed(live, names, changes, opened)
-        has_pii = any(tag.key.lower() == "pii" for name in names for tag in live.objects[name].tags)
-        needs_members = causes or has_pii or any(live.objects[name].direct_grants() for name in names)
-        directory = self._directory([live, project(live, changes)]) if needs_members else Directory()
-        return State(live, directory), causes, {**listing.unseen, **unseen, **unread}
-
-    def _completed(
-        self, live: LiveState, names: Collection[FullName], changes: Sequence[Change], opened: Collection[FullName]
-    ) -> tuple[LiveState, dict[FullName, str]]:
-        """With their grants, their parents, and the functions that protect them."""
-        with_pii = [name for name in names if any(is_pii_key(tag.key) for tag in live.objects[name].tags)]
-        live, unconfirmed = self.reader.with_masks_confirmed(live, with_pii)
-        live, _ = self.reader.with_masks_confirmed(live, set(opened).intersection(names).difference(with_pii))
-        bound = {c.after.function for c in changes if isinstance(c.after, Binding | Policy) and c.after.function}
-        bound |= {function for name in names for function in live.objects[name].functions()}
-        bound |= {n for c in changes if isinstance(c.after, Definition) for n in called_by(c.securable, c.after.body)}
-        parents = {parent for name in names for parent in name.parents}
-        live, _ = self.reader.with_objects(live, parents)
-        live = self.reader.with_functions(live, bound)
-        live, unread = self.reader.with_grants(live, {*names, *(parents & live.objects.keys())})
-        return live, unconfirmed | unread
-
-    def _directory(self, states: Sequence[LiveState], more: Iterable[str] = ()) -> Directory:
-        """Of the groups that a grant, an owner, a policy, a mask or the environment names."""
-
-        def named() -> Iterator[str]:
-            yield from (*more, *(name for names in self.environment.identities.values() for name in names))
-            for live in states:
-                yield from live.owners.values()
-                for actual in live.objects.values():
-                    yield from (actual.owner or EVERYONE, *(grant.principal for grant in actual.grants or ()))
-                    yield from (n for each in actual.policies or () for n in (*each.policy.to, *each.policy.exempt))
-                    yield from groups_named(actual.definition) if actual.definition and actual.is_sql else ()
-
-        return self.reader.directory(named())
+    @property
+    def _surroundings(self) -> Surroundings:
+        return Surroundings(self.reader, self.desired, self.environment)
 
     def _transition(self, before: State, later: State, subjects: Sequence[Contract]) -> Transition:
         project = (*self.desired.elsewhere.values(), *self.desired.objects, *subjects)
@@ -239,16 +154,21 @@ class Reviewer:
     def _checks(self, transition: Transition) -> GuardrailChecks:
         ours = frozenset(fold(name) for names in self.environment.identities.values() for name in names)
         unapproved = self.desired.guardrails.unapproved
-        return GuardrailChecks(transition, ours - unapproved, self.today, unapproved)
+        state = transition.after
+        has_pii = bool(state.lineage.unknown) and (
+            any(map(transition.pii, {*state.live.objects, *transition.contracts}))
+            or any(self.reader.tables_with_pii(["system"]))
+        )
+        return GuardrailChecks(transition, ours - unapproved, self.today, unapproved, has_pii)
 
     def _finished(
         self,
         comparison: Comparison,
         findings: Iterable[Finding],
-        access: tuple[AccessChange, ...],
+        cohorts: Sequence[Cohort],
         transition: Transition,
     ) -> Comparison:
-        guardrails, today = self.desired.guardrails, self.today
+        guardrails, today, access = self.desired.guardrails, self.today, listed(cohorts, self.members)
         kept = [
             *(evaluate.waived(found, guardrails, today) for found in findings),
             *evaluate.ended_waivers(guardrails, today),
@@ -284,12 +204,14 @@ class Reviewer:
         return replace(report, changes=changes, findings=findings), Audit("read", detail)
 
 
-def _may_rely_on_a_policy(table: LiveObject, live: LiveState) -> bool:
-    """Whether a PII column has a governed tag, and no mask that is known so far."""
-    bare = pii_classes(table.tags.items(), table.columns).keys() - {
-        protection.column for protection in protections_in_force(table, live)
-    }
-    return any(tag.column in bare and live.may_govern(tag.key) for tag in table.tags)
+def _with_pii(names: Collection[FullName], transition: Transition) -> list[FullName]:
+    """Of those and all beneath them, the ones that have or show some."""
+    lineage = transition.after.lineage
+    return [n for n in {*names, *lineage.beneath(names)} if any(map(transition.pii, (n, *lineage.beneath([n]))))]
+
+
+def _fails(finding: Finding) -> bool:
+    return finding.level is Level.ERROR or finding.code == codes.LINEAGE_UNKNOWN
 
 
 def _text(contract: Contract, key: str) -> str | None:

@@ -11,6 +11,7 @@ from reconciler.model.names import FullName
 from reconciler.model.protection import protections_in_force
 from reconciler.model.securables import SecurableType
 from reconciler.model.state import LiveObject, LiveState
+from reconciler.planning.projection import with_declared_functions
 
 if TYPE_CHECKING:
     from reconciler.unity.reader import Reader
@@ -31,9 +32,7 @@ def with_tag_readers(
     declared = {each.name: each.function.value for each in project if each.function and each.function.value}
     called = {name for caller, definition in declared.items() for name in called_by(caller, definition.body)}
     seen = reader.with_functions(seen, functions | called if functions else ())
-    # A contract stands in for a text that is not shown, or not there yet.
-    standing_in = {name: LiveObject(name, SecurableType.FUNCTION, definition=each) for name, each in declared.items()}
-    known = replace(seen, objects={**standing_in, **seen.objects})
+    known = with_declared_functions(seen, project)
 
     tables = {
         function: [read_by(each.body) if each else None for each in known.functions_behind(function).values()]

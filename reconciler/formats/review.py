@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from reconciler.model.access import Ability, AccessChange, Audit, Coverage, Direction, Review
+from reconciler.model.access import Ability, AccessChange, Audit, Coverage, Direction, Doubt, Review
 from reconciler.model.changes import Change
 from reconciler.model.findings import ChangedBy, Finding, Waived
 from reconciler.model.names import FullName
@@ -56,6 +56,7 @@ def encode_reliances(relies_on: Mapping[FullName, Reliance]) -> dict[str, Any]:
             ],
             "pii": dict(reliance.pii),
             "policies_seen": reliance.policies_seen,
+            **({"definitions": dict(reliance.definitions)} if reliance.definitions else {}),
         }
         for name, reliance in relies_on.items()
         if reliance != Reliance()
@@ -71,7 +72,9 @@ def decode_reliances(document: dict[str, Any]) -> dict[FullName, Reliance]:
         )
 
     return {
-        decode_name(name): Reliance(tuple(map(protection, each["protections"])), each["pii"], each["policies_seen"])
+        decode_name(name): Reliance(
+            tuple(map(protection, each["protections"])), each["pii"], each["policies_seen"], each.get("definitions", {})
+        )
         for name, each in document.get("relies_on", {}).items()
     }
 
@@ -92,6 +95,8 @@ def encode_access(entry: AccessChange) -> dict[str, Any]:
         "notes": list(entry.notes),
         "already_reads": entry.already_reads,
         "through": entry.through,
+        "doubts": list(entry.doubts),
+        **({"members_left_out": entry.members_left_out} if entry.members_left_out else {}),
     }
 
 
@@ -123,4 +128,6 @@ def _decode_access(entry: dict[str, Any]) -> AccessChange:
         tuple(entry.get("notes", ())),
         entry.get("already_reads", False),
         entry.get("through"),
+        tuple(each for each in Doubt if each in entry.get("doubts", ())),
+        entry.get("members_left_out", 0),
     )

@@ -1,11 +1,13 @@
-"""Effective access: who is in which group, and what a principal gains or loses."""
+"""Effective access: what a principal gains or loses."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Set
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from itertools import islice
 
-from reconciler.model.names import EVERYONE, FullName, could_be_group
+from reconciler.model.directory import Directory, People
+from reconciler.model.names import FullName
+from reconciler.model.securables import ObjectType
 from reconciler.model.tags import SENSITIVITIES
 
 
@@ -18,6 +20,13 @@ class Ability(StrEnum):
 class Direction(StrEnum):
     GAIN = "gain"
     LOSS = "loss"
+
+
+class Doubt(StrEnum):
+    CHANGE = "change"  # it may have had this already, or may keep it
+    ACCESS = "access"  # it may not have this at all
+    PII = "pii"  # it may see PII in the clear
+    ROWS = "rows"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +44,21 @@ class AccessChange:
     notes: tuple[str, ...] = ()
     already_reads: bool = False  # it reads the table before and after, and what it is shown changes
     through: str | None = None  # a group of its own that has the same entry
+    doubts: tuple[Doubt, ...] = ()  # why it is not known. An earlier release's plan does not say.
+    members_left_out: int = 0  # who have the same entry
+    # The stored columns that it may show through a view. Only the writer judges by these, so no plan holds them.
+    may_show: frozenset[tuple[FullName, str]] = field(default=frozenset(), compare=False)
+
+    def doubts_about(self, doubt: Doubt) -> bool:
+        """An unknown entry of an earlier release is in doubt about everything."""
+        return doubt in self.doubts or not (self.known or self.doubts)
+
+    @property
+    def is_sure_afterwards(self) -> bool:
+        """Whether the only doubt, if any, is that it may have been so already."""
+        return self.known or (
+            self.doubts == (Doubt.CHANGE,) and self.direction is Direction.GAIN and not self.already_reads
+        )
 
     @property
     def exposure(self) -> tuple[bool, int, bool, bool]:
@@ -43,39 +67,44 @@ class AccessChange:
         return self.direction is Direction.GAIN, clear, bool(self.pii_columns), self.ability is not Ability.READ
 
 
-class Directory:
-    """Principals by folded name. It is empty for a caller who is not shown groups' members."""
+@dataclass(frozen=True, slots=True)
+class Cohort:
+    """An entry, with all who have it. It names the first of them."""
 
-    def __init__(self, names: Mapping[str, str] | None = None, members: Mapping[str, Set[str]] | None = None) -> None:
-        self.names = names or {}
-        self._members = members or {}
-        self._groups: defaultdict[str, set[str]] = defaultdict(set)
-        for group, own in self._members.items():
-            for member in own:
-                self._groups[member].add(group)
-        self._identities: dict[str, frozenset[str]] = {}
+    entry: AccessChange
+    people: People
+    directory: Directory
+    is_group: bool = False  # the others are its members. Else they are users who hold the same grants.
 
-    def identities(self, principal: str) -> frozenset[str]:
-        """Itself, and the groups that it is known to be in."""
-        if principal not in self._identities:
-            self._identities[principal] = _reachable(principal, self._groups) | {EVERYONE}
-        return self._identities[principal]
+    @property
+    def others(self) -> Iterator[str]:
+        return islice(self.directory.each(self.people), 1, None) if self.people.bit_count() > 1 else iter(())
 
-    def with_members(self, principal: str) -> frozenset[str]:
-        return frozenset({EVERYONE, *self.names}) if principal == EVERYONE else _reachable(principal, self._members)
+    @property
+    def follower(self) -> AccessChange:
+        """The entry of each of the others, but for its name."""
+        return replace(self.entry, through=self.entry.principal if self.is_group else None)
 
-    def is_opaque(self, principal: str) -> bool:
-        """Whether it may be a group whose members are not known."""
-        return principal != EVERYONE and principal not in self.names and could_be_group(principal)
+    def entries(self, *, members: bool) -> Iterator[AccessChange]:
+        yield self.entry if members else replace(self.entry, members_left_out=self.people.bit_count() - 1)
+        follower = self.follower
+        yield from (replace(follower, principal=name) for name in (self.others if members else ()))
 
 
-def _reachable(start: str, edges: Mapping[str, Set[str]]) -> frozenset[str]:
-    found, pending = {start}, [start]
-    while pending:
-        new = set(edges.get(pending.pop(), ())) - found
-        found |= new
-        pending += new
-    return frozenset(found)
+@dataclass(frozen=True, slots=True)
+class ColumnFlow:
+    """A column, who reads it, and the views' columns that it flows into."""
+
+    table: FullName
+    type: ObjectType
+    column: str
+    readers: tuple[Cohort, ...]
+    into: tuple["ColumnFlow", ...]
+
+    def walk(self) -> Iterator["ColumnFlow"]:
+        yield self
+        for each in self.into:
+            yield from each.walk()
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,6 +43,10 @@ CHANGED_ONLY = _code("changed-only", "Says what `plan --changed` compared.")
 _topic("Guardrails")
 PII_UNMASKED = _code("pii-unmasked", "Someone can read a PII column with no mask.")
 PII_TO_EVERYONE = _code("pii-to-everyone", "Every user of the account can read or manage a table with PII.")
+MAPPING_TABLE_WRITABLE = _code(
+    "mapping-table-writable", "Someone can change a table that decides what a mask or filter shows."
+)
+LINEAGE_UNKNOWN = _code("lineage-unknown", "A view may show restricted PII, and that could not be worked out.")
 LOCKOUT = _code("lockout", "One of the reconciler's identities would lose access that it needs.")
 MASS_REVOKE = _code("mass-revoke", "The plan revokes a great deal at once.")
 BROAD_PRIVILEGE = _code("broad-privilege", "A grant gives more than can be reviewed.")
@@ -58,6 +62,7 @@ UNKNOWN_RULE = _code("unknown-rule", "A level or a waiver names no guardrail.")
 
 _topic("Warnings about a plan")
 POLICY_LIFTED = _code("policy-lifted", "A change takes a policy's mask or filter off.")
+REFRESH_BREAKS = _code("refresh-breaks", "A policy would apply to the owner of a materialized view or streaming table.")
 TYPE_MISMATCH = _code("type-mismatch", "A function takes or returns another type than its column has.")
 LOST_CONTROL = _code("lost-control", "Once the new owner takes over, the applier can change nothing there.")
 APPLIER_OWNS = _code("applier-owns", "The applier would keep a new function that has no `owner`.")

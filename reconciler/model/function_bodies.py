@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from reconciler.model.functions import Definition
@@ -18,7 +19,7 @@ UNSEEN_TEXT = "Before you grant EXECUTE, have its owner confirm that its text in
 # Built-in functions that sqlglot has no class for, and that read nothing. Any other may be `secret`, or a user's.
 HARMLESS = frozenset(
     """is_account_group_member is_member mask hash xxhash64 crc32 try_to_number try_to_timestamp named_struct
-    make_date substring_index raise_error""".split()  # noqa: SIM905
+    make_date substring_index raise_error isnull isnotnull""".split()  # noqa: SIM905
 )
 
 # Built-in functions that sqlglot has a class for, and that reach beyond their arguments.
@@ -48,13 +49,17 @@ def may_read_data(function: FullName, definitions: Mapping[FullName, Definition]
 
 
 def _tables(tree: "Expr") -> Iterator[tuple[str, ...]]:
-    """A table function has no name here."""
+    return (parts for _, parts in tables_in(tree))
+
+
+def tables_in(tree: "Expr") -> "Iterator[tuple[Expr, tuple[str, ...]]]":
+    """Each with the parts of its name. A table function has none."""
     from sqlglot import exp
 
     for table in tree.find_all(exp.Table):
         parts = tuple(part.name.lower() for part in table.parts) if isinstance(table.this, exp.Identifier) else ()
         if len(parts) != 1 or parts[0] not in _named_queries(table):
-            yield parts
+            yield table, parts
 
 
 def _named_queries(node: "Expr") -> Iterator[str]:
@@ -81,20 +86,22 @@ def _calls(tree: "Expr") -> Iterator[tuple[str, ...]]:
             yield (call.sql_name().lower(),)
 
 
-def called_by(function: FullName, body: str) -> set[FullName]:
+@lru_cache(maxsize=4096)
+def called_by(function: FullName, body: str) -> frozenset[FullName]:
     """An unknown built-in function comes out as a name in its own schema, where there is none."""
     tree = parsed(body)
     calls = () if tree is None else (call for call in _calls(tree) if len(call) <= 3)
-    return {FullName.of((*function.path[: 3 - len(call)], *call), function.type) for call in calls}
+    return frozenset(FullName.of((*function.path[: 3 - len(call)], *call), function.type) for call in calls)
 
 
-def read_by(body: str) -> set[FullName] | None:
+@lru_cache(maxsize=4096)
+def read_by(body: str) -> frozenset[FullName] | None:
     """The tables that it selects from. None if it may be any."""
     tree = parsed(body)
     tables = [] if tree is None else list(_tables(tree))
     if tree is None or any(len(parts) != 3 for parts in tables) or re.search(r"\bIDENTIFIER\s*\(", body, re.IGNORECASE):
         return None
-    return set(map(FullName.of, tables))
+    return frozenset(map(FullName.of, tables))
 
 
 def is_constant(body: str) -> bool:

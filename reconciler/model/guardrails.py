@@ -17,6 +17,8 @@ OF_THE_STATE = frozenset(
     {
         codes.PII_UNMASKED,
         codes.PII_TO_EVERYONE,
+        codes.MAPPING_TABLE_WRITABLE,
+        codes.LINEAGE_UNKNOWN,
         codes.BROAD_PRIVILEGE,
         codes.DIRECT_USER_GRANT,
         codes.DORMANT_GRANT,
@@ -33,6 +35,7 @@ _WARN_BY_DEFAULT = frozenset(
         codes.DORMANT_GRANT,
         codes.PII_UNDECLARED,
         codes.DEPRECATED_OVERDUE,
+        codes.LINEAGE_UNKNOWN,
         codes.MASS_REVOKE,
         codes.UNKNOWN_PRINCIPAL,
     }
@@ -57,10 +60,10 @@ class Guardrails:
     unapproved: frozenset[str] = frozenset()  # identities, folded, `ignore` globs and functions that exempt nothing yet
 
     def strictness(self, code: str) -> float:
-        """Unless it is set, `pii-unmasked` is an error for some classes and a warning for others."""
+        """Unless it is set, a rule about PII is an error for some classes and a warning for others."""
         if code in self.levels:
             return LEVELS.index(self.levels[code])
-        if code == codes.PII_UNMASKED:
+        if code in (codes.PII_UNMASKED, codes.MAPPING_TABLE_WRITABLE):
             return LEVELS.index("warning") + 0.5
         return LEVELS.index("warning" if code in _WARN_BY_DEFAULT else "error")
 

@@ -12,6 +12,7 @@ from reconciler.model.names import FullName, fold
 from reconciler.model.policies import Attached
 from reconciler.model.quality import LiveConstraints
 from reconciler.model.securables import ObjectType, SecurableType, TableType
+from reconciler.model.views import View
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +76,16 @@ class LiveObject:
     policies: tuple[Attached, ...] | None = ()
     constraints: LiveConstraints | None = None  # None: not read
     checks: Mapping[str, str] | None = None  # each CHECK's condition by name, if the table's details were read
+
+    @property
+    def has_query(self) -> bool:
+        """Whether its rows come from other tables."""
+        return self.type is TableType.VIEW or self.is_refreshed
+
+    @property
+    def is_refreshed(self) -> bool:
+        """Whether it stores what its query showed its owner."""
+        return self.type in (TableType.MATERIALIZED_VIEW, TableType.STREAMING_TABLE)
 
     def has(self, column: str | None) -> bool:
         return column is None or fold(column) in self.columns
@@ -145,6 +156,9 @@ class LiveState:
     caller_manages: frozenset[FullName] = frozenset()  # of the views and functions
     functions: Mapping[FullName, Signature | Absent] = field(default_factory=dict)
     unread_functions: Mapping[FullName, str] = field(default_factory=dict)  # that protect, with the reason
+    # Also views that are not in `objects`. `contents_of` a place stands for the views that could not be listed there.
+    views: Mapping[FullName, View] = field(default_factory=dict)
+    unread_sources: Mapping[FullName, str] = field(default_factory=dict)  # of views, with the reason
     tag_readers: frozenset[FullName] = frozenset()  # the functions that are known to read tags
     # Folded names that are no principal, with the application id if it is a service principal's display name.
     unknown_principals: Mapping[str, str | None] = field(default_factory=dict)
@@ -155,14 +169,7 @@ class LiveState:
 
     def may_be_view(self, name: FullName) -> bool:
         """Whether its rows may come from other tables. A table that was not read may be anything."""
-        if name not in self.objects:
-            return name.is_table
-        return self.objects[name].type in (TableType.VIEW, TableType.MATERIALIZED_VIEW)
-
-    def may_show_views(self, name: FullName) -> bool:
-        """Itself, or among what was read beneath it."""
-        beneath = (each for each in self.objects if name.covers(each)) if name.is_container else [name]
-        return any(map(self.may_be_view, beneath))
+        return self.objects[name].has_query if name in self.objects else name.is_table
 
     def functions_behind(self, function: FullName) -> dict[FullName, Definition | None]:
         """Itself and all that it calls. None for one whose text was not seen."""

@@ -1,7 +1,8 @@
 """Unity Catalog's limits on tags, and the keys that carry meaning here."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 SENSITIVITIES = ("public", "internal", "restricted", "confidential")
 RESTRICTED = "restricted"
@@ -52,6 +53,16 @@ def pii_fields(value: str) -> dict[tuple[str, ...], str] | None:
     if not items or not all(path and level in SENSITIVITIES for path, _, level in items):
         return None
     return {tuple(path.split(".")): level for path, _, level in items}
+
+
+def pii_fields_of(tags: Mapping[Any, str], column: str, field: tuple[str, ...], sensitivity: str) -> str | None:
+    """The field's class by one source of tags. `sensitivity` is its column's, which counts unless fields are named."""
+    named = pii_fields(tags.get((column, PII_FIELDS), "")) if field else None
+    if named is None:
+        is_marked = any(place in (column, None) and marks_pii(key, value) for (place, key), value in tags.items())
+        return sensitivity if not field or is_marked else None
+    levels = [level for path, level in named.items() if field[: len(path)] == path[: len(field)]]
+    return max(levels, key=SENSITIVITIES.index, default=None)
 
 
 def is_lower(sensitivity: str | None, than: str | None) -> bool:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 
-def and_more(names: Sequence[str], most: int, separator: str = ", ") -> str:
+def and_more(names: Sequence[str], most: int, separator: str = ", ", total: int | None = None) -> str:
     """Lists the first `most` names and counts the rest, as in `a, b and 3 more` or `a; b; and 3 more`."""
     listed = separator.join(names[:most])
-    if len(names) <= most:
+    total = len(names) if total is None else total
+    if total <= most:
         return listed
     before_and = " " if separator == ", " else separator
-    return f"{listed}{before_and}and {len(names) - most:,} more"
+    return f"{listed}{before_and}and {total - most:,} more"

@@ -14,6 +14,7 @@ _UNAPPLIED = "It is merged and not yet applied."
 _ABOUT_THE_REPAIR = (
     codes.LOST_CONTROL,
     codes.POLICY_LIFTED,
+    codes.REFRESH_BREAKS,
     codes.APPLIER_OWNS,
     codes.OWNER_OUT_OF_REACH,
     codes.READER_EXECUTE,
@@ -32,12 +33,13 @@ def as_drift(comparison: Comparison) -> Comparison:
 
 
 def differences(report: Comparison) -> list[Finding]:
-    """The warnings and errors that are about the catalog. Of the guardrails, only errors count."""
+    """The warnings and errors that are about the catalog. Of the guardrails, only errors and blind spots count."""
     return [
         finding
         for finding in report.findings
         if finding.securable is not None and finding.level is not Level.NOTE
-        if finding.code != codes.COULD_NOT_CHECK and (finding.code not in OF_THE_STATE or finding.level is Level.ERROR)
+        if finding.code != codes.COULD_NOT_CHECK
+        if finding.code not in OF_THE_STATE or finding.level is Level.ERROR or finding.code == codes.LINEAGE_UNKNOWN
     ]
 
 

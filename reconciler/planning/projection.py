@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from reconciler import kinds
 from reconciler.model.changes import Change, Kind
+from reconciler.model.contract import Contract
 from reconciler.model.names import FullName
 from reconciler.model.state import LiveObject, LiveState
 
@@ -19,6 +20,16 @@ def project(live: LiveState, changes: Iterable[Change]) -> LiveState:
     for (name, kind), own in grouped.items():
         objects[name] = kinds.module_of(kind).project(own, objects.get(name) or LiveObject(name, live.type_of(name)))
     return replace(live, objects=objects)
+
+
+def with_declared_functions(live: LiveState, contracts: Iterable[Contract]) -> LiveState:
+    """A contract stands in for a function's text that is not shown, or not there yet."""
+    declared = {
+        each.name: LiveObject(each.name, each.name.type, definition=each.function.value)
+        for each in contracts
+        if each.function and each.function.value
+    }
+    return replace(live, objects={**declared, **live.objects})
 
 
 def _shown_on(change: Change, live: LiveState) -> Iterable[FullName]:

@@ -1,26 +1,18 @@
-"""Effective access as lines and as CSV: what changes, worst first, or what is there today."""
+"""The access diff as lines, worst first."""
 
 from collections.abc import Iterator, Sequence
 
-from reconciler.formats.review import encode_access
-from reconciler.model import codes
-from reconciler.model.access import Ability, AccessChange, Direction
+from reconciler.model.access import Ability, AccessChange, Direction, Doubt
 from reconciler.model.display import shown
-from reconciler.model.findings import Finding
 from reconciler.model.privileges import sql_name
 from reconciler.model.state import Grant
 from reconciler.model.wording import and_more
 from reconciler.reports.changes import grouped
-from reconciler.reports.findings import about_the_run, count, incomplete, objects
-from reconciler.reports.spreadsheet import as_csv
+from reconciler.reports.findings import objects
 from reconciler.reports.terminal import DiffSpan, Line
 
 _MOST_LINES = 12
 _MOST_NAMED = 3
-_CSV_COLUMNS = (
-    *("principal", "securable_type", "securable", "ability", "pii_columns", "unmasked_pii_columns"),
-    *("sensitivity", "row_filter", "certainty", "via", "notes"),
-)
 
 
 def change_lines(entries: Sequence[AccessChange], most: int = _MOST_LINES) -> Iterator[Line]:
@@ -28,7 +20,8 @@ def change_lines(entries: Sequence[AccessChange], most: int = _MOST_LINES) -> It
     listed = (entry for entry in entries if entry.through is None)
     groups = list(
         grouped(
-            listed, lambda e: (e.principal, e.direction, e.ability, e.known, e.already_reads, _pii(e), e.notes)
+            listed,
+            lambda e: (e.principal, e.direction, e.ability, e.known, e.doubts, e.already_reads, pii_words(e), e.notes),
         ).values()
     )
     for group in groups[:most]:
@@ -36,40 +29,16 @@ def change_lines(entries: Sequence[AccessChange], most: int = _MOST_LINES) -> It
         is_gain = first.direction is Direction.GAIN
         places = and_more([entry.securable.label for entry in group], _MOST_NAMED)
         style = "bold red" if is_gain and first.unmasked_pii_columns else "yellow" if is_gain else ""
-        text = f"{shown(first.principal)} {_verb(first)} {places}{_pii(first)}"
-        yield [DiffSpan("+" if is_gain else "-", text, style), *_doubt(first)]
-        yield from _reasons(first, "      ", is_example=len(group) > 1)
+        others = f", and so {first.members_left_out:,} more," if first.members_left_out else ""
+        text = f"{shown(first.principal)}{others} {_verb(first)} {places}{pii_words(first)}"
+        yield [DiffSpan("+" if is_gain else "-", text, style), *doubt(first)]
+        yield from reasons(first, "      ", is_example=len(group) > 1)
     if rest := [entry for group in groups[most:] for entry in group]:
         gains = sum(entry.direction is Direction.GAIN for entry in rest)
         totals = " and ".join(f"{n:,} more {how}" for n, how in ((gains, "gained"), (len(rest) - gains, "lost")) if n)
         yield [
             (f"    And {totals}, on {objects({e.securable for e in rest})}. --format json and html list all.", "dim")
         ]
-
-
-def access_lines(entries: Sequence[AccessChange], findings: Sequence[Finding]) -> Iterator[Line]:
-    misspelt = [found for found in findings if found.code == codes.UNKNOWN_PRINCIPAL]
-    yield from about_the_run(misspelt)  # first, since it puts all the rest in doubt
-    for own in grouped(entries, lambda entry: entry.securable).values():
-        yield []
-        yield [(own[0].securable.label, "bold")]
-        for alike in grouped(own, lambda entry: (entry.ability, entry.through or entry.principal)).values():
-            first = next((entry for entry in alike if entry.through is None), alike[0])
-            style = "red" if first.unmasked_pii_columns else ""
-            yield [(f"  {first.ability:<7} {shown(first.principal)}{_pii(first)}", style), *_doubt(first)]
-            if members := [shown(entry.principal) for entry in alike if entry is not first]:
-                yield [(f"          and so {', '.join(members)}", "dim")]
-            yield from _reasons(first, "          ", is_example=False)
-    yield from about_the_run([found for found in findings if found not in misspelt])
-    yield []
-    principals = count(len({entry.principal for entry in entries}), "principal")
-    yield [
-        (
-            f"{principals} on {objects({entry.securable for entry in entries})}. Metastore admins manage everything.",
-            "bold",
-        )
-    ]
-    yield from incomplete(findings)
 
 
 def with_members(changes: Sequence[AccessChange]) -> list[tuple[AccessChange, list[str]]]:
@@ -106,20 +75,16 @@ def privileges_by_principal(grants: Sequence[Grant]) -> Iterator[tuple[str, str]
         yield own[0].principal, ", ".join(held)
 
 
-def access_csv(entries: Sequence[AccessChange]) -> str:
-    return as_csv([_CSV_COLUMNS, *(map(encode_access(entry).get, _CSV_COLUMNS) for entry in entries)])
-
-
 def _verb(entry: AccessChange) -> str:
     if entry.already_reads:
         return "sees more of" if entry.direction is Direction.GAIN else "sees less of"
     return f"{'can now' if entry.direction is Direction.GAIN else 'can no longer'} {entry.ability}"
 
 
-def _pii(entry: AccessChange) -> str:
+def pii_words(entry: AccessChange) -> str:
     masked = [column for column in entry.pii_columns if column not in entry.unmasked_pii_columns]
-    # An entry does not say which part of it is in doubt, so none is stated as a fact.
-    hidden, filtered = ("with a mask", "filtered") if entry.known else ("that may be masked", "may be filtered")
+    hidden = "that may be masked" if entry.doubts_about(Doubt.PII) else "with a mask"
+    filtered = "may be filtered" if entry.doubts_about(Doubt.ROWS) else "filtered"
     parts = {
         f"{entry.sensitivity} PII in the clear": entry.unmasked_pii_columns,
         f"PII {hidden}" if entry.ability is Ability.READ else "PII": masked,
@@ -129,10 +94,19 @@ def _pii(entry: AccessChange) -> str:
     return f"  ({'until now: ' * (entry.direction is Direction.LOSS)}{'; '.join(said)})" if said else ""
 
 
-def _doubt(entry: AccessChange) -> Line:
-    return [] if entry.known else [("  [unknown]", "magenta")]
+def doubt_words(entry: AccessChange) -> str | None:
+    """The worst of its doubts."""
+    if Doubt.PII in entry.doubts:
+        return "unknown: may see PII in the clear" if entry.direction is Direction.GAIN else "unknown"
+    if entry.doubts == (Doubt.CHANGE,) and not entry.already_reads:
+        return "may have had this already" if entry.direction is Direction.GAIN else "may keep this"
+    return None if entry.known else "unknown"
 
 
-def _reasons(entry: AccessChange, indent: str, *, is_example: bool) -> Iterator[Line]:
+def doubt(entry: AccessChange) -> Line:
+    return [(f"  [{words}]", "magenta")] if (words := doubt_words(entry)) else []
+
+
+def reasons(entry: AccessChange, indent: str, *, is_example: bool) -> Iterator[Line]:
     yield [(f"{indent}{'the first via' if is_example else 'via'} {' + '.join(entry.via)}", "dim")]
     yield from ([(f"{indent}{note}", "dim")] for note in entry.notes)

@@ -20,7 +20,7 @@ from reconciler.model.access import Coverage, Review
 from reconciler.model.findings import Level
 from reconciler.model.names import UNPRINTABLE
 from reconciler.model.plan import Comparison
-from reconciler.reports.access import exposes_pii, with_members
+from reconciler.reports.access import doubt_words, exposes_pii, with_members
 from reconciler.reports.cards import SECTIONS, Card, cards
 from reconciler.reports.entries import entries
 from reconciler.reports.findings import count
@@ -76,7 +76,10 @@ def _script_data(report: Report, review: Review, rendered: Sequence[Card]) -> Do
     on_the_page = {card.securable for card in rendered if card.securable} | {str(c.securable) for c, _ in access}
     return {
         "cards": [{field: value for field, value in card._asdict().items() if value} for card in rendered],
-        "access": [encode_access(c) | {"members": members, "exposes": exposes_pii(c)} for c, members in access],
+        "access": [
+            encode_access(c) | {"members": members, "exposes": exposes_pii(c), "doubt": doubt_words(c)}
+            for c, members in access
+        ],
         "operations": {
             name: {**known, "linked": _is_web_link(known.get("runbook_url") or "")}
             for name in sorted(on_the_page)

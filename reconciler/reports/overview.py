@@ -111,7 +111,7 @@ def _attribution(audit: Audit | None, listed: Sequence[Entry]) -> Iterator[str]:
         yield "The audit log was not read, so no one is named."
 
 
-_EXPOSING = (codes.PII_UNMASKED, codes.PII_TO_EVERYONE)
+_EXPOSING = (codes.PII_UNMASKED, codes.PII_TO_EVERYONE, codes.LINEAGE_UNKNOWN, codes.MAPPING_TABLE_WRITABLE)
 
 
 def _access(comparison: Comparison, *, is_plan: bool) -> Iterator[str]:
@@ -119,7 +119,7 @@ def _access(comparison: Comparison, *, is_plan: bool) -> Iterator[str]:
         yield "Who gains or loses access was not worked out for this report."
         return
     changes = [change for change, _ in with_members(comparison.review.access)]
-    known = [change for change in changes if change.known]
+    known = [change for change in changes if change.is_sure_afterwards]
     yield from _exposure(list(filter(exposes_pii, changes)), "will be able to" if is_plan else "can")
     gained, lost = (
         ("Access is gained or widened for", "Access is lost or narrowed for")
@@ -132,6 +132,8 @@ def _access(comparison: Comparison, *, is_plan: bool) -> Iterator[str]:
             yield f"{lead} {_named(change.principal for change in own)}, on {objects}."
     if unknown := len(changes) - len(known):
         yield f"{count(unknown, 'access change')} could not be worked out, and may not be safe."
+    if old := sum(not change.known for change in known):
+        yield f"{count(old, 'gain')} may not be new, since groups' members are unknown. What they show is known."
     is_exposed = any(found.code in _EXPOSING and found.level is not Level.NOTE for found in comparison.findings)
     if not changes and comparison.complete and not is_exposed:
         yield (
@@ -143,10 +145,10 @@ def _access(comparison: Comparison, *, is_plan: bool) -> Iterator[str]:
 
 def _exposure(changes: Sequence[AccessChange], verb: str) -> Iterator[str]:
     """Says who reads PII unmasked. Only those who read the same columns of the same table share a sentence."""
-    alike = list(grouped(changes, lambda c: (c.securable, c.known, c.unmasked_pii_columns)).values())
+    alike = list(grouped(changes, lambda c: (c.securable, c.is_sure_afterwards, c.unmasked_pii_columns)).values())
     for own in alike[:_MAX_EXPOSURES]:
         who, first = _named(change.principal for change in own), own[0]
-        can = verb if first.known else "may be able to"
+        can = verb if first.is_sure_afterwards else "may be able to"
         yield f"Personal data: {who} {can} read {_named(first.unmasked_pii_columns)} unmasked, in {first.securable}."
     if rest := [change for own in alike[_MAX_EXPOSURES:] for change in own]:
         who, tables = _named(c.principal for c in rest), count(len({c.securable for c in rest}), "table")

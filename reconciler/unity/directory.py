@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from reconciler.model.access import Directory
+from reconciler.model.directory import Directory
 from reconciler.model.names import EVERYONE, could_be_group, fold
 from reconciler.unity.errors import UnityError
 from reconciler.unity.parallel import each

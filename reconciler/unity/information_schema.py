@@ -56,6 +56,7 @@ _PARAMETERS = _View(
 # The names that live warehouses were seen to have, which are not the documented ones.
 _MASKS = _View("column_masks", _TABLE, _OF_TABLES, "column_name, mask_name, using_columns")
 _FILTERS = _View("row_filters", _TABLE, _OF_TABLES, "filter_name, target_columns")
+_VIEWS = _View("views", _TABLE, _OF_TABLES, "view_definition")
 _PRIVILEGES = _View("table_privileges", _TABLE, _OF_TABLES, "grantee, privilege_type, inherited_from")
 
 
@@ -109,6 +110,11 @@ def list_catalog(query: Query, catalog: str, places: Collection[FullName], types
 def count_parameters(query: Query, catalog: str, functions: Collection[FullName]) -> Counter[FullName]:
     """Leaves out functions that the caller cannot see, or that take none."""
     return Counter({name: len(rows) for name, rows in _Views(query, catalog, functions).rows(_PARAMETERS).items()})
+
+
+def view_definitions(query: Query, catalog: str, views: Collection[FullName]) -> dict[FullName, str | None]:
+    """Only a view's owner is shown its definition here."""
+    return {name: rows[0][0] for name, rows in _Views(query, catalog, views).rows(_VIEWS).items() if rows[0][0]}
 
 
 def tables_bound_to(query: Query, functions: Collection[FullName]) -> Iterator[FullName]:

@@ -6,17 +6,19 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 
-from reconciler.model.access import Directory
 from reconciler.model.contract import Contract, EvidenceSchema
+from reconciler.model.directory import Directory
 from reconciler.model.events import Event
 from reconciler.model.findings import Source
 from reconciler.model.function_bodies import called_by
-from reconciler.model.names import METASTORE, FullName, fold, is_internal
+from reconciler.model.lineage import tables_read_by
+from reconciler.model.names import METASTORE, FullName, contents_of, fold, is_internal
 from reconciler.model.privileges import CREATE_FUNCTION, MANAGE
 from reconciler.model.roles import RequiredPrivilege
 from reconciler.model.securables import RUN_AS_OWNER, SecurableType, TableType
 from reconciler.model.state import Listing, LiveObject, LiveState
-from reconciler.unity import audit, evidence, information_schema, references
+from reconciler.model.views import View
+from reconciler.unity import audit, evidence, information_schema, references, views
 from reconciler.unity.caller_privileges import CallerPrivileges
 from reconciler.unity.constraints import with_constraints
 from reconciler.unity.directory import read_directory
@@ -164,6 +166,34 @@ class Reader:
             pending = {name for each in read if each.definition for name in called_by(each.name, each.definition.body)}
         return live
 
+    def with_all_views(self, live: LiveState, catalogs: Collection[str]) -> LiveState:
+        """Adds the definition of each view that the caller can list, in any catalog. `catalogs` are the project's."""
+        try:
+            listed = views.list_views(self._query)
+        except NoWarehouseError:
+            raise
+        except UnityError:
+            return replace(
+                live, views={**live.views, **{contents_of(FullName.of([each])): View() for each in catalogs}}
+            )
+        return self._with_views(live, listed, catalogs)
+
+    def with_sources(self, live: LiveState, names: Iterable[FullName]) -> LiveState:
+        """Adds those tables and views, and all that the views read, at any depth."""
+        pending, asked = set(names), set(live.unread_sources)
+        while pending := pending - asked:
+            asked |= pending
+            live, unread = self.with_objects(live, pending)
+            gone = {name: unread.get(name, f"{name} does not exist.") for name in pending - live.objects.keys()}
+            own = [live.objects[name] for name in pending - gone.keys() if live.objects[name].has_query]
+            stores = {view.name: view.is_refreshed for view in own}
+            live = replace(live, unread_sources={**live.unread_sources, **gone})
+            live = self._with_views(live, stores, {name.catalog for name in stores})
+            read = [live.views[name] for name in stores]
+            tables = (*(view.tables for view in read), *(tables_read_by(f, live) for v in read for f in v.functions))
+            pending = set[FullName]().union(*filter(None, tables))
+        return live
+
     def with_policies(self, live: LiveState, tables: Iterable[FullName]) -> LiveState:
         """Adds the policies on each table itself. Where those above it were denied, these are not tried."""
         asked = (n for n in tables if live.objects[n].policies is not None and live.type_of(n) is not TableType.VIEW)
@@ -242,6 +272,12 @@ class Reader:
         self, schema: EvidenceSchema, table: evidence.EvidenceTable, since: date | None, until: date | None
     ) -> list[evidence.Cells] | None:
         return evidence.select(self._query, schema, table, since, until)
+
+    def _with_views(self, live: LiveState, stores: Mapping[FullName, bool], catalogs: Collection[str]) -> LiveState:
+        new = {name: stores[name] for name in stores.keys() - live.views.keys()}
+        read = views.read_views(self._query, self._rest, new, catalogs) if new else {}
+        called = {function for view in read.values() for function in view.functions}
+        return self.with_functions(replace(live, views={**live.views, **read}), called)
 
     def _visibility(self) -> Visibility:
         return self._kept_visibility or Visibility(self._rest, self._query, self._caller)

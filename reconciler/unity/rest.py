@@ -8,7 +8,7 @@ from typing import NamedTuple
 from reconciler.model.names import APPLICATION_ID, EVERYONE, FullName, fold, name_parts
 from reconciler.model.policies import Attached
 from reconciler.model.privileges import normalise
-from reconciler.model.securables import SECURABLES
+from reconciler.model.securables import SECURABLES, SecurableType
 from reconciler.model.state import Binding, Grant, Signature
 from reconciler.model.types import normal_type
 from reconciler.unity.api import METASTORE_ASSIGNMENT, Api, Json, catalog_path
@@ -17,6 +17,7 @@ from reconciler.unity.policies import attached
 from reconciler.unity.rows import checks_among
 
 SCIM = "/api/2.0/preview/scim/v2"
+_TABLES = "/api/2.1/unity-catalog/tables"
 _SCIM_PAGE = 1000
 BUILT_IN_LOCAL_GROUPS = ("admins", "users")
 
@@ -88,6 +89,27 @@ class Rest:
         if row_filter := info.get("row_filter"):
             found[None] = _binding(row_filter, "input_column_names", "input_arguments")
         return Details(found, checks_among(info.get("properties") or {}))
+
+    def view(self, name: FullName) -> tuple[str | None, list[FullName] | None]:
+        """Its definition, and the tables and functions that it names. None for what is not given."""
+        info = self._get(catalog_path("tables", name))
+        listed = info.get("view_dependencies")
+        try:
+            dependencies = (
+                None if listed is None else [*filter(None, map(_dependency, listed.get("dependencies") or ()))]
+            )
+        except (KeyError, ValueError, AttributeError, TypeError):
+            dependencies = None
+        return info.get("view_definition"), dependencies
+
+    def view_definitions(self, schema: FullName) -> dict[FullName, str | None]:
+        """Of each table there that the caller is shown."""
+        query = {"catalog_name": schema.catalog, "schema_name": schema.schema, "max_results": 0}
+        listed = self._items(_TABLES, "tables", query | {"omit_columns": "true", "omit_properties": "true"})
+        return {
+            FullName(schema.catalog, schema.schema, fold(_required(each, "name"))): each.get("view_definition")
+            for each in listed
+        }
 
     def tags(self, name: FullName, column: str | None) -> dict[str, str]:
         entity_type, entity = ("columns", f"{name}.{column}") if column else (f"{_rest_type(name)}s", name)
@@ -173,6 +195,13 @@ def _required(answer: Json, field: str) -> str:
     if not isinstance(value, str) or not value:
         raise UnityError(f"the workspace's answer has no {field}")
     return value
+
+
+def _dependency(listed: Json) -> FullName | None:
+    """None for a volume, a connection and the like."""
+    if "table" in listed:
+        return FullName.of(name_parts(listed["table"]["table_full_name"]), SecurableType.TABLE)
+    return FullName.of_function(listed["function"]["function_full_name"]) if "function" in listed else None
 
 
 def _inherited_from(held: Json, securable_type: str) -> str | None:

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 
 from reconciler.analysis.access.diff import access_changes
-from reconciler.analysis.access.states import State, Transition
+from reconciler.analysis.access.exposure import State
+from reconciler.analysis.access.states import Transition
 from reconciler.model import codes
-from reconciler.model.access import Ability, AccessChange, Direction
+from reconciler.model.access import Ability, AccessChange, Cohort, Direction
 from reconciler.model.changes import Change, Kind
+from reconciler.model.directory import People
 from reconciler.model.findings import Finding, Level
 from reconciler.model.names import FullName, could_be_group, fold
 from reconciler.model.securables import WITH_DATA
@@ -33,7 +35,7 @@ def unsafe_handovers(changes: Sequence[Change], transition: Transition, elevated
         pending = {name for name in handovers if len(name.path) <= depth}
         for gain in _passing_gains(changes, pending, transition):
             if gain.known or gain.already_reads:
-                certain[gain.securable].add(gain.through or gain.principal)
+                certain[gain.securable].add(gain.principal)
             else:
                 doubtful.add(gain.securable)
 
@@ -59,14 +61,16 @@ def _passing_gains(changes: Sequence[Change], pending: Set[FullName], transition
     written = [change for change in changes if not (change.kind is Kind.OWNER and change.securable in pending)]
     if not any(change.opens_access for change in written):
         return []
-    meanwhile = State(project(before.live, written), before.directory)
+    meanwhile = State(project(before.live, written), before.directory, before)
     names = [name for name in before.live.objects if name.type in WITH_DATA and pending & set(name.with_parents)]
     losses = _reads(replace(transition, before=meanwhile), names, Direction.LOSS)
-    losers = {(loss.securable, loss.principal) for loss in losses if not loss.already_reads}
-    gains = _reads(replace(transition, after=meanwhile), [name for name, _ in losers], Direction.GAIN)
-    return [gain for gain in gains if (gain.securable, gain.principal) in losers]
+    losers: defaultdict[FullName, People] = defaultdict(int)
+    for loss in losses:
+        losers[loss.entry.securable] |= 0 if loss.entry.already_reads else loss.people
+    gains = _reads(replace(transition, after=meanwhile), [name for name in losers if losers[name]], Direction.GAIN)
+    return [gain.entry for gain in gains if gain.people & losers[gain.entry.securable]]
 
 
-def _reads(transition: Transition, names: Sequence[FullName], direction: Direction) -> list[AccessChange]:
-    entries = access_changes(transition, names)
-    return [entry for entry in entries if entry.ability is Ability.READ and entry.direction is direction]
+def _reads(transition: Transition, names: Sequence[FullName], direction: Direction) -> list[Cohort]:
+    found = access_changes(transition, names)
+    return [each for each in found if each.entry.ability is Ability.READ and each.entry.direction is direction]

@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from reconciler.model.access import Ability, Directory
+from reconciler.model.access import Ability
+from reconciler.model.directory import Directory, People, split
 from reconciler.model.names import EVERYONE, FullName, could_be_group, fold
 from reconciler.model.privileges import (
     KNOWN,
     MANAGE,
     MODIFY,
+    PARTS_OF_MODIFY,
     implies,
     sql_name,
 )
@@ -52,6 +54,12 @@ class Holders:
             return None
         return [{**self._owner(name), **self._granted(through or privilege, name)}, *self.usage(name)]
 
+    def changing(self, table: FullName) -> Chain:
+        """Whoever can change some of its rows, or can grant itself that."""
+        managers, *usage = self.chain(table, Ability.MANAGE) or [{}]
+        writers = ((self.chain(table, Ability.WRITE, part) or [{}])[0] for part in PARTS_OF_MODIFY)
+        return [{key: holder for part in (managers, *writers) for key, holder in part.items()}, *usage]
+
     def privileges(self, name: FullName) -> set[str]:
         """All that anyone is granted on it or above it."""
         places = (self._live.objects.get(place) for place in name.with_parents)
@@ -92,6 +100,19 @@ class Holders:
 
 def has(identities: Set[str], chain: Chain) -> bool:
     return all(not identities.isdisjoint(part) for part in chain)
+
+
+def holding(part: Part, directory: Directory) -> People:
+    return directory.within(holder.name for holder in part.values() if holder.name != UNSEEN)
+
+
+def alike(people: People, chains: Iterable[Chain], groups: Iterable[str], directory: Directory) -> list[People]:
+    """In parts that neither those chains nor a test of those groups tells apart, so one of each stands for all."""
+    parts = [
+        *(holding(part, directory) for chain in chains for part in chain),
+        *(directory.within([g]) for g in groups),
+    ]
+    return split(people, (*parts, directory.only(EVERYONE), directory.opaque))
 
 
 def may_also_be(

@@ -1,17 +1,18 @@
-"""What a reader of a table is shown of its columns and rows."""
+"""What a table's own masks and row filter, and its policies', show a reader."""
 
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
-from reconciler.analysis.access import mask_analysis
-from reconciler.analysis.access.mask_analysis import IsIn, Shows
-from reconciler.model.access import Directory
-from reconciler.model.functions import Definition
+from reconciler.analysis.sql.flows import Shows
+from reconciler.analysis.sql.masks import Body, IsIn, body_of
+from reconciler.analysis.sql.samples import Form
+from reconciler.model.directory import Directory
 from reconciler.model.names import EVERYONE, FullName, fold
 from reconciler.model.protection import Protection, protections_in_force
 from reconciler.model.state import LiveObject, LiveState
+from reconciler.model.types import FieldPath
 
 
 class Seen(Enum):
@@ -39,6 +40,35 @@ class Seen(Enum):
 class Verdict(NamedTuple):
     seen: Seen
     note: str | None = None
+    masks: tuple[FullName, ...] = ()  # the functions that decide it
+    by_query: bool = False  # a view's own SQL decides it
+    is_stale: bool = False  # it is masked today, and a materialized view may hold older rows
+    route: tuple[str, ...] = ()  # the columns beneath a view that the value comes through, from the nearest
+
+
+def is_in_for(principal: str, directory: Directory) -> IsIn:
+    identities = directory.identities(principal)
+    return lambda group: (
+        group in identities or (None if principal != EVERYONE and directory.is_opaque(group) else False)
+    )
+
+
+def as_a_mask(shows: Callable[[IsIn], Shows], groups: Sequence[str], is_in: IsIn, what: str, column: str) -> Verdict:
+    """Tells an exemption that is meant from a mask that hides nothing."""
+    shown, to_anyone = shows(is_in), shows({EVERYONE}.__contains__)
+    if shown is to_anyone is Shows.ALL:
+        return Verdict(Seen.BARE, f"{what} hides nothing from it, or from someone in no group")
+    spared = [group for group in groups if shows({fold(group), EVERYONE}.__contains__) is Shows.ALL]
+    note = f"members of {', '.join(spared)} see {column} in the clear" if spared else None
+    if shown is Shows.ALL:
+        return Verdict(Seen.EXEMPT, note or f"{what} exempts it")
+    if shown is Shows.SOME_ROWS:
+        return Verdict(Seen.PARTLY, f"{what} shows some rows in the clear")
+    if shown is Shows.NOTHING:
+        return Verdict(Seen.HIDDEN, note)
+    if to_anyone is Shows.NOTHING and note:
+        return Verdict(Seen.UNKNOWN, f"{note}, and who they are is unknown")
+    return Verdict(Seen.UNREAD, f"what {what} shows could not be worked out")
 
 
 class TableMasking:
@@ -49,29 +79,37 @@ class TableMasking:
         self._live = live
         self._directory = directory
         self.protections: defaultdict[str | None, list[Protection]] = defaultdict(list)
+        self._bodies: dict[FullName, Body | None] = {}
         for protection in protections_in_force(table, live):
             self.protections[protection.column].append(protection)
+            self._bodies[protection.binding.function] = body_of(protection.binding.function, live)
 
-    def verdict(self, principal: str, column: str | None) -> Verdict:
-        identities = self._directory.identities(principal)
-
-        def is_in(group: str) -> bool | None:
-            return group in identities or (
-                None if principal != EVERYONE and self._directory.is_opaque(group) else False
-            )
-
-        found = [self._through(protection, is_in) for protection in self.protections.get(column, ())]
+    def verdict(self, principal: str, column: str | None, field: FieldPath = (), form: Form = Form.ANY) -> Verdict:
+        is_in, protections = is_in_for(principal, self._directory), self.protections.get(column, ())
+        found = [self._through(protection, is_in, field, form) for protection in protections]
         verdict = min(found, key=lambda each: each.seen.value, default=Verdict(Seen.BARE))
         if verdict.seen is Seen.BARE and column is not None and self.unread_tags(column):
-            return Verdict(Seen.MAYBE_BARE, f"a policy that could not be read may mask {self.table.columns[column]}")
-        return verdict
+            note = f"a policy that could not be read may mask {self.table.columns[column]}"
+            verdict = Verdict(Seen.MAYBE_BARE, note)
+        return verdict._replace(masks=tuple(sorted({protection.binding.function for protection in protections})))
 
-    def groups_named(self) -> set[str]:
-        """By its masks and their policies, and so perhaps shown more than others are."""
-        masks = [protection for column, own in self.protections.items() if column for protection in own]
-        definitions = filter(None, (self._definition(protection.binding.function) for protection in masks))
-        exempt = {name for protection in masks if protection.via for name in protection.via.policy.exempt}
-        return exempt.union(*map(mask_analysis.groups_named, definitions))
+    def policies_on(self, principal: str) -> dict[tuple[FullName, str], tuple[Protection, bool]]:
+        """Those that apply to it or may, each with whether that is certain."""
+        is_in, found = is_in_for(principal, self._directory), {}
+        for protection in (each for own in self.protections.values() for each in own):
+            to, exempt = _reach(protection, is_in)
+            if protection.via and True not in exempt and not to <= {False}:
+                found[protection.via.identity] = protection, True in to and None not in exempt and protection.certain
+        return found
+
+    def groups_named(self, *, all_ways: bool = False) -> set[str]:
+        """Those that its masks may show more than others. With `all_ways`, all that it tells readers apart by."""
+        named: set[str] = set()
+        for protection in (each for column, own in self.protections.items() if column or all_ways for each in own):
+            named.update(body.groups if (body := self._bodies[protection.binding.function]) else ())
+            if protection.via:
+                named.update(protection.via.policy.exempt, protection.via.policy.to if all_ways else ())
+        return named
 
     def unread_tags(self, column: str | None) -> set[tuple[str, str]]:
         """Its governed tags, if the policies that may match them could not be read."""
@@ -100,18 +138,21 @@ class TableMasking:
     def _all_tags(self) -> frozenset[object]:
         return frozenset((name, *tag) for name, actual in self._live.objects.items() for tag in actual.tags.items())
 
-    def _definition(self, function: FullName) -> Definition | None:
-        actual = self._live.objects.get(function)
-        return actual.definition if actual and actual.is_sql else None
-
-    def _through(self, protection: Protection, is_in: IsIn) -> Verdict:
-        what = f"the mask on {self.table.columns.get(protection.column)}" if protection.column else "the row filter"
-        verdict = self._by_function(protection, what, is_in)
+    def _through(self, protection: Protection, is_in: IsIn, field: FieldPath, form: Form) -> Verdict:
+        what, body = "the row filter", self._bodies[protection.binding.function]
+        if protection.column is None:
+            verdict = self._of_rows(protection, body, is_in)
+        else:
+            column = self.table.columns.get(protection.column, protection.column)
+            what = f"the mask on {column}"
+            if body is None or protection.column in map(fold, protection.binding.columns):
+                note = f"what {what}, {protection.binding.function}, shows could not be worked out"
+                verdict = Verdict(Seen.UNREAD, note)
+            else:
+                verdict = as_a_mask(lambda each: body.shows(each, field, form), body.groups, is_in, what, column)
         if protection.via is None:
             return verdict
-        to, exempt = (
-            {is_in(fold(name)) for name in names} for names in (protection.via.policy.to, protection.via.policy.exempt)
-        )
+        to, exempt = _reach(protection, is_in)
         if True in exempt:
             is_for_all = EVERYONE in map(fold, protection.via.policy.exempt)
             return Verdict(Seen.BARE if is_for_all else Seen.EXEMPT, f"the {protection.via} exempts it from {what}")
@@ -122,50 +163,28 @@ class TableMasking:
             return Verdict(Seen.UNKNOWN, f"whether the {protection.via} applies to it is unknown{spared}")
         return verdict
 
-    def _of_rows(self, protection: Protection, definition: Definition | None, is_in: IsIn) -> Verdict:
+    def _of_rows(self, protection: Protection, body: Body | None, is_in: IsIn) -> Verdict:
         function = protection.binding.function
         unknown = Verdict(Seen.UNKNOWN, f"what the row filter, {function}, shows could not be worked out")
-        if definition is None:
+        if body is None:
             if function in self._live.objects and not self._live.objects[function].is_sql:
                 return unknown
             return Verdict(Seen.UNREAD, f"the row filter, {function}, could not be read, and may pass every row")
-        if mask_analysis.filter_passes_all(definition, is_in):
+        if body.passes_all(is_in):
             return Verdict(Seen.EXEMPT, "the row filter passes every row for it")
-        if len(self.table.columns.keys() & map(fold, protection.binding.columns)) != len(definition.parameters):
-            definition = replace(definition, parameters=())  # a constant, a default or a column twice: no free choice
-        if mask_analysis.filter_denies_some(definition, is_in):
+        # With a constant, a default or a column given twice, not every row is possible.
+        any_row = len(self.table.columns.keys() & map(fold, protection.binding.columns)) == len(body.parameters)
+        if body.denies_some(is_in, any_row=any_row):
             return Verdict(Seen.HIDDEN)
-        opaque = [group for group in mask_analysis.groups_named(definition) if is_in(fold(group)) is None]
+        opaque = [group for group in body.groups if is_in(fold(group)) is None]
         guesses: tuple[IsIn, ...] = (lambda group: bool(is_in(group)), lambda group: is_in(group) is not False)
-        if any(mask_analysis.filter_denies_some(definition, guess) for guess in guesses):
+        if any(body.denies_some(guess, any_row=any_row) for guess in guesses):
             return Verdict(Seen.UNKNOWN, f"the rows it sees depend on who is in {', '.join(opaque)}, which is unknown")
         return unknown
 
-    def _by_function(self, protection: Protection, what: str, is_in: IsIn) -> Verdict:
-        definition = self._definition(protection.binding.function)
-        if protection.column is None:
-            return self._of_rows(protection, definition, is_in)
-        if definition is None or protection.column in map(fold, protection.binding.columns):
-            return Verdict(Seen.UNREAD, f"what {what}, {protection.binding.function}, shows could not be worked out")
-        shown, to_anyone = (mask_analysis.mask_shows(definition, each) for each in (is_in, {EVERYONE}.__contains__))
-        if shown is to_anyone is Shows.ALL:
-            return Verdict(Seen.BARE, f"{what} hides nothing from it, or from someone in no group")
-        spared = [
-            group
-            for group in mask_analysis.groups_named(definition)
-            if mask_analysis.mask_shows(definition, {fold(group), EVERYONE}.__contains__) is Shows.ALL
-        ]
-        note = (
-            f"members of {', '.join(spared)} see {self.table.columns.get(protection.column)} in the clear"
-            if spared
-            else None
-        )
-        if shown is Shows.ALL:
-            return Verdict(Seen.EXEMPT, note or f"{what} exempts it")
-        if shown is Shows.SOME_ROWS:
-            return Verdict(Seen.PARTLY, f"{what} shows some rows in the clear")
-        if shown is Shows.NOTHING:
-            return Verdict(Seen.HIDDEN, note)
-        if to_anyone is Shows.NOTHING and note:
-            return Verdict(Seen.UNKNOWN, f"{note}, and who they are is unknown")
-        return Verdict(Seen.UNREAD, f"what {what} shows could not be worked out")
+
+def _reach(protection: Protection, is_in: IsIn) -> tuple[set[bool | None], set[bool | None]]:
+    """Whether the reader is each of those that its policy is for, and each of those that it exempts."""
+    policy = protection.via and protection.via.policy
+    to, exempt = (policy.to, policy.exempt) if policy else ((), ())
+    return {is_in(fold(name)) for name in to}, {is_in(fold(name)) for name in exempt}

@@ -1,29 +1,34 @@
 """Two states of the catalog, with what both the access diff and the guardrails ask of them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import groupby
+from typing import NamedTuple
 
-from reconciler.analysis.access.holders import Holders
-from reconciler.analysis.access.masking import TableMasking
-from reconciler.model.access import Directory
+from reconciler.analysis.access.exposure import State
+from reconciler.analysis.access.mapping_tables import Consulting, consulting
+from reconciler.analysis.access.masking import Verdict
+from reconciler.analysis.sql.flows import UNSEEN_DATA, Field
+from reconciler.analysis.sql.samples import Form
 from reconciler.model.contract import Contract
-from reconciler.model.names import FullName
-from reconciler.model.state import LiveState, TagId
-from reconciler.model.tags import is_pii_key, pii_classes
+from reconciler.model.fields import on_columns
+from reconciler.model.names import EVERYONE, FullName, fold
+from reconciler.model.state import TagId
+from reconciler.model.tags import SENSITIVITIES, is_pii_key, pii_classes, pii_fields_of
 
 
-@dataclass(frozen=True)
-class State:
-    live: LiveState
-    directory: Directory
+class PiiClass(NamedTuple):
+    sensitivity: str
+    form: Form
 
-    @cached_property
-    def holders(self) -> Holders:
-        return Holders(self.live)
 
-    def masking(self, name: FullName) -> TableMasking:
-        return TableMasking(self.live.objects[name], self.live, self.directory)
+class Sight(NamedTuple):
+    """What a reader is shown of one classified value."""
+
+    origin: Field
+    sensitivity: str
+    verdict: Verdict
 
 
 @dataclass(frozen=True)
@@ -31,25 +36,101 @@ class Transition:
     before: State
     after: State
     contracts: Mapping[FullName, Contract]  # the whole project's
+    _classes: dict[FullName, dict[Field, PiiClass]] = field(default_factory=dict, init=False)
+    _columns: dict[FullName, dict[str, list[Field]]] = field(default_factory=dict, init=False)
 
     def tags(self, name: FullName) -> list[tuple[TagId, str]]:
         """Every value that a tag which the review understands has before, after, or in the contract."""
-        pairs = [
-            (tag, value)
-            for state in (self.before, self.after)
-            if name in state.live.objects
-            for tag, value in state.live.objects[name].tags.items()
-            if _is_understood(tag.key)
-        ]
-        if contract := self.contracts.get(name):
-            declared = contract.annotations.tags.items()
-            pairs += ((tag, value) for tag, (value, _) in declared if _is_understood(tag.key) and value is not None)
-        return list(dict.fromkeys(pairs))
+        return list(dict.fromkeys(pair for tags in self._tag_sets(name) for pair in tags.items()))
 
     def pii(self, name: FullName) -> dict[str, str]:
-        """Each PII column with its sensitivity, by the strictest of those. So no class decides its own judgement."""
+        """Each column that is classified itself, by the strictest of those. So no class decides its own judgement."""
         actual = self.after.live.objects.get(name)
         return pii_classes(self.tags(name), actual.columns if actual else ())
+
+    def classes(self, name: FullName) -> Mapping[Field, PiiClass]:
+        """The same, field by field."""
+        if name not in self._classes:
+            self._classes[name] = dict(self._classified(name)) if name in self.after.live.objects else {}
+        return self._classes[name]
+
+    def pii_columns(self, name: FullName) -> Mapping[str, list[Field]]:
+        """Those that show PII, its own or from beneath it. A struct whose fields differ is given field by field."""
+        if name not in self._columns:
+            self._columns[name] = {}
+            if any(
+                map(self.classes, (name, *self.after.lineage.beneath([name]), *self.before.lineage.beneath([name])))
+            ):
+                for _, own in groupby(self.after.fields(name), key=lambda path: path[0]):
+                    self._columns[name] |= self._as_columns([Field(name, path) for path in own])
+        return self._columns[name]
+
+    def sights(self, state: State, principal: str, fields: list[Field]) -> Iterator[Sight]:
+        for each in fields:
+            for origin in reversed(list(state.origins(each))):  # what is beneath a view first
+                if pii := self.classes(origin.table).get(origin):
+                    yield Sight(origin, pii.sensitivity, state.verdict(principal, each, origin, pii.form))
+
+    def form(self, origin: Field) -> Form:
+        return pii.form if (pii := self.classes(origin.table).get(origin)) else Form.ANY
+
+    def why_unknown(self, state: State, name: FullName) -> str | None:
+        """Why a view may show data that could not be traced. One that stores rows may be classified in its place."""
+        actual = state.live.objects[name]
+        if not actual.has_query or name not in state.lineage.unknown or self._is_classified_store(name):
+            return None
+        for each in (Field(name, path) for path in state.fields(name)):
+            origins = state.origins(each)
+            if UNSEEN_DATA in origins and not any(self._is_classified_store(origin.table) for origin in origins):
+                verdict = state.verdict(EVERYONE, each, UNSEEN_DATA, Form.ANY)
+                return verdict.note or f"what {name} shows could not be worked out"
+        return None
+
+    @cached_property
+    def mapping_tables(self) -> Consulting:
+        return consulting((self.before, self.after), self.contracts)
+
+    def _is_classified_store(self, name: FullName) -> bool:
+        actual = self.after.live.objects.get(name)
+        return bool(actual and actual.is_refreshed and any(tag.key.lower() == "pii" for tag, _ in self.tags(name)))
+
+    def _as_columns(self, fields: list[Field]) -> dict[str, list[Field]]:
+        name = fields[0].table
+        readers = [EVERYONE, *map(fold, self.after.groups_named(name))] if len(fields) > 1 else []
+        states = (self.before, self.after)
+
+        def look(each: Field) -> frozenset[object]:
+            origins = (origin for state in states for origin in state.origins(each))
+            levels = {pii.sensitivity for origin in origins if (pii := self.classes(origin.table).get(origin))}
+            seen = {(s, who, at.verdict.seen) for s in states for who in readers for at in self.sights(s, who, [each])}
+            return frozenset({*levels, *seen})
+
+        looks = {each: look(each) for each in fields}
+        if len(set(looks.values())) == 1:
+            return {self.after.label(Field(name, fields[0].path[:1])): fields} if looks[fields[0]] else {}
+        return {self.after.label(each): [each] for each in fields if looks[each]}
+
+    def _classified(self, name: FullName) -> Iterator[tuple[Field, PiiClass]]:
+        pii = self.pii(name)
+        if not pii or not name.is_table:
+            return
+        tag_sets = list(self._tag_sets(name))
+        types = {tag.column: value for tags in tag_sets for tag, value in tags.items() if tag.key == "pii_type"}
+        for column, *rest in (path for path in self.after.fields(name) if path[0] in pii):
+            levels = [level for tags in tag_sets if (level := pii_fields_of(tags, column, tuple(rest), pii[column]))]
+            if levels:
+                form = Form.of(None, rest[-1]) if rest else Form.of(types.get(column), column)
+                yield Field(name, (column, *rest)), PiiClass(max(levels, key=SENSITIVITIES.index), form)
+
+    def _tag_sets(self, name: FullName) -> Iterator[dict[TagId, str]]:
+        actual = None
+        for state in (self.before, self.after):
+            if name in state.live.objects:
+                actual = state.live.objects[name]
+                yield {tag: value for tag, value in actual.tags.items() if _is_understood(tag.key)}
+        if contract := self.contracts.get(name):
+            declared = on_columns(contract.annotations.tags, actual) if actual else contract.annotations.tags
+            yield {tag: value for tag, (value, _) in declared.items() if _is_understood(tag.key) and value is not None}
 
 
 @cache

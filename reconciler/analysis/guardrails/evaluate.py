@@ -4,15 +4,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
+from itertools import islice
 from typing import TypeVar
 
 from reconciler.analysis.access.holders import UNSEEN, has, may_also_be
 from reconciler.analysis.access.states import Transition
-from reconciler.analysis.guardrails.checks import GuardrailChecks, GuardrailViolation
+from reconciler.analysis.guardrails.checks import GuardrailChecks
+from reconciler.analysis.guardrails.violations import GuardrailViolation
 from reconciler.model import codes
-from reconciler.model.access import Ability, AccessChange, Direction
+from reconciler.model.access import Ability, Cohort, Direction
 from reconciler.model.changes import Change, Phase
 from reconciler.model.contract import Environment
+from reconciler.model.directory import ANYONE, Directory, People
 from reconciler.model.findings import Finding, Level, Source, Waived
 from reconciler.model.guardrails import OF_THE_STATE, WAIVABLE, Guardrails
 from reconciler.model.names import EVERYONE, FullName, could_be_group, fold, matches_any
@@ -23,6 +26,7 @@ Waivable = TypeVar("Waivable", Change, Finding)
 _MASS_REVOKES = 50
 _MASS_TABLES = 25
 _MAX_NAMED = 5
+_MOST_SORTED = 100
 
 
 def judged(
@@ -30,28 +34,30 @@ def judged(
     names: Iterable[FullName],
     guardrails: Guardrails,
     causes: Mapping[FullName, Source],
-    access: Sequence[AccessChange],
+    access: Sequence[Cohort],
 ) -> Iterator[Finding]:
     """What is wrong in the state after. `causes` has a line for each object that the plan reaches."""
     transition = checks.transition
-    gains: defaultdict[tuple[FullName, str | None], set[str]] = defaultdict(set)
-    for entry in (each for each in access if (each.direction, each.ability) == (Direction.GAIN, Ability.READ)):
-        for column in entry.pii_columns:
-            gains[entry.securable, column].add(entry.principal)
-        if entry.pii_columns and fold(entry.principal) == EVERYONE:
-            gains[entry.securable, None].add("")
+    directory = transition.after.directory
+    gains: defaultdict[tuple[FullName, str | None], People] = defaultdict(int)
+    for cohort in (
+        each for each in access if (each.entry.direction, each.entry.ability) == (Direction.GAIN, Ability.READ)
+    ):
+        for column in cohort.entry.pii_columns:
+            gains[cohort.entry.securable, column] |= cohort.people
+        if cohort.entry.pii_columns and fold(cohort.entry.principal) == EVERYONE:
+            gains[cohort.entry.securable, None] = ANYONE
     for name in sorted(names):
         found = list(checks.broken_in(transition.after, name))
         changed = found and name in causes
         old = {each.identity: each.who for each in checks.broken_in(transition.before, name)} if changed else {}
         for violation in found:
-            new = violation.who - old.get(violation.identity, frozenset()) if changed else frozenset()
+            new = violation.who & ~old.get(violation.identity, 0) if changed else 0
             if violation.by_reading:
-                new = violation.who & gains.get((name, violation.column), set())
+                new = violation.who & gains.get((name, violation.column), 0)
             if new or not violation.only_if_new:
-                yield from _finding(
-                    violation, new, causes[name] if new else _source_of(violation, transition), guardrails
-                )
+                source = causes[name] if new else _source_of(violation, transition)
+                yield from _finding(violation, new, source, guardrails, directory)
 
 
 def of_the_catalog(checks: GuardrailChecks, names: Iterable[FullName], guardrails: Guardrails) -> Iterator[Finding]:
@@ -59,7 +65,9 @@ def of_the_catalog(checks: GuardrailChecks, names: Iterable[FullName], guardrail
     for violation in (each for name in sorted(names) for each in checks.broken_in(checks.transition.after, name)):
         if violation.only_if_new and violation.level is not Level.ERROR:
             continue
-        for found in _finding(violation, frozenset(), _source_of(violation, checks.transition), guardrails):
+        for found in _finding(
+            violation, 0, _source_of(violation, checks.transition), guardrails, checks.transition.after.directory
+        ):
             accepted = waived(found, guardrails, checks.today).level is Level.NOTE
             if violation.unchecked and not accepted and guardrails.levels.get(found.code) != Level.WARNING:
                 yield replace(found, code=codes.COULD_NOT_CHECK, level=Level.ERROR, suggestion=violation.unchecked)
@@ -69,14 +77,16 @@ def of_the_catalog(checks: GuardrailChecks, names: Iterable[FullName], guardrail
 
 def of_the_plan(
     changes: Sequence[Change],
-    access: Sequence[AccessChange],
+    access: Sequence[Cohort],
     transition: Transition,
     environment: Environment,
     guardrails: Guardrails,
     causes: Mapping[FullName, Source],
 ) -> Iterator[Finding]:
     for violation in (*_lockouts(causes, transition, environment), *_mass_revokes(changes, access)):
-        yield from _finding(violation, violation.who, causes.get(violation.securable), guardrails)
+        yield from _finding(
+            violation, violation.who, causes.get(violation.securable), guardrails, transition.after.directory
+        )
 
 
 def at_its_level(finding: Finding, guardrails: Guardrails) -> Iterator[Finding]:
@@ -89,7 +99,7 @@ def at_its_level(finding: Finding, guardrails: Guardrails) -> Iterator[Finding]:
 def waived(item: Waivable, guardrails: Guardrails, today: date) -> Waivable:
     code = item.code if isinstance(item, Finding) else "drift" if item.kind.is_written else None
     for waiver in guardrails.waivers if code in WAIVABLE and item.securable else ():
-        on_column = waiver.column is None or fold(waiver.column) == fold(item.column or "")
+        on_column = waiver.column is None or f"{fold(item.column or '')}.".startswith(f"{fold(waiver.column)}.")
         if (
             waiver.code == code
             and waiver.until >= today
@@ -114,16 +124,16 @@ def ended_waivers(guardrails: Guardrails, today: date) -> Iterator[Finding]:
 
 
 def _finding(
-    violation: GuardrailViolation, new: frozenset[str], source: Source | None, guardrails: Guardrails
+    violation: GuardrailViolation, new: People, source: Source | None, guardrails: Guardrails, directory: Directory
 ) -> Iterator[Finding]:
     setting = guardrails.levels.get(violation.code, violation.level)
     if setting == "off":
         return
     level = Level.WARNING if violation.doubtful and setting == Level.ERROR else Level(setting)
     message = violation.message
-    if violation.who != {""}:
+    if violation.who != ANYONE:
         start, _, end = message.rpartition("{}")
-        message = start + _some(new or violation.who) + end
+        message = start + _some(new or violation.who, directory) + end
     if new and violation.code in OF_THE_STATE:
         message = f"After this plan: {message[0].lower()}{message[1:]}"
     elif not new:
@@ -134,9 +144,9 @@ def _finding(
     )
 
 
-def _some(principals: Iterable[str]) -> str:
-    names = sorted(principals, key=lambda name: (not could_be_group(name), name))
-    return and_more(names, _MAX_NAMED)
+def _some(people: People, directory: Directory) -> str:
+    names = sorted(islice(directory.each(people), _MOST_SORTED), key=lambda name: (not could_be_group(name), name))
+    return and_more(names, _MAX_NAMED, total=people.bit_count())
 
 
 def _source_of(violation: GuardrailViolation, transition: Transition) -> Source | None:
@@ -169,11 +179,11 @@ def _lockouts(
                 yield GuardrailViolation(codes.LOCKOUT, name, None, Level.ERROR, message, advice, doubtful=doubtful)
 
 
-def _mass_revokes(changes: Sequence[Change], access: Sequence[AccessChange]) -> Iterator[GuardrailViolation]:
+def _mass_revokes(changes: Sequence[Change], access: Sequence[Cohort]) -> Iterator[GuardrailViolation]:
     revokes = Counter(change.securable.catalog for change in changes if change.phase is Phase.REVOKE)
     cut_off = {
         e.securable
-        for e in access
+        for e in (cohort.entry for cohort in access)
         if (e.direction, e.ability, e.already_reads) == (Direction.LOSS, Ability.READ, False)
     }
     tables = Counter(name.catalog for name in cut_off)

@@ -105,6 +105,7 @@ function accessCard(row) {
   const [verb, what] = row.already_reads
     ? ["see", gain ? "more of what it already reads" : "less of what it reads"]
     : [gain ? "gain" : "lose", `${row.ability} access`];
+  const sure = (doubt) => known || (row.doubts.length > 0 && !row.doubts.includes(doubt));
   const clear = new Set(row.unmasked_pii_columns);
   const others = row.pii_columns.filter((column) => !clear.has(column));
   const about = element(
@@ -113,11 +114,11 @@ function accessCard(row) {
     element("p", "head", accessBadge(row), objectName(row.securable, row.securable_type)),
     element("h3", "", `${row.principal} ${known ? `${verb}s` : `may ${verb}`} ${what}`),
     facts([
-      ["Members too", row.members.join(", ")],
+      ["Members too", row.members_left_out ? `${row.members_left_out.toLocaleString("en")}, not listed` : row.members.join(", ")],
       ["Unmasked PII", [...clear].join(", ") + (clear.size && row.sensitivity ? ` (${row.sensitivity})` : "")],
-      [known && row.ability === "read" ? "Masked PII" : "PII", others.join(", ")],
-      ["Rows", row.row_filter && (known ? "The table has a row filter." : "They may be filtered.")],
-      ["Certainty", !known && "Unknown: this could not be worked out."],
+      [sure("pii") && row.ability === "read" ? "Masked PII" : "PII", others.join(", ")],
+      ["Rows", row.row_filter && (sure("rows") ? "The table has a row filter." : "They may be filtered.")],
+      ["Certainty", row.doubt === "unknown" ? "Unknown: this could not be worked out." : row.doubt],
       ["Notes", row.notes?.join("\n")],
     ]),
     footnote(row),

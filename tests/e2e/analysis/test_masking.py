@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reconciler.analysis.access.mask_analysis import Shows, filter_denies_some, filter_passes_all, mask_shows
+from reconciler.analysis.sql.flows import Shows
+from reconciler.analysis.sql.masks import Body
 from reconciler.model.functions import Definition, Parameter
 from reconciler.sandbox import Sandbox
 from tests.support.bench import BOT, FILTER, ROWS, grant
@@ -14,7 +15,7 @@ CONTACT = "STRUCT<email: STRING, phone: STRING>"
 
 
 def definition(body, **parameters):
-    return Definition(tuple(Parameter(*each) for each in parameters.items()), "string", body)
+    return Body(Definition(tuple(Parameter(*each) for each in parameters.items()), "string", body))
 
 
 def gain(bench):
@@ -74,7 +75,7 @@ def test_a_struct_is_masked_only_if_each_field_is(bench, body, certainty, unmask
     ],
 )
 def test_a_mask_that_may_show_a_value_is_not_said_to_hide(body):
-    assert mask_shows(definition(body, v="string", other="string"), lambda _: False) is not Shows.NOTHING
+    assert Body.shows(definition(body, v="string", other="string"), lambda _: False) is not Shows.NOTHING
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,7 @@ def test_a_mask_that_may_show_a_value_is_not_said_to_hide(body):
     ],
 )
 def test_usual_masks_are_known_to_hide(body):
-    assert mask_shows(definition(body, v="string", other="string"), lambda _: False) is Shows.NOTHING
+    assert Body.shows(definition(body, v="string", other="string"), lambda _: False) is Shows.NOTHING
 
 
 @pytest.mark.parametrize(
@@ -156,5 +157,5 @@ conditions = st.recursive(
 @given(conditions)
 def test_what_is_said_of_a_filter_is_true_of_rows(rows, body):
     function, passed = definition(body, r="string", n="int"), rows(body)
-    said = (filter_passes_all(function, lambda _: False), filter_denies_some(function, lambda _: False))
+    said = (Body.passes_all(function, lambda _: False), Body.denies_some(function, lambda _: False))
     assert said in ((False, False), (passed == 15, passed < 15))

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from reconciler.model.functions import Parameter
 from reconciler.model.names import fold
+from reconciler.model.types import FieldPath
 
 if TYPE_CHECKING:
     from sqlglot.expressions import Expr
@@ -20,11 +21,13 @@ Outcomes = frozenset[bool | None]  # None is NULL
 
 TRUE: Outcomes = frozenset({True})
 ANY_VALUE = object()  # not NULL, and otherwise unknown
+FILLED = object()  # neither NULL nor blank
 
 _ANYTHING: Outcomes = frozenset({True, False, None})
-_UNKNOWN, _CALLER = object(), object()
+_UNKNOWN, _CALLER, _POSITIVE = object(), object(), object()
 _UNHEARD_OF = "\ue000"  # text that is no literal, and no one's name
 _MEMBERSHIP = ("is_account_group_member", "is_member")
+_NULL_TESTS = {"isnull": True, "isnotnull": False}
 _ORDERS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 _BITS = {"tinyint": 7, "smallint": 15, "int": 31, "bigint": 63, "float": 24, "double": 53}  # of exact whole numbers
 _MOST_ROWS = 256
@@ -38,6 +41,23 @@ def group_of(node: "Expr") -> str | None:
     )
 
 
+def asks_who(node: "Expr") -> bool:
+    return node.key in ("currentuser", "sessionuser") or (node.key == "anonymous" and node.name.lower() in _MEMBERSHIP)
+
+
+def groups_in(tree: "Expr | None") -> tuple[str, ...]:
+    return tuple(sorted({group for node in tree.walk() if (group := group_of(node))})) if tree else ()
+
+
+def reference(node: "Expr") -> FieldPath | None:
+    """The names, if it is a column or a field of one."""
+    node = node.unnest() if node.key == "paren" else node
+    if node.key == "dot" and node.expression.key == "identifier":
+        return (*outer, fold(node.name)) if (outer := reference(node.this)) else None
+    parts = map(node.text, ("catalog", "db", "table", "this")) if node.key == "column" and not node.is_star else ()
+    return tuple(map(fold, filter(None, parts))) or None
+
+
 def is_qualified(call: "Expr") -> bool:
     return call.parent is not None and call.parent.key == "dot" and call.parent.expression is call
 
@@ -47,7 +67,7 @@ class Case:
     """What is left out of either mapping is unknown. Names are folded."""
 
     groups: Mapping[str, bool | None]
-    row: Mapping[str, object]
+    row: Mapping[FieldPath, object]
 
     def outcomes(self, node: "Expr | None") -> Outcomes:
         if node is None:
@@ -85,6 +105,11 @@ class Case:
                 return frozenset(each is node.expression.this for each in self.outcomes(node.this))
             case "is" if node.expression.key == "null" and (value := self._value(node.this)) is not _UNKNOWN:
                 return frozenset({value is None})
+            case "anonymous" if node.name.lower() in _NULL_TESTS and len(node.expressions) == 1:
+                value = self._value(node.expressions[0])
+                return (
+                    _ANYTHING if value is _UNKNOWN else frozenset({(value is None) is _NULL_TESTS[node.name.lower()]})
+                )
             case "eq" if node.expression.key == "boolean":
                 return self.outcomes(node.this) if node.expression.this else _negated(self.outcomes(node.this))
             case "eq" | "neq" | "gt" | "gte" | "lt" | "lte":
@@ -105,6 +130,10 @@ class Case:
         one, other = self._value(left), self._value(right)
         if one is None or other is None:
             return frozenset({None})
+        if how == "eq" and FILLED in (one, other) and "" in (one, other):
+            return frozenset({False})
+        if one is _POSITIVE and isinstance(other, Decimal) and (other <= 0 or (other == 1 and how in ("lt", "gte"))):
+            return frozenset({how in ("gt", "gte")})
         if isinstance(one, date) or isinstance(other, date):
             one, other = _as_day(one), _as_day(other)
         if type(one) is type(other) and isinstance(one, Decimal | date | bool):
@@ -120,17 +149,22 @@ class Case:
 
     def _value(self, node: "Expr") -> object:
         node = node.unnest()
-        if node.key == "column":
-            return _UNKNOWN if node.text("table") else self.row.get(fold(node.name), _UNKNOWN)
+        if names := reference(node):
+            return self.row.get(names, _UNKNOWN)
+        keeps_filled = node.key in ("coalesce", "length") or (node.key == "trim" and not node.expression)
+        if (keeps_filled or (node.key == "nullif" and _constant(node.expression) == "")) and self._value(
+            node.this
+        ) is FILLED:
+            return _POSITIVE if node.key == "length" else FILLED
         return _CALLER if node.key in ("currentuser", "sessionuser") else _constant(node)
 
 
-def telling_rows(tree: "Expr", parameters: tuple[Parameter, ...]) -> Iterator[dict[str, object]]:
+def telling_rows(tree: "Expr", parameters: tuple[Parameter, ...]) -> Iterator[dict[FieldPath, object]]:
     """Rows at and around the body's literals. None holds a NULL, since a column need not."""
     constants = list(dict.fromkeys(map(_constant, tree.walk())))
     read = {fold(node.name) for node in tree.walk() if node.key == "column"}
     choices = {
-        fold(name): _values_of(data_type.lower(), constants, _UNHEARD_OF + fold(name)) or [ANY_VALUE]
+        (fold(name),): _values_of(data_type.lower(), constants, _UNHEARD_OF + fold(name)) or [ANY_VALUE]
         for name, data_type in parameters
         if fold(name) in read
     }

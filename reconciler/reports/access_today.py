@@ -1,0 +1,127 @@
+"""Today's access, written as it is worked out: with each group's members it can run to millions of rows."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import groupby
+from textwrap import indent
+from typing import Any
+
+from reconciler.formats.documents import Document
+from reconciler.formats.plan_file import as_json, inert
+from reconciler.formats.review import encode_access
+from reconciler.model import codes
+from reconciler.model.access import AccessChange, Cohort, ColumnFlow, Doubt
+from reconciler.model.display import shown
+from reconciler.model.findings import Finding
+from reconciler.model.wording import and_more
+from reconciler.reports.access import doubt, pii_words, reasons
+from reconciler.reports.findings import about_the_run, count, incomplete, objects
+from reconciler.reports.spreadsheet import as_csv
+from reconciler.reports.terminal import Line
+
+_CSV_COLUMNS = (
+    *("principal", "securable_type", "securable", "ability", "pii_columns", "unmasked_pii_columns"),
+    *("sensitivity", "row_filter", "certainty", "via", "notes"),
+)
+_MEMBERS_IN_A_TREE = 5
+_STYLES = {"clear": "red", "masked": "", "unknown": "magenta"}
+
+
+def access_lines(cohorts: Iterable[Cohort], findings: Sequence[Finding], *, members: bool) -> Iterator[Line]:
+    misspelt = [found for found in findings if found.code == codes.UNKNOWN_PRINCIPAL]
+    yield from about_the_run(misspelt)  # first, since it puts all the rest in doubt
+    people, names = 0, set()
+    for name, own in groupby(cohorts, lambda cohort: cohort.entry.securable):
+        yield []
+        yield [(name.label, "bold")]
+        names.add(name)
+        for cohort in own:
+            entry, others = cohort.entry, cohort.people.bit_count() - 1
+            people |= cohort.people
+            style = "red" if entry.unmasked_pii_columns else ""
+            yield [(f"  {entry.ability:<7} {shown(entry.principal)}{pii_words(entry)}", style), *doubt(entry)]
+            if others:
+                listed = ", ".join(map(_shown, cohort.others)) if members else f"{others:,} more"
+                yield [(f"          and so {listed}", "dim")]
+            yield from reasons(entry, "          ", is_example=False)
+    yield from about_the_run([found for found in findings if found not in misspelt])
+    yield []
+    yield [
+        (f"{count(people.bit_count(), 'principal')} on {objects(names)}. Metastore admins manage everything.", "bold")
+    ]
+    yield from incomplete(findings)
+
+
+def flow_lines(flow: Sequence[ColumnFlow], findings: Sequence[Finding], *, members: bool) -> Iterator[Line]:
+    def branch(node: ColumnFlow, first: str, rest: str) -> Iterator[Line]:
+        yield [first, (f"{node.table}.{shown(node.column)}", "bold"), (f"  {node.type}", "dim")]
+        margin = rest + ("│  " if node.into else "   ")
+        for cohort in sorted(node.readers, key=lambda each: _sees(each.entry, node.column)):
+            entry, sees = cohort.entry, _sees(cohort.entry, node.column)
+            others = list(map(_shown, cohort.others))
+            also = f", and so {and_more(others, _MEMBERS_IN_A_TREE if members else 0).strip()}" if others else ""
+            remarks = ["rows filtered"] * entry.row_filter + ["may not have access"] * (Doubt.ACCESS in entry.doubts)
+            remarks += entry.notes if sees == "unknown" else ()
+            text = f"{sees:<8}{shown(entry.principal)}"
+            yield [margin, (text, _STYLES[sees]), (also + (f"  ({'; '.join(remarks)})" if remarks else ""), "dim")]
+        for child in node.into:
+            is_last = child is node.into[-1]
+            yield from branch(child, rest + ("└─ " if is_last else "├─ "), rest + ("   " if is_last else "│  "))
+
+    for root in flow:
+        yield []
+        yield from branch(root, "", "")
+    yield from about_the_run(findings)
+    yield from incomplete(findings)
+
+
+def encode_flow(node: ColumnFlow, *, members: bool) -> Document:
+    readers = [
+        {
+            "principal": cohort.entry.principal,
+            "sees": _sees(cohort.entry, node.column),
+            "row_filter": cohort.entry.row_filter,
+            "doubts": list(cohort.entry.doubts),
+            "members": list(cohort.others) if members else None,
+        }
+        for cohort in node.readers
+    ]
+    into = [encode_flow(child, members=members) for child in node.into]
+    return {"securable": str(node.table), "type": node.type, "column": node.column, "readers": readers, "into": into}
+
+
+def access_csv(cohorts: Iterable[Cohort], *, members: bool) -> Iterator[str]:
+    columns = _CSV_COLUMNS if members else (*_CSV_COLUMNS, "members_left_out")
+    cell = cache(lambda name: as_csv([[name]]).removesuffix("\n"))
+    yield as_csv([columns])
+    for cohort in cohorts:
+        entry = encode_access(next(cohort.entries(members=members)))
+        rest = "," + as_csv([map(entry.get, columns[1:])])
+        yield rest.join(map(cell, (cohort.entry.principal, *(cohort.others if members else ())))) + rest
+
+
+def access_json(document: Document, cohorts: Iterable[Cohort], *, members: bool) -> Iterator[str]:
+    """The document, with the entries under `access`."""
+    start, quoted, separator = '    {\n      "principal": ', cache(lambda name: inert(json.dumps(name))), "\n"
+    yield as_json(document).removesuffix("\n}\n") + ',\n  "access": ['
+    for cohort in cohorts:
+        yield separator + _json(next(cohort.entries(members=members)))
+        separator = ",\n"
+        if members and (others := list(cohort.others)):
+            rest = _json(cohort.follower).removeprefix(start + quoted(cohort.entry.principal))
+            yield from (f"{separator}{start}{quoted(name)}{rest}" for name in others)
+    yield "\n  ]\n}\n"
+
+
+def _json(entry: AccessChange) -> str:
+    fields: dict[str, Any] = encode_access(entry)
+    del fields["direction"], fields["already_reads"]
+    return indent(as_json(fields).rstrip(), "    ")
+
+
+def _sees(entry: AccessChange, column: str) -> str:
+    return "clear" if column in entry.unmasked_pii_columns else "unknown" if Doubt.PII in entry.doubts else "masked"
+
+
+_shown = cache(shown)
