@@ -88,7 +88,8 @@ def _of_table(old: Table, new: Table, named: dict[str, str]) -> Iterator[_Event]
             details = named | {"subentity_name": column.name} | _tag_changes(earlier[column.name].tags, column.tags)
             yield "UpdateTagSubentityAssignments", details
     before, after = (
-        (t.owner, t.comment, t.row_filter, [(c.name, c.comment, c.mask) for c in t.columns]) for t in (old, new)
+        (t.owner, t.comment, t.query, t.row_filter, [(c.name, c.comment, c.mask) for c in t.columns])
+        for t in (old, new)
     )
     if before != after:  # the log does not say what it was
         yield "updateTables", {"full_name_arg": new.key}

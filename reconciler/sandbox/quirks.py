@@ -23,6 +23,8 @@ class Quirk(StrEnum):
     METADATA_HIDES_COLUMNS = "metadata-hides-columns"
     METADATA_HIDES_TAGS = "metadata-hides-tags"
     METADATA_HIDES_MASKS = "metadata-hides-masks"
+    METADATA_HIDES_DEFINITIONS = "metadata-hides-definitions"
+    PIPELINES_HIDE_SOURCES = "pipelines-hide-sources"
     DETAILS_NEED_SELECT = "details-need-select"
     DOCUMENTED_MASK_COLUMNS = "documented-mask-columns"
     POLICIES_NEED_MANAGE = "policies-need-manage"

@@ -49,7 +49,7 @@ BY_KEYWORD = {
     "TABLE": Keyword(
         Table, _ANYWHERE | {"SELECT", *_TO_WRITE}, (*_COMMON, *_PROTECTION, *_RESHAPING, "CHANGE COLUMN", "ALTER")
     ),
-    "VIEW": Keyword(Table, _ANYWHERE | {"SELECT"}, _COMMON, ("GRANT", "SET TAG")),
+    "VIEW": Keyword(Table, _ANYWHERE | {"SELECT"}, (*_COMMON, "AS"), ("GRANT", "SET TAG")),
     "MATERIALIZED VIEW": Keyword(Table, _ANYWHERE | {"SELECT", "REFRESH"}, _OF_PIPELINES, ("GRANT",)),
     "STREAMING TABLE": Keyword(Table, _ANYWHERE | {"SELECT", "REFRESH"}, _OF_PIPELINES, ()),
     "FUNCTION": Keyword(Function, _ANYWHERE | {"EXECUTE"}, OWNER_ACTIONS, ("GRANT", "SET TAG")),

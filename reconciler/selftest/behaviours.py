@@ -3,6 +3,7 @@
 import time
 from datetime import date, timedelta
 
+from reconciler.model.roles import Role
 from reconciler.model.securables import SecurableType
 from reconciler.model.types import normal_type
 from reconciler.selftest.checks import REFUSED, Checks, SelftestCheck
@@ -18,6 +19,12 @@ from reconciler.unity.rest import SCIM
 BEHAVIOURS = Checks()
 HANDLED = "Nothing: the reconciler handles both."
 REPORT = "The reconciler was not built for this. Please report it, with --format json."
+NO_DEFINITION, NO_DEPENDENCIES, NO_SOURCES = "no definition", "no dependencies", "neither"
+WITHOUT_SOURCES = {
+    NO_DEFINITION: "The tables that it reads are known, but not which of their columns it shows.",
+    NO_DEPENDENCIES: "What it reads is known only if its definition can be parsed.",
+    NO_SOURCES: "What it reads is unknown.",
+}
 
 _ALLOWED = "allowed"
 _TOO_CAREFUL = "A plan refuses this although it would work here. Do it by hand."
@@ -145,6 +152,33 @@ def checks_in_details(scratch: Scratch) -> str | None:
 def describe_masked(scratch: Scratch) -> str | None:
     table = scratch.table(f"ALTER COLUMN Secret SET MASK {scratch['hide']}")
     return REFUSED if any(scratch.refuses(f"DESCRIBE {what} {table}") for what in ("HISTORY", "DETAIL")) else None
+
+
+def sources_of(scratch: Scratch, role: Role | None = None) -> str | None:
+    """What the details of `v`, which reads `t`, lack."""
+    details = scratch.identity(role).api.get(catalog_path("tables", scratch.name("v")))
+    listed = (details.get("view_dependencies") or {}).get("dependencies") or ()
+    if not any(each.get("table", {}).get("table_full_name") == str(scratch.name()) for each in listed):
+        return NO_DEPENDENCIES if details.get("view_definition") else NO_SOURCES
+    return None if details.get("view_definition") else NO_DEFINITION
+
+
+@BEHAVIOURS.add("a view's details have its definition and its dependencies", REPORT, WITHOUT_SOURCES)
+def view_sources(scratch: Scratch) -> str | None:
+    scratch.sql(f"CREATE VIEW {scratch['v']} AS SELECT Secret FROM {scratch.table()}")
+    return sources_of(scratch)
+
+
+@BEHAVIOURS.add(
+    "a materialized view's details have its definition and its dependencies",
+    REPORT,
+    WITHOUT_SOURCES,
+    "pipelines-hide-sources",
+)
+def materialized_view_sources(scratch: Scratch) -> str | None:
+    if scratch.refuses(f"CREATE MATERIALIZED VIEW {scratch['v']} AS SELECT Secret FROM {scratch.table()}"):
+        raise NotTriedError("None could be made. It takes a serverless or pro warehouse.")
+    return sources_of(scratch)
 
 
 @BEHAVIOURS.add("replacing a function cannot change its parameters", REPORT, {_ALLOWED: _TOO_CAREFUL})

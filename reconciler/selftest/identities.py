@@ -6,12 +6,12 @@ from functools import partial
 from reconciler.model.contract import Environment
 from reconciler.model.privileges import BROWSE, SELECT, USE_CATALOG
 from reconciler.model.roles import Role, of_role
-from reconciler.selftest.behaviours import REPORT
+from reconciler.selftest.behaviours import NO_SOURCES, REPORT, WITHOUT_SOURCES, sources_of
 from reconciler.selftest.checks import REFUSED, Checks, SelftestCheck
 from reconciler.selftest.errors import NotTriedError
 from reconciler.selftest.scenarios import CONVERGES, grant, mask, with_policy
 from reconciler.selftest.scratch import Scratch
-from reconciler.sql.quoting import full_name, identifier, privilege
+from reconciler.sql.quoting import full_name, identifier, literal, privilege
 from reconciler.unity.errors import DeniedError, StatementError
 
 IDENTITIES = Checks()
@@ -116,6 +116,20 @@ def reader_details(scratch: Scratch) -> str | None:
 
 
 @IDENTITIES.add(
+    "the reader is shown a view's definition and its dependencies",
+    REPORT,
+    {**WITHOUT_SOURCES, REFUSED: WITHOUT_SOURCES[NO_SOURCES]},
+    "metadata-hides-definitions",
+)
+def reader_view_sources(scratch: Scratch) -> str | None:
+    scratch.sql(f"CREATE VIEW {scratch['v']} AS SELECT Secret FROM {_without_select(scratch, READER)}")
+    try:
+        return sources_of(scratch, READER)
+    except DeniedError:
+        return REFUSED
+
+
+@IDENTITIES.add(
     "with EXECUTE, the reader is shown a function's text",
     REPORT,
     dict.fromkeys((_HIDDEN, REFUSED), "Function contracts take a planner that is in the group which owns them."),
@@ -213,6 +227,23 @@ def _takes_select(scratch: Scratch, role: Role, statement: str) -> str | None:
     scratch.sql(_grant(scratch, role, f"SELECT ON TABLE {scratch['t']}"))
     scratch.sql(statement, role=role)
     return REFUSED
+
+
+@IDENTITIES.add(
+    "a table's mask answers for whoever reads a view over it, and not for the view's owner",
+    "What is reported of a view's readers would be wrong.",
+)
+def elevated_through_view(scratch: Scratch) -> None:
+    """This identity plays the view's reader, since it may read rows anyway."""
+    scratch.identity(ELEVATED)
+    body = f"if(lower(session_user()) = {literal(scratch.workspace.caller.lower())}, v, '***')"
+    scratch.sql(f"CREATE FUNCTION {scratch['f']}(v STRING) RETURNS STRING RETURN {body}")
+    table = scratch.table(f"ALTER COLUMN Secret SET MASK {scratch['f']}")
+    scratch.sql(f"CREATE VIEW {scratch['v']} AS SELECT Secret FROM {table}")
+    scratch.sql(_grant(scratch, ELEVATED, f"SELECT ON TABLE {scratch['v']}"))
+    read = f"SELECT Secret FROM {scratch['v']}"
+    scratch.expect("the mask spares the owner", scratch.select(read), {("one",), ("two",)})
+    scratch.expect("it masks the other", scratch.select(read, ELEVATED), {("***",)})
 
 
 @IDENTITIES.add(CONVERGES, "The identities cannot do their jobs. Run `reconciler doctor` as each.")

@@ -36,7 +36,7 @@ def test_a_function_that_cannot_run_is_named_as_written(refusal, call):
         "ALTER TABLE customers ADD COLUMN a INT AFTER id",
         "ALTER TABLE customers ADD COLUMNS (a INT FIRST)",
         "ALTER TABLE customers DROP COLUMN email.domain",
-        "ALTER VIEW v AS SELECT 2",
+        "ALTER VIEW v RENAME TO w",
         "DROP GROUP analysts",
         "DROP USER `analyst@example.com`",
         "TRUNCATE TABLE customers",

@@ -18,6 +18,7 @@ from reconciler.sandbox.query.allowed import obstacle
 from reconciler.sandbox.query.annotation import type_of_call
 from reconciler.sandbox.query.builtins import BUILTINS
 from reconciler.sandbox.query.casts import cast, implicit
+from reconciler.sandbox.query.definitions import parse_definition
 from reconciler.sandbox.query.expressions import adapt, field
 from reconciler.sandbox.query.frames import Frame
 from reconciler.sandbox.query.parsing import called_function, parse_expression, parse_query
@@ -71,6 +72,7 @@ class _Compiler:
     shape_only: bool  # the SQL is good for its columns, and for nothing else
     untyped: list[str] = dataclasses.field(default_factory=list)  # what could not run and has no known type
     collated: set[str] = dataclasses.field(default_factory=set)  # the names of such columns and parameters, so far
+    qualifiers: set[tuple[str, ...]] = dataclasses.field(default_factory=set)  # of the tables read so far
     refreshing: Table | None = None  # the materialized view or streaming table whose query this is
     entered: tuple[Securable, ...] = ()
     named_queries: Mapping[str, str] = dataclasses.field(default_factory=dict)
@@ -89,8 +91,7 @@ class _Compiler:
         if reason := obstacle(node):
             return self._refuse(node, reason, is_compiled=False)
         if isinstance(node, exp.Column):
-            _drop_qualifiers(node)
-            return node
+            return self._column(node)
         inside = self._with_named_queries(node)
         if isinstance(node, exp.Select):
             return inside._select(node)
@@ -106,6 +107,21 @@ class _Compiler:
         except CannotRunLocally as error:
             return self._refuse(node, error.reason, is_compiled=True)
         return value.node if value else node
+
+    def _column(self, node: exp.Column) -> exp.Expr:
+        """Every relation gets a one-part alias. A leading name that is no table's is a struct's."""
+        names = tuple(part.name.lower() for part in node.parts[:-1])
+        if names in self.qualifiers:
+            node.set("db", None)
+        if names in self.qualifiers or names[:2] in self.qualifiers:
+            node.set("catalog", None)
+        if not (node.is_star and node.db):
+            return node
+        # DuckDB takes only one name before a star.
+        struct = self.frame.value_of(exp.column(*(part.name for part in reversed(node.parts[:-1])), quoted=True))
+        if struct.type.family != "struct" or any(node.this.args.values()):
+            raise cannot_run_locally(node.sql("databricks"))
+        return exp.Anonymous(this="unnest", expressions=[struct.node])
 
     def _select(self, node: exp.Select) -> exp.Select:
         """Relations come first, since the types of all else depend on them."""
@@ -261,6 +277,7 @@ class _Compiler:
         if len(name) == 1 and name[0] in self.named_queries:
             return exp.table_(self.named_queries[name[0]])
         catalog, schema, last = self.scope.qualify(Table, name)
+        self.qualifiers.update({(catalog, schema, last), (schema, last)})
         if schema == information_schema.NAME:
             return exp.table_(information_schema.load(replace(self.scope, access=self.caller), catalog, last))
         if (catalog, schema, last) == audit.NAME and self.scope.find(Table, name) is None:
@@ -307,7 +324,7 @@ class _Compiler:
         if table.query is None or self.shape_only:
             name = self.scope.engine.table(metastore.version, table.id, table.columns, lambda: metastore.rows_of(table))
             return exp.table_(name, alias=_SOURCE)
-        query = parse_query(table.query)
+        query = parse_definition(table.keyword, table.query)
         # A star was expanded when the view was made, so its columns are found by name, not by position.
         names = [] if query.is_star else table.query_columns
         source = _subquery(self._enter(table, table.namespace).compile(query), _SOURCE, names)
@@ -329,12 +346,6 @@ def _is_compared(column: exp.Column) -> bool:
 
 def _stored(column: Column) -> Value:
     return Value(f"{_SOURCE}.{duckdb_identifier(column.name)}", data_type(column.type).computed)
-
-
-def _drop_qualifiers(column: exp.Column) -> None:
-    """Every relation gets a one-part alias."""
-    column.set("catalog", None)
-    column.set("db", None)
 
 
 def _select(projections: list[exp.Expr], source: exp.Expr) -> exp.Select:

@@ -49,6 +49,10 @@ def reported_type(scope: Scope, text: str) -> str:
     return data_type(text).with_default_collation.text if Quirk.COLLATED_TYPES in scope.quirks else text
 
 
+def hides_sources(scope: Scope, table: Table) -> bool:
+    return Quirk.PIPELINES_HIDE_SOURCES in scope.quirks and table.table_type != "VIEW"
+
+
 def _shows(scope: Scope, view: _View[Any], securable: Securable) -> bool:
     access = scope.access
     hides_all = Quirk.METADATA_HIDES_TABLES in scope.quirks and securable.depth == 3
@@ -100,7 +104,8 @@ def _columns(scope: Scope, table: Table) -> _Rows:
 
 def _views(scope: Scope, table: Table) -> _Rows:
     if table.table_type in ("VIEW", "MATERIALIZED_VIEW"):
-        yield *table.parts, table.query if scope.access.owns(table) else None
+        is_shown = scope.access.owns(table) and not hides_sources(scope, table)
+        yield *table.parts, table.query if is_shown else None, _yes_or_no(table.table_type != "VIEW")
 
 
 def _tags(scope: Scope, securable: Securable) -> _Rows:
@@ -190,7 +195,7 @@ _VIEWS: dict[str, _View[Any]] = {
         _columns,
         Quirk.METADATA_HIDES_COLUMNS,
     ),
-    "views": _View(Table, f"{_TABLE} view_definition", _views),
+    "views": _View(Table, f"{_TABLE} view_definition is_materialized", _views),
     "volumes": _View(
         Volume, f"{_VOLUME} volume_type volume_owner comment storage_location created created_by", _volumes
     ),

@@ -41,6 +41,9 @@ class Request:
         statement = (self.body or {}).get("statement")
         return statement if isinstance(statement, str) else ""
 
+    def is_set(self, name: str) -> bool:
+        return self.query.get(name, "").lower() == "true"
+
     def integer(self, name: str) -> int | None:
         try:
             return int(self.query[name]) if name in self.query else None
@@ -53,7 +56,7 @@ def without_nulls(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value is not None and value != []}
 
 
-def page(request: Request, field: str, items: Sequence[Json], size: int) -> Json:
+def page(request: Request, field: str, items: Sequence[object], size: int) -> Json:
     """One page. The first is always empty, since only a missing token ends a listing."""
     token = request.query.get("page_token")
     if not token:

@@ -22,6 +22,7 @@ _INDEX = "([0-9]{1,9})"
 _METASTORE_READS: dict[str, Callable[..., Json]] = {
     f"{_CATALOG}/permissions/{_NAME}/{_NAME}": unity_catalog.permissions,
     f"{_CATALOG}/effective-permissions/{_NAME}/{_NAME}": unity_catalog.effective_permissions,
+    f"{_CATALOG}/tables": unity_catalog.list_tables,
     f"{_CATALOG}/tables/{_NAME}": unity_catalog.get_table,
     f"{_CATALOG}/functions/{_NAME}": unity_catalog.get_function,
     f"{_CATALOG}/entity-tag-assignments/{_TAGGED}/{_NAME}/tags": unity_catalog.entity_tags,

@@ -1,10 +1,24 @@
 """The Unity Catalog and tag policy calls."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
 from reconciler.sandbox.metastore import ADMIN
 from reconciler.sandbox.privileges import Grant, effective_grants
-from reconciler.sandbox.query.information_schema import reported_type
+from reconciler.sandbox.query.definitions import dependencies
+from reconciler.sandbox.query.information_schema import hides_sources, reported_type
 from reconciler.sandbox.quirks import Quirk
-from reconciler.sandbox.records import SECURABLE_TYPES, Binding, Column, Function, GovernedTag, Key, Securable, Table
+from reconciler.sandbox.records import (
+    SECURABLE_TYPES,
+    Binding,
+    Column,
+    Function,
+    GovernedTag,
+    Key,
+    Schema,
+    Securable,
+    Table,
+)
 from reconciler.sandbox.rest.limits import Limits
 from reconciler.sandbox.rest.messages import ApiError, Json, Request, bad_request, denied, page, without_nulls
 from reconciler.sandbox.scope import S, Scope
@@ -12,6 +26,7 @@ from reconciler.sandbox.sql.types import data_type
 
 WORKSPACE_ID = 1
 _SMALLEST_GRANT_PAGE = 150
+_PARENTS = ("catalog", "schema")
 
 
 def metastore_assignment(scope: Scope, request: Request, limits: Limits) -> Json:
@@ -44,23 +59,35 @@ def effective_permissions(scope: Scope, request: Request, limits: Limits, secura
 
 def get_table(scope: Scope, request: Request, limits: Limits, name: str) -> Json:
     table = find_securable(scope, Table, name)
-    by_read_metadata = Quirk.DETAILS_NEED_SELECT not in scope.quirks and scope.access.reads_metadata(table)
-    browse_only = not by_read_metadata and _is_browse_only(scope, request, table, "SELECT")
-    info = _securable_info(scope, table) | without_nulls(
-        table_id=table.id,
-        table_type=table.table_type,
-        browse_only=browse_only,
-        columns=[_column_info(scope, column, position, browse_only) for position, column in enumerate(table.columns)],
-    )
-    if browse_only:
-        return info
-    return info | without_nulls(
-        data_source_format=None if table.table_type == "VIEW" else "DELTA",
-        properties=table.properties or None,
-        table_constraints=[_key_info(key) for key in table.keys] or None,
-        view_definition=table.query,
-        row_filter=_binding_info(table.row_filter, "input_column_names", "input_arguments"),
-    )
+    info = _table_info(scope, table, browse_only := _browses_table(scope, request, table))
+    if not browse_only and table.keys:
+        info["table_constraints"] = [_key_info(key) for key in table.keys]
+    if not browse_only and table.query and not hides_sources(scope, table):
+        named = [{kind: {f"{kind}_full_name": key}} for kind, key in dependencies(scope, table)]
+        info["view_dependencies"] = {"dependencies": named}
+    return info
+
+
+def list_tables(scope: Scope, request: Request, limits: Limits) -> Json:
+    """Those that `get_table` would give, without their keys and dependencies."""
+    schema = find_securable(scope, Schema, ".".join(request.query.get(f"{each}_name", "") for each in _PARENTS))
+    max_results = request.integer("max_results")
+    if max_results and max_results < 0:
+        raise bad_request("max_results cannot be negative.")
+    omitted = {field for field in ("columns", "properties") if request.is_set(f"omit_{field}")}
+
+    def shown(tables: Iterable[Table]) -> Iterator[Json]:
+        for table in tables:
+            with suppress(ApiError):
+                info = _table_info(scope, table, _browses_table(scope, request, table))
+                yield {field: value for field, value in info.items() if field not in omitted}
+
+    tables = [table for table in scope.metastore.every(Table) if table.key.startswith(f"{schema.key}.")]
+    if max_results is None and not request.query.get("page_token"):
+        return without_nulls(tables=list(shown(tables)))
+    # A page is cut before it is filtered, so any page may be short or empty.
+    found = page(request, "tables", tables, min(max_results or limits.page_size, limits.page_size))
+    return without_nulls(**found | {"tables": list(shown(found.get("tables", ())))})
 
 
 def get_function(scope: Scope, request: Request, limits: Limits, name: str) -> Json:
@@ -153,14 +180,41 @@ def _assignment_page(request: Request, limits: Limits, assignments: dict[str, li
     return page(request, "privilege_assignments", items, min(max_results or limits.page_size, limits.page_size))
 
 
-def _is_browse_only(scope: Scope, request: Request, securable: Securable, privilege: str) -> bool:
+def _browses_table(scope: Scope, request: Request, table: Table) -> bool:
+    by_read_metadata = Quirk.DETAILS_NEED_SELECT not in scope.quirks and scope.access.reads_metadata(table)
+    return not by_read_metadata and _is_browse_only(scope, request, table, "SELECT")
+
+
+def _is_entitled(scope: Scope, securable: Securable, privilege: str) -> bool:
     """MANAGE does not open these calls: the SDK's documentation does not list it."""
-    if scope.access.owns_or_oversees(securable) or scope.access.can(privilege, securable):
+    return scope.access.owns_or_oversees(securable) or scope.access.can(privilege, securable)
+
+
+def _is_browse_only(scope: Scope, request: Request, securable: Securable, privilege: str) -> bool:
+    if _is_entitled(scope, securable, privilege):
         return False
     catalog = scope.metastore.lineage(securable)[0]
-    if request.query.get("include_browse", "").lower() == "true" and scope.access.holds("BROWSE", catalog):
+    if request.is_set("include_browse") and scope.access.holds("BROWSE", catalog):
         return True
     raise denied(f"User does not have {privilege}, USE CATALOG and USE SCHEMA for {securable.label}.")
+
+
+def _table_info(scope: Scope, table: Table, browse_only: bool) -> Json:
+    info = _securable_info(scope, table) | without_nulls(
+        table_id=table.id,
+        table_type=table.table_type,
+        browse_only=browse_only,
+        columns=[_column_info(scope, column, position, browse_only) for position, column in enumerate(table.columns)],
+    )
+    if browse_only:
+        return info
+    is_withheld = Quirk.METADATA_HIDES_DEFINITIONS in scope.quirks and not _is_entitled(scope, table, "SELECT")
+    return info | without_nulls(
+        data_source_format=None if table.table_type == "VIEW" else "DELTA",
+        properties=table.properties or None,
+        view_definition=None if is_withheld or hides_sources(scope, table) else table.query,
+        row_filter=_binding_info(table.row_filter, "input_column_names", "input_arguments"),
+    )
 
 
 def _securable_info(scope: Scope, securable: Securable) -> Json:

@@ -8,7 +8,7 @@ from reconciler.sandbox.records import Column, Function, Securable, Table
 from reconciler.sandbox.scope import Scope, require_keyword, resolve_column
 from reconciler.sandbox.securables import BY_KEYWORD, OWNER_ACTIONS, TAG_ACTIONS
 from reconciler.sandbox.sql.cursor import Cursor
-from reconciler.sandbox.statements import columns, constraints, protection, tags, unimplemented
+from reconciler.sandbox.statements import columns, constraints, protection, tables, tags, unimplemented
 from reconciler.sandbox.statements.comments import require_right_to_comment
 from reconciler.sandbox.statements.history import committed
 from reconciler.sandbox.statements.objects import read_properties, require_distinct
@@ -50,6 +50,8 @@ def _transfer(scope: Scope, cursor: Cursor, securable: Securable) -> Securable:
 
 def _alter_table(scope: Scope, cursor: Cursor, table: Table, keyword: str, action: str) -> Table:
     match action:
+        case "AS":
+            return tables.redefined(scope, cursor, table)
         case "SET ROW FILTER":
             _require_right_to_protect(scope, table)
             return protection.with_row_filter(scope, table, protection.read_row_filter(scope, cursor))

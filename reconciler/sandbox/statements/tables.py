@@ -1,10 +1,10 @@
 """CREATE of tables, views, materialized views and streaming tables."""
 
-import re
 from dataclasses import dataclass, field, replace
 
 from reconciler.sandbox.errors import SqlError, unsupported
 from reconciler.sandbox.query.compiler import describe_query
+from reconciler.sandbox.query.definitions import parse_definition
 from reconciler.sandbox.query.parsing import parse_query
 from reconciler.sandbox.records import Binding, Column, Table
 from reconciler.sandbox.scope import Scope, require_keyword, resolve_column
@@ -21,7 +21,6 @@ from reconciler.sandbox.statements.objects import (
     require_distinct,
 )
 
-_STREAM = re.compile(r"\b(FROM|JOIN)\s+STREAM\b\s*(?:\(([^()]*)\))?", re.IGNORECASE)
 _STORAGE_CLAUSES = ("USING", "LOCATION", "PARTITIONED BY", "CLUSTER BY", "WITH ROW FILTER")
 
 
@@ -62,6 +61,13 @@ def create(scope: Scope, cursor: Cursor, *, keyword: str, or_replace: bool) -> N
         scope.metastore.put(_backing_table(table))
 
 
+def redefined(scope: Scope, cursor: Cursor, view: Table) -> Table:
+    """ALTER VIEW ... AS. The columns are new, so their comments and tags go."""
+    scope.access.require_ownership(view)
+    new = _build(scope, view.key, "VIEW", _Definition([], query=cursor.text_until()))
+    return replace(view, columns=new.columns, query=new.query, query_columns=new.query_columns, namespace=new.namespace)
+
+
 def backing_table_key(table: Table) -> str:
     catalog, schema, _ = table.parts
     return f"{catalog}.{schema}.__materialization_mat_{table.id.replace('-', '_')}_1"
@@ -79,8 +85,6 @@ def _read_definition(scope: Scope, cursor: Cursor, keyword: str) -> _Definition:
     if not (cursor.at_end and definition.columns and keyword in ("TABLE", "STREAMING TABLE")):
         cursor.expect("AS")
         definition.query = cursor.text_until()
-        if keyword == "STREAMING TABLE":
-            definition.query = _STREAM.sub(r"\1 \2", definition.query)
     return definition
 
 
@@ -110,7 +114,7 @@ def _read_clause(scope: Scope, cursor: Cursor, clause: str, definition: _Definit
 def _build(scope: Scope, key: str, keyword: str, definition: _Definition) -> Table:
     columns, query_columns = definition.columns, []
     if definition.query:
-        query_columns = describe_query(scope, parse_query(definition.query))
+        query_columns = describe_query(scope, parse_definition(keyword, definition.query))
         require_distinct((column.name for column in query_columns), "COLUMN_ALREADY_EXISTS")
         columns = _typed_by_query(columns, query_columns)
     require_distinct((column.name for column in columns), "COLUMN_ALREADY_EXISTS")
