@@ -1,7 +1,8 @@
 """All records in memory, with an undo journal."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Self, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 from reconciler.sandbox.errors import SqlError
 from reconciler.sandbox.records import (
@@ -32,8 +33,11 @@ class Metastore:
         self._records: dict[str, dict[str, Record]] = {kind: {} for kind in RECORD_TYPES}
         self._undo: dict[tuple[str, str], Record | None] = {}
         self.touched: list[tuple[Record | None, Record | None]] = []  # before and after, in this statement
+        self.directory_cache: dict[tuple[str, ...], Any] = {}  # emptied by every change to a principal
+        self._groups_of: defaultdict[str, set[str]] = defaultdict(set)  # a member's name -> its groups' keys
         for record in records:
             self._records[record.kind][record.key] = record
+            self._index_members(record.key, None, record)
 
     @classmethod
     def new(cls) -> Self:
@@ -98,7 +102,7 @@ class Metastore:
         return principal
 
     def direct_groups(self, name: str) -> list[Principal]:
-        return [group for group in self.every(Principal) if name in group.members]
+        return [cast(Principal, self._records[Principal.kind][key]) for key in sorted(self._groups_of.get(name, ()))]
 
     def with_groups(self, name: str) -> set[str]:
         """A principal and every group it is in, directly or not."""
@@ -109,10 +113,18 @@ class Metastore:
             unvisited.extend(groups)
         return found
 
+    def _index_members(self, key: str, old: Record | None, new: Record | None) -> None:
+        if isinstance(old or new, Principal):
+            self.directory_cache.clear()
+            before, after = (set(each.members if isinstance(each, Principal) else ()) for each in (old, new))
+            for name in before ^ after:
+                self._groups_of[name] ^= {key}
+
     def _change(self, kind: str, key: str, record: Record | None) -> None:
         records = self._records[kind]
         self._undo.setdefault((kind, key), records.get(key))
         self.touched.append((records.get(key), record))
+        self._index_members(key, records.get(key), record)
         if record is None:
             records.pop(key, None)
         else:

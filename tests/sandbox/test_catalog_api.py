@@ -123,3 +123,18 @@ def test_scim_filters_and_shows_members_only_to_the_admin(sql, connect):
         assert [member.display for member in group.members or ()] == members
     with pytest.raises(BadRequest):
         list(admin.users_v2.list(filter='userName co "a"'))
+
+
+def test_the_directory_follows_changes_and_forgets_those_that_were_undone(sql, refusal, connect):
+    admin, analyst = connect(), connect("analyst")
+
+    def seen():
+        found = [group.display_name for group in admin.groups.list(filter="displayName eq LATE")]
+        return found, {group.display for group in analyst.current_user.me().groups} - {"users"}
+
+    change = "CREATE GROUP late WITH USER `analyst@example.com`; ALTER GROUP analysts REMOVE USER `analyst@example.com`"
+    assert seen() == ([], {"analysts"})
+    refusal(f"{change}; DROP TABLE missing")
+    assert seen() == ([], {"analysts"})
+    sql(change)
+    assert seen() == (["late"], {"late"})

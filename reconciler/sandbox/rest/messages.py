@@ -61,8 +61,11 @@ def page(request: Request, field: str, items: Sequence[object], size: int) -> Js
     token = request.query.get("page_token")
     if not token:
         return {"next_page_token": _token(0)}
-    start = next((offset for offset in range(len(items) + 1) if _token(offset) == token), None)
-    if start is None:
+    try:
+        start = int(base64.b64decode(token).removeprefix(b"offset="))
+    except ValueError:
+        start = -1
+    if not 0 <= start <= len(items) or _token(start) != token:
         raise bad_request("The page token is not valid.")
     end = start + size
     return without_nulls(**{field: list(items[start:end])}, next_page_token=_token(end) if end < len(items) else None)

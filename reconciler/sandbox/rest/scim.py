@@ -3,7 +3,7 @@
 import json
 import re
 
-from reconciler.sandbox.metastore import ADMIN, EVERYONE
+from reconciler.sandbox.metastore import ADMIN, EVERYONE, Metastore
 from reconciler.sandbox.quirks import Quirk
 from reconciler.sandbox.records import Principal
 from reconciler.sandbox.rest.limits import Limits
@@ -38,18 +38,14 @@ def list_principals(scope: Scope, request: Request, limits: Limits, collection: 
     is_heavy = collection == "Groups" and "filter" not in request.query and (shown is None or "members" in shown)
     if is_heavy and Quirk.GROUP_LIST_TIMES_OUT in scope.quirks:
         raise ApiError(504, "DEADLINE_EXCEEDED", "The request timed out.")
-    # Workspace SCIM may miss account groups. Here it misses the one that every account has.
-    principals = (each for each in scope.metastore.every(Principal) if each.name != EVERYONE)
-    resources = [_resource(each) for each in principals if each.principal_type == principal_type]
-    if principal_type == "group":
-        local = {"meta": {"resourceType": "WorkspaceGroup"}}
-        resources += ({"id": number, "displayName": name, **local} for name, number in _LOCAL.items())
+    resources = _resources(scope.metastore, principal_type)
     if "filter" in request.query:
         attribute, value = _parse_filter(request.query["filter"], attributes)
-        resources = [resource for resource in resources if resource[attribute].lower() == value.lower()]
+        resources = _index(scope.metastore, principal_type, attribute).get(value.lower(), [])
     start = max(request.integer("startIndex") or 1, 1)
     count = request.integer("count")
-    found = resources[start - 1 :][: limits.page_size if count is None else max(min(count, limits.page_size), 0)]
+    size = limits.page_size if count is None else max(min(count, limits.page_size), 0)
+    found = resources[start - 1 : start - 1 + size]
     if scope.access.is_admin and (shown is None or {"members", "groups"} & {*shown}):
         found = [resource | _memberships(scope, resource) for resource in found]
     found = [{key: value for key, value in each.items() if shown is None or key in shown} for each in found]
@@ -60,6 +56,27 @@ def list_principals(scope: Scope, request: Request, limits: Limits, collection: 
         itemsPerPage=len(found),
         Resources=found,
     )
+
+
+def _resources(metastore: Metastore, principal_type: str) -> list[Json]:
+    resources: list[Json] | None = metastore.directory_cache.get((principal_type,))
+    if resources is None:
+        # Workspace SCIM may miss account groups. Here it misses the one that every account has.
+        principals = (each for each in metastore.every(Principal) if each.name != EVERYONE)
+        resources = [_resource(each) for each in principals if each.principal_type == principal_type]
+        if principal_type == "group":
+            local = {"meta": {"resourceType": "WorkspaceGroup"}}
+            resources += ({"id": number, "displayName": name, **local} for name, number in _LOCAL.items())
+        metastore.directory_cache[principal_type,] = resources
+    return resources
+
+
+def _index(metastore: Metastore, principal_type: str, attribute: str) -> dict[str, list[Json]]:
+    index: dict[str, list[Json]] = metastore.directory_cache.setdefault((principal_type, attribute), {})
+    if not index:
+        for resource in _resources(metastore, principal_type):
+            index.setdefault(resource[attribute].lower(), []).append(resource)
+    return index
 
 
 def _parse_filter(text: str, attributes: tuple[str, ...]) -> tuple[str, str]:

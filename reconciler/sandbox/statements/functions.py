@@ -1,6 +1,7 @@
 """CREATE FUNCTION, for scalar functions."""
 
 from dataclasses import replace
+from functools import lru_cache
 from itertools import pairwise
 
 from sqlglot import exp
@@ -51,17 +52,21 @@ def create(scope: Scope, cursor: Cursor, *, or_replace: bool) -> None:
 
 
 def tables_read_by(scope: Scope, function: Function) -> list[Table]:
-    body = parse_expression(function.body)
     inside = replace(scope, namespace=function.namespace)
+    return [inside.resolve(Table, name) for name in _table_names(function.body)]
+
+
+@lru_cache(maxsize=256)  # one mask is set on many columns
+def _table_names(text: str) -> tuple[list[str], ...]:
+    body = parse_expression(text)
     named_queries = {named.alias.lower() for named in body.find_all(exp.CTE)}
-    names = (
+    return tuple(
         [part.name for part in table.parts]
         for table in body.find_all(exp.Table)
         if isinstance(table.this, exp.Identifier)
         and table.db.lower() != information_schema.NAME
         and (table.db or table.name.lower() not in named_queries)
     )
-    return [inside.resolve(Table, name) for name in names]
 
 
 def _read_function(scope: Scope, cursor: Cursor, key: str) -> Function:
