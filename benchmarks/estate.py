@@ -1,7 +1,7 @@
 """Generates bundles, and sandboxes that hold their tables. What is already in the folder is used again."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,8 +45,8 @@ class Estate:
             self.folder.mkdir(parents=True, exist_ok=True)
             for leftover in self.folder.glob("draft.duckdb*"):
                 leftover.unlink()
-            self._seed(draft, _principals())
-            self._seed(draft, self._objects(in_sync), "--as", OWNER)
+            seed(draft, [*catalog(), *(f"CREATE GROUP {group}" for group in _GROUPS)])
+            seed(draft, self._objects(in_sync), "--as", OWNER)
             draft.rename(file)
         return file
 
@@ -65,13 +65,6 @@ class Estate:
             draft.rename(clone)
         return clone
 
-    def _seed(self, sandbox: Path, statements: Iterator[str], *options: str) -> None:
-        """In another process: a child's peak memory starts from its parent's, so this one must stay small."""
-        seed = self.folder / "seed.sql"
-        with seed.open("w", encoding="utf-8") as file:
-            file.writelines(f"{statement};\n" for statement in statements)
-        run([*RECONCILER, "sandbox", "sql", "--sandbox", str(sandbox), "--file", str(seed), *options], self.folder)
-
     def _tables(self) -> Iterator[tuple[str, str]]:
         return ((_SCHEMAS[number % len(_SCHEMAS)], f"table_{number:05}") for number in range(self.size))
 
@@ -85,9 +78,16 @@ class Estate:
                 yield f"CREATE TABLE main.{schema}.{table} ({', '.join(f'{column} STRING' for column in _COLUMNS)})"
 
 
-def _principals() -> Iterator[str]:
+def seed(sandbox: Path, statements: Iterable[str], *options: str) -> None:
+    """In another process: a child's peak memory starts from its parent's, so this one must stay small."""
+    path = sandbox.with_name("seed.sql")
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(f"{statement};\n" for statement in statements)
+    run([*RECONCILER, "sandbox", "sql", "--sandbox", str(sandbox), "--file", str(path), *options], sandbox.parent)
+
+
+def catalog() -> Iterator[str]:
     yield from (f"CREATE USER `{user}`" for user in (OWNER, READER))
-    yield from (f"CREATE GROUP {group}" for group in _GROUPS)
     yield "CREATE CATALOG main"
     yield "GRANT USE CATALOG, USE SCHEMA ON CATALOG main TO `account users`"
     yield f"GRANT READ METADATA, BROWSE ON CATALOG main TO `{READER}`"

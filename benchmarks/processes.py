@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 RECONCILER = (sys.executable, "-m", "reconciler")
@@ -49,14 +50,29 @@ def reap(process: subprocess.Popen[bytes], started: float) -> Cost:
 
 
 def run(
-    command: Sequence[str], folder: Path, variables: Mapping[str, str] | None = None, *, exits: int = 0
+    command: Sequence[str],
+    folder: Path,
+    variables: Mapping[str, str] | None = None,
+    *,
+    exits: int = 0,
+    count: bool = False,
 ) -> Finished:
-    """Any other exit code ends the benchmark, since its cost would mean nothing."""
+    """Any other exit code ends the benchmark, since its cost would mean nothing.
+
+    With `count`, stdout is not kept, and the number of its bytes is given in its place.
+    """
     with tempfile.TemporaryFile("w+", encoding="utf-8") as out, tempfile.TemporaryFile("w+", encoding="utf-8") as err:
         started = time.monotonic()
         with subprocess.Popen(
-            command, cwd=folder, env=environment(folder, variables), stdin=subprocess.DEVNULL, stdout=out, stderr=err
+            command,
+            cwd=folder,
+            env=environment(folder, variables),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE if count else out,
+            stderr=err,
         ) as process:
+            if process.stdout:
+                out.write(str(sum(map(len, iter(partial(process.stdout.read, 2**16), b"")))))
             cost = reap(process, started)
         out.seek(0)
         err.seek(0)

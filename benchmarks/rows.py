@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import median
 
 import oversized
+from company import ADMIN, VIEW_PREFIX, Company
 from estate import OWNER, READER, TOUCHED, Estate
 from processes import RECONCILER, Cost, run, script
 from serving import Visit, visit
@@ -21,9 +22,11 @@ _PAGES_OF_A_LISTING = 2  # the sandbox's first page of grants is always empty
 class Bench:
     """Rows that need the same measurement share it."""
 
-    def __init__(self, work: Path, sizes: Sequence[int], apply_size: int, latency: int, runs: int) -> None:
+    def __init__(
+        self, work: Path, sizes: Sequence[int], apply_size: int, latency: int, runs: int, company: Company
+    ) -> None:
         self.work, self.sizes, self.apply_size = work, sorted(set(sizes)), apply_size
-        self.latency, self.runs = latency, runs
+        self.latency, self.runs, self.company = latency, runs, company
         self._plans: dict[tuple[int, str], Visit] = {}
 
     def estate(self, size: int) -> Estate:
@@ -149,7 +152,7 @@ def no_op(bench: Bench) -> None:
     bench.plan(size, OWNER)
     ours = bench.remote("apply", size, *RECONCILER, "apply", f"{OWNER}.json", in_sync=True)
     _judge(ours.writes == 0, f"{ours.writes:,} writes (none)")
-    Bench(bench.work, bench.sizes, size, latency=0, runs=1).contractforge_apply(in_sync=True)
+    Bench(bench.work, bench.sizes, size, latency=0, runs=1, company=bench.company).contractforge_apply(in_sync=True)
 
 
 def first_apply(bench: Bench) -> None:
@@ -167,6 +170,39 @@ def first_apply(bench: Bench) -> None:
     _say(f"{sooner * waiting / theirs.cost.wall:.1f} times sooner than ContractForge's added latency alone")
 
 
+def people(bench: Bench) -> None:
+    """Output is only counted, and plans are not opened: either could be larger than the memory."""
+    company = bench.company
+    _say(f"{company.groups:,} groups, {company.users:,} users, {company.tables:,} tables and as many views")
+
+    def measure(title: str, caller: str, *arguments: str, granted: bool) -> Visit:
+        command, sandbox = (*RECONCILER, *arguments), company.sandbox(granted=granted)
+        visited = visit(command, sandbox, caller, bench.latency, company.folder, exits=0 if granted else 2, count=True)
+        _say(f"{title} as {caller}, simulated: {visited}")
+        share = visited.sandbox_cpu / visited.cost.cpu
+        _judge(share < 1, f"the sandbox takes {share:.2f} times the client's CPU (under 1)")
+        return visited
+
+    planning = ("plan", "--detailed-exitcode", "--out", "plan.json")
+    for title, granted in (("an empty plan", True), ("a plan of one schema grant", False)):
+        reader, admin = (measure(title, caller, *planning, granted=granted).cost for caller in (READER, ADMIN))
+        megabytes = (company.folder / "plan.json").stat().st_size / 1e6
+        _judge(
+            admin.cpu <= 2 * reader.cpu,
+            f"the admin takes {admin.cpu / reader.cpu:.2f} times the reader's CPU (at most 2)",
+        )
+        _judge(admin.mebibytes < 400, f"{admin.mebibytes:,.0f} MiB (under 400)")
+        _judge(megabytes < 5, f"a plan file of {megabytes:.2f} MB (under 5)")
+    owned = measure("a plan of one schema grant", OWNER, *planning, granted=False)
+    calls = sum(f"/tables/{VIEW_PREFIX}" in request["path"] for request in owned.requests)
+    _judge(calls == 0, f"{calls:,} calls for a single view (none)")
+    listed = measure("access --all", ADMIN, "access", "--all", "--format", "csv", granted=True)
+    _judge(
+        listed.cost.mebibytes < 400,
+        f"{listed.cost.mebibytes:,.0f} MiB for {int(listed.stdout):,} bytes of CSV (under 400)",
+    )
+
+
 def profile(bench: Bench) -> None:
     size = bench.sizes[0]
     print(run([*script("profiled.py"), "validate"], bench.estate(size).folder).stdout)
@@ -175,7 +211,7 @@ def profile(bench: Bench) -> None:
 
 ROWS: dict[str, Callable[[Bench], None]] = {
     row.__name__.replace("_", "-"): row
-    for row in (imports, validate, limits, plan, statements, grants, changed, no_op, first_apply, profile)
+    for row in (imports, validate, limits, plan, statements, grants, changed, no_op, first_apply, people, profile)
 }
 
 

@@ -49,7 +49,16 @@ class Visit:
         )
 
 
-def visit(command: Sequence[str], sandbox: Path, caller: str, latency: int, folder: Path) -> Visit:
+def visit(
+    command: Sequence[str],
+    sandbox: Path,
+    caller: str,
+    latency: int,
+    folder: Path,
+    *,
+    exits: int = 0,
+    count: bool = False,
+) -> Visit:
     log = sandbox.with_name("requests.jsonl")
     log.unlink(missing_ok=True)
     serve = ["sandbox", "serve", "--in-memory", "--sandbox", str(sandbox), "--as", caller, "--log", str(log)]
@@ -59,7 +68,7 @@ def visit(command: Sequence[str], sandbox: Path, caller: str, latency: int, fold
     ) as server:
         try:
             assert server.stdout
-            finished = run(command, folder, _connection(server.stdout.readline()))
+            finished = run(command, folder, _connection(server.stdout.readline()), exits=exits, count=count)
         finally:
             os.kill(server.pid, signal.SIGTERM)  # terminate() could reap it, and its CPU time would be lost
             served = reap(server, started)
