@@ -164,7 +164,10 @@ OPERATORS = {
     "Filter": [f"(SELECT count(*) FILTER (WHERE s < 10) FROM {ROWS})"],
 }
 
+NESTED = "(SELECT 1 AS id, named_struct('email', 'e', 'geo', named_struct('lat', 2, 'lon', 3)) AS home) t"
 QUERIES = [
+    f"SELECT home.geo.*, t.home.geo.*, id FROM {NESTED}",
+    f"SELECT t.home.email, home.geo.lat, t.home.geo.lon + 1 FROM {NESTED}",
     f"SELECT x FROM VALUES (0), (1), (NULL) v(x) WHERE x NOT IN (SELECT i FROM {ROWS}) OR x = 1",
     f"SELECT if(x IN (SELECT i FROM {ROWS}), 1, 0) FROM VALUES (0), (1), (NULL) v(x) ORDER BY x",
     f"WITH q AS (SELECT * FROM {ROWS}) SELECT count(*) FROM (q a JOIN q b ON a.i + 1 = b.i)",
