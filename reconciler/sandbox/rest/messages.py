@@ -41,6 +41,9 @@ class Request:
         statement = (self.body or {}).get("statement")
         return statement if isinstance(statement, str) else ""
 
+    def is_set(self, name: str) -> bool:
+        return self.query.get(name, "").lower() == "true"
+
     def integer(self, name: str) -> int | None:
         try:
             return int(self.query[name]) if name in self.query else None
@@ -53,13 +56,16 @@ def without_nulls(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value is not None and value != []}
 
 
-def page(request: Request, field: str, items: Sequence[Json], size: int) -> Json:
+def page(request: Request, field: str, items: Sequence[object], size: int) -> Json:
     """One page. The first is always empty, since only a missing token ends a listing."""
     token = request.query.get("page_token")
     if not token:
         return {"next_page_token": _token(0)}
-    start = next((offset for offset in range(len(items) + 1) if _token(offset) == token), None)
-    if start is None:
+    try:
+        start = int(base64.b64decode(token).removeprefix(b"offset="))
+    except ValueError:
+        start = -1
+    if not 0 <= start <= len(items) or _token(start) != token:
         raise bad_request("The page token is not valid.")
     end = start + size
     return without_nulls(**{field: list(items[start:end])}, next_page_token=_token(end) if end < len(items) else None)
