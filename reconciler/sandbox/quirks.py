@@ -24,6 +24,7 @@ class Quirk(StrEnum):
     METADATA_HIDES_TAGS = "metadata-hides-tags"
     METADATA_HIDES_MASKS = "metadata-hides-masks"
     DETAILS_NEED_SELECT = "details-need-select"
+    NO_TYPE_JSON = "no-type-json"
     DOCUMENTED_MASK_COLUMNS = "documented-mask-columns"
     POLICIES_NEED_MANAGE = "policies-need-manage"
     TAGS_NEED_SELECT = "tags-need-select"

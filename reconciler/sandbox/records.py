@@ -119,6 +119,7 @@ class Column:
     comment: str | None = None
     tags: Tags = field(default_factory=dict)
     mask: Binding | None = None
+    field_comments: Mapping[str, str] = field(default_factory=dict)  # by `field_key`
 
 
 @dataclass(frozen=True)

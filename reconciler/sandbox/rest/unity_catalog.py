@@ -1,5 +1,7 @@
 """The Unity Catalog and tag policy calls."""
 
+import json
+
 from reconciler.sandbox.metastore import ADMIN
 from reconciler.sandbox.privileges import Grant, effective_grants
 from reconciler.sandbox.query.information_schema import reported_type
@@ -8,7 +10,7 @@ from reconciler.sandbox.records import SECURABLE_TYPES, Binding, Column, Functio
 from reconciler.sandbox.rest.limits import Limits
 from reconciler.sandbox.rest.messages import ApiError, Json, Request, bad_request, denied, page, without_nulls
 from reconciler.sandbox.scope import S, Scope
-from reconciler.sandbox.sql.types import data_type
+from reconciler.sandbox.sql.types import data_type, json_field
 
 WORKSPACE_ID = 1
 _SMALLEST_GRANT_PAGE = 150
@@ -188,6 +190,9 @@ def _typed_info(scope: Scope, name: str, type_text: str, position: int) -> Json:
 def _column_info(scope: Scope, column: Column, position: int, browse_only: bool) -> Json:
     mask = None if browse_only else _binding_info(column.mask, "using_column_names", "using_arguments")
     details = without_nulls(nullable=column.nullable, comment=column.comment, mask=mask)
+    if Quirk.NO_TYPE_JSON not in scope.quirks:
+        json_type = data_type(column.type).as_json(column.field_comments)
+        details["type_json"] = json.dumps(json_field(column.name, json_type, column.comment, nullable=column.nullable))
     return _typed_info(scope, column.name, column.type, position) | details
 
 

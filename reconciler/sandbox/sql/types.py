@@ -1,7 +1,7 @@
 """Databricks data types, and the DuckDB types that hold their values."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple, cast
 
@@ -46,6 +46,8 @@ _FROM_DUCKDB = {
 }
 _INTEGER_DIGITS = {"tinyint": 3, "smallint": 5, "int": 10, "bigint": 20}
 _API_NAMES = {"tinyint": "BYTE", "smallint": "SHORT", "bigint": "LONG", "varchar": "STRING"}
+_JSON_NAMES = {"tinyint": "byte", "smallint": "short", "int": "integer", "bigint": "long"}
+_STEPS = {"array": ("element",), "map": ("key", "value")}
 
 
 class DataType(NamedTuple):
@@ -56,6 +58,22 @@ class DataType(NamedTuple):
 
     def holds(self, family: str) -> bool:
         return self.family == family or any(part.holds(family) for part in self.parts)
+
+    @property
+    def steps(self) -> dict[str, "DataType"]:
+        """Its parts, by the lower-case names that a path gives them."""
+        return dict(zip(_STEPS.get(self.family) or map(str.lower, self.names), self.parts, strict=True))
+
+    def as_json(self, comments: Mapping[str, str], path: Sequence[str] = ()) -> object:
+        """As Spark writes a schema."""
+        inner = [part.as_json(comments, (*path, step)) for step, part in self.steps.items()]
+        if self.family == "array":
+            return {"type": "array", "elementType": inner[0], "containsNull": True}
+        if self.family == "map":
+            return {"type": "map", "keyType": inner[0], "valueType": inner[1], "valueContainsNull": True}
+        pairs = zip(self.names, inner, strict=False)
+        fields = [json_field(name, each, comments.get(field_key((*path, name)))) for name, each in pairs]
+        return {"type": "struct", "fields": fields} if fields else _JSON_NAMES.get(self.text, self.text)
 
     def with_parts(self, parts: Sequence["DataType"]) -> "DataType":
         if self.family == "struct":
@@ -108,6 +126,16 @@ class DataType(NamedTuple):
 VOID = DataType("void", '"NULL"')  # of a bare NULL
 
 
+def field_key(path: Sequence[str]) -> str:
+    """For a path beneath a column. A name can hold a dot."""
+    return "\0".join(path).lower()
+
+
+def json_field(name: str, json_type: object, comment: str | None, *, nullable: bool = True) -> dict[str, object]:
+    metadata = {} if comment is None else {"comment": comment}
+    return {"name": name, "type": json_type, "nullable": nullable, "metadata": metadata}
+
+
 def array_type(element: DataType) -> DataType:
     return DataType(f"array<{element.text}>", f"{element.duckdb}[]", (element,))
 
@@ -134,7 +162,8 @@ def data_type(text: str) -> DataType:
     return parsed
 
 
-def read_type(cursor: Cursor) -> DataType:
+def read_type(cursor: Cursor, comments: dict[str, str] | None = None, path: Sequence[str] = ()) -> DataType:
+    """The comments of its fields are no part of a type, and are put in `comments`."""
     if cursor.peek().kind != "word":
         raise cursor.error("a data type")
     written = cursor.take().value.lower()
@@ -153,7 +182,7 @@ def read_type(cursor: Cursor) -> DataType:
         return DataType(f"{name}({length})", "VARCHAR")
     if name in _NESTED:
         cursor.expect("<")
-        nested = _read_nested(name, cursor)
+        nested = _read_nested(name, cursor, {} if comments is None else comments, path)
         cursor.expect(">")
         return nested
     raise SqlError("UNSUPPORTED_DATATYPE", f'Unsupported data type "{written.upper()}".')
@@ -185,25 +214,25 @@ def _read_decimal(cursor: Cursor) -> DataType:
     return DataType(f"decimal({precision},{scale})", f"DECIMAL({precision},{scale})")
 
 
-def _read_nested(name: str, cursor: Cursor) -> DataType:
+def _read_nested(name: str, cursor: Cursor, comments: dict[str, str], path: Sequence[str]) -> DataType:
     if name == "struct":
-        fields = cursor.separated(lambda: _read_field(cursor))
+        fields = cursor.separated(lambda: _read_field(cursor, comments, path))
         return struct_type([name for name, _ in fields], [part for _, part in fields])
-    first = read_type(cursor)
+    first = read_type(cursor, comments, (*path, _STEPS[name][0]))
     if name == "array":
         return array_type(first)
     cursor.expect(",")
-    return map_type(first, read_type(cursor))
+    return map_type(first, read_type(cursor, comments, (*path, "value")))
 
 
-def _read_field(cursor: Cursor) -> tuple[str, DataType]:
-    """NOT NULL and comments inside a struct are read and forgotten: information_schema omits them."""
+def _read_field(cursor: Cursor, comments: dict[str, str], path: Sequence[str]) -> tuple[str, DataType]:
+    """NOT NULL inside a struct is read and forgotten: information_schema omits it."""
     name = cursor.identifier()
     cursor.accept(":")
-    field_type = read_type(cursor)
+    field_type = read_type(cursor, comments, (*path, name))
     cursor.accept("NOT NULL")
     if cursor.accept("COMMENT"):
-        cursor.string()
+        comments[field_key((*path, name))] = cursor.string()
     return name, field_type
 
 

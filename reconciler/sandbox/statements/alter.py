@@ -2,16 +2,17 @@
 
 from dataclasses import replace
 
-from reconciler.sandbox.errors import SqlError, invalid
+from reconciler.sandbox.errors import SqlError, invalid, unsupported
 from reconciler.sandbox.quirks import Quirk
 from reconciler.sandbox.records import Column, Function, Securable, Table
 from reconciler.sandbox.scope import Scope, require_keyword, resolve_column
 from reconciler.sandbox.securables import BY_KEYWORD, OWNER_ACTIONS, TAG_ACTIONS
 from reconciler.sandbox.sql.cursor import Cursor
+from reconciler.sandbox.sql.types import data_type, field_key
 from reconciler.sandbox.statements import columns, constraints, protection, tags, unimplemented
 from reconciler.sandbox.statements.comments import require_right_to_comment
 from reconciler.sandbox.statements.history import committed
-from reconciler.sandbox.statements.objects import read_properties, require_distinct
+from reconciler.sandbox.statements.objects import read_properties
 
 _COLUMN_ACTIONS = ("ALTER COLUMN", "CHANGE COLUMN", "ALTER")
 
@@ -73,13 +74,13 @@ def _alter_table(scope: Scope, cursor: Cursor, table: Table, keyword: str, actio
 
 
 def _alter_column(scope: Scope, cursor: Cursor, table: Table, keyword: str) -> Table:
-    column = _read_column(cursor, table)
+    column, path = _read_column(cursor, table)
     action = cursor.accept(*TAG_ACTIONS, "SET MASK", "DROP MASK")
     # A view's column tags are the one thing that ALTER TABLE may change on something other than a table.
     if not (action in TAG_ACTIONS and (keyword, table.keyword) == ("TABLE", "VIEW")):
         require_keyword(table, keyword)
     if action is None:
-        return _describe_columns(scope, cursor, table, column)
+        return _describe_columns(scope, cursor, table, column, path)
     if action in TAG_ACTIONS:
         return tags.with_column_tags(table, column, tags.read_change(scope, cursor, action, table, column.tags))
     _require_right_to_protect(scope, table)
@@ -93,24 +94,29 @@ def _require_right_to_protect(scope: Scope, table: Table) -> None:
     scope.require_select_under(Quirk.MASKS_NEED_SELECT, table)
 
 
-def _describe_columns(scope: Scope, cursor: Cursor, table: Table, first: Column) -> Table:
+def _describe_columns(scope: Scope, cursor: Cursor, table: Table, column: Column, path: tuple[str, ...]) -> Table:
     """Comments and nullability, which on a table one statement can change for many columns."""
     require_right_to_comment(scope, table)
-    changes = [(first, _read_description(scope, cursor, table, first))]
-    while table.keyword == "TABLE" and Quirk.ONE_COLUMN_PER_ALTER not in scope.quirks and cursor.accept(","):
-        column = _read_column(cursor, table)
-        changes.append((column, _read_description(scope, cursor, table, column)))
-    require_distinct((old.name for old, _ in changes), "NOT_SUPPORTED_CHANGE_SAME_COLUMN")
-    for old, new in changes:
-        table = table.with_column(old, new)
-    return committed(scope, table, "CHANGE COLUMN")
+    named: list[tuple[str, ...]] = []
+    while True:
+        own = (column.name, *path)
+        if any(own[: len(other)] == other[: len(own)] for other in named):
+            message = f"`{column.name}` is changed twice, or together with a field in it."
+            raise SqlError("NOT_SUPPORTED_CHANGE_SAME_COLUMN", message)
+        named.append(own)
+        table = table.with_column(column, _read_description(scope, cursor, table, column, path))
+        if table.keyword != "TABLE" or Quirk.ONE_COLUMN_PER_ALTER in scope.quirks or not cursor.accept(","):
+            return committed(scope, table, "CHANGE COLUMN")
+        column, path = _read_column(cursor, table)
 
 
-def _read_description(scope: Scope, cursor: Cursor, table: Table, column: Column) -> Column:
+def _read_description(scope: Scope, cursor: Cursor, table: Table, column: Column, path: tuple[str, ...]) -> Column:
     if table.keyword == "TABLE":
         unimplemented.refuse(cursor, unimplemented.COLUMN_CHANGES, "ALTER COLUMN ...")
     nullability = ("SET NOT NULL", "DROP NOT NULL") if table.keyword == "TABLE" else ()
     action = cursor.expect("COMMENT", *nullability)
+    if path:
+        return replace(column, field_comments={**column.field_comments, field_key(path): cursor.string()})
     if action == "COMMENT":
         return replace(column, comment=cursor.string())
     position = table.columns.index(column)
@@ -121,5 +127,20 @@ def _read_description(scope: Scope, cursor: Cursor, table: Table, column: Column
     return replace(column, nullable=action == "DROP NOT NULL")
 
 
-def _read_column(cursor: Cursor, table: Table) -> Column:
-    return resolve_column(table, columns.read_column_name(cursor))
+def _read_column(cursor: Cursor, table: Table) -> tuple[Column, tuple[str, ...]]:
+    """Also the lower-case path to a field in it, if one is named."""
+    column, path = resolve_column(table, cursor.identifier()), list[str]()
+    while cursor.accept("."):
+        path.append(cursor.identifier().lower())
+    if not path:
+        return column, ()
+    if table.keyword != "TABLE" or not cursor.at("COMMENT"):
+        raise unsupported("changes to a field inside a struct, other than its comment in a table")
+    parent = inner = data_type(column.type)
+    for step in path:
+        if step not in inner.steps:
+            raise SqlError("UNRESOLVED_COLUMN", f"The field `{step}` cannot be found in `{column.name}`.")
+        parent, inner = inner, inner.steps[step]
+    if parent.family != "struct":
+        raise SqlError("DELTA_UNSUPPORTED_COMMENT_MAP_ARRAY", f"The `{path[-1]}` of {parent.text} takes no comment.")
+    return column, tuple(path)

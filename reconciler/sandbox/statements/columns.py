@@ -26,7 +26,8 @@ def read_column_definition(scope: Scope, cursor: Cursor, table_keyword: str) -> 
     if "\0" in name:
         raise invalid("A column's name cannot hold a NUL character.")
     is_typed = table_keyword != "VIEW" and not cursor.at(",", ")", "COMMENT", "MASK", "NOT NULL")
-    column = Column(name, read_type(cursor).text if is_typed else UNTYPED)
+    comments: dict[str, str] = {}
+    column = Column(name, read_type(cursor, comments).text if is_typed else UNTYPED, field_comments=comments)
     unused_options = ["COMMENT"] if table_keyword == "VIEW" else ["COMMENT", "NOT NULL", "MASK"]
     while option := cursor.accept(*unused_options):
         unused_options.remove(option)
@@ -59,7 +60,7 @@ def add_columns(scope: Scope, cursor: Cursor, table: Table) -> Table:
 def drop_columns(scope: Scope, cursor: Cursor, table: Table) -> Table:
     scope.access.require("MODIFY", table)
     if_exists = cursor.accept("IF EXISTS")
-    names = _read_list(cursor, lambda: read_column_name(cursor))
+    names = _read_list(cursor, lambda: _read_column_name(cursor))
     dropped = [resolve_column(table, name) for name in names if not if_exists or table.find_column(name)]
     for column in dropped:
         constraints.require_unconstrained(table, column)
@@ -74,7 +75,7 @@ def drop_columns(scope: Scope, cursor: Cursor, table: Table) -> Table:
 
 def rename_column(scope: Scope, cursor: Cursor, table: Table) -> Table:
     scope.access.require("MODIFY", table)
-    column = resolve_column(table, read_column_name(cursor))
+    column = resolve_column(table, _read_column_name(cursor))
     constraints.require_unconstrained(table, column)
     cursor.expect("TO")
     table = table.with_column(column, replace(column, name=cursor.identifier()))
@@ -89,7 +90,7 @@ def _read_added_column(scope: Scope, cursor: Cursor) -> Column:
     return column
 
 
-def read_column_name(cursor: Cursor) -> str:
+def _read_column_name(cursor: Cursor) -> str:
     _refuse_field(cursor)
     return cursor.identifier()
 
