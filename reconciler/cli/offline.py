@@ -36,6 +36,8 @@ from reconciler.reports.changes import grouped
 from reconciler.reports.render import as_lines
 from reconciler.reports.script import script
 
+_FIELD_OR_COLUMN = "only the catalog shows whether it is a column or a struct's field."
+
 
 def validate(
     paths: Paths = None,
@@ -100,7 +102,13 @@ def render(
     unmatched = (
         Finding(codes.NOT_RENDERED, Level.NOTE, "A glob is matched only against a catalog.", source=s) for s in globs
     )
-    contracts = replace(contracts, findings=(*contracts.findings, *unmatched))
+    unresolved = (
+        Finding(codes.NOT_RENDERED, Level.WARNING, f"'{name}' is left out: {_FIELD_OR_COLUMN}", "Use plan.", source=s)
+        for each in contracts.objects
+        for column, (name, s) in each.annotations.columns.items()
+        if "." in column
+    )
+    contracts = replace(contracts, findings=(*contracts.findings, *unmatched, *unresolved))
     environment = contracts.environment.name
     if output is Format.JSON:
         listed = [{"securable": name, "statement": statement} for name, statement in statements]

@@ -12,6 +12,7 @@ from reconciler.model import codes
 from reconciler.model import tags as tag_rules
 from reconciler.model.changes import Kind
 from reconciler.model.contract import Environment
+from reconciler.model.fields import field_named, fields_of
 from reconciler.model.findings import Finding, Level
 from reconciler.model.function_bodies import FULL_NAME_ADVICE, short_names
 from reconciler.model.functions import PLACEHOLDER, body_error
@@ -70,7 +71,24 @@ class Importer:
         if tags[None].get("contains_pii") == "true" and not has_pii:
             self._leave_out(table, "The tag 'contains_pii'", "a contract with it must mark a column as PII")
             del tags[None]["contains_pii"]
+        if Kind.COMMENT in self.kinds and table.type is SecurableType.TABLE:
+            columns |= self._described_fields(table)
         return _present(table=self._described(table, None, tags), columns=columns)
+
+    def _described_fields(self, table: LiveObject) -> Document:
+        fields = [(name, f) for column in table.columns for name, f in fields_of(table, column).items() if f.path]
+        if fields and table.field_comments is None:
+            self._leave_out(table, "Any comment on a field", "the table's details could not be read")
+        described = {}
+        for name, each in fields:
+            if text := (table.field_comments or {}).get(each.steps, "").rstrip():
+                try:
+                    if field_named(table, name) != each:
+                        raise _InexpressibleError("a column has the same name")
+                    described[_identifier(name)] = {"description": text}
+                except _InexpressibleError as problem:
+                    self._leave_out(table, f"The field {name!r}", problem)
+        return described
 
     def _tags(self, actual: LiveObject) -> defaultdict[str | None, dict[str, str]]:
         by_column: defaultdict[str | None, dict[str, str]] = defaultdict(dict)

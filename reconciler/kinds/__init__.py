@@ -99,7 +99,7 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
 
 
 def in_effect(change: Change, actual: LiveObject) -> bool:
-    return actual.has(change.column) and module_of(change.kind).in_effect(change, actual)
+    return (change.is_on_field or actual.has(change.column)) and module_of(change.kind).in_effect(change, actual)
 
 
 def batches(changes: Iterable[Change], object_type: ObjectType) -> list[tuple[Change, ...]]:

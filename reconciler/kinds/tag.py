@@ -19,7 +19,8 @@ from reconciler.model import tags as tag_rules
 from reconciler.model.changes import Action, Change, Kind, Lane
 from reconciler.model.contract import Contract
 from reconciler.model.display import shown
-from reconciler.model.findings import Finding
+from reconciler.model.fields import CARRIED, Tags, field_named, fields_of, on_columns
+from reconciler.model.findings import Finding, Level
 from reconciler.model.names import FullName
 from reconciler.model.privileges import APPLY_TAG
 from reconciler.model.roles import RequiredPrivilege
@@ -39,6 +40,7 @@ def declared(contract: Contract) -> Declarations:
 
 def diff(subject: Subject) -> Iterator[Change | Finding]:
     actual, annotations = subject.actual, subject.contract.annotations
+    tags = on_columns(annotations.tags, actual)
     changes = [
         Change(
             Kind.TAG,
@@ -50,21 +52,26 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
             key=tag.key,
             lane=_lane(subject, tag.key),
             level=annotations.level,
+            reason=None if tags is annotations.tags else _reason(tag, tags, subject),
         )
-        for tag, (wanted, source) in annotations.tags.items()
+        for tag, (wanted, source) in tags.items()
         if actual.tags.get(tag) != wanted and actual.has(tag.column)
     ]
     yield from changes
+    if tags is not annotations.tags:
+        yield from _not_written(subject, tags)
     yield from _refused_values(subject, changes)
     yield from _exceeded_limits(subject, [change for change in changes if change.action is Action.ADD])
     for tag in actual.tags:
-        if tag not in annotations.tags and actual.has(tag.column):
+        if tag not in tags and actual.has(tag.column):
             column = actual.spelling(tag.column)
             yield subject.unmanaged(f"The tag '{tag.key}'" + (f" on column '{column}'" if column else ""), column)
 
 
-def was_declared(change: Change, at_base: Contract, _: Subject) -> bool:
-    asked = at_base.annotations.tags.get(tag_of(change))
+def was_declared(change: Change, at_base: Contract, subject: Subject) -> bool:
+    tags, actual = at_base.annotations.tags, subject.actual
+    is_carried = change.name in CARRIED and len(fields_of(actual, change.folded_column or "")) > 1
+    asked = (on_columns(tags, actual) if is_carried else tags).get(tag_of(change))
     return asked is not None and asked.value == change.after
 
 
@@ -112,6 +119,39 @@ def tag_of(change: Change) -> TagId:
 def _lane(subject: Subject, key: str) -> Lane:
     is_elevated = subject.environment.tags_elevated or tag_rules.is_pii_key(key) or subject.live.may_govern(key)
     return Lane.ELEVATED if is_elevated else Lane.STANDARD
+
+
+def _reason(tag: TagId, written: Tags, subject: Subject) -> str | None:
+    """Why a column gets a tag that no line gives it."""
+    asked = subject.contract.annotations.tags
+    if tag.key not in CARRIED or (tag in asked and asked[tag].value == written[tag].value):
+        return None
+    if written[tag].value is not None:
+        return "for its PII fields: Unity Catalog tags only whole columns"
+    mark = TagId(tag.column, "pii")
+    if mark in written and not tag_rules.marks_pii("pii", written[mark].value or "false"):
+        return "none of its fields is declared PII any more"
+    is_own = asked.get(mark) == written.get(mark)
+    return f"the whole column counts as PII: {'it is declared so' if is_own else 'the tag cannot list its fields'}"
+
+
+def _not_written(subject: Subject, written: Tags) -> Iterator[Finding]:
+    """What a field cannot have, and what a column says against its fields."""
+    past = subject.contract.past
+    for tag, (value, source) in subject.contract.annotations.tags.items():
+        if tag not in written:
+            if value is not None and tag.key.lower() not in ("pii", "pii_type", "sensitivity"):
+                field = field_named(subject.actual, tag.column)
+                message = f"The tag '{tag.key}' on '{tag.column}' is not written: Unity Catalog tags no fields."
+                advice = f"Move it to the column '{field and field.column}', or say it in the field's description."
+                yield subject.finding(codes.NOT_ON_FIELD, Level.WARNING, message, source, advice, tag.column)
+        elif tag.key == "sensitivity" and value is not None:
+            continue  # the stricter of the two counts
+        elif written[tag].value != value and not (past and tag in past.deleted):
+            said = f"removes the tag '{tag.key}'" if value is None else f"has {tag.key}={value}"
+            message = f"The column '{tag.column}' {said}, but a field of it is PII, at {written[tag].source}."
+            advice = "Take this off the column: its fields decide it."
+            yield subject.obstacle(codes.TAG_CONFLICT, message, source, advice, tag.column, blocking=True)
 
 
 def _refused_values(subject: Subject, changes: list[Change]) -> Iterator[Finding]:

@@ -4,14 +4,16 @@ Only names that the catalog lacks are judged: a column can be called `3` or `a.b
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.model import codes
 from reconciler.model.contract import Contract
+from reconciler.model.fields import nearest
 from reconciler.model.findings import Finding, Level
 from reconciler.model.names import FullName, fold, is_internal
+from reconciler.model.state import LiveObject
 
 _LEGACY_CATALOGS = ("hive_metastore", "spark_catalog")
 
@@ -48,6 +50,15 @@ _OF_COLUMNS = (
         "Name the whole column, without its table. A mask's function or an expression rule can reach its fields.",
     ),
 )
+# Annotations can name a field, with dots alone.
+_OF_DESCRIBED = (
+    *_OF_COLUMNS[:-1],
+    _Shape(
+        r"^\S*\w(`\.|\.`|`?:`?[^\W\d]|\[.*\])\S*$",
+        "a path to a field",
+        "Write a struct's field as column.field, with no index or backticks.",
+    ),
+)
 _OF_PATTERNS = (
     _TEMPLATE,
     _QUOTED,
@@ -57,12 +68,19 @@ _OF_PATTERNS = (
 _OF_OBJECTS = (*_OF_PATTERNS, _Shape(r"[*?]", "a pattern", "Name one object. Only a grants file takes patterns."))
 
 
-def judged(findings: Iterable[Finding], contracts: Iterable[Contract]) -> Iterator[Finding]:
+def judged(
+    findings: Iterable[Finding], contracts: Iterable[Contract], tables: Mapping[FullName, LiveObject]
+) -> Iterator[Finding]:
     """Each as it is, unless it calls something missing that will never be there."""
     by_name: dict[FullName | None, Contract] = {contract.name: contract for contract in contracts}
     for finding in findings:
         if finding.code == codes.MISSING_COLUMN:
-            yield _of_column(finding, by_name[finding.securable])
+            contract = by_name[finding.securable]
+            is_described = contract.annotations.columns.get(fold(finding.column or "")) == (
+                finding.column,
+                finding.source,
+            )
+            yield _of_described(finding, tables[contract.name]) if is_described else _of_column(finding, contract)
         elif finding.code in (codes.MISSING_TABLE, codes.MISSING_OBJECT):
             contract = by_name[finding.securable]
             yield of_object(finding, contract.name)
@@ -81,6 +99,16 @@ def of_object(missing: Finding, name: FullName, *, is_pattern: bool = False) -> 
     if is_internal(name):
         return _refused(missing, f"{name} is a name that Databricks keeps for itself.", "Name an object of your own.")
     return next(filter(None, (_refusal(missing, part, shapes) for part in name.path)), missing)
+
+
+def _of_described(missing: Finding, table: LiveObject) -> Finding:
+    name = missing.column or ""
+    start, field = nearest(table, fold(name)) or (None, None)
+    if field is None or field.holds == "struct":
+        return _refusal(missing, name, _OF_DESCRIBED) or missing
+    why = "a map, and contracts name no fields inside one" if field.holds == "map" else "no struct"
+    message = f"{name!r} reads as a path to a field, but '{start}' is {why}."
+    return _refused(missing, message, f"Describe and classify '{start}' as a whole.")
 
 
 def _of_column(missing: Finding, contract: Contract) -> Finding:

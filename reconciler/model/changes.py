@@ -156,7 +156,7 @@ class Change:
     after: Value
     source: Source
     column: str | None = None
-    key: str | None = None  # a tag's key, a grant's principal, or a policy's or constraint's name
+    key: str | None = None  # a tag's key, a grant's principal, a policy's or constraint's name, or a field's path
     lane: Lane = Lane.ELEVATED
     level: Level = Level.WARNING  # how bad this is as drift
     reason: str | None = None  # why it is needed, where the values do not say
@@ -211,6 +211,11 @@ class Change:
         return self.column and fold(self.column)
 
     @property
+    def is_on_field(self) -> bool:
+        """Then `column` is the field as contracts name it, and `key` is its path as a statement takes it."""
+        return self.kind is Kind.COMMENT and self.key is not None
+
+    @property
     def phase(self) -> Phase:
         match self.kind:
             case Kind.COMMENT:
@@ -259,6 +264,8 @@ class Change:
         """What is changed, in words, such as `tag 'pii' on column 'email'`."""
         if self.kind is Kind.GRANT:
             return f"grant of {self.after or self.before} to '{self.key}'"
+        if self.is_on_field:
+            return f"comment on field '{self.column}'"
         if self.kind is Kind.EXPIRY:
             return f"expiry of the grant to '{self.key}'"
         name = self.kind.replace("_", " ") + (f" '{self.key}'" if self.key else "")

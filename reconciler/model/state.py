@@ -75,6 +75,8 @@ class LiveObject:
     policies: tuple[Attached, ...] | None = ()
     constraints: LiveConstraints | None = None  # None: not read
     checks: Mapping[str, str] | None = None  # each CHECK's condition by name, if the table's details were read
+    # By the folded path that a statement takes, from the column on. None: not read.
+    field_comments: Mapping[tuple[str, ...], str] | None = None
 
     def has(self, column: str | None) -> bool:
         return column is None or fold(column) in self.columns

@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -62,6 +63,21 @@ def leaves(text: str) -> tuple[FieldPath, ...]:
         return [(_unquoted(name or ""), *rest) for name, part in fields for rest in beneath(part)] or [()]
 
     return tuple(beneath(parsed)) if (parsed := _parsed(text)) else ((),)
+
+
+@lru_cache(maxsize=4096)
+def nested(text: str) -> tuple[tuple[FieldPath, FieldPath, str], ...]:
+    """The value and each field in it: its path, that path with `element` for each array, and its type's name."""
+
+    def walk(data_type: DataType, path: FieldPath, steps: FieldPath) -> Iterator[tuple[FieldPath, FieldPath, str]]:
+        inner = steps
+        while data_type.name == "array" and data_type.parts:
+            data_type, inner = data_type.parts[0][1], (*inner, "element")
+        yield path, steps, data_type.name
+        for name, part in data_type.parts if data_type.name == "struct" else ():
+            yield from walk(part, (*path, _unquoted(name or "")), (*inner, _unquoted(name or "")))
+
+    return tuple(walk(_parsed(text) or DataType(text), (), ()))
 
 
 def type_error(text: str) -> str | None:

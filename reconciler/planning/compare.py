@@ -9,6 +9,7 @@ from reconciler.model import codes
 from reconciler.model.bad_names import judged
 from reconciler.model.changes import Change, Kind
 from reconciler.model.contract import Contract, Environment
+from reconciler.model.fields import field_named, fields_of
 from reconciler.model.findings import Finding, Level
 from reconciler.model.names import FullName
 from reconciler.model.plan import Comparison
@@ -30,7 +31,7 @@ _BAD_INPUT_CODES = frozenset(
         codes.PROTECTION_ON_VIEW,
         codes.UNKNOWN_FUNCTION,
     }
-    | {codes.BAD_NAME}
+    | {codes.BAD_NAME, codes.NOT_ON_FIELD, codes.TAG_CONFLICT}
 )
 
 
@@ -62,7 +63,7 @@ def compare(
         found = [*_missing_columns(subject), *with_origins(kinds.diff(subject), subject, restores)]
         findings += (item for item in found if isinstance(item, Finding))
         changes += sorted((item for item in found if isinstance(item, Change)), key=lambda change: change.order)
-    findings = list(judged(findings, ordered))
+    findings = list(judged(findings, ordered, actuals))
     if live.governed_tags is None and any(change.kind in (Kind.TAG, Kind.POLICY) for change in changes):
         message = "Governed tags could not be listed, so every tag is in the elevated lane and no value was checked."
         findings.append(Finding(codes.GOVERNED_TAGS_UNKNOWN, Level.NOTE, message))
@@ -88,9 +89,11 @@ def _actual(contract: Contract, live: LiveState) -> LiveObject | None:
 def _missing_columns(subject: Subject) -> Iterator[Finding]:
     annotations, table = subject.contract.annotations, subject.actual
     for column, (name, source) in annotations.columns.items():
-        if not table.has(column):
-            advice = suggest(column, table.columns.values()) or "Run the pipeline that adds it, or correct the name."
-            message = f"{table.name} has no column '{name}'."
+        if not table.has(column) and not field_named(table, column):
+            fields = [field for each in table.columns for field in fields_of(table, each)] if "." in column else []
+            meant = suggest(column, [*fields, *table.columns.values()])
+            advice = meant or "Run the pipeline that adds it, or correct the name."
+            message = f"{table.name} has no column {'or field ' * bool(fields)}'{name}'."
             yield subject.finding(codes.MISSING_COLUMN, annotations.level, message, source, advice, name)
 
 

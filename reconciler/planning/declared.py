@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import date
 
 from reconciler import kinds
-from reconciler.model.changes import Change, Kind
+from reconciler.model.changes import Change, Kind, Section
 from reconciler.model.contract import Access, Contract, Environment
 from reconciler.model.functions import Definition, in_waves
 from reconciler.model.names import FullName, fold
@@ -19,6 +19,8 @@ def declared_changes(contracts: Sequence[Contract], environment: Environment, to
     borrowed = {contract.name for contract in contracts if contract.grants_only}
     compared = compare(contracts, live, environment, today)
     changes = (change for change in compared.enforced if change.kind is Kind.GRANT or change.securable not in borrowed)
+    # Only a catalog tells a field from a column with a dot in its name.
+    changes = (c for c in changes if c.kind.section is not Section.ANNOTATIONS or "." not in (c.column or ""))
     # A function may be there already, so it is written as a replacement.
     return tuple(replace(change, before=change.after) if change.kind is Kind.FUNCTION else change for change in changes)
 

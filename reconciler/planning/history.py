@@ -16,6 +16,7 @@ from reconciler.model.policies import Policy
 from reconciler.model.privileges import ALL_PRIVILEGES, implies
 from reconciler.model.spelling import suggest
 from reconciler.model.state import LiveObject
+from reconciler.model.tags import PII_FIELDS
 
 # Whether a repair that opens access was asked for by name.
 Restores = Callable[[Change], bool]
@@ -76,7 +77,10 @@ def _judged(change: Change, subject: Subject, past: History, restores: Restores)
 
 def _as_repair(change: Change, subject: Subject, restores: Restores) -> Iterator[Change | Finding]:
     access, actual = subject.contract.access, subject.actual
-    if change.enforced and _opens(change, actual) and not (restores(change) or (access and access.reconciles)):
+    # Without its list of fields the whole column counts as PII, which opens nothing unless a policy matches the tag.
+    widens = change.kind is Kind.TAG and change.name == PII_FIELDS and not subject.live.may_govern(PII_FIELDS)
+    opens = _opens(change, actual) and not widens
+    if change.enforced and opens and not (restores(change) or (access and access.reconciles)):
         yield replace(change, origin=Origin.DRIFT, held=HELD_REPAIR)
         message = f"The {change.subject} was changed outside the contracts, and repairing it would open access."
         advice = f"If that is meant to stay, change the contract. If not, plan with --restore {actual.name}."

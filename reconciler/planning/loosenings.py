@@ -1,5 +1,6 @@
 """Safeguards that are looser than at the base. No statement comes of them, but each needs approval."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
@@ -9,12 +10,14 @@ from reconciler.model import codes
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.changes import Change, Kind
 from reconciler.model.contract import Contract, Desired, Environment
+from reconciler.model.fields import field_named, leaf_classes
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.guardrails import RULES, Guardrails, Loosening, Waiver
 from reconciler.model.names import PROJECT, FullName, fold
 from reconciler.model.securables import SecurableType
-from reconciler.model.state import LiveState
-from reconciler.model.tags import is_lower, is_pii_key, pii_classes
+from reconciler.model.state import LiveObject, LiveState, TagId
+from reconciler.model.tags import PII_FIELDS, is_lower, is_pii_key, pii_classes
+from reconciler.model.wording import and_more
 from reconciler.planning.projection import project
 from reconciler.planning.touched import by_name
 
@@ -87,8 +90,12 @@ def to_approve(loosenings: Iterable[Loosening], subjects: Sequence[Contract], li
             yield change
         elif change.column is None:
             continue  # a function's text: see `adopted`
-        elif contract and actual and actual.has(change.column):
-            if contract.past and actual.is_newer_than(contract.past.applied_at):
+        elif contract and actual and (actual.has(change.column) or field_named(actual, change.column)):
+            if (
+                contract.past
+                and actual.is_newer_than(contract.past.applied_at)
+                and not _is_covered(change, contract, actual)
+            ):
                 yield change
         elif contract and change.column in contract.annotations.columns:
             yield change
@@ -106,8 +113,12 @@ def lowered_classes(changes: Sequence[Change], live: LiveState) -> Iterator[Find
     later, sources = project(live, retagging), {(c.securable, c.folded_column): c.source for c in retagging}
     for name in sorted({change.securable for change in retagging}):
         old, new = (pii_classes(each.tags.items(), each.columns) for each in (live.objects[name], later.objects[name]))
-        for column in (column for column in old if is_lower(new.get(column), old[column])):
-            yield _lowered(name, column, old[column], new.get(column, "no PII"), sources.get((name, column)))
+        for column, was in old.items():
+            lowered = _lowered_fields(column, live.objects[name], was, later.objects[name], new.get(column))
+            if not lowered and is_lower(new.get(column), was):
+                lowered = {(was, new.get(column)): [column]}
+            for (before, after), places in lowered.items():
+                yield _lowered(name, and_more(places, 3), before, after or "no PII", sources.get((name, column)))
     for change in changes:
         if change.kind is Kind.SAFEGUARD and change.column:
             yield _lowered(change.securable, change.column, change.before, change.after, change.source)
@@ -127,6 +138,26 @@ def _lowered(table: FullName, column: str, was: object, now: object, source: Sou
         f"The PII class of {table}.{column} is lowered from {was} to {now}, so later grants are judged less strictly."
     )
     return Finding(codes.GATE_CHANGED, Level.WARNING, message, source=source)
+
+
+def _lowered_fields(
+    column: str, old: LiveObject, was: str, new: LiveObject, now: str | None
+) -> dict[tuple[str | None, str | None], list[str]]:
+    """By their class before and after."""
+    lowered = defaultdict(list)
+    if any(TagId(column, PII_FIELDS) in table.tags for table in (old, new)):
+        after = leaf_classes(new, column, now)
+        for path, before in leaf_classes(old, column, was).items():
+            if is_lower(after[path], before):
+                lowered[before, after[path]].append(".".join((column, *path)))
+    return lowered
+
+
+def _is_covered(change: Change, contract: Contract, actual: LiveObject) -> bool:
+    """Whether a field keeps its class through a struct that it is in."""
+    name = change.column or ""
+    above = (level for place, level in _classes(contract).items() if name.startswith(f"{place}."))
+    return not actual.has(name) and any(not is_lower(level, str(change.before)) for level in above)
 
 
 def _classes(contract: Contract) -> dict[str, str]:

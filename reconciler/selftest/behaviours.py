@@ -7,7 +7,13 @@ from reconciler.model.securables import SecurableType
 from reconciler.model.types import normal_type
 from reconciler.selftest.checks import REFUSED, Checks, SelftestCheck
 from reconciler.selftest.errors import NotTriedError
-from reconciler.selftest.scenarios import SYSTEM_TAG, is_in_the_group, is_metastore_admin, with_policy
+from reconciler.selftest.scenarios import (
+    SYSTEM_TAG,
+    is_in_the_group,
+    is_metastore_admin,
+    shows_field_comments,
+    with_policy,
+)
 from reconciler.selftest.scratch import AWKWARD, Scratch
 from reconciler.sql.quoting import full_name, identifier, literal
 from reconciler.unity.api import catalog_path
@@ -52,6 +58,16 @@ def several_columns(scratch: Scratch) -> str | None:
             raise
         return "a syntax error"
     return None
+
+
+@BEHAVIOURS.add(
+    "a table's details give the comments of a struct's fields",
+    REPORT,
+    {"they do not": "A table whose contract describes a field cannot be checked. Describe its columns only."},
+    "no-type-json",
+)
+def field_comments(scratch: Scratch) -> str | None:
+    return None if shows_field_comments(scratch) else "they do not"
 
 
 @BEHAVIOURS.add(

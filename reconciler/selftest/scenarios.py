@@ -8,6 +8,7 @@ from reconciler.selftest.checks import Checks, SelftestCheck
 from reconciler.selftest.errors import NotTriedError
 from reconciler.selftest.scratch import AWKWARD, Scratch
 from reconciler.sql.quoting import full_name, identifier, literal
+from reconciler.unity.errors import UnityError
 
 SCENARIOS = Checks()
 CONVERGES = "plan, apply and drift do what the contracts say"
@@ -62,6 +63,33 @@ SCENARIOS.extend(
     )
     for kind in ("TABLE", "VIEW", "MATERIALIZED VIEW")
 )
+
+
+@SCENARIOS.add(CONVERGES, _cannot("the fields of structs"))
+def struct_fields(scratch: Scratch) -> None:
+    if not shows_field_comments(scratch):
+        raise NotTriedError("The table's details do not give the comments of fields.")
+
+    def declare(comment: str, tags: dict[str, str], **pii: object) -> None:
+        part = {"description": comment}
+        scratch.declare("annotations", columns={"a.b": part | pii, "a.more": part, "a.more.c": part})
+        scratch.converge()
+        found = scratch.workspace.rest.field_comments(scratch.name(), ["a"])
+        scratch.expect("comments read back as written", set(found.values()), {comment})
+        scratch.expect("the column has the tags", scratch.listed("column_tags", "tag_name, tag_value"), {*tags.items()})
+
+    declare(AWKWARD, {})
+    scratch.tamper(f"ALTER TABLE {scratch['t']} ALTER COLUMN a.more.element.c COMMENT 'by hand'")
+    declare("", {"pii": "true", "sensitivity": "internal", "pii_fields": "b:internal"}, pii=True)
+
+
+def shows_field_comments(scratch: Scratch) -> bool:
+    """Makes the table, with a struct `a`."""
+    scratch.sql(f"CREATE TABLE {scratch['t']} (a STRUCT<B: STRING COMMENT 'b', more: ARRAY<STRUCT<c: STRING>>>)")
+    try:
+        return scratch.workspace.rest.field_comments(scratch.name(), ["a"]).get(("a", "b")) == "b"
+    except UnityError:
+        return False
 
 
 @SCENARIOS.add(CONVERGES, _cannot("grants"))

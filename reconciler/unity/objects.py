@@ -6,6 +6,7 @@ from enum import Enum, auto
 from functools import cached_property
 
 from reconciler.model.contract import Access, Contract
+from reconciler.model.fields import field_named, fields_of
 from reconciler.model.function_bodies import UNSEEN_TEXT, may_read_data
 from reconciler.model.functions import Definition, without_outer_comments
 from reconciler.model.names import FullName, fold
@@ -83,6 +84,8 @@ class CatalogRead:
             return None
         described = (listed.columns, listed.column_types, listed.comments, self._tags(name, listed))
         actual = LiveObject(name, listed.type, *described, created=listed.created, owner=listed.owner or None)
+        if listed.type is SecurableType.TABLE:
+            actual = self._with_field_comments(actual, contract)
         if self.depth is Depth.DESCRIPTIONS:
             return actual
         owned = self.caller.is_directly(listed.owner)
@@ -100,6 +103,21 @@ class CatalogRead:
         return replace(
             actual, grants=grants, caller_principals=frozenset() if owned else self._relied_on(contract, grants)
         )
+
+    def _with_field_comments(self, table: LiveObject, contract: Contract) -> LiveObject:
+        """They cost a call, so they are read only for a contract that describes a field, or for an import."""
+        columns = {field.column for name in contract.annotations.comments if (field := field_named(table, name))}
+        if self.depth is Depth.WHOLE:
+            columns = {column for column in table.columns if len(fields_of(table, column)) > 1}
+        try:
+            return replace(table, field_comments=self.rest.field_comments(table.name, columns)) if columns else table
+        except UnityError as problem:
+            if self.depth is Depth.WHOLE:
+                return table  # the import says that it lacks them
+            if isinstance(problem, DeniedError):
+                why = f"Its contract describes a field, and {self.caller.name} may not read the table's details."
+                raise no_browse(self.caller, table.name, why) from None
+            raise
 
     def _tags(self, name: FullName, listed: BulkObject) -> Mapping[TagId, str]:
         """Where nothing shows that the views list tags for the caller, REST is asked about each column."""

@@ -1,7 +1,7 @@
 """Reads over REST what information_schema does not have, or cannot be trusted for."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -106,6 +106,15 @@ class Rest:
         not_null = (fold(column["name"]) for column in info.get("columns") or () if column.get("nullable") is False)
         return frozenset(not_null), keys
 
+    def field_comments(self, table: FullName, columns: Iterable[str]) -> dict[tuple[str, ...], str]:
+        """Inside these folded columns. information_schema omits them."""
+        info = self._get(catalog_path("tables", table), {"include_browse": "true"})
+        types = {fold(column["name"]): column.get("type_json") for column in info.get("columns") or ()}
+        try:
+            return dict(each for name in columns for each in _comments_in(json.loads(types[name])["type"], (name,)))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise UnityError("the table's details do not give the comments of its fields") from None
+
     def signature(self, function: FullName) -> Signature:
         info = self._get(catalog_path("functions", function))
         parameters = (info.get("input_params") or {}).get("parameters") or []
@@ -173,6 +182,17 @@ def _required(answer: Json, field: str) -> str:
     if not isinstance(value, str) or not value:
         raise UnityError(f"the workspace's answer has no {field}")
     return value
+
+
+def _comments_in(data_type: Json | str, steps: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
+    if isinstance(data_type, str):
+        return
+    if "elementType" in data_type:
+        yield from _comments_in(data_type["elementType"], (*steps, "element"))
+    for field in data_type.get("fields", ()):
+        own = (*steps, fold(field["name"]))
+        yield own, str((field.get("metadata") or {}).get("comment") or "")
+        yield from _comments_in(field["type"], own)
 
 
 def _inherited_from(held: Json, securable_type: str) -> str | None:
