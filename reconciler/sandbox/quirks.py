@@ -26,6 +26,7 @@ class Quirk(StrEnum):
     METADATA_HIDES_DEFINITIONS = "metadata-hides-definitions"
     PIPELINES_HIDE_SOURCES = "pipelines-hide-sources"
     DETAILS_NEED_SELECT = "details-need-select"
+    NO_TYPE_JSON = "no-type-json"
     DOCUMENTED_MASK_COLUMNS = "documented-mask-columns"
     POLICIES_NEED_MANAGE = "policies-need-manage"
     TAGS_NEED_SELECT = "tags-need-select"

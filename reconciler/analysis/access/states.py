@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from reconciler.analysis.access.exposure import State
@@ -12,10 +12,10 @@ from reconciler.analysis.access.masking import Verdict
 from reconciler.analysis.sql.flows import UNSEEN_DATA, Field
 from reconciler.analysis.sql.samples import Form
 from reconciler.model.contract import Contract
-from reconciler.model.fields import on_columns
+from reconciler.model.fields import leaf_classes, on_columns
 from reconciler.model.names import EVERYONE, FullName, fold
 from reconciler.model.state import TagId
-from reconciler.model.tags import SENSITIVITIES, is_pii_key, pii_classes, pii_fields_of
+from reconciler.model.tags import SENSITIVITIES, is_pii_key, pii_classes
 
 
 class PiiClass(NamedTuple):
@@ -116,11 +116,12 @@ class Transition:
             return
         tag_sets = list(self._tag_sets(name))
         types = {tag.column: value for tags in tag_sets for tag, value in tags.items() if tag.key == "pii_type"}
-        for column, *rest in (path for path in self.after.fields(name) if path[0] in pii):
-            levels = [level for tags in tag_sets if (level := pii_fields_of(tags, column, tuple(rest), pii[column]))]
-            if levels:
-                form = Form.of(None, rest[-1]) if rest else Form.of(types.get(column), column)
-                yield Field(name, (column, *rest)), PiiClass(max(levels, key=SENSITIVITIES.index), form)
+        column_types = self.after.live.objects[name].column_types
+        for column in pii.keys() & column_types.keys():
+            found = (leaf_classes(tags, column, column_types[column], pii[column]).items() for tags in tag_sets)
+            for leaf, level in sorted(chain(*found), key=lambda each: SENSITIVITIES.index(each[1])):
+                form = Form.of(None, leaf[-1]) if leaf else Form.of(types.get(column), column)
+                yield Field(name, (column, *leaf)), PiiClass(level, form)
 
     def _tag_sets(self, name: FullName) -> Iterator[dict[TagId, str]]:
         actual = None
