@@ -57,7 +57,9 @@ class Surroundings:
         above = {c.securable: c.source for c in relevant if c.securable.is_container and c.kind in _GIVING}
         listing = self.reader.listing(above, CONTENTS)
         live, unseen = self.reader.with_objects(live, listing.names)
-        causes = {name: above[p] for name in live.objects for p in name.parents if p in above}
+        contracts = self.contracts
+        inside = (name for name in live.objects if name.type in CONTENTS or name in contracts)
+        causes = {name: above[p] for name in inside for p in name.parents if p in above}
         causes |= {name: change.source for change in relevant for name in (change.securable, *change.affects)}
         causes = self._reached_from_afar(reach.bearing_on_access(relevant), live) | causes
         live, unread = self.reader.with_objects(live, causes.keys() & live.views.keys())

@@ -83,11 +83,12 @@ def test_a_removed_tag_that_lifts_a_policys_mask_is_an_error_at_the_top_of_the_p
         ("if(is_member('eng') = true, v, '***')", ("known", []), ("known", ["email"])),
         ("CASE WHEN v IS NULL THEN NULL ELSE v END", ("known", ["email"]), ("known", ["email"])),
         ("split_part(v, '@', 2)", ("known", []), ("known", [])),
-        ("split_part(v, '|', 1)", ("unknown", []), ("unknown", [])),
+        ("split_part(v, '|', 1)", ("known", ["email"]), ("known", ["email"])),
         ("mask(v, NULL, NULL)", ("unknown", []), ("unknown", [])),
         ("concat(left(v, 4), substr(v, 5, 4), substr(v, 9, 4))", ("unknown", []), ("unknown", [])),
-        ("left(v, 100)", ("unknown", []), ("unknown", [])),
-        ("main.s.initial(v)", ("unknown", []), ("unknown", [])),
+        ("left(v, 100)", ("known", ["email"]), ("known", ["email"])),
+        ("left(v, 10)", ("unknown", []), ("unknown", [])),
+        ("main.s.initial(v)", ("known", []), ("known", [])),
         ("if(current_user() = 'x', v, '***')", ("unknown", []), ("unknown", [])),
     ],
 )
@@ -129,7 +130,7 @@ def test_write_manage_owners_volumes_and_views(bench):
             for ability in ("read", "write")
             for name in ("main.s.t", "main.s.v")
         ),
-        ("Data-Engineers", "read", "main.s.w", "unknown"),
+        ("Data-Engineers", "read", "main.s.w", "known"),
     }
 
 

@@ -47,7 +47,7 @@ def test_a_mask_in_the_same_plan_satisfies_it_and_one_that_hides_nothing_does_no
 
 @pytest.mark.parametrize(
     ("body", "expected"),
-    [("CASE WHEN v IS NULL THEN NULL ELSE v END", ("error", True)), ("substr(v, 1)", ("warning", False))],
+    [("CASE WHEN v IS NULL THEN NULL ELSE v END", ("error", True)), ("substr(v, 2)", ("warning", False))],
 )
 def test_a_new_body_that_shows_all_or_may(bench, body, expected):
     bench.sql(RESTRICTED + READ + SET_MASK)

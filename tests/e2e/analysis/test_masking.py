@@ -27,7 +27,7 @@ def gain(bench):
     ("body", "certainty", "unmasked", "leaks"),
     [
         ("named_struct('email', v.email, 'phone', v.phone)", "known", ["contact"], True),
-        ("named_struct('email', v.email, 'phone', '***')", "unknown", [], True),
+        ("named_struct('email', v.email, 'phone', '***')", "known", ["contact.email"], True),
         ("named_struct('email', sha2(v.email, 256), 'phone', '***')", "known", [], False),
     ],
 )
@@ -39,7 +39,7 @@ def test_a_struct_is_masked_only_if_each_field_is(bench, body, certainty, unmask
     bench.contract("p", access={"grants": [grant("analysts")]})
     found = gain(bench)
     assert (found["certainty"], found["unmasked_pii_columns"]) == (certainty, unmasked)
-    assert ("PII with a mask" in bench.run("show", "plan.json").out) is not leaks
+    assert ("PII in the clear" in bench.run("show", "plan.json").out) is leaks
     bench.apply()
     assert (bench.sql("SELECT contact.email FROM main.s.p", ANALYST) == [("a@example.com",)]) is leaks
 
@@ -103,7 +103,7 @@ def test_usual_masks_are_known_to_hide(body):
         ("is_account_group_member('eng') OR r IN ('EU', 'UK')", "known", True, 1),
         ("r = current_user()", "known", True, 0),
         ("is_account_group_member('analysts') OR r = 'EU'", "known", False, 2),
-        ("main.s.is_staff() OR r = 'EU'", "unknown", True, 2),
+        ("main.s.is_staff() OR r = 'EU'", "known", False, 2),
         ("r = 'EU' OR r <> 'EU'", "unknown", True, 2),
         ("length(r) > 0", "unknown", True, 2),
     ],

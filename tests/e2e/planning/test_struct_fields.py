@@ -214,10 +214,10 @@ def test_changed_sees_a_field(bench, git):
     assert [change[2] for change in bench.plan("--changed", *BASE).changes] == ["Address.pii_fields"]
 
 
-def test_render_leaves_a_dotted_name_out_and_says_so(bench):
+def test_render_writes_a_dotted_name_as_one_column_and_says_so(bench):
     declare(bench, described("id", "address.email") | {"address.geo": RESTRICTED})
     run = bench.json("render")
-    assert (len(run.json["statements"]), run.codes) == (1, ["not-rendered"] * 2)
+    assert (len(run.json["statements"]), run.codes) == (2, ["not-rendered"] * 2)
 
 
 def test_import_keeps_descriptions_and_tags_and_plans_nothing(bench):
