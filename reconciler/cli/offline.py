@@ -23,7 +23,7 @@ from reconciler.cli.options import (
     UnusedSandboxFile,
 )
 from reconciler.cli.output import emit
-from reconciler.cli.pipelines import CompareWith, RenderAs, render_rules, with_breaking_changes
+from reconciler.cli.pipelines import CompareWith, RenderAs, fields_left_out, render_rules, with_breaking_changes
 from reconciler.contracts import Contracts, load
 from reconciler.formats import documents, plan_file
 from reconciler.model import codes
@@ -100,7 +100,7 @@ def render(
     unmatched = (
         Finding(codes.NOT_RENDERED, Level.NOTE, "A glob is matched only against a catalog.", source=s) for s in globs
     )
-    contracts = replace(contracts, findings=(*contracts.findings, *unmatched))
+    contracts = replace(contracts, findings=(*contracts.findings, *unmatched, *fields_left_out(contracts)))
     environment = contracts.environment.name
     if output is Format.JSON:
         listed = [{"securable": name, "statement": statement} for name, statement in statements]

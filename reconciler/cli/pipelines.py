@@ -12,6 +12,7 @@ import typer
 from reconciler.cli.options import ExitCode, Format
 from reconciler.cli.output import emit
 from reconciler.contracts import Contracts
+from reconciler.expectations.fields import declared_fields
 from reconciler.formats.documents import new_document
 from reconciler.git.history import repository_of
 from reconciler.git.snapshots import snapshots_of, why_not
@@ -41,7 +42,9 @@ def render_rules(contracts: Contracts, form: Form, output: Format) -> ExitCode:
     tables: list[Rendered] = []
     found = list(contracts.findings)
     for contract in contracts.objects:
-        if contract.quality and form is Form.EXPECTATIONS:
+        if contract.quality and (unplaced := list(rendering.unplaced(contract, contract.quality))):
+            found += unplaced
+        elif contract.quality and form is Form.EXPECTATIONS:
             tables.append(rendering.expectations(contract, contract.quality))
         elif contract.quality:
             source = rendering.source_of(contract, project, contracts.environment)
@@ -72,6 +75,19 @@ def render_rules(contracts: Contracts, form: Form, output: Format) -> ExitCode:
     )
     emit(output, document, [])
     return ExitCode.OK
+
+
+def fields_left_out(contracts: Contracts) -> Iterator[Finding]:
+    """What plain `render` makes no constraint on."""
+    for contract in contracts.objects:
+        if (quality := contract.quality) and quality.constraints:
+            fields, unsure = declared_fields(quality)
+            for name in (name for name in quality.dotted if name in fields or name in unsure):
+                message = f"'{quality.needed[name]}' is taken for a field of a struct, and so gets no constraint."
+                advice = "If it is a column with a dot in its name, give it 'field: false' under 'columns'."
+                yield Finding(
+                    codes.NOT_A_CONSTRAINT, Level.WARNING, message, advice, contract.name, source=quality.constraints
+                )
 
 
 def _script(tables: list[Rendered], form: Form, now: datetime) -> Iterator[str]:

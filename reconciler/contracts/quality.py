@@ -11,9 +11,20 @@ from reconciler.expectations.types import canonical
 from reconciler.model import codes
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName, fold, name_parts
-from reconciler.model.quality import BOUNDS, Feed, Key, Quality, Rule, RuleType, Severity, constraint_name, named
+from reconciler.model.quality import (
+    BOUNDS,
+    Feed,
+    Key,
+    Quality,
+    Rule,
+    RuleType,
+    Severity,
+    constraint_name,
+    named,
+    overlaps,
+)
 from reconciler.model.spelling import near_miss, suggest
-from reconciler.model.tags import marks_pii
+from reconciler.model.tags import PII_FIELDS, marks_pii
 
 _CHECKS = (*BOUNDS, RuleType.ACCEPTED_VALUES, RuleType.PATTERN)
 _CONSTRAINT_NAME = re.compile(r"\w{1,240}", re.ASCII)
@@ -79,6 +90,7 @@ def resolve_quality(ingestion: Map, own: Map, around: Surroundings, scope: Scope
         foreign_keys,
         {name: part.at("nullable") for name, part in parts.items() if part.flag("nullable")},
         {fold(name): source for name, source in own.names("remove_constraints")},
+        frozenset(name for name, part in parts.items() if not part.flag("field", default=True)),
     )
     _check_contradictions(quality, scope)
     _check_constraint_names(quality, scope)
@@ -197,7 +209,7 @@ def _check_columns(rules: list[Rule], declared: set[str], known: set[str], scope
         for column in rule.columns:
             assert rule.source is not None
             message = f"The column '{column}' is not among the contract's columns."
-            if fold(column) not in known:
+            if not overlaps(fold(column), known):
                 advice = suggest(column, declared) or "Add it under 'columns', or correct the name."
                 scope.problems.error(codes.UNKNOWN_COLUMN, rule.source, message, advice)
             elif fold(column) not in declared and (meant := near_miss(column, sorted(declared))):
@@ -232,7 +244,12 @@ def _private(described: Map, access: Map) -> Iterator[str]:
         part = described.section(name)
         pii, tags = part.get("pii"), part.section("tags")
         is_marked = pii.flag("enabled", default=True) if isinstance(pii, Map) else part.flag("pii")
-        if is_marked or "pii_type" in tags or any(marks_pii(key, tags.text(key) or "") for key in tags):
+        if (
+            is_marked
+            or "pii_type" in tags
+            or PII_FIELDS in tags
+            or any(marks_pii(key, tags.text(key) or "") for key in tags)
+        ):
             yield name
     masks = access.get("column_masks") or ()
     yield from masks if isinstance(masks, Mapping) else (mask["column"] for mask in masks)

@@ -1,11 +1,12 @@
 """The one compiler of rules to SQL, for frames, files, live tables, constraints and pipelines."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 
 from reconciler.expectations.dialects import Spark
+from reconciler.expectations.fields import Field
 from reconciler.expectations.types import FORMS, NUMBERS, TIMES, VOID, TypeCategory, category, is_value, type_of_value
 from reconciler.model.names import fold
 from reconciler.model.quality import BOUNDS, ON_ROWS, Quality, Rule, RuleType
@@ -24,13 +25,18 @@ class Compiler:
     dialect: Spark = field(default_factory=Spark)
     now: datetime | None = None  # None leaves the time to the engine
     casts: Mapping[str, str] = field(default_factory=dict)  # raw columns, and the types to read them as
+    fields: Mapping[str, Field] = field(default_factory=dict)
+
+    def with_fields(self, fields: Mapping[str, Field]) -> "Compiler":
+        """One that reads these as it reads columns."""
+        return replace(self, fields=fields, types={**self.types, **{name: each.type for name, each in fields.items()}})
 
     def is_on_rows(self, rule: Rule) -> bool:
         return rule.rule_type in ON_ROWS or (rule.rule_type is RuleType.TYPE and rule.folded[0] in self.casts)
 
     def raw(self, column: str) -> str:
         """The column, with NULL for whatever means missing."""
-        name, data_type = self.dialect.identifier(column), self.types.get(fold(column))
+        name, data_type = self._stored(column), self.types.get(fold(column))
         missing = (
             [self.dialect.is_nan(name, data_type)] if data_type and category(data_type) is TypeCategory.FLOAT else []
         )
@@ -61,9 +67,10 @@ class Compiler:
     def holds(self, rule: Rule) -> str:
         """True for a good row. Only an expression's can be NULL."""
         if rule.rule_type is RuleType.EXPRESSION:
-            from reconciler.expectations.expressions import with_time  # sqlglot is slow to import
+            from reconciler.expectations.expressions import with_fields, with_time  # sqlglot is slow to import
 
-            text = rule.value if self.now is None else with_time(rule.value, self.moment)
+            text = with_fields(rule.value, self.fields) if self.fields else rule.value
+            text = text if self.now is None else with_time(text, self.moment)
             return self.dialect.expression(text, self.value, self._value_types)
         column = rule.columns[0]
         value, data_type = self.value(column), self._value_types.get(fold(column))
@@ -110,6 +117,19 @@ class Compiler:
     @cached_property
     def _value_types(self) -> dict[str, str]:
         return {**self.types, **self.casts}
+
+    def _stored(self, column: str) -> str:
+        inner = self.fields.get(fold(column))
+        if inner is None:
+            return self.dialect.identifier(column)
+        if not inner.position:
+            return "NULL"
+        struct = self.value(inner.holder)
+        # In a table that is called as its struct is, `customer.id` would be the table's own column `id`.
+        is_ambiguous = inner.holder not in self.fields and (
+            inner.name in self.types or inner.name in self.quality.known
+        )
+        return self.dialect.field(f"coalesce({struct}, NULL)" if is_ambiguous else struct, inner)
 
     def _cast(self, column: str) -> str:
         return f"try_cast({self.raw(column)} AS {self.dialect.type(self.casts[fold(column)])})"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from reconciler.expectations import duckdb_sql
 from reconciler.expectations.errors import CannotRunError
+from reconciler.expectations.fields import Field
 from reconciler.expectations.types import TypeCategory, category
 from reconciler.model.names import fold
 from reconciler.sql import quoting
@@ -14,6 +15,9 @@ class Spark:
 
     def identifier(self, name: str) -> str:
         return quoting.identifier(name)
+
+    def field(self, struct: str, field: Field) -> str:
+        return f"{struct}.{self.identifier(field.name)}"
 
     def text(self, value: str) -> str:
         return quoting.literal(value)
@@ -50,6 +54,11 @@ class DuckDB(Spark):
     def identifier(self, name: str) -> str:
         # DuckDB ignores the case of ASCII letters only, and takes no empty name.
         return duckdb_sql.field(fold(name) or "(no name)")
+
+    def field(self, struct: str, field: Field) -> str:
+        # By position, since its name is folded. A UUID is text only once it is cast.
+        value = f"struct_extract_at({struct}, {field.position})"
+        return f"CAST({value} AS VARCHAR)" if field.type == "string" else value
 
     def text(self, value: str) -> str:
         return duckdb_sql.text(value)

@@ -1,7 +1,7 @@
 """A rule's own SQL. It is parsed to be judged and compared, and goes to Databricks as it was written."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from sqlglot import exp
 from sqlglot.optimizer.annotate_types import annotate_types
@@ -10,6 +10,7 @@ from reconciler.expectations.patterns import pattern_error
 from reconciler.model.functions import body_error
 from reconciler.model.names import fold
 from reconciler.model.sql_text import COMMENT, QUOTED, parsed
+from reconciler.sql.quoting import identifier
 
 _QUOTED = f"{QUOTED}|{COMMENT}"
 _CLOCK = re.compile(
@@ -85,6 +86,21 @@ def with_columns(text: str, value_of: Callable[[str], str | None]) -> str:
     for root in sorted(_roots(text), key=lambda root: -root.meta.get("start", 0)):
         if "start" in root.meta and (value := value_of(root.name)):
             text = text[: root.meta["start"]] + value + text[root.meta["end"] + 1 :]
+    return text
+
+
+def with_fields(text: str, fields: Collection[str]) -> str:
+    """Each of the fields written as one name, so that it is replaced as a column is."""
+    for root in sorted(_roots(text), key=lambda root: -root.meta.get("start", 0)):
+        node = root.parent
+        assert isinstance(node, exp.Column)
+        parts: list[exp.Expr] = list(node.parts)
+        outer = node.parent
+        while isinstance(outer, exp.Dot) and isinstance(outer.expression, exp.Identifier):  # past the fourth part
+            parts, outer = [*parts, outer.expression], outer.parent
+        name = fold(".".join(part.name for part in parts))
+        if name in fields and "start" in root.meta and "end" in parts[-1].meta:
+            text = text[: root.meta["start"]] + identifier(name) + text[parts[-1].meta["end"] + 1 :]
     return text
 
 

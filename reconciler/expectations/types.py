@@ -1,6 +1,7 @@
 """Column types, in Databricks' spelling, and which written values belong to them."""
 
 import re
+from collections.abc import Iterable
 from datetime import date, datetime
 from enum import StrEnum
 
@@ -67,6 +68,12 @@ TYPE_NAMES = (*_FAMILIES, *_SPELLINGS)
 def canonical(text: str) -> str:
     bare = re.sub(r"\[.*\]$", "", text.strip().lower())
     return _SPELLINGS.get(bare) or normal_type(bare if category(bare) is not TypeCategory.OTHER else text)
+
+
+def struct_type(fields: Iterable[tuple[str, str]]) -> str:
+    """Engines print the names of fields bare, and then one with a space in it cannot be read back."""
+    quoted = (f"`{name.replace('`', '``') or ' '}`:{part}" for name, part in fields)
+    return normal_type(f"struct<{','.join(quoted)}>")
 
 
 def category(data_type: str | None) -> TypeCategory:

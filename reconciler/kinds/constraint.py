@@ -6,6 +6,7 @@ from datetime import date
 
 from reconciler.expectations import constraints
 from reconciler.expectations.constraints import Constraint
+from reconciler.expectations.fields import declared_fields, fields_of, why_missing
 from reconciler.kinds.common import (
     Declarations,
     decode_text,
@@ -23,7 +24,7 @@ from reconciler.model.findings import Finding, Level
 from reconciler.model.names import FullName, fold
 from reconciler.model.privileges import MANAGE, MODIFY, SELECT
 from reconciler.model.protection import protections_in_force
-from reconciler.model.quality import LiveConstraints, Quality, RuleType, Severity, free_name, hashed_name
+from reconciler.model.quality import LiveConstraints, Quality, RuleType, Severity, free_name, hashed_name, holders
 from reconciler.model.roles import RequiredPrivilege
 from reconciler.model.securables import ObjectType, SecurableType
 from reconciler.model.spelling import suggest
@@ -141,20 +142,24 @@ def describe(changes: Sequence[Change]) -> str:
 
 def _columns(subject: Subject, quality: Quality) -> Iterator[Finding]:
     actual, contract = subject.actual, subject.contract
+    fields = fields_of(quality, actual.columns, actual.column_types)
+    types = {**actual.column_types, **{name: field.type for name, field in fields.items()}}
     for column, name in (quality.needed if quality.constraints else quality.columns).items():
-        if not actual.has(column) and column not in contract.annotations.columns:
+        if not actual.has(column) and column not in fields and column not in contract.annotations.columns:
             source = next(rule.source for rule in quality.rules if column in rule.folded) or contract.source
-            advice = suggest(column, actual.columns.values()) or "Run the pipeline that adds it, or correct the name."
-            message = f"{actual.name} has no column '{name}'."
+            advice = suggest(column, [*actual.columns.values(), *fields])
+            advice = advice or "Run the pipeline that adds it, or correct the name."
+            why = column in quality.dotted and why_missing(column, types)
+            message = f"{why}." if why else f"{actual.name} has no column '{name}'."
             yield subject.finding(codes.MISSING_COLUMN, Level.WARNING, message, source, advice, name)
     for rule in quality.of(RuleType.TYPE):
-        current = actual.column_types.get(rule.folded[0], rule.value)
+        current = types.get(rule.folded[0], rule.value)
         if current != rule.value:
             name, source = rule.columns[0], rule.source or contract.source
             message = f"The column '{name}' is {current}, and the contract says {rule.value}."
             yield subject.finding(codes.COLUMN_TYPE, Level.WARNING, message, source, _NEVER_ALTERED, name)
     for rule in quality.of(RuleType.NO_EXTRA_COLUMNS) if actual.column_types else ():
-        for name in (name for column, name in actual.columns.items() if column not in quality.known):
+        for name in (actual.columns[column] for column in quality.extra(actual.columns)):
             message = f"The column '{name}' is not in the contract, whose schema_policy is strict."
             yield subject.finding(
                 codes.EXTRA_COLUMN, Level.WARNING, message, rule.source or contract.source, _NEVER_ALTERED, name
@@ -206,6 +211,25 @@ def _is_protected(subject: Subject) -> bool:
     return any(asked.get(column, actual.protection(column)) for column in (None, *actual.masks, *asked))
 
 
+def _fields(quality: Quality, actual: LiveObject) -> set[str]:
+    """`render` has no table to look at, so there it is whatever may be one."""
+    if actual.column_types:
+        return set(fields_of(quality, actual.columns, actual.column_types))
+    return set().union(*declared_fields(quality))
+
+
+def _why_not(subject: Subject, wanted: Constraint, fields: set[str], quality: Quality) -> str | None:
+    """Databricks documents only NOT NULL on a field. It binds the struct too, and information_schema omits it."""
+    columns = set(map(fold, wanted.columns))
+    if named := sorted(columns & fields):
+        return f"'{named[0]}' is a field of a struct"
+    if ConstraintType.of(wanted.text) is not ConstraintType.CHECK:
+        return None
+    if any(columns.intersection(holders(name)) for name in fields.intersection(quality.null_values)):
+        return "it reads a struct whose fields have null_values"
+    return _NOT_BOTH if _is_protected(subject) else None
+
+
 def _constraints(subject: Subject, quality: Quality, live: LiveConstraints) -> Iterator[Change | Finding]:
     actual = subject.actual
     blank = Change(Kind.CONSTRAINT, actual.name, None, None, subject.contract.source, held=subject.access.held)
@@ -218,12 +242,13 @@ def _constraints(subject: Subject, quality: Quality, live: LiveConstraints) -> I
         if not any(constraints.satisfies(text, each.text) for each in asked)
     }
     taken = {*live.named, *(each.name for each in asked if each.name)}
+    fields = _fields(quality, actual)
     for wanted in asked:
-        if not all(map(actual.has, wanted.columns)) or wanted.is_in(staying):
+        if not all(actual.has(name) or fold(name) in fields for name in wanted.columns) or wanted.is_in(staying):
             continue
-        if ConstraintType.of(wanted.text) is ConstraintType.CHECK and _is_protected(subject):
-            message = f"'{wanted.name}' is not made a constraint: {_NOT_BOTH}."
-            advice = "The rule still holds in `reconciler check` and in the pipeline."
+        if why := _why_not(subject, wanted, fields, quality):
+            message = f"'{wanted.label}' is not made a constraint: {why}."
+            advice = None if wanted.parent else "The rule still holds in `reconciler check` and in the pipeline."
             yield subject.finding(codes.NOT_A_CONSTRAINT, Level.NOTE, message, wanted.source, advice)
         else:
             in_the_way = [name for name, text in unwanted.items() if wanted.succeeds(name, text)]

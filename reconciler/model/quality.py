@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import NamedTuple
@@ -109,6 +109,7 @@ class Quality:
     foreign_keys: tuple[Key, ...] = ()
     nullable: Mapping[str, Source] = field(default_factory=dict, compare=False)  # said outright
     removed_constraints: Mapping[str, Source] = field(default_factory=dict, compare=False)
+    not_fields: frozenset[str] = frozenset()  # columns with a dot in their name, said outright
 
     def of(self, *demands: RuleType) -> list[Rule]:
         return [rule for rule in self.rules if rule.rule_type in demands]
@@ -132,6 +133,17 @@ class Quality:
         spellings = [column for rule in self.rules for column in rule.columns]
         return {fold(column): column for column in spellings} | {fold(column): column for column in spellings[::-1]}
 
+    @property
+    def dotted(self) -> list[str]:
+        """The folded names in rules that may be fields. An expression has a dot in a column only in backticks."""
+        columns = self.not_fields.union(*(rule.folded for rule in self.of(RuleType.EXPRESSION)))
+        return [name for name in self.needed if "." in name and all(name.split(".")) and name not in columns]
+
+    def extra(self, columns: Collection[str]) -> list[str]:
+        """Those that the bundle does not name, not even by a field."""
+        named = self.known.union(*(holders(name) for name in self.known - self.not_fields if name not in columns))
+        return [name for name in columns if name not in named]
+
 
 class Feed(NamedTuple):
     """Where a table's rows come from, as its ingestion file says."""
@@ -150,6 +162,16 @@ class LiveConstraints(NamedTuple):
     doubts: Mapping[str, str] = {}
     unread: str | None = None  # why none of this is known
     advice: str | None = None  # how to let the caller read it
+
+
+def holders(name: str) -> list[str]:
+    """What it is inside, if it is a field: `a` and `a.b` for `a.b.c`."""
+    return [name[:end] for end, character in enumerate(name) if character == "."]
+
+
+def overlaps(name: str, others: Collection[str]) -> bool:
+    """Whether it is one of them, is inside one, or holds one. All are folded."""
+    return name in others or any(other in holders(name) or name in holders(other) for other in others)
 
 
 def named(rules: Iterable[Rule]) -> tuple[Rule, ...]:

@@ -47,6 +47,12 @@ def normal_type(text: str) -> str:
     return str(_parsed(text) or " ".join(text.lower().split()))
 
 
+def struct_fields(text: str) -> list[tuple[str, str]]:
+    """The folded name and the type of each of a struct's own fields."""
+    parsed = _parsed(text) if text.startswith("struct<") else None
+    return [(_unquoted(name or ""), str(part)) for name, part in parsed.parts] if parsed else []
+
+
 def without_collation(text: str) -> str:
     return str(parsed.uncollated()) if (parsed := _parsed(text)) else text
 

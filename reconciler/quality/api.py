@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 from reconciler.expectations.errors import rule_error
 from reconciler.model.findings import Level, ReconcilerError
 from reconciler.model.names import fold, identifier_error
-from reconciler.model.quality import Quality, Rule, RuleType, Severity, constraint_name, major_of, named
+from reconciler.model.quality import Quality, Rule, RuleType, Severity, constraint_name, major_of, named, overlaps
 from reconciler.model.spelling import suggest
 from reconciler.quality.declaring import Check, Column, Columns, as_checks, as_text, as_texts, severity_of
 from reconciler.quality.results import ContractError, ContractViolationError, ValidationResult, Violation
@@ -194,7 +194,7 @@ def _sound(rule: Rule, types: Mapping[str, str], names: Mapping[str, str]) -> Ru
 
         rule = replace(rule, columns=columns_of(rule.value))
     for column in rule.columns:
-        if names and fold(column) not in names:
+        if names and not overlaps(fold(column), names):
             advice = suggest(column, names.values()) or "Add it to `columns`."
             raise ContractError(f"The column '{column}' is not among the contract's columns. {advice}")
     return rule
@@ -211,7 +211,7 @@ def _fields(quality: Quality) -> dict[str, object]:
             quality.types.get(folded),
             folded not in required,
             [check for rule, check in own if rule.folded == (folded,)],
-            folded in quality.pii,
+            overlaps(folded, quality.pii),
             quality.null_values.get(folded, ()),
         )
         for folded, name in quality.needed.items()

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from reconciler.expectations.compiler import Compiler, WrongTypeError
 from reconciler.expectations.errors import CannotRunError
+from reconciler.expectations.fields import fields_of, why_missing
 from reconciler.expectations.types import fits
-from reconciler.model.names import fold
-from reconciler.model.quality import BOUNDS, Rule, RuleType
+from reconciler.model.quality import BOUNDS, Rule, RuleType, overlaps
 from reconciler.model.spelling import suggest
 from reconciler.quality.results import Violation
 
@@ -30,14 +30,15 @@ _FAULTS = {
 class Assessment:
     def __init__(self, compiler: Compiler, columns: Mapping[str, str]) -> None:
         """`columns` are all of the data's, by folded name."""
-        self.compiler = compiler
+        self.compiler = compiler.with_fields(fields_of(compiler.quality, columns, compiler.types))
         self.counts: dict[Rule, str] = {}
         self.cannot_run: dict[Rule, str] = {}  # with the reason
         self._quality = compiler.quality
         self._columns = columns
+        self._present = {*columns, *self.compiler.fields}
         self._of_shape = list(self._missing_columns())
         for rule in self._rules():
-            if all(column in columns for column in rule.folded):
+            if self._present.issuperset(rule.folded):
                 self._prepare(rule)
 
     @property
@@ -60,7 +61,7 @@ class Assessment:
     def may_show(self, rule: Rule) -> bool:
         """Whether it has examples to give, none of them personal."""
         has_values = rule in self.counts and rule.rule_type not in (RuleType.NOT_NULL, RuleType.MAX_NULL_RATIO)
-        return has_values and bool(rule.columns) and self._quality.pii.isdisjoint(rule.folded)
+        return has_values and bool(rule.columns) and not any(overlaps(c, self._quality.pii) for c in rule.folded)
 
     def _rules(self) -> Iterator[Rule]:
         limited = {rule.folded for rule in self._quality.of(RuleType.MAX_NULL_RATIO)}
@@ -73,13 +74,17 @@ class Assessment:
 
     def _missing_columns(self) -> Iterator[tuple[Rule, Violation]]:
         """Once each, and as severe as any rule that now cannot be run."""
-        others = [name for folded, name in self._columns.items() if folded not in self._quality.known]
+        others = [self._columns[name] for name in self._quality.extra(self._columns)]
+        others += (name for name in self.compiler.fields if name not in self._quality.known)
+        types = {name: kind for name, kind in self.compiler.types.items() if name in self._present}
         for folded, name in self._quality.needed.items():
             waiting = [r for r in self._quality.rules if folded in r.folded and r.rule_type is not RuleType.FRESHNESS]
-            if folded not in self._columns and waiting:
+            if folded not in self._present and waiting:
                 worst = max(waiting, key=lambda rule: rule.severity.rank)
                 rule = Rule(RuleType.REQUIRED, (name,), (), worst.severity, f"{folded}_required", None, worst.source)
-                yield rule, violation(rule, f"The column '{name}' is missing. {suggest(name, others) or ''}".rstrip())
+                why = folded in self._quality.dotted and why_missing(folded, types)
+                message = why or f"The column '{name}' is missing"
+                yield rule, violation(rule, f"{message}. {suggest(name, others) or ''}".rstrip())
 
     def _prepare(self, rule: Rule) -> None:
         if rule.rule_type not in _NEED_NO_COUNT or self.compiler.is_on_rows(rule):
@@ -95,7 +100,7 @@ class Assessment:
         ):
             self._of_shape.append((rule, violation(rule, f"'{rule.columns[0]}' is {actual_type}, not {rule.value}.")))
         elif rule.rule_type is RuleType.NO_EXTRA_COLUMNS:
-            for name in (name for name in self._columns.values() if fold(name) not in self._quality.known):
+            for name in (self._columns[folded] for folded in self._quality.extra(self._columns)):
                 message = f"The column '{name}' is not in the contract, whose schema_policy is strict."
                 self._of_shape.append((rule, violation(replace(rule, columns=(name,)), message)))
 

@@ -10,6 +10,7 @@ import duckdb
 
 from reconciler.expectations.compiler import Compiler
 from reconciler.expectations.dialects import DuckDB
+from reconciler.expectations.fields import holding
 from reconciler.expectations.types import FORMS, TypeCategory, category
 from reconciler.model import codes
 from reconciler.model.findings import Finding, Level
@@ -90,7 +91,8 @@ def _read_csv(data: Local, clean: Path, header: list[str], quality: Quality) -> 
     data.casts = {name: kind for name, kind in types.items() if category(kind) in FORMS}
     data.dialect = DuckDB(_numbers_among_compared(data, quality))
     # A CSV has no way to hold these, so there is nothing to tell from it.
-    data.types = {**data.types, **{name: kind for name, kind in types.items() if name not in data.casts}}
+    as_read = holding(quality, data.columns).union(data.casts)
+    data.types = {**data.types, **{name: kind for name, kind in types.items() if name not in as_read}}
 
 
 def _unchecked_types(data: Local, quality: Quality) -> Iterator[Finding]:

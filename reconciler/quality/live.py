@@ -73,9 +73,9 @@ def _check(contract: Contract, live: LiveState, rows: Rows, now: datetime) -> Ch
     if name not in live.objects:
         return _unread(contract, live.unseen.get(name, "The table does not exist, or is hidden from the caller."))
     table = live.objects[name]
-    assessment = Assessment(compiler := Compiler(quality, table.column_types), table.columns)
+    assessment = Assessment(Compiler(quality, table.column_types), table.columns)
     freshness = next(iter(quality.of(RuleType.FRESHNESS)), None)
-    newest = list(_newest(freshness, compiler)) if freshness else []
+    newest = list(_newest(freshness, assessment.compiler)) if freshness else []
     answers = rows.aggregate(name, [*assessment.aggregates, *newest])
     counts = [int(answer or 0) for answer in answers[: len(assessment.aggregates)]]
     checked = Checked(contract, counts[0], [found for _, found in assessment.violations(counts)])

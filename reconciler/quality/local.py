@@ -7,6 +7,7 @@ from typing import Any
 import duckdb
 
 from reconciler.expectations.dialects import DuckDB, Spark
+from reconciler.expectations.types import struct_type
 from reconciler.quality.running import SAMPLED_ROWS, FailedQueryError, without_values
 
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -97,5 +98,5 @@ def _type(found: Any) -> str:
     if found.id == "map":
         return f"map<{','.join(_type(part) for _, part in found.children)}>"
     if found.id == "struct":
-        return f"struct<{','.join(f'{name.lower()}:{_type(part)}' for name, part in found.children)}>"
+        return struct_type((name, _type(part)) for name, part in found.children)
     return "timestamp" if found.id.startswith("timestamp") else _TYPES.get(found.id, str(found).lower())

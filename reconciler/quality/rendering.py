@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from reconciler.expectations.compiler import Compiler
+from reconciler.expectations.compiler import Compiler, WrongTypeError
+from reconciler.expectations.fields import declared_fields
 from reconciler.model import codes
 from reconciler.model.contract import Contract, Environment
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.names import FullName, name_parts, object_name_error
-from reconciler.model.quality import Quality, Rule, RuleType, Severity
+from reconciler.model.quality import ON_ROWS, Quality, Rule, RuleType, Severity
 from reconciler.model.spelling import suggest
 from reconciler.quality.running import BROKEN_RULES
 from reconciler.sql.quoting import full_name, identifier
@@ -33,7 +34,7 @@ class Rendered:
 
 def expectations(contract: Contract, quality: Quality) -> Rendered:
     """Clauses for the column list of a streaming table or a materialized view."""
-    compiler = Compiler(quality, quality.types)
+    compiler = Compiler(quality, quality.types).with_fields(declared_fields(quality)[0])
     rules = [rule for rule in quality.rules if compiler.is_on_rows(rule)]
     clauses = (
         f"CONSTRAINT {identifier(rule.name)} EXPECT ({_never_null(compiler, rule)}){_ON_VIOLATION[rule.severity]}"
@@ -44,13 +45,15 @@ def expectations(contract: Contract, quality: Quality) -> Rendered:
 
 def quarantine(contract: Contract, quality: Quality, source: FullName, now: datetime) -> Rendered:
     """One condition that is never NULL, and its negation, so that each row is in exactly one."""
-    compiler = Compiler(quality, {}, now=now, casts=quality.types)
+    fields, _ = declared_fields(quality)
+    casts = {name: kind for name, kind in quality.types.items() if name not in fields}  # a struct is cast whole
+    compiler = Compiler(quality, {}, now=now, casts=casts).with_fields(fields)
     rules = [rule for rule in quality.rules if compiler.is_on_rows(rule) and rule.severity is not Severity.WARN]
     good = "\n  AND ".join(map(compiler.passes, rules)) or "true"
     cleaned = {
         identifier(name): compiler.value(name)
         for folded, name in quality.columns.items()
-        if folded in quality.types or folded in quality.null_values
+        if folded not in fields and (folded in casts or folded in quality.null_values)
     }
     kept = [f"* EXCEPT ({', '.join(cleaned)})" if cleaned else "*"]
     columns = ",\n  ".join([*kept, *(f"{value} AS {name}" for name, value in cleaned.items())])
@@ -68,7 +71,32 @@ def quarantine(contract: Contract, quality: Quality, source: FullName, now: date
         findings.append(
             Finding(codes.QUARANTINE_PII, Level.WARNING, message, "Give it a contract.", source=contract.source)
         )
-    return Rendered(contract.name, statements, dict(_left_out(quality, rules)), tuple(findings), setup)
+    left_out = dict(_left_out(quality, rules))
+    left_out |= {f"{name} null_values": "a field is copied as it is" for name in quality.null_values if name in fields}
+    return Rendered(contract.name, statements, left_out, tuple(findings), setup)
+
+
+def unplaced(contract: Contract, quality: Quality) -> Iterator[Finding]:
+    """A column, a field and a field in an array each take other SQL, and there is no table to ask which it is."""
+    fields, unsure = declared_fields(quality)
+    compiler = Compiler(quality, quality.types).with_fields(fields)
+    for rule in (rule for rule in quality.of(*ON_ROWS) if not fields.keys().isdisjoint(rule.folded)):
+        try:
+            compiler.holds(rule)
+        except WrongTypeError as declared:
+            message = f"'{rule.name}' cannot be rendered: '{rule.columns[0]}' is {declared} in its struct's type."
+            yield Finding(
+                codes.NOT_RENDERED, Level.ERROR, message, "Correct one of them.", contract.name, source=rule.source
+            )
+    for name in unsure:
+        rules = [rule for rule in quality.rules if name in rule.folded]
+        if name in quality.null_values or any(rule.rule_type in (*ON_ROWS, RuleType.TYPE) for rule in rules):
+            message = f"'{quality.needed[name]}' cannot be rendered: no declared struct has such a field."
+            advice = (
+                "Under 'columns', give its struct a type such as 'struct<email:string>'. "
+                "If it is a column with a dot in its name, give it 'field: false'."
+            )
+            yield Finding(codes.NOT_RENDERED, Level.ERROR, message, advice, contract.name, source=rules[0].source)
 
 
 def source_of(contract: Contract, project: Mapping[FullName, Contract], environment: Environment) -> FullName | Finding:

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from reconciler.expectations.compiler import Compiler
 from reconciler.expectations.dialects import Spark
+from reconciler.expectations.fields import holding
 from reconciler.model.names import fold
 from reconciler.model.quality import Quality, Rule, RuleType
 from reconciler.quality.assessment import Assessment
@@ -59,7 +60,7 @@ def run(quality: Quality, data: Data) -> Ran:
     assessment = Assessment(Compiler(quality, data.types, data.dialect, datetime.now(UTC), data.casts), data.columns)
     for rule in quality.of(RuleType.UNIQUE):
         is_plain = rule in assessment.counts and len(rule.columns) == 1 and rule.folded[0] not in quality.null_values
-        if is_plain and (repeats := data.repeats(rule.folded[0])) is not None:
+        if is_plain and rule.folded[0] in data.columns and (repeats := data.repeats(rule.folded[0])) is not None:
             assessment.counts[rule] = str(repeats)
     try:
         answers = data.aggregate(assessment.aggregates)
@@ -105,9 +106,9 @@ def by_folded_name(names: Iterable[object]) -> dict[str, str]:
 
 
 def read_by(quality: Quality, columns: Mapping[str, str]) -> list[str]:
-    """The folded names of the data's columns that some rule reads."""
+    """The folded names of the data's columns that some rule reads, or reads a field of."""
     reads_all = any(not rule.columns for rule in quality.of(RuleType.MAX_NULL_RATIO))
-    needed = quality.needed
+    needed = holding(quality, columns).union(quality.needed)
     return [name for name in columns if reads_all or name in needed]
 
 

@@ -8,6 +8,7 @@ from pyspark.sql import functions
 
 from reconciler.expectations.compiler import Compiler
 from reconciler.expectations.dialects import Spark
+from reconciler.expectations.types import struct_type
 from reconciler.model.names import fold
 from reconciler.model.quality import Rule
 from reconciler.model.types import normal_type
@@ -22,7 +23,7 @@ class SparkFrame:
         self._frame = frame
         self.dialect = Spark()
         self.columns: Mapping[str, str] = by_folded_name(frame.columns)
-        self.types: Mapping[str, str] = {fold(name): normal_type(text) for name, text in frame.dtypes}
+        self.types: Mapping[str, str] = {fold(column.name): _type(column.dataType) for column in frame.schema}
         self.casts: Mapping[str, str] = {}
 
     def close(self) -> None:
@@ -58,3 +59,14 @@ class SparkFrame:
         good = " AND ".join(map(compiler.passes, rules)) or "true"
         bad = self._frame.where(f"NOT ({good})").withColumn(BROKEN_RULES, functions.expr(compiler.broken(rules)))
         return self._frame.where(good), bad
+
+
+def _type(found: Any) -> str:
+    match found.typeName():
+        case "struct":
+            return struct_type((field.name, _type(field.dataType)) for field in found)
+        case "array":
+            return f"array<{_type(found.elementType)}>"
+        case "map":
+            return f"map<{_type(found.keyType)},{_type(found.valueType)}>"
+    return normal_type(found.simpleString())

@@ -3,6 +3,7 @@
 import math
 import random
 import re
+from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 
@@ -250,3 +251,55 @@ def test_the_quarantine_statements_run_on_spark(spark, project):
     statements = project.json("render", "contracts/o").json["statements"]
     plans = [parser.parsePlan(each["statement"]).nodeName() for each in statements]
     assert plans == ["AddCheckConstraint", "AddCheckConstraint", "AlterColumns", "AddConstraint"]
+
+
+def in_structs(contract, rows):
+    """The same case with each column as a field, five deep, where a struct with only NULLs in it is NULL."""
+    prefix = "É.the rest.c.d."
+    inner = pa.struct(ARROW)
+    for name in reversed(prefix.split(".")[1:-1]):
+        inner = pa.struct([(name, inner)])
+        rows = [{name: row} if row and any(value is not None for value in row.values()) else None for row in rows]
+    path = "".join(f"`{part}`." for part in prefix.split(".")[:-1])
+    checks = [
+        replace(
+            check,
+            columns=tuple(prefix + name for name in check.columns),
+            values=tuple(re.sub(r"\b[nxs]\b|`the day`", rf"{path}\g<0>", text) for text in check.values),
+        )
+        for check in contract.checks
+    ]
+    columns = {prefix + name: column for name, column in contract.columns.items()}
+    return replace(contract, columns=columns, checks=checks), pa.table({"É": pa.array(rows, inner)}), prefix
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_fields_count_as_columns_do_on_every_engine(spark, seed):
+    contract, rows, _, _ = random_case(seed)
+    rows.append(dict.fromkeys(POOLS))
+    expected = counted(contract.validate(local_frames(rows)["arrow"]))
+    contract, table, prefix = in_structs(contract, rows)
+    frames = [table, pl.from_arrow(table), pd.DataFrame(table.to_pylist()), spark.createDataFrame(table)]
+    for frame in frames:
+        found = counted(contract.validate(frame)).items()
+        assert {(name and name.replace(prefix, ""), rule): n for (name, rule), n in found} == expected, type(frame)
+    assert len({len(pa.table(contract.split(frame)[1])) for frame in frames[:3]}) == 1
+
+
+def test_fields_in_a_table_of_their_structs_name_and_as_rendered(spark, project):
+    target = {"catalog": "spark_catalog", "schema": "default", "table": "people"}
+    project.write("p.ingestion.yaml", {"target": target, "source": "person"})
+    columns = {"id": {}, "person": {"type": "struct<id:int,x:double>"}, "person.x": {"nullable": False}}
+    columns["person.id"] = {"at_least": 1, "null_values": [-1]}
+    project.write("p.quality.yaml", {"columns": columns})
+    rows = "(1, (1, 1D)), (2, (0, 1D)), (3, (-1, 1D)), (4, (1, double('nan'))), (5, NULL)"
+    spark.sql("CREATE TABLE person (id INT, person STRUCT<id: INT, x: DOUBLE>)")
+    spark.sql(f"INSERT INTO person VALUES {rows}")
+    spark.sql("CREATE TABLE people LIKE person")
+    result = DataContract.load("contracts/p").validate(spark.table("person"))
+    assert counted(result) == {("person.x", "not_null"): 2, ("person.id", "at_least"): 1}
+    spark.sql(project.json("render", "--as", "quarantine").json["statements"][0]["statement"])
+    kept = spark.table("person")
+    for each in project.json("render", "--as", "expectations").json["statements"]:
+        kept = kept.where(re.search("EXPECT (.*) ON VIOLATION", each["statement"])[1])
+    assert [sorted(row.id for row in good.collect()) for good in (spark.table("people"), kept)] == [[1, 3]] * 2

@@ -35,7 +35,6 @@ def refusals(bench, *command):
         ("argument", ["current_user()", "lower(region)", "id::string"], "an expression"),
         ("mask", ["contact.email", "contact:email", "phones[0]", "t.email"], "a path to a field"),
         ("tag", ["contact.email"], "a path to a field"),
-        ("rule", ["contact.email"], "a path to a field"),
         ("mask", ["*", "*_email"], "a pattern"),
         ("tag", ["{{ column }}", "{column}", "$COLUMN", "<column>"], "a template"),
         ("filter", ["id,region"], "a list"),
