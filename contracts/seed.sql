@@ -36,6 +36,9 @@ CREATE TABLE main.silver.s_orders (
 CREATE VIEW main.gold.g_daily_revenue AS
 SELECT ordered_on, sum(amount) AS revenue FROM main.silver.s_orders WHERE status = 'paid' GROUP BY ordered_on;
 ALTER VIEW main.gold.g_daily_revenue OWNER TO `reporting`;
+-- A view over personal data. Its readers meet the table's masks and row filter.
+CREATE VIEW main.gold.g_contacts AS SELECT customer_id, lower(email) AS contact FROM main.silver.s_customers;
+ALTER VIEW main.gold.g_contacts OWNER TO `data-engineers`;
 
 INSERT INTO main.silver.s_customers VALUES
   (1, 'customer1@example.com', '+1 202 555 0101', 'US'),

@@ -45,11 +45,13 @@ def run_demo(main: Callable[[Sequence[str]], int]) -> ExitCode:
         _say("3. The same table, as an analyst and as a support agent see it.")
         for user in ("analyst@example.com", "agent@example.com"):
             command("sandbox", "sql", "--sandbox", _SANDBOX, "--as", user, f"SELECT * FROM {_CUSTOMERS} ORDER BY 1")
-        _say("4. An admin drops a mask and grants SELECT by hand.")
+        _say("4. Where the address flows, and who sees it there.")
+        command("access", f"{_CUSTOMERS}.email")
+        _say("5. An admin drops a mask and grants SELECT by hand.")
         command("sandbox", "sql", "--sandbox", _SANDBOX, _BY_HAND)
-        _say("5. The drift check finds both.")
+        _say("6. The drift check finds both, and the readers of the view that shows the address.")
         command("drift", expect=ExitCode.DIFFERENCES)
-        _say("6. Repair it: the revoke runs first, then the mask.")
+        _say("7. Repair it: the revoke runs first, then the mask.")
         plan_and_apply("repair.json")
         command("drift")
     return ExitCode.OK

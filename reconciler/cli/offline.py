@@ -23,7 +23,7 @@ from reconciler.cli.options import (
     UnusedSandboxFile,
 )
 from reconciler.cli.output import emit
-from reconciler.cli.pipelines import CompareWith, RenderAs, render_rules, with_breaking_changes
+from reconciler.cli.pipelines import CompareWith, RenderAs, dotted_names, render_rules, with_breaking_changes
 from reconciler.contracts import Contracts, load
 from reconciler.formats import documents, plan_file
 from reconciler.model import codes
@@ -35,8 +35,6 @@ from reconciler.reports import findings, terminal
 from reconciler.reports.changes import grouped
 from reconciler.reports.render import as_lines
 from reconciler.reports.script import script
-
-_FIELD_OR_COLUMN = "If it is a struct's field, use plan and apply: only the catalog shows that."
 
 
 def validate(
@@ -102,13 +100,7 @@ def render(
     unmatched = (
         Finding(codes.NOT_RENDERED, Level.NOTE, "A glob is matched only against a catalog.", source=s) for s in globs
     )
-    unresolved = (
-        Finding(codes.NOT_RENDERED, Level.WARNING, f"'{name}' is written as one column.", _FIELD_OR_COLUMN, source=s)
-        for each in contracts.objects
-        for column, (name, s) in each.annotations.columns.items()
-        if "." in column
-    )
-    contracts = replace(contracts, findings=(*contracts.findings, *unmatched, *unresolved))
+    contracts = replace(contracts, findings=(*contracts.findings, *unmatched, *dotted_names(contracts)))
     environment = contracts.environment.name
     if output is Format.JSON:
         listed = [{"securable": name, "statement": statement} for name, statement in statements]

@@ -12,10 +12,12 @@ import typer
 from reconciler.cli.options import ExitCode, Format
 from reconciler.cli.output import emit
 from reconciler.contracts import Contracts
+from reconciler.expectations.fields import declared_fields
 from reconciler.formats.documents import new_document
 from reconciler.git.history import repository_of
 from reconciler.git.snapshots import snapshots_of, why_not
 from reconciler.model import codes
+from reconciler.model.contract import Declared
 from reconciler.model.findings import Finding, Level, ReconcilerError
 from reconciler.quality import rendering
 from reconciler.quality.breaking import breaking_changes
@@ -41,6 +43,10 @@ def render_rules(contracts: Contracts, form: Form, output: Format) -> ExitCode:
     tables: list[Rendered] = []
     found = list(contracts.findings)
     for contract in contracts.objects:
+        unplaced = list(rendering.unplaced(contract, contract.quality)) if contract.quality else []
+        found += unplaced
+        if any(each.level is Level.ERROR for each in unplaced):
+            continue
         if contract.quality and form is Form.EXPECTATIONS:
             tables.append(rendering.expectations(contract, contract.quality))
         elif contract.quality:
@@ -72,6 +78,19 @@ def render_rules(contracts: Contracts, form: Form, output: Format) -> ExitCode:
     )
     emit(output, document, [])
     return ExitCode.OK
+
+
+def dotted_names(contracts: Contracts) -> Iterator[Finding]:
+    """What plain `render` writes as a column, although it may be a struct's field."""
+    for contract in contracts.objects:
+        names = [declared for column, declared in contract.annotations.columns.items() if "." in column]
+        if (quality := contract.quality) and quality.constraints:
+            names += (Declared(quality.needed[name], quality.constraints) for name in declared_fields(quality)[1])
+        for name, source in names:
+            advice = "If it is a struct's field, use plan and apply: only the catalog shows that."
+            yield Finding(
+                codes.NOT_RENDERED, Level.WARNING, f"'{name}' is written as one column.", advice, source=source
+            )
 
 
 def _script(tables: list[Rendered], form: Form, now: datetime) -> Iterator[str]:

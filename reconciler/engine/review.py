@@ -16,6 +16,7 @@ from reconciler.analysis.coverage import coverage, not_compared
 from reconciler.analysis.guardrails import evaluate
 from reconciler.analysis.guardrails.checks import GuardrailChecks
 from reconciler.analysis.reliances import reliances
+from reconciler.engine.reach import places_rewritten
 from reconciler.engine.surroundings import Surroundings, may_rely_on_a_policy
 from reconciler.model import codes
 from reconciler.model.access import Audit, Cohort, Review
@@ -59,11 +60,13 @@ class Reviewer:
         transition = self._transition(now, State(project(now.live, changes), now.directory, now), subjects)
         access = access_changes(transition, causes)
         names = {contract.name for contract in subjects} | {cohort.entry.securable for cohort in access}
+        names |= {name for name in causes if transition.mapping_tables(transition.after, name)}
         checks = self._checks(transition)
         elevated = {fold(name) for name in self.environment.identities.get(Role.ELEVATED, ())} & checks.ours
         findings = [
             *unsafe_handovers(changes, transition, elevated),
             *broken_refreshes(transition, causes),
+            *_unread_mapping_tables(changes, now.live),
             *evaluate.judged(checks, names, guardrails, causes, access),
             *evaluate.of_the_plan(changes, access, transition, self.environment, guardrails, causes),
             *(each for found in comparison.findings for each in evaluate.at_its_level(found, guardrails)),
@@ -202,6 +205,15 @@ class Reviewer:
         findings = tuple(replace(f, changed_by=blame.of(_revoke(f))) if f in stray else f for f in report.findings)
         detail = f"The last {AUDIT_DAYS} days were searched. The log can lag by hours."
         return replace(report, changes=changes, findings=findings), Audit("read", detail)
+
+
+def _unread_mapping_tables(changes: Sequence[Change], live: LiveState) -> Iterator[Finding]:
+    unread = [str(name) for name in sorted(live.unread_functions)]
+    if unread and places_rewritten(change for change in changes if change.opens_access):
+        message = (
+            f"Whether {and_more(unread, 3)} consults a table that gets new writers is unknown: its text is not shown."
+        )
+        yield Finding(codes.UNCONFIRMED, Level.NOTE, message, "`apply` judges that with what its own caller can read.")
 
 
 def _with_pii(names: Collection[FullName], transition: Transition) -> list[FullName]:

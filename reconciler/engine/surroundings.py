@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from reconciler.analysis.access.exposure import State
-from reconciler.analysis.access.mapping_tables import consulting
+from reconciler.analysis.access.mapping_tables import consulted_in
 from reconciler.analysis.sql.conditions import groups_in
 from reconciler.engine import reach
 from reconciler.model.changes import Change, Kind
@@ -120,9 +120,9 @@ class Surroundings:
         """The views above what is changed, and the tables whose masks and filters consult it."""
         sources = {name: change.source for change in changes for name in (change.securable, *change.affects)}
         state, rewritten = State(live, Directory()), reach.places_rewritten(changes)
-        for table, protected in consulting([state], self.contracts).by.items() if rewritten else ():
-            for place in rewritten.intersection(table.with_parents):
-                sources = dict.fromkeys(protected, sources[place]) | sources
+        for protected, tables in consulted_in(state, self.contracts.values()).items() if rewritten else ():
+            for place in sorted(rewritten.intersection(place for table in tables for place in table.with_parents)):
+                sources.setdefault(protected, sources[place])
         return {view: source for name, source in sources.items() for view in state.lineage.above([name])} | sources
 
 

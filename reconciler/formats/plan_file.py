@@ -11,6 +11,7 @@ from reconciler.model.findings import Finding, ReconcilerError, Source, error
 from reconciler.resources import satisfies, schema_errors
 
 MAKE_ANOTHER = "Make a new one with `reconciler plan --out FILE`."
+_MOST_INDENTED = 1_000_000  # characters. No one reads a longer file, and indentation is a third of it.
 
 
 def as_json(document: object) -> str:
@@ -29,7 +30,8 @@ def save(document: Document, path: Path) -> None:
             raise OSError(0, "it is not a regular file")
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            temporary.write_text(as_json(document), encoding="utf-8")
+            compact = inert(json.dumps(document, separators=(",", ":"))) + "\n"
+            temporary.write_text(compact if len(compact) > _MOST_INDENTED else as_json(document), encoding="utf-8")
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)

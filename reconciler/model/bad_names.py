@@ -76,11 +76,8 @@ def judged(
     for finding in findings:
         if finding.code == codes.MISSING_COLUMN:
             contract = by_name[finding.securable]
-            is_described = contract.annotations.columns.get(fold(finding.column or "")) == (
-                finding.column,
-                finding.source,
-            )
-            yield _of_described(finding, tables[contract.name]) if is_described else _of_column(finding, contract)
+            is_bound = any(source == finding.source for _, (_, source) in contract.protections())
+            yield _of_column(finding, contract) if is_bound else _of_described(finding, tables[contract.name])
         elif finding.code in (codes.MISSING_TABLE, codes.MISSING_OBJECT):
             contract = by_name[finding.securable]
             yield of_object(finding, contract.name)
@@ -104,7 +101,7 @@ def of_object(missing: Finding, name: FullName, *, is_pattern: bool = False) -> 
 def _of_described(missing: Finding, table: LiveObject) -> Finding:
     name = missing.column or ""
     start, field = nearest(table, fold(name)) or (None, None)
-    if field is None or field.holds == "struct":
+    if field is None or field.holds == "struct" or start == fold(name):
         return _refusal(missing, name, _OF_DESCRIBED) or missing
     why = "a map, and contracts name no fields inside one" if field.holds == "map" else "no struct"
     message = f"{name!r} reads as a path to a field, but '{start}' is {why}."

@@ -8,7 +8,7 @@ from reconciler.model.privileges import sql_name
 from reconciler.model.state import Grant
 from reconciler.model.wording import and_more
 from reconciler.reports.changes import grouped
-from reconciler.reports.findings import objects
+from reconciler.reports.findings import count, objects
 from reconciler.reports.terminal import DiffSpan, Line
 
 _MOST_LINES = 12
@@ -29,7 +29,8 @@ def change_lines(entries: Sequence[AccessChange], most: int = _MOST_LINES) -> It
         is_gain = first.direction is Direction.GAIN
         places = and_more([entry.securable.label for entry in group], _MOST_NAMED)
         style = "bold red" if is_gain and first.unmasked_pii_columns else "yellow" if is_gain else ""
-        others = f", and so {first.members_left_out:,} more," if first.members_left_out else ""
+        left_out = max(entry.members_left_out for entry in group)
+        others = f" and {'up to ' * (len(group) > 1)}{count(left_out, 'other')}" if left_out else ""
         text = f"{shown(first.principal)}{others} {_verb(first)} {places}{pii_words(first)}"
         yield [DiffSpan("+" if is_gain else "-", text, style), *doubt(first)]
         yield from reasons(first, "      ", is_example=len(group) > 1)

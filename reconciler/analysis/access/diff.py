@@ -60,9 +60,12 @@ class _ObjectAccess:
         for privilege in sorted(granted - KNOWN):
             chains = self._chains(Ability.READ, privilege)
             yield from self._ask([chains], partial(self._of_unknown_privilege, privilege, chains), reads=True)
-        for table, columns in sorted(self.transition.mapping_tables.of.get(self.name, {}).items()):
-            reading = zip(self.states, self._chains(Ability.READ), strict=True)
-            old, new = ([*state.holders.changing(table), *chain] for state, chain in reading)
+        before, after = (self.transition.mapping_tables(state, self.name) for state in self.states)
+        for table, columns in sorted({**before, **after}.items()):
+            old, new = (
+                [*state.holders.changing(table), *reading] if table in own and reading is not _NOBODY else _NOBODY
+                for state, own, reading in zip(self.states, (before, after), self._chains(Ability.READ), strict=True)
+            )
             yield from self._ask([(old, new)], partial(self._of_mapping_table, table, columns, (old, new)), reads=True)
 
     def _chains(self, ability: Ability, through: str | None = None) -> _Chains:
@@ -143,7 +146,7 @@ class _ObjectAccess:
     def _of_mapping_table(
         self, table: FullName, columns: Collection[str | None], chains: _Chains, principal: str
     ) -> Iterator[AccessChange]:
-        old, new = (_NOBODY if self.is_today else chains[0]), chains[1]
+        old, new = chains
         for direction, pair in ((Direction.GAIN, (old, new)), (Direction.LOSS, (new, old))):
             if entry := self._gained(principal, Ability.READ, *pair, direction):
                 pii = self.transition.pii_columns(self.name)
@@ -239,13 +242,13 @@ class _ObjectAccess:
         pii = self.transition.pii_columns(self.name)
         columns = {label: own for label, own in pii.items() if only is None or any(each in only for each in own)}
         entry = replace(entry, pii_columns=tuple(sorted(columns, key=fold)))
+        key, state = fold(entry.principal), self.states[entry.direction is Direction.GAIN]
         if entry.ability is not Ability.READ:
-            protected = sorted(map(str, self.transition.mapping_tables.by.get(self.name, ())))
+            protected = list(map(str, self.transition.protected_by(state, self.name)))
             note = (
                 f"this table decides what readers are shown of {and_more(protected, _MOST_NAMED)}" if protected else ""
             )
             return replace(entry, notes=(*entry.notes, note)) if note else entry
-        key, state = fold(entry.principal), self.states[entry.direction is Direction.GAIN]
         sights = [
             (label, at) for label in entry.pii_columns for at in self.transition.sights(state, key, columns[label])
         ]

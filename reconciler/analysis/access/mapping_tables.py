@@ -1,7 +1,6 @@
 """A mask or filter that consults a table shows data to whomever that table's writers choose."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
 
 from reconciler.analysis.access.exposure import State
 from reconciler.analysis.sql.conditions import asks_who
@@ -12,12 +11,8 @@ from reconciler.model.sql_text import parsed
 from reconciler.model.state import LiveState
 from reconciler.planning.projection import with_declared_functions
 
-
-@dataclass(frozen=True, slots=True)
-class Consulting:
-    # For each protected table, its mapping tables, each with the masked columns. None is the rows, or a view's SQL.
-    of: dict[FullName, dict[FullName, set[str | None]]] = field(default_factory=dict)
-    by: dict[FullName, set[FullName]] = field(default_factory=dict)  # the reverse
+# For each protected table, its mapping tables, each with the masked columns. None is the rows, or a view's SQL.
+Consulted = dict[FullName, dict[FullName, set[str | None]]]
 
 
 def tables_consulted(function: FullName, live: LiveState) -> set[FullName]:
@@ -25,30 +20,27 @@ def tables_consulted(function: FullName, live: LiveState) -> set[FullName]:
     return {table for each in live.functions_behind(function).values() if each for table in read_by(each.body) or ()}
 
 
-def consulting(states: Iterable[State], contracts: Mapping[FullName, Contract]) -> Consulting:
-    found = Consulting()
-    for state in states:
-        live = with_declared_functions(state.live, contracts.values())
-        tables = {name: own for name in live.objects if not name.is_table and (own := tables_consulted(name, live))}
-        for name, actual in state.live.objects.items():
-            asked: list[tuple[str | None, set[FullName]]] = []
-            if name.is_table and not actual.functions().isdisjoint(tables):
-                protections = (each for own in state.masking(name).protections.values() for each in own)
-                asked += ((each.column, tables.get(each.binding.function, set())) for each in protections)
-            if view := live.views.get(name) if actual.has_query else None:
-                bodies = (
-                    (f, each.body)
-                    for f in view.functions & tables.keys()
-                    for each in live.functions_behind(f).values()
-                    if each
-                )
-                asked += ((None, tables[function]) for function, body in bodies if _asks_who(body))
-                asked += [(None, query.consulted)] if _asks_who(view.query) and (query := state.query(name)) else []
-            for column, own in asked:
-                for table in (own | state.lineage.beneath(own)) & state.live.objects.keys():
-                    if table.is_table and table != name:
-                        found.of.setdefault(name, {}).setdefault(table, set()).add(column)
-                        found.by.setdefault(table, set()).add(name)
+def consulted_in(state: State, contracts: Iterable[Contract]) -> Consulted:
+    live, found = with_declared_functions(state.live, contracts), Consulted()
+    tables = {name: own for name in live.objects if not name.is_table and (own := tables_consulted(name, live))}
+
+    def asked_by(name: FullName) -> Iterator[tuple[str | None, set[FullName]]]:
+        if not live.objects[name].functions().isdisjoint(tables):
+            for protection in (each for own in state.masking(name).protections.values() for each in own):
+                yield protection.column, tables.get(protection.binding.function, set())
+        view = live.views.get(name)
+        # In a view, a look-up that does not ask who is reading only fetches data.
+        for function in view.functions & tables.keys() if view else ():
+            if any(_asks_who(each.body) for each in live.functions_behind(function).values() if each):
+                yield None, tables[function]
+        if view and _asks_who(view.query) and (query := state.query(name)):
+            yield None, query.consulted
+
+    for name in (name for name in state.live.objects if name.is_table):
+        for column, own in asked_by(name):
+            for table in (own | state.lineage.beneath(own)) & state.live.objects.keys() - {name}:
+                if table.is_table:
+                    found.setdefault(name, {}).setdefault(table, set()).add(column)
     return found
 
 

@@ -7,7 +7,7 @@ from itertools import chain, groupby
 from typing import NamedTuple
 
 from reconciler.analysis.access.exposure import State
-from reconciler.analysis.access.mapping_tables import Consulting, consulting
+from reconciler.analysis.access.mapping_tables import Consulted, consulted_in
 from reconciler.analysis.access.masking import Verdict
 from reconciler.analysis.sql.flows import UNSEEN_DATA, Field
 from reconciler.analysis.sql.samples import Form
@@ -86,9 +86,22 @@ class Transition:
                 return verdict.note or f"what {name} shows could not be worked out"
         return None
 
+    def mapping_tables(self, state: State, name: FullName) -> Mapping[FullName, set[str | None]]:
+        """Those that decide what it shows, each with the masked columns. None is the rows, or a view's SQL."""
+        return self._consulted[state is self.after].get(name, {})
+
+    def protected_by(self, state: State, table: FullName) -> list[FullName]:
+        return sorted(name for name, own in self._consulted[state is self.after].items() if table in own)
+
     @cached_property
-    def mapping_tables(self) -> Consulting:
-        return consulting((self.before, self.after), self.contracts)
+    def _consulted(self) -> tuple[Consulted, Consulted]:
+        old, new = (consulted_in(state, self.contracts.values()) for state in (self.before, self.after))
+        # What had no protection at all was as open to a mapping table's writers before.
+        for name in new.keys() & self.before.live.objects.keys():
+            for table, columns in new[name].items():
+                if not self.before.query(name) and not any(map(self.before.masking(name).protections.get, columns)):
+                    old.setdefault(name, {}).setdefault(table, set()).update(columns)
+        return old, new
 
     def _is_classified_store(self, name: FullName) -> bool:
         actual = self.after.live.objects.get(name)

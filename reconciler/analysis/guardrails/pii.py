@@ -171,7 +171,7 @@ class PiiChecks:
         return unread or f"Give {unapproved[0]} a contract, so that its text is approved, or add a waiver."
 
     def _of_mapping_tables(self) -> Iterator[GuardrailViolation]:
-        for table, protected in sorted(self.transition.mapping_tables.of.get(self.name, {}).items()):
+        for table, protected in sorted(self.transition.mapping_tables(self.state, self.name).items()):
             columns = {
                 column: list(self.transition.sights(self.state, EVERYONE, fields))
                 for column, fields in self.transition.pii_columns(self.name).items()

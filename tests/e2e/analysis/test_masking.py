@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from reconciler.analysis.sql.flows import Shows
 from reconciler.analysis.sql.masks import Body
+from reconciler.analysis.sql.samples import Form
 from reconciler.model.functions import Definition, Parameter
 from reconciler.sandbox import Sandbox
 from tests.support.bench import BOT, FILTER, ROWS, grant
@@ -159,3 +160,46 @@ def test_what_is_said_of_a_filter_is_true_of_rows(rows, body):
     function, passed = definition(body, r="string", n="int"), rows(body)
     said = (Body.passes_all(function, lambda _: False), Body.denies_some(function, lambda _: False))
     assert said in ((False, False), (passed == 15, passed < 15))
+
+
+@pytest.mark.parametrize(
+    ("form", "shows", "body"),
+    [
+        ("ANY", "NOTHING", "CASE WHEN v IS NULL OR trim(v) = '' THEN v ELSE '#' END"),
+        ("ANY", "NOTHING", "if(length(v) > 0, '#', v)"),
+        ("ANY", "NOTHING", "if(coalesce(v, '') <> '', '#', v)"),
+        ("ANY", "SOME_ROWS", "if(length(v) < 9, v, '#')"),
+        ("ANY", "SOME_ROWS", "if(v = '' OR other = '', v, '#')"),
+        ("ANY", "NOTHING", "regexp_replace(v, '.', '*')"),
+        ("ANY", "UNKNOWN", "regexp_replace(v, '[a-zA-Z0-9]', '*')"),
+        ("ANY", "UNKNOWN", "substring_index(v, '@', -1)"),
+        ("ANY", "UNKNOWN", "split_part(v, '|', 2)"),
+        ("EMAIL", "NOTHING", "concat('***@', substring_index(v, '@', -1))"),
+        ("EMAIL", "NOTHING", "concat(left(v, 1), '***@', split(v, '@')[1])"),
+        ("EMAIL", "NOTHING", "concat(left(v, 2), '***', substr(v, instr(v, '@')))"),
+        ("EMAIL", "NOTHING", "regexp_replace(v, '^(.).*(@.*)$', '$1***$2')"),
+        ("EMAIL", "NOTHING", "regexp_replace(v, '(?<=.).(?=[^@]*@)', '*')"),
+        ("EMAIL", "UNKNOWN", "regexp_replace(v, '@.*', '@***')"),
+        ("EMAIL", "UNKNOWN", "split(v, '@')[0]"),
+        ("EMAIL", "UNKNOWN", "element_at(split(v, '@'), 1)"),
+        ("EMAIL", "UNKNOWN", "regexp_replace(v, '^[a-z]+', '***')"),
+        ("EMAIL", "ALL", "regexp_replace(v, '#', '')"),
+        ("IP_ADDRESS", "NOTHING", "concat(substring_index(v, '.', 3), '.0')"),
+        ("IP_ADDRESS", "NOTHING", r"regexp_replace(v, '\\.\\d+$', '.xxx')"),
+        ("IP_ADDRESS", "NOTHING", "concat_ws('.', split(v, '[.]')[0], split(v, '[.]')[1], 'x', 'x')"),
+        ("IP_ADDRESS", "UNKNOWN", "concat(substring_index(v, '.', 3), right(v, 4))"),
+        ("DIGITS", "NOTHING", "regexp_replace(v, '[0-9]', 'X')"),
+        ("DIGITS", "NOTHING", "concat(repeat('*', length(v) - 4), substr(v, -4))"),
+        ("ANY", "NOTHING", "round(v, -3)"),
+        ("ANY", "NOTHING", "floor(v / 10) * 10"),
+        ("ANY", "NOTHING", "v - v % 1000"),
+        ("ANY", "NOTHING", "date_trunc('YEAR', v)"),
+        ("ANY", "NOTHING", "make_date(year(v), 1, 1)"),
+        ("ANY", "ALL", "round(v, 2)"),
+        ("ANY", "ALL", "v * 12"),
+        ("ANY", "UNKNOWN", "date_trunc('DAY', v)"),
+        ("COORDINATE", "NOTHING", "round(v, 1)"),
+    ],
+)
+def test_real_masks_get_a_verdict(form, shows, body):
+    assert definition(body, v="string", other="string").shows(lambda _: False, (), Form[form]) is Shows[shows]

@@ -49,6 +49,7 @@ def test_one_bundle_is_all_that_is_read_and_its_plan_applies(estate, git):
     assert "may have drifted" in plan.finding("changed-only")["message"]
     assert not [request for request in estate.relay.requests if "other_" in f"{request.target}{request.body}"]
     about_tables = [r.statement for r in estate.relay.requests if re.search(r"table_name.* FROM", r.statement)]
+    about_tables = [each for each in about_tables if "table_type IN ('VIEW'" not in each]  # any view may show it
     assert about_tables and all(each.endswith("table_name IN (:table_name_0)") for each in about_tables)
     assert estate.json("plan", "--base", TAG).json["digest"] == plan.json["digest"]
     assert (estate.apply().code, ("eng", "SELECT") in estate.grants()) == (0, True)
