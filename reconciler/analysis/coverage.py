@@ -41,6 +41,7 @@ def not_compared(transition: Transition, governed: Collection[FullName], unread:
     hidden = transition.after.lineage.unknown - live.objects.keys()
     parts = (
         "who is in each group",
+        "views that the caller cannot list",
         hidden and f"what views in other catalogs show, where that could not be read ({_some(hidden)})",
         "owners, and grants on catalogs and schemas, that no contract declares",
         loose and f"the text of functions that have no contract ({_some(loose)})",

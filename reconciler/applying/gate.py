@@ -10,6 +10,7 @@ from reconciler.applying import reliances
 from reconciler.applying.reliances import PLAN_AGAIN
 from reconciler.kinds import in_effect
 from reconciler.model import codes
+from reconciler.model.access import Direction
 from reconciler.model.approval import same_digest
 from reconciler.model.changes import Action, Change, Kind, Lane, Origin, Phase
 from reconciler.model.codes import Code
@@ -17,6 +18,7 @@ from reconciler.model.findings import Finding, Level, RefusedError, error
 from reconciler.model.names import PROJECT, FullName, fold
 from reconciler.model.plan import Comparison, Outcome, Status, Target
 from reconciler.model.privileges import EVER_NEEDED, TO_READ
+from reconciler.model.securables import TableType
 from reconciler.model.state import Binding, LiveState
 from reconciler.planning.dependencies import Dependencies
 from reconciler.planning.history import Restores
@@ -144,7 +146,7 @@ def admit(saved: Comparison, fresh: Comparison, live: LiveState, lane: Lane) -> 
         _not_run(change, now.get(change.effect), live, lane) for change in saved.changes if change.effect not in running
     ]
     if lane is Lane.ELEVATED:
-        refusals += _grown_context(saved, fresh)
+        refusals += _grown_context(saved, fresh, live)
         refusals += _openings_left_bare(worked_out_afresh(saved, fresh, live), to_run, live)
         refusals += reliances.broken(saved, fresh, live)
     if refusals:
@@ -192,10 +194,13 @@ def _not_run(change: Change, fresh: Change | None, live: LiveState, lane: Lane) 
     return Outcome(change, Status.SKIPPED, "already so" if in_effect(change, table) else "no longer needed")
 
 
-def _grown_context(saved: Comparison, fresh: Comparison) -> Iterator[Finding]:
+def _grown_context(saved: Comparison, fresh: Comparison, live: LiveState) -> Iterator[Finding]:
     """Whoever approved lifting a mask did so for the readers of that day."""
     granted = {(c.securable, fold(c.principal), c.after) for c in saved.enforced if c.phase is Phase.GRANT}
+    gained = {each.securable for each in fresh.review.access or () if each.direction is Direction.GAIN}
     for name, grants in fresh.context.items():
+        if name not in saved.context and live.type_of(name) is TableType.VIEW and name not in gained:
+            continue  # a view that shows no one more
         if name not in saved.context:
             message = f"The plan replaces or removes protection on {name}, and does not list that table."
             advice = (

@@ -44,7 +44,10 @@ def _problems(approved: Reliance, now: Reliance) -> Iterator[tuple[str, str]]:
             yield f"'{column}' as {level} PII, and its class is lower now", PLAN_AGAIN
     for what, text in approved.definitions.items():
         if what not in now.definitions:
-            yield f"the definition of {what}, which this caller cannot read", "`reconciler doctor` says what it lacks."
+            yield (
+                f"the definition of {what}, which this caller cannot read",
+                "A view takes SELECT, and a function EXECUTE.",
+            )
         elif now.definitions[what] != text:
             yield f"the definition of {what}, which has changed", PLAN_AGAIN
     for protection in approved.protections:

@@ -167,6 +167,9 @@ class Comparer:
         names, unknown = {name for name in diff.loosened if name.is_table}, Lineage(diff.live).unknown
         untraced = dict.fromkeys(unknown - names if names else (), "What this view shows is unknown.")
         names |= untraced.keys() & approved.context.keys()  # the planner could trace these
+        if names:  # a catalog that the caller is not shown all of may hold more views
+            catalogs = {FullName.of([each.name.catalog]) for each in self._project}
+            untraced |= self.reader.listing(catalogs, [SecurableType.TABLE]).unseen
         live, unread = self.reader.with_objects(diff.live, names)
         tables = sorted(names & live.objects.keys())
         live, unlisted = self.reader.with_grants(live, tables)

@@ -14,6 +14,8 @@ from reconciler.model.protection import Protection, protections_in_force
 from reconciler.model.state import LiveObject, LiveState
 from reconciler.model.types import FieldPath
 
+_FORMS = {Form.EMAIL: "an e-mail address", Form.IP_ADDRESS: "an IPv4 address", Form.DIGITS: "made of digits"}
+
 
 class Seen(Enum):
     HIDDEN = auto()
@@ -150,6 +152,9 @@ class TableMasking:
                 verdict = Verdict(Seen.UNREAD, note)
             else:
                 verdict = as_a_mask(lambda each: body.shows(each, field, form), body.groups, is_in, what, column)
+                if verdict.seen is Seen.HIDDEN and form in _FORMS and body.shows(is_in, field) is not Shows.NOTHING:
+                    notes = (verdict.note, f"{what} may show a value that is not {_FORMS[form]}")
+                    verdict = verdict._replace(note="; ".join(filter(None, notes)))
         if protection.via is None:
             return verdict
         to, exempt = _reach(protection, is_in)
