@@ -226,6 +226,9 @@ class _ObjectAccess:
                 else Seen.HIDDEN
                 for state in self.states
             )
+            if old.is_clear and new.is_clear:
+                old = Seen.UNKNOWN if before.may_fail_unlike(after, self.name) else old
+                new = Seen.UNKNOWN if after.may_fail_unlike(before, self.name) else new
             if origin == field:
                 yield field, f"the mask on {after.label(Field(self.name, field.path[:1]))}", old, new, is_new
             elif not (old is new is Seen.HIDDEN and is_new):

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from reconciler.analysis.access.holders import UNSEEN, Holders, has, may_also_be
+from reconciler.analysis.access.holders import UNSEEN, Holders, may_also_be
 from reconciler.analysis.access.masking import Seen, TableMasking, Verdict, as_a_mask, is_in_for
 from reconciler.analysis.sql.conditions import TRUE, Case, groups_in
 from reconciler.analysis.sql.flows import UNSEEN_DATA, Field, Shows
-from reconciler.analysis.sql.masks import IsIn, memberships
+from reconciler.analysis.sql.masks import IsIn, body_of, memberships
 from reconciler.analysis.sql.queries import Query, query_of
 from reconciler.analysis.sql.samples import Form
 from reconciler.model.access import Ability
@@ -28,6 +28,13 @@ _UNREAD_TAG = "a tag that a policy may match"
 
 def is_changed(old: Marks, new: Marks) -> bool:
     return bool(old - new) or any(mark[0] != _UNREAD_TAG for mark in new - old)
+
+
+class _Need(NamedTuple):
+    view: FullName
+    owner: str
+    source: FullName
+    part: int  # of the chain for reading it
 
 
 class State:
@@ -95,11 +102,15 @@ class State:
     def rows(self, principal: str, name: FullName) -> Verdict:
         return self._once((principal, name), Verdict(Seen.BARE), partial(self._rows, principal, name))
 
+    def may_fail_unlike(self, other: "State", name: FullName) -> bool:
+        """Whether an owner may lack something here that it has in the other state."""
+        there = other._needs(name)
+        return any(need not in there or there[need] - possible for need, possible in self._needs(name).items())
+
     def _origins(self, field: Field) -> dict[Field, Marks]:
         own = self._own_marks(field.table, field.path[0])
-        found = {field: own}
+        found, marks = {field: own}, own.union(self._needs(field.table).items())
         for source in self.sources(field):
-            marks = own | {("dormant", field.table)} if self._is_dormant(field.table, source.table) else own
             for origin, beneath in self.origins(source).items() if source != UNSEEN_DATA else [(source, own)]:
                 found[origin] = found.get(origin, marks) | beneath
         return found
@@ -111,14 +122,14 @@ class State:
         return [source for source, flow in flows.items() if source != UNSEEN_DATA or flow.shows > Shows.NOTHING]
 
     def _all_own_marks(self, name: FullName) -> Marks:
-        masking, view = self.masking(name), self.live.views.get(name, View())
+        masking = self.masking(name)
         columns = {
             None,
             *masking.protections,
             *(tag.column for tag in masking.table.tags if masking.table.policies is None),
         }
-        dormant = {("dormant", name, table) for table in view.tables or () if self._is_dormant(name, table)}
-        return frozenset(dormant).union(*(self._own_marks(name, column) for column in columns))
+        needs: Marks = frozenset(self._needs(name).items())
+        return needs.union(*(self._own_marks(name, column) for column in columns))
 
     def _own_marks(self, name: FullName, column: str | None) -> Marks:
         masking, view = self.masking(name), self.live.views.get(name)
@@ -131,7 +142,8 @@ class State:
         return frozenset(marks)
 
     def _verdict(self, principal: str, field: Field, origin: Field, form: Form) -> Verdict:
-        own = self.masking(field.table).verdict(principal, field.path[0], field.path[1:], form)
+        stored = Form.ALTERED if self._query_alters(field, origin) else form
+        own = self.masking(field.table).verdict(principal, field.path[0], field.path[1:], stored)
         sources = [source for source in self.sources(field) if source != UNSEEN_DATA]
         if origin == UNSEEN_DATA and origin in self.sources(field):
             return _stricter(own, Verdict(Seen.UNREAD, self._why_unknown(field.table), by_query=True))
@@ -159,9 +171,10 @@ class State:
         assert query
         reader = fold(view.owner or UNSEEN) if view.is_refreshed else principal
         column = f"{field.table}.{self.label(field)}"
+        arriving = Form.ALTERED if self._is_altered(source, origin) else form
 
         def shows(is_in: IsIn) -> Shows:
-            flow = query.flows(is_in, form)[field.path].get(source)
+            flow = query.flows(is_in, arriving)[field.path].get(source)
             return flow.shows if flow else Shows.NOTHING
 
         by_query = as_a_mask(shows, query.groups, is_in_for(reader, self.directory), column, self.label(field))
@@ -174,10 +187,25 @@ class State:
             beneath = _as_stored(max(beneath, earlier, key=lambda each: each.seen.value), field.table, view.owner)
             by_query = by_query if by_query.seen is Seen.HIDDEN else _as_stored(by_query, field.table, view.owner)
         verdict = _stricter(by_query, beneath)
-        if self._is_dormant(field.table, source.table) and verdict.seen.is_unmasked:
-            note = f"{view.owner}, who owns {field.table}, seems unable to read {source.table}, so queries may fail"
+        lacked = next((need for need, possible in self._needs(field.table).items() if not possible), None)
+        if lacked and verdict.seen.is_unmasked:
+            note = f"{lacked.owner}, who owns {lacked.view}, seems unable to read {lacked.source}, so queries may fail"
             verdict = Verdict(Seen.UNREAD, note, by_query=True)
         return verdict._replace(route=(f"{source.table}.{self.label(source)}", *beneath.route))
+
+    def _is_altered(self, field: Field, origin: Field) -> bool:
+        """Whether it may show that origin in another form, so that what hides the stored value may not hide this."""
+        masks = self.masking(field.table).protections.get(field.path[0], ())
+        bodies = filter(None, (body_of(each.binding.function, self.live) for each in masks))
+        return any(body.alters for body in bodies) or self._query_alters(field, origin)
+
+    def _query_alters(self, field: Field, origin: Field) -> bool:
+        def find() -> bool:
+            flows = query.flows(lambda _: None).get(field.path, {}) if (query := self.query(field.table)) else {}
+            routes = (source for source in flows if source != UNSEEN_DATA and origin in self.origins(source))
+            return any(flows[source].is_altered or self._is_altered(source, origin) for source in routes)
+
+        return field != origin and self._once(("alters", field, origin), False, find)
 
     def _rows(self, principal: str, name: FullName) -> Verdict:
         found = [self.masking(name).verdict(principal, None)]
@@ -188,15 +216,27 @@ class State:
             found += _of_filters(query, name, is_in_for(reader, self.directory))
         return min(found, key=lambda each: each.seen.value)
 
-    def _is_dormant(self, view: FullName, source: FullName) -> bool:
-        """A view reads with its owner's privileges, so a grant to the owner opens it to all its readers."""
-        actual = self.live.objects[view]
-        if actual.is_refreshed or not actual.owner or source not in (self.live.views.get(view, View()).tables or ()):
-            return False
-        owner, chain = fold(actual.owner), self.holders.chain(source, Ability.READ) or []
-        possible = may_also_be(owner, [chain], self.directory)
-        is_listed = owner in self.directory.names  # else it may be in groups that no one is known to be in
-        return not has(self.directory.identities(owner) | possible, chain) and (is_listed or not self.directory.names)
+    def _needs(self, name: FullName) -> Mapping[_Need, frozenset[str]]:
+        """What its owner, or that of a view beneath it, is not known to hold, with the groups that may give it that.
+
+        A view reads with its owner's privileges, so a grant to the owner opens all of it to all its readers.
+        """
+        return self._once(("needs", name), {}, partial(self._find_needs, name))
+
+    def _find_needs(self, name: FullName) -> dict[_Need, frozenset[str]]:
+        actual, found = self.live.objects[name], dict[_Need, frozenset[str]]()
+        for source in sorted(self.live.objects.keys() & (self.live.views.get(name, View()).tables or ())):
+            found |= self._needs(source)
+            if actual.is_refreshed or not actual.owner:
+                continue
+            owner = fold(actual.owner)
+            # One that is not listed may be in groups that no one is known to be in.
+            is_listed = owner in self.directory.names or not self.directory.names
+            for at, part in enumerate(self.holders.chain(source, Ability.READ) or ()):
+                if self.directory.identities(owner).isdisjoint(part):
+                    possible = may_also_be(owner, [[part]], self.directory) if is_listed else {UNSEEN, *part}
+                    found[_Need(name, actual.owner, source, at)] = frozenset(possible)
+        return found
 
     def _why_unknown(self, name: FullName) -> str:
         view = self.live.views.get(name)

@@ -29,10 +29,13 @@ _PASSING = frozenset(
     lastvalue nthvalue anyvalue argmax argmin arrayagg arrayuniqueagg sortarray arraydistinct flatten explode
     explodeouter neg""".split()  # noqa: SIM905
 )
-# And these all of their arguments, in a form that can be read back.
+# These all of their arguments.
 _KEEPING = frozenset(
-    """coalesce distinct array lag lead greatest least upper lower initcap trim concat concatws dpipe reverse
-    groupconcat arraytostring jsonformat tobase64 hex lowerhex tsordstodate timestrtotime""".split()  # noqa: SIM905
+    "coalesce distinct array lag lead greatest least upper lower initcap trim tsordstodate timestrtotime".split()  # noqa: SIM905
+)
+# And these too, in another form that can be read back.
+_ALTERING = frozenset(
+    "concat concatws dpipe reverse groupconcat arraytostring jsonformat tobase64 hex lowerhex".split()  # noqa: SIM905
 )
 _COARSE_UNITS = {"year", "yyyy", "yy", "quarter", "month", "mon", "mm"}
 
@@ -55,6 +58,12 @@ class Field(NamedTuple):
 class Flow(NamedTuple):
     shows: Shows
     characters: int = 0
+    is_altered: bool = False  # so what hides the stored value may not hide this: take the domain of a reversed address
+
+    def beside(self, other: "Flow") -> "Flow":
+        return Flow(
+            max(self.shows, other.shows), self.characters + other.characters, self.is_altered | other.is_altered
+        )
 
 
 Flows = dict[Field, Flow]
@@ -87,12 +96,16 @@ def merged(parts: Iterable[Flows]) -> Flows:
     for part in parts:
         for field, flow in part.items():
             old = found.get(field)
-            found[field] = Flow(max(old.shows, flow.shows), old.characters + flow.characters) if old else flow
+            found[field] = old.beside(flow) if old else flow
     return found
 
 
 def at_most(shows: Shows, flows: Flows) -> Flows:
     return {field: flow._replace(shows=min(flow.shows, shows)) for field, flow in flows.items()}
+
+
+def _altered(flows: Flows) -> Flows:
+    return {field: flow._replace(is_altered=flow.shows > Shows.TELLS) for field, flow in flows.items()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,28 +154,31 @@ class Tracer:
             )
         if node.key in _PASSING:
             return self.flows(node.this, path)
-        if node.key in _KEEPING:
-            return merged(self.flows(each, path) for each in node.iter_expressions())
+        if node.key in _KEEPING or node.key in _ALTERING:
+            flows = merged(self.flows(each, path) for each in node.iter_expressions())
+            return _altered(flows) if node.key in _ALTERING else flows
         return None
 
     def _of_function(self, node: "Expr") -> Flows:
         if (rounded := _rounded(node, self.form)) is not None:
-            return at_most(Shows.NOTHING, self.flows(rounded))
+            flows = self.flows(rounded)
+            is_scaled = self.form is Form.ALTERED or any(flow.is_altered for flow in flows.values())
+            return at_most(Shows.UNKNOWN if is_scaled else Shows.NOTHING, flows)
         inner = merged(map(self.flows, node.iter_expressions()))
         characters = None if self.form is Form.IP_ADDRESS else _characters_shown(node)
         if characters is not None or _hides(node):
             return {field: Flow(Shows.NOTHING, characters or 0) for field in inner}
         if _keeps(node):
-            return inner
+            return _altered(inner) if node.key in ("mul", "div") or len(inner) > 1 else inner
         used = {names for each in node.walk(prune=lambda part: bool(reference(part))) if (names := reference(each))}
         is_plain = len(used) == 1 and set(self.names.column(min(used), (), self).values()) == {Flow(Shows.ALL)}
         leak = leak_of(node, self.form) if is_plain and len(inner) == 1 and not used & self.blank else None
         if leak and leak.characters <= (0 if self.form is Form.IP_ADDRESS else _SMALL_PART):
             return dict.fromkeys(inner, Flow(Shows.NOTHING, leak.characters))
-        return dict.fromkeys(inner, Flow(Shows.ALL)) if leak and leak.is_whole else at_most(Shows.UNKNOWN, inner)
+        return _altered(inner if leak and leak.is_whole else at_most(Shows.UNKNOWN, inner))
 
     def _unknown(self, nodes: "Iterable[Expr]") -> Flows:
-        return at_most(Shows.UNKNOWN, merged(map(self.flows, nodes)))
+        return _altered(at_most(Shows.UNKNOWN, merged(map(self.flows, nodes))))
 
     def _only_tests_for_blanks(self, node: "Expr") -> bool:
         if node.key not in ("is", "eq", "neq", "in", "anonymous") or any(map(asks_who, node.walk())):
@@ -200,7 +216,8 @@ def _over_branches(field: Field, branches: list[tuple[Flows, set[Field]]]) -> Fl
         f.shows for f, (_, empty) in zip(flows, branches, strict=True) if f.shows > Shows.TELLS or field not in empty
     }
     shows = max(flow.shows for flow in flows)
-    return Flow(min(shows, Shows.SOME_ROWS) if len(kinds) > 1 else shows, max(flow.characters for flow in flows))
+    characters, is_altered = max(flow.characters for flow in flows), any(flow.is_altered for flow in flows)
+    return Flow(min(shows, Shows.SOME_ROWS) if len(kinds) > 1 else shows, characters, is_altered)
 
 
 def _references(node: "Expr") -> set[FieldPath]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from reconciler.analysis.sql.calls import inlined
@@ -76,13 +76,19 @@ class Body:
         value = fold(self.parameters[0].name)
         asked = fields_at(PROJECT, self._leaves[value], (value, *field))
         shown = Shows.NOTHING
-        for source, (shows, characters) in flows.items():
+        for source, (shows, characters, _) in flows.items():
             if source in asked:
                 is_in_doubt = shows is Shows.TELLS or characters > MOST_CHARACTERS
                 shown = max(shown, min(shows, asked[source].shows), Shows.UNKNOWN if is_in_doubt else shown)
             elif source != WHO and source.path[:1] != (value,) and shows > Shows.TELLS:
                 shown = max(shown, Shows.UNKNOWN)  # another column's raw value may stand in for it
         return shown
+
+    @cached_property
+    def alters(self) -> bool:
+        """As a mask: whether it may show someone a value in another form."""
+        flows = self._flows(memberships(self.groups, lambda _: None), Form.ANY) or {}
+        return any(flow.is_altered and flow.shows > Shows.TELLS for flow in flows.values())
 
     def passes_all(self, is_in: IsIn) -> bool:
         with suppress(RecursionError):

@@ -119,7 +119,7 @@ class Query:
         fields = [UNSEEN_DATA] if tables is None or tables - self.tables.keys() else []
         for table in self.tables.keys() & (tables or ()):
             fields += (Field(table, (c, *leaf)) for c, kind in self.tables[table].items() for leaf in leaves(kind))
-        return dict.fromkeys(fields, Flow(Shows.UNKNOWN))
+        return dict.fromkeys(fields, Flow(Shows.UNKNOWN, is_altered=True))
 
     @cached_property
     def anything(self) -> Flows:
@@ -163,7 +163,7 @@ class Query:
             # The rows in which a branch is taken may be those that a join or a filter gives this reader.
             is_per_reader = flow.shows is Shows.SOME_ROWS and self.filters
             is_in_doubt = flow.shows is Shows.TELLS or is_per_reader or (adds_up and flow.shows is Shows.NOTHING)
-            return Flow(Shows.UNKNOWN if is_in_doubt else flow.shows)
+            return Flow(Shows.UNKNOWN if is_in_doubt else flow.shows, is_altered=flow.is_altered)
 
         return {leaf: {field: judged(field, flow) for field, flow in flows.items()} for leaf, flows in found.items()}
 

@@ -21,6 +21,7 @@ class Form(Enum):
     IP_ADDRESS = auto()
     DIGITS = auto()
     COORDINATE = auto()
+    ALTERED = auto()  # on its way here, in a manner that is not followed
 
     @classmethod
     def of(cls, pii_type: str | None, name: str) -> "Form":
@@ -56,7 +57,7 @@ class Leak(NamedTuple):
 def leak_of(node: "Expr", form: Form) -> Leak | None:
     """None unless it is made of text functions, constants and one column."""
     searches = [each for each in node.walk() if each.key in _SEARCHING]
-    if form not in _SHAPES and not all(each.text("delimiter") == "@" for each in searches):
+    if form is Form.ALTERED or (form not in _SHAPES and any(each.text("delimiter") != "@" for each in searches)):
         return None
     chance = random.Random(repr(node))  # so that no expression can be fitted to the values
     characters, is_whole = 0, form in _SHAPES
