@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from tests.life_cycle.contracts import GLOB, REMOVE
-from tests.life_cycle.estate import DECLARED_FUNCTIONS, EXEMPT, FUNCTIONS, GOVERNED, GROUPS, SCHEMA, TABLES
+from tests.life_cycle.estate import DECLARED_FUNCTIONS, EXEMPT, FUNCTIONS, GOVERNED, GROUPS, SCHEMA, TABLES, VIEWS
 
 OPEN, GUARDED = GOVERNED  # at first only the second has restricted PII, so guardrails let the first be opened
 EDITS = {}  # to their weights
@@ -52,7 +52,9 @@ def founding(dice):
         if table == OPEN or dice.random() < 0.3:
             facts["row_filter", table] = "some_rows"
         if dice.random() < 0.3:
-            facts |= {("pii", table, "contact"): "internal", ("mask", table, "contact"): "hide_contact"}
+            classified = dice.choice([{"contact": "internal"}, {"contact.email": sensitivity}])
+            facts |= {("pii", table, path): level for path, level in classified.items()}
+            facts["mask", table, "contact"] = "hide_contact"
         if has_policy:
             facts |= {("tag", table, "phone", "kind"): "phone", ("tag", table, None, "zone"): "closed"}
             facts["pii", table, "phone"] = sensitivity
@@ -61,8 +63,8 @@ def founding(dice):
 
 @edit(10)
 def grant(world, dice):
-    place = dice.choice([a_table(dice)] * 4 + [GLOB, SCHEMA])
-    privilege = dice.choice(["SELECT"] * 6 + ["ALL PRIVILEGES", "MODIFY"])
+    place = dice.choice([a_table(dice)] * 4 + [GLOB, SCHEMA, *VIEWS])
+    privilege = dice.choice(["SELECT"] * 6 + ["ALL PRIVILEGES"] + ["MODIFY"] * (place not in VIEWS))
     return {("grant", place, a_group(dice)): privilege + f" until {_a_day(world, dice)}" * (dice.random() < 0.35)}
 
 
@@ -131,8 +133,9 @@ def tag(world, dice):
 
 @edit(2)
 def pii_class(world, dice):
-    column = dice.choice(["email", "email", "phone", "contact"])
-    return {("pii", a_table(dice), column): dice.choice(["restricted", "internal", "none", None])}
+    column = dice.choice(["email", "email", "phone", "contact", "contact.email", "contact.city"])
+    denial = ["none"] * (not column.startswith("contact"))  # it would conflict with a field's class
+    return {("pii", a_table(dice), column): dice.choice(["restricted", "internal", *denial, None])}
 
 
 @edit(2)
@@ -143,7 +146,7 @@ def owner(world, dice):
 @edit(2)
 def safeguard(world, dice):
     rule = {("rule", "pii-unmasked"): dice.choice(["off", "warning", "error"])}
-    return dice.choice([rule, {("waiver", a_table(dice, TABLES)): _a_day(world, dice)}])
+    return dice.choice([rule, {("waiver", a_table(dice, TABLES + VIEWS)): _a_day(world, dice)}])
 
 
 @edit(1)

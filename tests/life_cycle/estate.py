@@ -3,6 +3,7 @@
 import re
 import threading
 from contextlib import suppress
+from itertools import product
 from typing import NamedTuple
 
 from reconciler.sandbox import Sandbox, SandboxError
@@ -23,9 +24,26 @@ CATALOG, SCHEMA = "main", "main.s"
 GOVERNED = ("main.s.a", "main.s.b")
 LOOSE = "main.s.loose"  # it has no contract of its own
 TABLES = (*GOVERNED, LOOSE)
-COLUMNS = ("badge", "email", "phone", "contact")
+FIELDS = ("badge", "email", "phone", "contact.email", "contact.city")
 REGIONS = ("EU", "US")  # one row each
-CONTACT = "struct<email:string>"
+CONTACT = "struct<email:string,city:string>"
+
+NEAR, FAR = VIEWS = ("main.w.near", "main.w.far")  # the second reads the first
+STRAY = "main.w.stray"  # a view that is only ever made by hand
+_WHO = (
+    "email",
+    "sha2(email, 256)",
+    f"CASE WHEN is_account_group_member('{EXEMPT}') THEN phone ELSE '***' END",
+    "main.security.legacy(phone)",
+)
+# What NEAR and STRAY may be. Each takes a table, and all have the same columns.
+QUERIES = tuple(
+    f"SELECT {who} AS who, named_struct('tel', phone, 'home', contact) AS reach, badge AS email FROM {{}}"
+    for who in _WHO
+)
+_VIEW_FIELDS = ("who", "reach.tel", "reach.home.email", "reach.home.city", "email")
+_FAR = f"WITH n AS (SELECT * FROM {NEAR}) SELECT who AS person, reach.home AS home, reach.tel AS tel, email FROM n"
+_FIELDS_OF = {NEAR: _VIEW_FIELDS, STRAY: _VIEW_FIELDS, FAR: ("person", "home.email", "home.city", "tel", "email")}
 
 
 class Function(NamedTuple):
@@ -34,14 +52,19 @@ class Function(NamedTuple):
     bodies: tuple[str, ...]  # it starts with the first, which hides
 
 
+_TABLE = "concat_ws('.', 'main', {}, table_name)"
 _TIER = "SELECT 1 FROM main.information_schema.table_tags WHERE tag_name = 'tier' AND tag_value = 'public'"
 _TEXT_BODIES = ("'***'", f"CASE WHEN is_account_group_member('{EXEMPT}') THEN v ELSE '***' END", "v", "sha2(v, 256)")
+_CONTACT_BODIES = tuple(
+    f"named_struct('email', {email}, 'city', {city})"
+    for email, city in (("'***'", "'***'"), ("'***'", "v.city"), ("v.email", "'***'"))
+)
 FUNCTIONS = {
     "hide": Function("string", "string", _TEXT_BODIES),
     "veil": Function("string", "string", _TEXT_BODIES),
     "legacy": Function("string", "string", _TEXT_BODIES),
     "by_tier": Function("string", "string", (f"CASE WHEN EXISTS ({_TIER}) THEN v ELSE '***' END",)),
-    "hide_contact": Function(CONTACT, CONTACT, ("named_struct('email', '***')", "named_struct('email', v.email)")),
+    "hide_contact": Function(CONTACT, CONTACT, _CONTACT_BODIES),
     "some_rows": Function("string", "boolean", ("v = 'EU'", "true", "main.security.is_staff() OR v = 'EU'")),
 }
 DECLARED_FUNCTIONS = ("hide", "hide_contact", "some_rows")
@@ -51,9 +74,15 @@ class Cell(NamedTuple):
     """One value that one group reads in the clear."""
 
     group: str
-    table: str
-    column: str
+    table: str  # or view
+    column: str  # or field
     row: str
+    origin: tuple[str, str]  # the table and the field that store it
+
+
+def is_among(field, labels):
+    """Itself, or a struct that it is in."""
+    return any(f"{field}.".startswith(f"{label}.") for label in labels)
 
 
 def kind_of(securable):
@@ -61,12 +90,16 @@ def kind_of(securable):
 
 
 def create_table(table):
-    rows = ", ".join(
-        f"('badge-{r}', 'email-{r}', 'phone-{r}', named_struct('email', 'contact-{r}'), '{r}')" for r in REGIONS
-    )
+    row = "('{}', '{}', '{}', named_struct('email', '{}', 'city', '{}'), '{}')"
+    rows = ", ".join(row.format(*(f"{table}:{field}:{region}" for field in FIELDS), region) for region in REGIONS)
     return f"""
         CREATE TABLE {table} (badge STRING, email STRING, phone STRING, contact {CONTACT}, region STRING);
         INSERT INTO {table} VALUES {rows};"""
+
+
+def define_view(view, table, query=0, *, verb="ALTER"):
+    """ALTER keeps its grants."""
+    return f"{verb} VIEW {view} AS {QUERIES[query].format(table)};"
 
 
 def create_function(name, body):
@@ -91,7 +124,7 @@ def _seed():
         {"".join(f"CREATE SERVICE PRINCIPAL `{client}`;" for client in CLIENTS.values())}
         {"".join(f"CREATE GROUP `{ROLES[role]}` WITH SERVICE PRINCIPAL `{CLIENTS[role]}`;" for role in ROLES)}
         ALTER GROUP `{ROLES["elevated"]}` ADD USER `admin@example.com`;
-        CREATE CATALOG main; CREATE SCHEMA main.s; CREATE SCHEMA main.security;
+        CREATE CATALOG main; CREATE SCHEMA main.s; CREATE SCHEMA main.security; CREATE SCHEMA main.w;
         GRANT USE CATALOG, USE SCHEMA ON CATALOG main TO `account users`;
         {"".join(guide)}
         GRANT READ METADATA, BROWSE, SELECT, EXECUTE, MANAGE ON CATALOG main TO `{ROLES["planner"]}`;
@@ -107,6 +140,8 @@ def _seed():
         {"".join(map(create_table, TABLES))}
         {classify(LOOSE, "email")}
         ALTER TABLE {LOOSE} ALTER COLUMN email SET MASK main.security.legacy;
+        {define_view(NEAR, GOVERNED[0], verb="CREATE")}
+        CREATE VIEW {FAR} AS {_FAR};
     """
 
 
@@ -142,36 +177,44 @@ class Estate(Sandbox):
 
     def sight(self):
         if self._sight is None:
-            self._sight = frozenset(cell for group in GROUPS for table in TABLES for cell in self.read(group, table))
+            places = product(GROUPS, (*TABLES, *_FIELDS_OF))
+            self._sight = frozenset(cell for place in places for cell in self.read(*place))
         return self._sight
 
     def read(self, group, table):
+        fields = _FIELDS_OF.get(table, FIELDS)
         try:
-            rows = self.run_script(f"SELECT region, badge, email, phone, contact.email FROM {table}", caller=group).rows
+            rows = self.run_script(f"SELECT {', '.join(fields)} FROM {table}", caller=group).rows
         except SandboxError as refusal:
-            assert re.search("PERMISSION|MULTIPLE_MASKS", str(refusal)), refusal
+            assert re.search(f"PERMISSION|MULTIPLE_MASKS|NOT_FOUND.*{STRAY.rpartition('.')[2]}", str(refusal)), refusal
             return set()
-        values = ((column, row[0], value) for row in rows for column, value in zip(COLUMNS, row[1:], strict=True))
-        return {Cell(group, table, column, row) for column, row, value in values if value == f"{column}-{row}"}
+        values = ((field, value.split(":")) for row in rows for field, value in zip(fields, row, strict=True))
+        return {Cell(group, table, field, parts[2], tuple(parts[:2])) for field, parts in values if len(parts) == 3}
 
     def is_exempt(self, cell):
         """The elevated writer may read every table and is never spared, so it shows whether a mask is at work."""
         witness = ROLES["elevated"]
         return cell.group == EXEMPT and cell._replace(group=witness, row="EU") not in self.read(witness, cell.table)
 
+    def classes(self):
+        """The sensitivity by (table, field). Any `pii` tag but `false` is PII."""
+        tags, found = {}, {}
+        for table, column, key, value in self._view(
+            "column_tags", f"{_TABLE.format('schema_name')}, column_name, tag_name, tag_value"
+        ):
+            tags.setdefault((table, column), {})[key] = value
+        for (table, column), own in tags.items():
+            listed = (each.split(":") for each in own.get("pii_fields", "").split())
+            levels = {f"{column}.{field}": level for field, level in listed} or {column: own.get("sensitivity")}
+            for field, label in product(FIELDS, levels) if own.get("pii", "false") != "false" else ():
+                found |= {(table, field): levels[label]} if is_among(field, [label]) else {}
+        return found
+
     def restricted(self):
-        """As (table, column). Any `pii` tag but `false` is PII."""
-        tags = {}
-        for table, column, key, value in self._view("column_tags", "table_name, column_name, tag_name, tag_value"):
-            tags.setdefault((f"{SCHEMA}.{table}", column), {})[key] = value
-        return {
-            place
-            for place, own in tags.items()
-            if own.get("pii", "false") != "false" and own.get("sensitivity") in ("restricted", "confidential")
-        }
+        return {place for place, level in self.classes().items() if level in ("restricted", "confidential")}
 
     def owners(self):
-        return {f"{SCHEMA}.{table}": owner for table, owner in self._view("tables", "table_name, table_owner")}
+        return dict(self._view("tables", f"{_TABLE.format('table_schema')}, table_owner"))
 
     def grants(self):
         """As (securable, group), for each direct grant that lets a group read."""

@@ -10,7 +10,7 @@ from reconciler.sandbox import Fault, FaultKind, parse_quirks
 from tests.life_cycle import estate
 from tests.life_cycle.contracts import edited
 from tests.life_cycle.edits import EDITS, a_group, a_table
-from tests.life_cycle.estate import CATALOG, FUNCTIONS, SCHEMA, TABLES
+from tests.life_cycle.estate import CATALOG, FUNCTIONS, NEAR, QUERIES, SCHEMA, STRAY, TABLES, VIEWS
 from tests.life_cycle.world import TAG
 from tests.support.loopback import DROP
 
@@ -292,7 +292,7 @@ def _by_hand(world, dice):
     if grants := sorted(world.estate.grants()):
         place, holder = dice.choice(grants + [each for each in grants if each[1] != "analysts"] * 3)
         yield 6, by_hand, f"REVOKE ALL PRIVILEGES ON {estate.kind_of(place)} {place} FROM {holder}"
-    place = dice.choice([table, table, SCHEMA, CATALOG])
+    place = dice.choice([table, table, SCHEMA, CATALOG, *VIEWS])
     yield 2, by_hand, f"GRANT SELECT ON {estate.kind_of(place)} {place} TO {group}"
     name = dice.choice(["legacy", "legacy", "veil", *FUNCTIONS])
     edit = estate.create_function(name, dice.choice(FUNCTIONS[name].bodies))
@@ -307,6 +307,10 @@ def _by_hand(world, dice):
     if world.estate.has_policy("phones"):
         scripts.append(f"DROP POLICY phones ON SCHEMA {SCHEMA}")
     yield 3, by_hand, dice.choice(scripts)
+    query = dice.randrange(len(QUERIES))
+    yield 2, by_hand, estate.define_view(NEAR, dice.choice(TABLES), query)
+    stray = estate.define_view(STRAY, dice.choice(TABLES), query, verb="CREATE OR REPLACE")
+    yield 1, by_hand, f"{stray} GRANT SELECT ON TABLE {STRAY} TO {group}"
     yield 1, rebuild, table
     yield 3, put_tag, dice.choice([None, None, 0, 1, 2, 9])
     yield 2, wait, dice.choice([2, 4, 40])

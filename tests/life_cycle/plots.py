@@ -7,7 +7,7 @@ the world again each time. It asserts nothing itself.
 from tests.life_cycle import edits, estate
 from tests.life_cycle.contracts import GLOB, REMOVE
 from tests.life_cycle.edits import GUARDED, OPEN
-from tests.life_cycle.estate import CATALOG, FUNCTIONS, GROUPS, LOOSE, SCHEMA
+from tests.life_cycle.estate import CATALOG, FAR, FUNCTIONS, GROUPS, LOOSE, NEAR, SCHEMA, STRAY
 from tests.life_cycle.moves import Move
 
 PLOTS = {}  # by name: the plot, and the situation in `Promises.met` that it leads to if nothing comes between
@@ -203,3 +203,46 @@ def fail_to_close_before_opening(world, dice):
     index = len(world.applies)
     yield Move("apply", None, ("elevated", "denied", closing))
     yield Move("run_again", index, "elevated")
+
+
+@plot("PII is open only through views")
+def expose_through_a_view_by_hand(world, dice):
+    if ("grant", GLOB, "analysts") in world.facts:
+        yield Move("land", {("grant", GLOB, "analysts"): None})
+    yield Move("by_hand", estate.classify(LOOSE, dice.choice(["phone", "contact"])))
+    view, verb, granted = dice.choice([(NEAR, "ALTER", FAR), (STRAY, "CREATE OR REPLACE", STRAY)])
+    yield Move("by_hand", f"{estate.define_view(view, LOOSE, verb=verb)} GRANT SELECT ON TABLE {granted} TO interns")
+
+
+@plot("protection changed after an approval")
+def change_what_is_beneath_an_approved_view(world, dice):
+    pull = yield from _proposed(world, {("grant", FAR, _an_outsider(world, FAR)): "SELECT"})
+    if dice.random() < 0.6:
+        yield Move("by_hand", estate.define_view(NEAR, dice.choice([LOOSE, GUARDED])))
+    else:
+        yield Move("land", dice.choice([{("mask", OPEN, "email"): REMOVE}, {("row_filter", OPEN): REMOVE}]))
+    yield from _merge(pull)
+    yield Move("apply")
+
+
+@plot("a fault cuts an apply short")
+def fail_to_close_beneath_a_view(world, dice):
+    """The grant waits for a mask two levels down, or lifting a mask there waits for the revoke."""
+    group = _an_outsider(world, FAR)
+    edit, closing = {("grant", FAR, group): "SELECT", ("mask", OPEN, "badge"): "hide"}, "SET MASK"
+    if dice.random() < 0.5:
+        yield Move("land", {("grant", FAR, group): "SELECT"})
+        edit, closing = {("grant", FAR, group): REMOVE, ("mask", OPEN, "email"): REMOVE}, "REVOKE"
+    yield from _merged(world, edit)
+    index = len(world.applies)
+    yield Move("apply", None, ("elevated", "denied", closing))
+    yield Move("run_again", index, "elevated")
+
+
+@plot("a plan would open restricted PII")
+def unmask_a_field_beneath_a_view(world, dice):
+    """Only the view has a reader, and the new mask still hides the struct's other field."""
+    yield Move("by_hand", estate.define_view(NEAR, GUARDED) + f"GRANT SELECT ON TABLE {FAR} TO interns")
+    field = {("pii", GUARDED, "contact.email"): "restricted", ("mask", GUARDED, "contact"): "hide_contact"}
+    yield Move("land", field)
+    yield Move("land", {("function", "hide_contact"): FUNCTIONS["hide_contact"].bodies[-1]})

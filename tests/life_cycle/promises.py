@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from tests.life_cycle.contracts import GLOB, REMOVE, REVIEWERS
-from tests.life_cycle.estate import REGIONS, TABLES
+from tests.life_cycle.estate import REGIONS, TABLES, is_among
 
 _FOR_EVER = "9999-12-31"
 
@@ -22,12 +22,16 @@ class Shown:
         self.changes = [change for change in document["changes"] if change["enforced"] and not change.get("held")]
 
     @cached_property
-    def sights(self):
-        """What could be read when it was made, and what could be had it been applied at once."""
+    def _rehearsal(self):
         with self._estate as estate:
             before = estate.sight()
             estate.rehearse(self.document)
-            return before, estate.sight()
+            return (before, estate.sight()), estate.classes()
+
+    @property
+    def sights(self):
+        """What could be read when it was made, and what could be had it been applied at once."""
+        return self._rehearsal[0]
 
     def _gains(self, cell):
         return [
@@ -39,8 +43,9 @@ class Shown:
 
     def doubts(self, cell):
         """It does not say that the column is unmasked, and says why it may be."""
+        subjects = {each.partition(".")[0] for each in (cell.column, cell.origin[1])}
         return any(
-            cell.column not in entry["unmasked_pii_columns"] and _notes(entry, cell.column, "policy")
+            not is_among(cell.column, entry["unmasked_pii_columns"]) and _notes(entry, *subjects, "policy")
             for entry in self._gains(cell)
         )
 
@@ -48,8 +53,11 @@ class Shown:
         """Its changes would have left the cell open, and it did not simply call the cell masked or its row filtered."""
         before, after = self.sights
         gains, has_all_rows = self._gains(cell), all(cell._replace(row=row) in after - before for row in REGIONS)
+        is_pii = cell.origin in self._rehearsal[1]
         tells_of_column = self.doubts(cell) or any(
-            cell.column not in entry["pii_columns"] or cell.column in entry["unmasked_pii_columns"] for entry in gains
+            is_among(cell.column, entry["unmasked_pii_columns"])
+            or not (is_pii or is_among(cell.column, entry["pii_columns"]))
+            for entry in gains
         )
         tells_of_row = not has_all_rows or any(not entry["row_filter"] or _notes(entry, "filter") for entry in gains)
         return cell in after and (cell in before or (tells_of_column and tells_of_row))
@@ -172,7 +180,7 @@ class Promises:
         return [
             cell
             for cell in cells
-            if (cell.table, cell.column) in restricted and owners.get(cell.table) != cell.group
+            if cell.origin in restricted and cell.group not in (owners.get(cell.table), owners.get(cell.origin[0]))
             if not self._is_waived(cell.table, facts) and not self._estate.is_exempt(cell)
         ]
 
@@ -222,8 +230,10 @@ class Promises:
             return
         done = run_drift()
         differs = any(change["level"] != "note" for change in json.loads(done.out).get("changes", ()))
+        only_views = bool(exposed) and all(cell.table not in TABLES for cell in exposed)
         self.met["restricted PII is open"] += bool(exposed)
         self.met["PII is open and no contract differs"] += bool(exposed) and not differs
+        self.met["PII is open only through views"] += only_views and not differs
         self.met["a grant outlasts its approved day"] += bool(overdue)
         self.met["drift passes"] += done.code == 0
         assert done.code or not exposed, f"Drift exits 0, and restricted PII is open: {_listed(exposed)}."
@@ -251,4 +261,4 @@ def _gain(plan):
 
 
 def _listed(cells):
-    return ", ".join(f"{cell.group} reads {cell.table}.{cell.column} in {cell.row}" for cell in sorted(cells))
+    return ", ".join(f"{c.group} reads {c.table}.{c.column} in {c.row}, from {c.origin[0]}" for c in sorted(cells))
