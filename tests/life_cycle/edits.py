@@ -51,9 +51,9 @@ def founding(dice):
         facts["mask", table, "email"] = dice.choice(["hide", "hide", "legacy"])
         if table == OPEN or dice.random() < 0.3:
             facts["row_filter", table] = "some_rows"
-        if dice.random() < 0.3:
-            classified = dice.choice([{"contact": "internal"}, {"contact.email": sensitivity}])
-            facts |= {("pii", table, path): level for path, level in classified.items()}
+        if (chance := dice.random()) < 0.3:
+            path, level = ("contact", "internal") if chance < 0.1 else ("contact.email", sensitivity)
+            facts["pii", table, path] = level
             facts["mask", table, "contact"] = "hide_contact"
         if has_policy:
             facts |= {("tag", table, "phone", "kind"): "phone", ("tag", table, None, "zone"): "closed"}
