@@ -21,6 +21,7 @@ class View:
     query: str | None = None  # None: not shown
     tables: frozenset[FullName] | None = None  # None: they may be any
     functions: frozenset[FullName] = frozenset()
+    advice: str | None = None  # how to let the caller read a query that is not shown
 
     @classmethod
     def of(cls, name: FullName, query: str | None, dependencies: Collection[FullName] | None = None) -> "View":

@@ -275,7 +275,7 @@ class Reader:
 
     def _with_views(self, live: LiveState, stores: Mapping[FullName, bool], catalogs: Collection[str]) -> LiveState:
         new = {name: stores[name] for name in stores.keys() - live.views.keys()}
-        read = views.read_views(self._query, self._rest, new, catalogs) if new else {}
+        read = views.read_views(self._query, self._rest, self._caller, new, catalogs) if new else {}
         called = {function for view in read.values() for function in view.functions}
         return self.with_functions(replace(live, views={**live.views, **read}), called)
 

@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from reconciler.model.names import FullName, is_internal
+from reconciler.model.privileges import SELECT
+from reconciler.model.roles import RequiredPrivilege
 from reconciler.model.views import View, holds_no_pii
 from reconciler.unity.errors import NoWarehouseError, UnityError
 from reconciler.unity.information_schema import Query, view_definitions
 from reconciler.unity.parallel import each
-from reconciler.unity.rest import Rest
+from reconciler.unity.rest import Caller, Rest
+from reconciler.unity.unseen import for_want_of
 
 _FEW = 3  # views of one schema, for which listing all its tables would take more calls
 
@@ -26,7 +30,7 @@ def list_views(query: Query) -> dict[FullName, bool]:
 
 
 def read_views(
-    query: Query, rest: Rest, stores: Mapping[FullName, bool], catalogs: Collection[str]
+    query: Query, rest: Rest, caller: Caller, stores: Mapping[FullName, bool], catalogs: Collection[str]
 ) -> dict[FullName, View]:
     """Outside those catalogs, a view that its schema's listing leaves out is not asked about."""
     texts: dict[FullName, str | None] = {}
@@ -51,4 +55,11 @@ def read_views(
             views[name] = View.of(
                 name, text or texts.get(name), dependencies or (None if stores[name] else dependencies)
             )
-    return views
+    return {name: view if view.query else _with_advice(view, name, caller) for name, view in views.items()}
+
+
+def _with_advice(view: View, name: FullName, caller: Caller) -> View:
+    why = "A view's definition may be shown only with SELECT. A pipeline's table may have none, and needs classes."
+    return replace(
+        view, advice=str(for_want_of(RequiredPrivilege(SELECT, name.parents[-1]), caller, why, harmless=False))
+    )

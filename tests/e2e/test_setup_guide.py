@@ -127,7 +127,7 @@ def test_what_is_kept_from_them_is_named_with_the_grant_that_gives_it(company, p
             if run.code == code:
                 return run
             grants = set(NAMES_A_GRANT.findall(run.out))
-            assert (run.code, bool(grants)) == (1, True), run.out
+            assert grants and (run.code == 1 or "lineage-unknown" in run.rules), run.out
             company.sql("".join(grants))
             # They are the caller's own, and so in no contract.
             identities = settings["parameters"]["reconciler"]["identities"]

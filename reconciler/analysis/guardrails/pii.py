@@ -49,7 +49,7 @@ class PiiChecks:
         if self.has_pii and (why := self.transition.why_unknown(self.state, self.name)) and self._readers:
             message = f"{why[0].upper()}{why[1:]}, so it may show PII to {{}}."
             yield GuardrailViolation(
-                codes.LINEAGE_UNKNOWN, self.name, None, Level.WARNING, message, _TO_TRACE, self._readers
+                codes.LINEAGE_UNKNOWN, self.name, None, Level.WARNING, message, self._to_trace, self._readers
             )
         table, columns = self.state.live.objects[self.name], self.transition.pii_columns(self.name)
         for column in self.transition.pii(self.name):
@@ -82,6 +82,13 @@ class PiiChecks:
     @cached_property
     def _groups(self) -> set[str]:
         return self.state.groups_named(self.name, all_ways=True)
+
+    @cached_property
+    def _to_trace(self) -> str:
+        views = (
+            self.state.live.views.get(name) for name in (self.name, *sorted(self.state.lineage.beneath([self.name])))
+        )
+        return next((view.advice for view in views if view and view.advice), _TO_TRACE)
 
     def _exempt(self, name: FullName) -> People:
         """A new owner is given the data like anyone else."""
@@ -148,7 +155,7 @@ class PiiChecks:
         if verdict.by_query:
             code = codes.LINEAGE_UNKNOWN if level is Level.ERROR else codes.PII_UNMASKED
             message = f"{what} may be readable with no mask, since {verdict.note}. Its readers are {{}}."
-            return found._replace(code=code, level=Level.WARNING, message=message, advice=_TO_TRACE, doubtful=True)
+            return found._replace(code=code, level=Level.WARNING, message=message, advice=self._to_trace, doubtful=True)
         behind = {name for function in verdict.masks for name in self.state.live.functions_behind(function)}
         trusted = tuple(sorted(behind)) if verdict.seen is not Seen.BARE and level is Level.ERROR else ()
         return found._replace(
