@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from reconciler.analysis.access.states import Transition
 from reconciler.analysis.sql.flows import Shows
-from reconciler.analysis.sql.masks import body_of
+from reconciler.analysis.sql.masks import body_of, only_in
 from reconciler.model.changes import Change, Kind
 from reconciler.model.function_bodies import is_constant
 from reconciler.model.functions import Definition
@@ -76,16 +76,22 @@ def _protection(protection: Protection, live: LiveState) -> ReliedProtection:
 
 
 def _hides_nothing(function: FullName, live: LiveState, *, is_mask: bool) -> bool:
-    body, is_in = body_of(function, live), {EVERYONE}.__contains__
+    body, is_in = body_of(function, live), only_in()
     return body is not None and (body.shows(is_in) is Shows.ALL if is_mask else body.passes_all(is_in))
 
 
 def _definitions(name: FullName, live: LiveState) -> dict[str, str]:
-    """Of a view and of the functions that it calls, as far as they were read."""
+    """What makes a view show what it does, as far as that was read."""
     view = live.views.get(name, View())
     called = {n.label: each for f in sorted(view.functions) for n, each in live.functions_behind(f).items() if each}
-    own = {name.label: _hash_of(view.query.strip())} if view.query else {}
-    return own | {label: _hash(definition) for label, definition in sorted(called.items())}
+    own = {f"the definition of {name}": _hash_of(view.query.strip())} if view.query else {}
+    own |= {f"the text of {label}": _hash(definition) for label, definition in sorted(called.items())}
+    # A name in it can come to mean something else, and a view that stores rows shows what its owner sees.
+    for each in sorted(live.objects.keys() & {name, *(view.tables or ())}) if live.objects[name].has_query else ():
+        own[f"the type of {each}"] = str(live.type_of(each))
+    return own | (
+        {f"the owner of {name}": fold(live.objects[name].owner or "")} if live.objects[name].is_refreshed else {}
+    )
 
 
 def _hash(definition: Definition) -> str:

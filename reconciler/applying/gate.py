@@ -227,8 +227,8 @@ def _openings_left_bare(approved: Sequence[Change], to_run: list[Change], live: 
     protections, everything = Dependencies(live), Dependencies(live)
     for change in (change for change in approved if change.lane is Lane.ELEVATED):
         table = live.objects.get(change.securable)
-        if change.effect in running or table is None or in_effect(change, table):
-            continue
+        if change.effect in running or table is None or table.name in live.unseen or in_effect(change, table):
+            continue  # the runner holds what waits for an object that could not be checked
         if change.phase is not Phase.REVOKE:
             protections.add(change)
         if change.phase is not Phase.REVOKE or change.before in TO_READ:

@@ -20,6 +20,10 @@ def broken(saved: Comparison, fresh: Comparison, live: LiveState) -> Iterator[Fi
     opened = places_opened(fresh.elevated)
     is_blind = any(found.code == codes.REACH_UNKNOWN for found in fresh.findings)
     retagged = {name for change in fresh.elevated if change.kind is Kind.TAG for name in change.affects}
+    for name in opened & fresh.relies_on.keys() if saved.records_reliances else ():
+        if fresh.relies_on[name].definitions and not saved.relies_on.get(name, Reliance()).definitions:
+            message = f"Opening {name} was approved for a table, and it is a {live.type_of(name)} now."
+            yield Finding(codes.STALE_PLAN, Level.ERROR, message, PLAN_AGAIN, name, blocking=True)
     for name, approved in saved.relies_on.items():
         problems: list[tuple[str, str]] = []
         if name in fresh.relies_on:
@@ -45,11 +49,11 @@ def _problems(approved: Reliance, now: Reliance) -> Iterator[tuple[str, str]]:
     for what, text in approved.definitions.items():
         if what not in now.definitions:
             yield (
-                f"the definition of {what}, which this caller cannot read",
-                "A view takes SELECT, and a function EXECUTE.",
+                f"{what}, which is gone or which this caller cannot read",
+                f"{PLAN_AGAIN} Reading a view takes SELECT.",
             )
         elif now.definitions[what] != text:
-            yield f"the definition of {what}, which has changed", PLAN_AGAIN
+            yield f"{what}, which has changed", PLAN_AGAIN
     for protection in approved.protections:
         problems = [_problem(protection, each) for each in now.protections if each.column == protection.column]
         if None not in problems:

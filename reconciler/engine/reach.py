@@ -4,10 +4,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from reconciler.analysis.access.mapping_tables import tables_consulted
 from reconciler.model.changes import Change, Kind, Lane
 from reconciler.model.contract import Contract
-from reconciler.model.lineage import Lineage
+from reconciler.model.lineage import Lineage, tables_consulted
 from reconciler.model.names import FullName
 from reconciler.model.privileges import ALL_PRIVILEGES, MANAGE, ON_ROWS, TO_USE
 from reconciler.model.securables import SecurableType

@@ -27,6 +27,7 @@ from reconciler.model.findings import Finding, Level
 from reconciler.model.lineage import Lineage
 from reconciler.model.names import FullName, fold, matches_any
 from reconciler.model.plan import Comparison
+from reconciler.model.privileges import TO_USE
 from reconciler.model.roles import Role
 from reconciler.model.securables import SecurableType
 from reconciler.model.state import Listing, LiveState
@@ -66,11 +67,11 @@ class Reviewer:
         findings = [
             *unsafe_handovers(changes, transition, elevated),
             *broken_refreshes(transition, causes),
-            *_unread_mapping_tables(changes, now.live),
             *evaluate.judged(checks, names, guardrails, causes, access),
             *evaluate.of_the_plan(changes, access, transition, self.environment, guardrails, causes),
             *(each for found in comparison.findings for each in evaluate.at_its_level(found, guardrails)),
             *unseen_findings(unseen),
+            *_unread_mapping_tables(changes, now.live),
         ]
         if adoptions := adopted(self.desired.loosenings, comparison.changes):
             trusted = {f for name in names for found in checks.broken_in(transition.after, name) for f in found.trusted}
@@ -209,7 +210,7 @@ class Reviewer:
 
 def _unread_mapping_tables(changes: Sequence[Change], live: LiveState) -> Iterator[Finding]:
     unread = [str(name) for name in sorted(live.unread_functions)]
-    if unread and places_rewritten(change for change in changes if change.opens_access):
+    if unread and places_rewritten(change for change in changes if change.opens_access and change.after not in TO_USE):
         message = (
             f"Whether {and_more(unread, 3)} consults a table that gets new writers is unknown: its text is not shown."
         )

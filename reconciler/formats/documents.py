@@ -101,6 +101,7 @@ def decode_plan(document: Document) -> Plan:
         document.get("others_checked", 0),
         decode_review(document),
         decode_reliances(document),
+        "relies_on" in document,
     )
     approval = ApprovalKind(document.get("approval", ApprovalKind.DIGEST))
     return Plan(*_decode_place(document), _decode_inputs(document["inputs"]), comparison, approval)

@@ -49,6 +49,11 @@ class Directory:
         """Whether it may be a group whose members are not known."""
         return principal != EVERYONE and principal not in self.names and could_be_group(principal)
 
+    def is_spelt(self, name: str) -> bool:
+        """False if the principal is known under another case."""
+        at = self._positions.get(fold(name))
+        return at is None or self._spellings[at] == name
+
     def only(self, name: str) -> People:
         return 1 << self._position(name)
 

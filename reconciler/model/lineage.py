@@ -9,6 +9,11 @@ from reconciler.model.state import LiveState
 from reconciler.model.views import View, holds_no_pii
 
 
+def tables_consulted(function: FullName, live: LiveState) -> set[FullName]:
+    """By itself and by all that it calls, as far as their text is known."""
+    return {table for each in live.functions_behind(function).values() if each for table in read_by(each.body) or ()}
+
+
 def tables_read_by(function: FullName, live: LiveState) -> frozenset[FullName] | None:
     """By itself and by all that it calls. None if they may be any."""
     found: set[FullName] = set()

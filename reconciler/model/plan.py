@@ -54,6 +54,7 @@ class Comparison:
     others_checked: int = 0
     review: Review = field(default_factory=Review)
     relies_on: Mapping[FullName, Reliance] = field(default_factory=dict)  # for each table that it may open
+    records_reliances: bool = True  # False for a plan of format 1
 
     @property
     def complete(self) -> bool:

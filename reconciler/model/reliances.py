@@ -30,4 +30,4 @@ class Reliance:
     protections: tuple[ReliedProtection, ...] = ()
     pii: Mapping[str, str] = field(default_factory=dict)  # each column's sensitivity
     policies_seen: bool = True  # False if one that could not be listed may match its tags
-    definitions: Mapping[str, str] = field(default_factory=dict)  # hashes of a view's query and the functions in it
+    definitions: Mapping[str, str] = field(default_factory=dict)  # what a view is made of, each under its name in words

@@ -54,14 +54,15 @@ class Dependencies:
         return next((earlier for earlier in candidates if earlier and earlier.phase < change.phase), None)
 
     def _through_views(self, change: Change, reached: tuple[FullName, ...]) -> list[Change | None]:
-        """A grant opens the views that it is on, and a looser mask opens all that are above it."""
+        """A looser mask opens the views above it, and so does a grant to their owner."""
+        above, granted = self._lineage.above(reached), set[FullName]()
         if change.phase in (Phase.GRANT, Phase.OWN):
             granted = self._lineage.views_in([change.securable])
-            found = [self._any_protection] if granted & self._lineage.unknown else []
-            return [*found, *map(self._shown.get, sorted(granted))]
-        views = self._lineage.above(reached)
-        places = sorted({place for view in views | self._lineage.unknown for place in view.with_parents})
-        return [*map(self._revokes.get, places), *map(self._shown.get, sorted(views))]
+            above = above - granted if change.kind is Kind.OWNER or change.after in TO_READ else set()
+        unknown = self._lineage.unknown if change.loosens_protection else set()
+        places = sorted({place for view in above | unknown for place in view.with_parents})
+        found = [self._any_protection] if granted & self._lineage.unknown else []
+        return [*found, *map(self._revokes.get, places), *map(self._shown.get, sorted(above | granted))]
 
 
 def _keep_earliest(known: dict[FullName, Change], name: FullName, change: Change) -> None:

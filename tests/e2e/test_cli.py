@@ -326,7 +326,7 @@ def test_the_demo_runs_anywhere_and_leaves_nothing(project):
     assert ("***@example.com" in as_analyst, "+1 202" in as_analyst, " EU" in as_analyst) == (True, False, False)
     assert all(text in as_agent for text in ("customer1@example.com", "+1 202 555 0101", " EU"))
     assert "The mask on column 'email' is missing." in run.out
-    assert run.out.endswith("In sync: 5 tables and 8 other objects checked.\n")
+    assert run.out.endswith("In sync: 6 tables and 8 other objects checked.\n")
 
     excerpt = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     shown = [line for line in excerpt.splitlines() if line.strip() != "..."]

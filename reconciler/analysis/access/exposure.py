@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from reconciler.analysis.access.holders import UNSEEN, Holders, may_also_be
 from reconciler.analysis.access.masking import Seen, TableMasking, Verdict, as_a_mask, is_in_for
-from reconciler.analysis.sql.conditions import TRUE, Case, groups_in
+from reconciler.analysis.sql.conditions import TRUE, Case, compares_reader, groups_in
 from reconciler.analysis.sql.flows import UNSEEN_DATA, Field, Shows
 from reconciler.analysis.sql.masks import IsIn, body_of, memberships
 from reconciler.analysis.sql.queries import Query, query_of
@@ -15,6 +15,7 @@ from reconciler.model.access import Ability
 from reconciler.model.directory import Directory
 from reconciler.model.lineage import Lineage
 from reconciler.model.names import FullName, fold
+from reconciler.model.protection import Protection
 from reconciler.model.state import LiveState
 from reconciler.model.types import FieldPath, leaves
 from reconciler.model.views import View
@@ -72,10 +73,30 @@ class State:
         column, *rest = field.path
         return ".".join((self.live.objects[field.table].columns[column], *rest))
 
+    def behind(self, name: FullName) -> list[FullName]:
+        """Itself, the tables beneath it, and those that their masks read."""
+
+        def find() -> list[FullName]:
+            own = [name, *self._tables_beneath(name)]
+            masked = ((self.masking(each), column) for each in own for column in self.masking(each).protections)
+            read = {table for masking, column in masked if column for _, table, _ in masking.borrowed(column)}
+            return list(
+                dict.fromkeys((*own, *(each for t in read & self.live.objects.keys() for each in self.behind(t))))
+            )
+
+        return self._once(("behind", name), [name], find)
+
+    def depends_on_reader(self, name: FullName) -> bool:
+        """Whether SQL in it or beneath it compares data with the reader's name or groups."""
+        own = (name, *self.lineage.beneath([name]))
+        views = (self.live.views[each].query for each in own if each in self.live.views)
+        functions = (f.definition.body for each in own if (f := self.live.objects.get(each)) and f.definition)
+        return any(map(compares_reader, filter(None, (*views, *functions))))
+
     def groups_named(self, name: FullName, *, all_ways: bool = False) -> set[str]:
         """By its masks and its SQL, and by those beneath it."""
         named = set()
-        for each in (name, *self._tables_beneath(name)):
+        for each in self.behind(name):
             named |= self.masking(each).groups_named(all_ways=all_ways)
             named.update(query.groups if (query := self.query(each)) else ())
         return named
@@ -83,7 +104,7 @@ class State:
     def marks(self, name: FullName) -> Marks:
         """Of all its columns, and of all beneath it. It takes no reading of any view's SQL."""
         marks: set[tuple[object, ...]] = set()
-        for each in (name, *self._tables_beneath(name)):
+        for each in self.behind(name):
             marks |= self._once(("marks", each), frozenset(), partial(self._all_own_marks, each))
         return frozenset(marks)
 
@@ -113,6 +134,19 @@ class State:
         for source in self.sources(field):
             for origin, beneath in self.origins(source).items() if source != UNSEEN_DATA else [(source, own)]:
                 found[origin] = found.get(origin, marks) | beneath
+        for origin in self._borrowed(field):
+            found[origin] = found.get(origin, frozenset()) | own
+        return found
+
+    def _borrowed(self, field: Field) -> dict[Field, list[tuple[Protection, str | None]]]:
+        """The origins that its mask may return in its place."""
+        found: dict[Field, list[tuple[Protection, str | None]]] = {}
+        for protection, table, column in self.masking(field.table).borrowed(field.path[0]):
+            paths = self.fields(table) if table in self.live.objects else []
+            for source in (Field(table, path) for path in paths if column in (None, path[0])):
+                for origin in self.origins(source) if self._has_query(table) else [source]:
+                    found.setdefault(origin, []).append((protection, column))
+        found.pop(field, None)
         return found
 
     def sources(self, field: Field) -> list[Field]:
@@ -142,29 +176,30 @@ class State:
         return frozenset(marks)
 
     def _verdict(self, principal: str, field: Field, origin: Field, form: Form) -> Verdict:
+        masking = self.masking(field.table)
+        found = [masking.of_borrowed(principal, *each) for each in self._borrowed(field).get(origin, ())]
+        if not found or any(origin in self.origins(source) for source in self.sources(field) if source != UNSEEN_DATA):
+            found.append(self._as_selected(principal, field, origin, form))
+        return max(found, key=lambda each: each.seen.value)
+
+    def _as_selected(self, principal: str, field: Field, origin: Field, form: Form) -> Verdict:
         stored = Form.ALTERED if self._query_alters(field, origin) else form
         own = self.masking(field.table).verdict(principal, field.path[0], field.path[1:], stored)
         sources = [source for source in self.sources(field) if source != UNSEEN_DATA]
         if origin == UNSEEN_DATA and origin in self.sources(field):
             return _stricter(own, Verdict(Seen.UNREAD, self._why_unknown(field.table), by_query=True))
+        query = self.query(field.table)
         if origin != field:
             routes = [(source, origin) for source in sources if origin in self.origins(source)]
-        elif (query := self.query(field.table)) and query.is_understood and UNSEEN_DATA not in self.sources(field):
+        elif query and query.is_understood and UNSEEN_DATA not in self.sources(field):
             routes = [(source, source) for source in sources]  # a view's own class is about whatever it shows there
         else:
             routes = []
         found = (self._through_query(principal, field, *route, form) for route in routes)
         verdict = _stricter(own, max(found, key=lambda each: each.seen.value, default=Verdict(Seen.BARE)))
-        # Where the column is classified itself, SQL that is not understood is no reason to doubt that.
-        return (
-            own
-            if origin == field and verdict.seen is Seen.UNREAD and verdict.by_query and not self._asks(field)
-            else verdict
-        )
-
-    def _asks(self, field: Field) -> bool:
-        query = self.query(field.table)
-        return query is not None and bool(query.groups or query.view.functions)
+        # Where the column is classified itself, plain SQL that is not understood is no reason to doubt that.
+        is_plain = query is not None and not (query.groups or query.view.functions)
+        return own if origin == field and is_plain and verdict.seen is Seen.UNREAD and verdict.by_query else verdict
 
     def _through_query(self, principal: str, field: Field, source: Field, origin: Field, form: Form) -> Verdict:
         view, query = self.live.objects[field.table], self.query(field.table)
@@ -175,6 +210,8 @@ class State:
 
         def shows(is_in: IsIn) -> Shows:
             flow = query.flows(is_in, arriving)[field.path].get(source)
+            if flow and flow.shows is Shows.SOME_ROWS and self.depends_on_reader(field.table):
+                return Shows.UNKNOWN  # those may be the rows that a join gives this reader
             return flow.shows if flow else Shows.NOTHING
 
         by_query = as_a_mask(shows, query.groups, is_in_for(reader, self.directory), column, self.label(field))
@@ -264,11 +301,8 @@ class State:
 
 
 def _stricter(outer: Verdict, inner: Verdict) -> Verdict:
-    return (
-        inner
-        if inner.seen.value <= outer.seen.value and (inner.note or inner.seen is not outer.seen)
-        else outer._replace(route=inner.route)
-    )
+    inner_says_more = inner.seen.value < outer.seen.value or (inner.seen is outer.seen and inner.note)
+    return inner if inner_says_more else outer._replace(route=inner.route)
 
 
 def _as_stored(verdict: Verdict, view: FullName, owner: str | None) -> Verdict:
@@ -289,7 +323,7 @@ def _of_filters(query: Query, name: FullName, is_in: IsIn) -> Iterator[Verdict]:
     for condition in query.filters:
         if case.outcomes(condition) == TRUE:
             continue
-        if any(is_in(fold(g)) is None for g in groups_in(condition)):
+        if any(is_in(g) is None for g in groups_in(condition)):
             yield Verdict(Seen.UNKNOWN, f"the rows that {name} shows depend on groups whose members are unknown")
         else:
             yield Verdict(Seen.HIDDEN)

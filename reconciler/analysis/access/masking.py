@@ -6,9 +6,10 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from reconciler.analysis.sql.flows import Shows
-from reconciler.analysis.sql.masks import Body, IsIn, body_of
+from reconciler.analysis.sql.masks import Body, IsIn, body_of, only_in
 from reconciler.analysis.sql.samples import Form
 from reconciler.model.directory import Directory
+from reconciler.model.lineage import tables_consulted
 from reconciler.model.names import EVERYONE, FullName, fold
 from reconciler.model.protection import Protection, protections_in_force
 from reconciler.model.state import LiveObject, LiveState
@@ -50,17 +51,21 @@ class Verdict(NamedTuple):
 
 def is_in_for(principal: str, directory: Directory) -> IsIn:
     identities = directory.identities(principal)
-    return lambda group: (
-        group in identities or (None if principal != EVERYONE and directory.is_opaque(group) else False)
-    )
+
+    def is_in(group: str) -> bool | None:
+        if fold(group) in identities:
+            return directory.is_spelt(group) or None  # whether SQL ignores the case of a name is unverified
+        return None if principal != EVERYONE and directory.is_opaque(fold(group)) else False
+
+    return is_in
 
 
 def as_a_mask(shows: Callable[[IsIn], Shows], groups: Sequence[str], is_in: IsIn, what: str, column: str) -> Verdict:
     """Tells an exemption that is meant from a mask that hides nothing."""
-    shown, to_anyone = shows(is_in), shows({EVERYONE}.__contains__)
+    shown, to_anyone = shows(is_in), shows(only_in())
     if shown is to_anyone is Shows.ALL:
         return Verdict(Seen.BARE, f"{what} hides nothing from it, or from someone in no group")
-    spared = [group for group in groups if shows({fold(group), EVERYONE}.__contains__) is Shows.ALL]
+    spared = [group for group in groups if shows(only_in(group)) is Shows.ALL]
     note = f"members of {', '.join(spared)} see {column} in the clear" if spared else None
     if shown is Shows.ALL:
         return Verdict(Seen.EXEMPT, note or f"{what} exempts it")
@@ -87,19 +92,42 @@ class TableMasking:
             self._bodies[protection.binding.function] = body_of(protection.binding.function, live)
 
     def verdict(self, principal: str, column: str | None, field: FieldPath = (), form: Form = Form.ANY) -> Verdict:
-        is_in, protections = is_in_for(principal, self._directory), self.protections.get(column, ())
-        found = [self._through(protection, is_in, field, form) for protection in protections]
+        protections = self.protections.get(column, ())
+        found = [self._through(protection, principal, field, form) for protection in protections]
         verdict = min(found, key=lambda each: each.seen.value, default=Verdict(Seen.BARE))
         if verdict.seen is Seen.BARE and column is not None and self.unread_tags(column):
             note = f"a policy that could not be read may mask {self.table.columns[column]}"
             verdict = Verdict(Seen.MAYBE_BARE, note)
         return verdict._replace(masks=tuple(sorted({protection.binding.function for protection in protections})))
 
+    def borrowed(self, column: str) -> list[tuple[Protection, FullName, str | None]]:
+        """What its masks may return in its place: another column of the table, or any of a table that they read."""
+        found: list[tuple[Protection, FullName, str | None]] = []
+        for protection in self.protections.get(column, ()):
+            function, passed = protection.binding.function, protection.binding.columns
+            body = self._bodies[function]
+            shown = body.borrows(lambda _: None) if body else range(len(passed))
+            found += ((protection, self.table.name, fold(name)) for at, name in enumerate(passed) if at in shown)
+            found += ((protection, table, None) for table in tables_consulted(function, self._live) if None in shown)
+        return found
+
+    def of_borrowed(self, principal: str, protection: Protection, column: str | None) -> Verdict:
+        function, passed = protection.binding.function, list(map(fold, protection.binding.columns))
+        body, at = self._bodies[function], passed.index(column) if column else None
+        verdict = as_a_mask(
+            lambda is_in: body.borrows(is_in).get(at, Shows.NOTHING) if body else Shows.UNKNOWN,
+            body.groups if body else (),
+            is_in_for(principal, self._directory),
+            f"the mask on {self.table.spelling(protection.column)}",
+            column or "what it looks up",
+        )
+        return verdict._replace(masks=(function,))
+
     def policies_on(self, principal: str) -> dict[tuple[FullName, str], tuple[Protection, bool]]:
         """Those that apply to it or may, each with whether that is certain."""
-        is_in, found = is_in_for(principal, self._directory), {}
+        found = {}
         for protection in (each for own in self.protections.values() for each in own):
-            to, exempt = _reach(protection, is_in)
+            to, exempt = self._reach(protection, principal)
             if protection.via and True not in exempt and not to <= {False}:
                 found[protection.via.identity] = protection, True in to and None not in exempt and protection.certain
         return found
@@ -140,7 +168,8 @@ class TableMasking:
     def _all_tags(self) -> frozenset[object]:
         return frozenset((name, *tag) for name, actual in self._live.objects.items() for tag in actual.tags.items())
 
-    def _through(self, protection: Protection, is_in: IsIn, field: FieldPath, form: Form) -> Verdict:
+    def _through(self, protection: Protection, principal: str, field: FieldPath, form: Form) -> Verdict:
+        is_in = is_in_for(principal, self._directory)
         what, body = "the row filter", self._bodies[protection.binding.function]
         if protection.column is None:
             verdict = self._of_rows(protection, body, is_in)
@@ -157,7 +186,7 @@ class TableMasking:
                     verdict = verdict._replace(note="; ".join(filter(None, notes)))
         if protection.via is None:
             return verdict
-        to, exempt = _reach(protection, is_in)
+        to, exempt = self._reach(protection, principal)
         if True in exempt:
             is_for_all = EVERYONE in map(fold, protection.via.policy.exempt)
             return Verdict(Seen.BARE if is_for_all else Seen.EXEMPT, f"the {protection.via} exempts it from {what}")
@@ -181,15 +210,15 @@ class TableMasking:
         any_row = len(self.table.columns.keys() & map(fold, protection.binding.columns)) == len(body.parameters)
         if body.denies_some(is_in, any_row=any_row):
             return Verdict(Seen.HIDDEN)
-        opaque = [group for group in body.groups if is_in(fold(group)) is None]
+        opaque = [group for group in body.groups if is_in(group) is None]
         guesses: tuple[IsIn, ...] = (lambda group: bool(is_in(group)), lambda group: is_in(group) is not False)
         if any(body.denies_some(guess, any_row=any_row) for guess in guesses):
             return Verdict(Seen.UNKNOWN, f"the rows it sees depend on who is in {', '.join(opaque)}, which is unknown")
         return unknown
 
-
-def _reach(protection: Protection, is_in: IsIn) -> tuple[set[bool | None], set[bool | None]]:
-    """Whether the reader is each of those that its policy is for, and each of those that it exempts."""
-    policy = protection.via and protection.via.policy
-    to, exempt = (policy.to, policy.exempt) if policy else ((), ())
-    return {is_in(fold(name)) for name in to}, {is_in(fold(name)) for name in exempt}
+    def _reach(self, protection: Protection, principal: str) -> tuple[set[bool | None], set[bool | None]]:
+        """Whether the reader is each of those that its policy is for, and each of those that it exempts."""
+        own, is_in = self._directory.identities(principal), is_in_for(principal, self._directory)
+        names = (protection.via.policy.to, protection.via.policy.exempt) if protection.via else ((), ())
+        to, exempt = ({fold(name) in own or is_in(name) for name in each} for each in names)
+        return to, exempt

@@ -58,9 +58,7 @@ class Transition:
         """Those that show PII, its own or from beneath it. A struct whose fields differ is given field by field."""
         if name not in self._columns:
             self._columns[name] = {}
-            if any(
-                map(self.classes, (name, *self.after.lineage.beneath([name]), *self.before.lineage.beneath([name])))
-            ):
+            if name.is_table and any(map(self.classes, (*self.after.behind(name), *self._behind_before(name)))):
                 for _, own in groupby(self.after.fields(name), key=lambda path: path[0]):
                     self._columns[name] |= self._as_columns([Field(name, path) for path in own])
         return self._columns[name]
@@ -96,12 +94,25 @@ class Transition:
     @cached_property
     def _consulted(self) -> tuple[Consulted, Consulted]:
         old, new = (consulted_in(state, self.contracts.values()) for state in (self.before, self.after))
+        for consulted in (old, new):
+            for view in [name for name in consulted if self.after.query(name) and self.after.depends_on_reader(name)]:
+                shown = self._shown_by(view)
+                consulted[view] = {table: own for table, own in consulted[view].items() if table not in shown}
         # What had no protection at all was as open to a mapping table's writers before.
         for name in new.keys() & self.before.live.objects.keys():
             for table, columns in new[name].items():
                 if not self.before.query(name) and not any(map(self.before.masking(name).protections.get, columns)):
                     old.setdefault(name, {}).setdefault(table, set()).update(columns)
         return old, new
+
+    def _behind_before(self, name: FullName) -> list[FullName]:
+        return self.before.behind(name) if name in self.before.live.objects else []
+
+    def _shown_by(self, view: FullName) -> set[FullName]:
+        """The tables whose PII it shows, or whose data if it shows no PII. Those are what it protects."""
+        origins = {origin for path in self.after.fields(view) for origin in self.after.origins(Field(view, path))}
+        tables = {origin.table for origin in origins if origin in self.classes(origin.table)}
+        return tables or {origin.table for origin in origins}
 
     def _is_classified_store(self, name: FullName) -> bool:
         actual = self.after.live.objects.get(name)

@@ -184,9 +184,7 @@ class PiiChecks:
                 for column, fields in self.transition.pii_columns(self.name).items()
                 if None in protected or fields[0].path[0] in protected
             }
-            sights = [sight for own in columns.values() for sight in own if sight.origin.table != table]
-            if self.state.query(self.name) and columns and not sights:
-                continue  # the view only picks the reader's own rows of that table
+            sights = [sight for own in columns.values() for sight in own]
             chain = self.state.holders.changing(table)
             writers = self._holders(chain) & ~self._exempt(table) & ~self._exempt(self.name)
             level = Level.WARNING if all(is_lower(sight.sensitivity, RESTRICTED) for sight in sights) else Level.ERROR

@@ -7,11 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from functools import lru_cache
 from itertools import islice, product
 from typing import TYPE_CHECKING, Any
 
 from reconciler.model.functions import Parameter
 from reconciler.model.names import fold
+from reconciler.model.sql_text import parsed
 from reconciler.model.types import FieldPath
 
 if TYPE_CHECKING:
@@ -45,6 +47,13 @@ def asks_who(node: "Expr") -> bool:
     return node.key in ("currentuser", "sessionuser") or (node.key == "anonymous" and node.name.lower() in _MEMBERSHIP)
 
 
+@lru_cache(maxsize=4096)
+def compares_reader(sql: str) -> bool:
+    """Whether it asks for the reader's name, or about a group that it does not spell out."""
+    tree = parsed(sql)
+    return tree is not None and any(asks_who(node) and not group_of(node) for node in tree.walk())
+
+
 def groups_in(tree: "Expr | None") -> tuple[str, ...]:
     return tuple(sorted({group for node in tree.walk() if (group := group_of(node))})) if tree else ()
 
@@ -64,7 +73,7 @@ def is_qualified(call: "Expr") -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """What is left out of either mapping is unknown. Names are folded."""
+    """What is left out of either mapping is unknown. Groups are spelt as in the SQL, and columns are folded."""
 
     groups: Mapping[str, bool | None]
     row: Mapping[FieldPath, object]
@@ -92,7 +101,7 @@ class Case:
 
     def _outcomes(self, node: "Expr") -> Outcomes:
         if group := group_of(node):
-            is_in = self.groups.get(fold(group))
+            is_in = self.groups.get(group)
             return frozenset({True, False} if is_in is None else {is_in})
         match node.key:
             case "not":

@@ -111,7 +111,7 @@ def _altered(flows: Flows) -> Flows:
 @dataclass(frozen=True, slots=True)
 class Tracer:
     names: Names
-    groups: Mapping[str, bool | None]  # whether the caller is in each, by folded name
+    groups: Mapping[str, bool | None]  # whether the caller is in each
     form: Form  # of the values that are asked about
     blank: frozenset[FieldPath] = frozenset()  # the references that are NULL or empty in this branch
     in_condition: bool = False  # where `Case` has decided the tests of known groups
@@ -125,7 +125,7 @@ class Tracer:
             found = self.names.column(names, path, self)
             return at_most(Shows.NOTHING, found) if is_blank else found
         if asks_who(node):
-            is_decided = self.in_condition and self.groups.get(fold(group_of(node) or "")) is not None
+            is_decided = self.in_condition and self.groups.get(group_of(node) or "") is not None
             return {} if is_decided else self._unknown(node.expressions) | {WHO: Flow(Shows.UNKNOWN)}
         if node.key in ("subquery", "select", "union", "intersect", "except", "exists"):
             return self.names.query(node, path, self)
@@ -152,6 +152,8 @@ class Tracer:
             return merged(
                 [self.flows(node.this, (fold(key.name), *path) if key.is_string else path), self._unknown([key])]
             )
+        if node.key == "withingroup" and node.this.key != "groupconcat":  # such as a mode or a percentile
+            return self._unknown([node.this, *node.expression.expressions])
         if node.key in _PASSING:
             return self.flows(node.this, path)
         if node.key in _KEEPING or node.key in _ALTERING:
@@ -188,21 +190,23 @@ class Tracer:
     def _of_branches(self, node: "Expr", path: FieldPath) -> Flows:
         branches = list(Case(self.groups, {}).branches(node))
         tests = {id(each): each for conditions, _ in branches for each in conditions}
-        told = {key: replace(self, in_condition=True).flows(each) for key, each in tests.items()}
+        told: list[Flows] = [{}]  # by the first so many of those conditions
+        for each in tests.values():
+            told.append(merged([told[-1], replace(self, in_condition=True).flows(each)]))
+        is_asking = any(map(asks_who, node.walk()))
         # For each reference in a condition, the results that a value in it can lead to.
         filled = {
             names: {id(result) for _, result in Case(self.groups, {names: FILLED}).branches(node)}
-            for each in tests.values()
-            for names in _references(each)
+            for names in set[FieldPath]().union(*map(_references, tests.values()))
         }
         shown: list[tuple[Flows, set[Field]]] = []
         for conditions, result in branches:
             blank = {names for names, results in filled.items() if id(result) not in results}
             own = replace(self, blank=self.blank | blank, in_condition=False).flows(result, path)
-            on_the_way = merged(told[id(each)] for each in conditions)
+            on_the_way = dict(told[len(set(map(id, conditions)))])
             if on_the_way.pop(WHO, None):
                 own = at_most(Shows.UNKNOWN, own) | {WHO: Flow(Shows.UNKNOWN)}
-            if Case({}, {}).outcomes(result) in ({True}, {False}) and any(map(asks_who, node.walk())):
+            if is_asking and Case({}, {}).outcomes(result) in ({True}, {False}):
                 own[WHO] = Flow(Shows.UNKNOWN)  # a flag that a later CASE may test
             empty = {field for names in blank for field in self.names.column(names, (), self)}
             shown.append((merged([own, at_most(Shows.TELLS, on_the_way)]), empty))
@@ -232,6 +236,8 @@ def _number(node: "Expr | None") -> Decimal | None:
 
 def _rounded(node: "Expr", form: Form) -> "Expr | None":
     """What it rounds to tens or more, to a month or more, or, if it is a coordinate, to a kilometre or more."""
+    if form in (Form.DIGITS, Form.IDENTIFIER):
+        return None  # all but the last digits still name someone
     inner: Expr | None = node.this.unnest() if hasattr(node.this, "unnest") else None
     step = None
     if node.key in ("datetrunc", "timestamptrunc"):
@@ -271,7 +277,9 @@ def _keeps(node: "Expr") -> bool:
 
 
 def _characters_shown(node: "Expr") -> int | None:
-    """For a small part of a text."""
+    """For a small part of a text. One whose place comes from a column may be each of its parts in turn."""
+    if node.key == "substring" and node.args.get("start") and _references(node.args["start"]) - _references(node.this):
+        return None
     length = _number(
         node.args.get({"left": "expression", "right": "expression", "substring": "length"}.get(node.key, ""))
     )

@@ -22,7 +22,7 @@ from reconciler.analysis.sql.flows import (
 )
 from reconciler.analysis.sql.samples import Form
 from reconciler.model.functions import Definition
-from reconciler.model.names import PROJECT, FullName, fold
+from reconciler.model.names import EVERYONE, PROJECT, FullName, fold
 from reconciler.model.sql_text import parsed
 from reconciler.model.state import LiveState
 from reconciler.model.types import FieldPath, leaves
@@ -30,13 +30,17 @@ from reconciler.model.types import FieldPath, leaves
 if TYPE_CHECKING:
     from sqlglot.expressions import Expr
 
-IsIn = Callable[[str], bool | None]  # for a folded group; None if that is not known
+IsIn = Callable[[str], bool | None]  # None if that is not known
 Memberships = tuple[tuple[str, bool | None], ...]
 
 
 def memberships(groups: Iterable[str], is_in: IsIn) -> Memberships:
     """All that some SQL can tell callers apart by, so thousands of them share an answer."""
-    return tuple((group, is_in(group)) for group in map(fold, groups))
+    return tuple((group, is_in(group)) for group in groups)
+
+
+def only_in(*groups: str) -> IsIn:
+    return lambda group: group in groups or group == EVERYONE
 
 
 def sql_behind(function: FullName, live: LiveState) -> dict[FullName, Definition]:
@@ -83,6 +87,18 @@ class Body:
             elif source != WHO and source.path[:1] != (value,) and shows > Shows.TELLS:
                 shown = max(shown, Shows.UNKNOWN)  # another column's raw value may stand in for it
         return shown
+
+    def borrows(self, is_in: IsIn) -> dict[int | None, Shows]:
+        """As a mask: what it shows of each further argument, by position. None is the tables that it reads."""
+        flows, names = self._flows(memberships(self.groups, is_in), Form.ANY), list(self._leaves)
+        if flows is None:
+            return dict.fromkeys((None, *range(len(names) - 1)), Shows.UNKNOWN)
+        found: dict[int | None, Shows] = {}
+        for source, flow in flows.items():
+            if source != WHO and source.path[:1] != (names[0],) and flow.shows > Shows.TELLS:
+                at = names.index(source.path[0]) - 1 if source.path else None
+                found[at] = max(flow.shows, found.get(at, flow.shows))
+        return found
 
     @cached_property
     def alters(self) -> bool:

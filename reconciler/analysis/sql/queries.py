@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from reconciler.analysis.sql.calls import inlined
-from reconciler.analysis.sql.conditions import Case, asks_who, groups_in
+from reconciler.analysis.sql.conditions import Case, asks_who, groups_in, reference
 from reconciler.analysis.sql.flows import (
     MOST_CHARACTERS,
     UNSEEN_DATA,
@@ -103,17 +103,6 @@ class Query:
         parts = (p for c in conditions for p in (c.unnest().flatten() if c.unnest().key == "and" else [c]))
         return [part for part in parts if any(map(asks_who, part.walk()))]
 
-    @cached_property
-    def consulted(self) -> set[FullName]:
-        """The tables whose rows it compares with the reader's name or groups."""
-        found: set[FullName] = set()
-        for scope in self.scopes.values():
-            tracer = Tracer(_InScope(self, scope, {}), {}, Form.ANY)
-            for node in filter(asks_who, scope.walk()):
-                test = node if node.key == "anonymous" else _comparison_around(node)
-                found |= {field.table for field in self._or_anything(tracer.flows, test)}
-        return found & self.tables.keys()
-
     def whole(self, tables: frozenset[FullName] | None) -> Flows:
         """Anything that those hold."""
         fields = [UNSEEN_DATA] if tables is None or tables - self.tables.keys() else []
@@ -126,22 +115,23 @@ class Query:
         return merged(map(self.whole, (self.view.tables, *self.reads.values())))
 
     def _resolved(self, definitions: Mapping[FullName, Definition]) -> "Scope | None":
-        from sqlglot import exp
         from sqlglot.optimizer.qualify import qualify
         from sqlglot.optimizer.scope import traverse_scope
 
         tree = self.view.tree()
         if tree is None:
             return None
-        self._has_star = any(select.is_star for select in tree.find_all(exp.Select))
+        self._has_star = tree.is_star
         schema: dict[str, Any] = {}
         for name, columns in self.tables.items():
             schema.setdefault(name.catalog, {}).setdefault(name.schema, {})[name.name] = dict.fromkeys(
                 columns, "unknown"
             )
-        tree = qualify(
-            tree, dialect="databricks", schema=schema, validate_qualify_columns=False, quote_identifiers=False
+        # Aliases stay, since a chain of them can double in size at each step.
+        options: dict[str, Any] = dict.fromkeys(
+            ("validate_qualify_columns", "quote_identifiers", "expand_alias_refs"), False
         )
+        tree = qualify(tree, dialect="databricks", schema=schema, **options)
         scopes = traverse_scope(inlined(tree.unnest(), definitions))
         self.scopes = {id(scope.expression): scope for scope in scopes}
         return scopes[-1]
@@ -149,12 +139,13 @@ class Query:
     def _trace(self, groups: Memberships, form: Form) -> dict[FieldPath, Flows]:
         names = self._root and _InScope(self, self._root, {})
         found = {}
-        for column, position in zip(self._columns, self._positions(), strict=True):
+        for column, positions in zip(self._columns, self._positions(), strict=True):
             for leaf in leaves(self._columns[column]):
-                if names and position is not None:
-                    flows = self._or_anything(names.output, position, leaf, Tracer(names, dict(groups), form))
-                else:
-                    flows = self.anything
+                flows = self.anything
+                if names and positions:
+                    tracer = Tracer(names, dict(groups), form)
+                    likely, *possible = (self._or_anything(names.output, at, leaf, tracer) for at in positions)
+                    flows = merged([likely, *(at_most(Shows.UNKNOWN, each) for each in possible)])
                 found[column, *leaf] = {field: flow for field, flow in flows.items() if field != WHO}
         in_all = merged(found.values())
 
@@ -167,15 +158,17 @@ class Query:
 
         return {leaf: {field: judged(field, flow) for field, flow in flows.items()} for leaf, flows in found.items()}
 
-    def _positions(self) -> Iterator[int | None]:
+    def _positions(self) -> Iterator[list[int]]:
         """Of its columns in the query. A star was expanded when it was made, and its tables may have changed since."""
         outputs = _outputs(self._root) if self._root else []
-        by_name = self._root and self._has_star and self._columns.keys() <= set(outputs) and "*" not in outputs
-        for position, column in enumerate(self._columns):
-            if by_name:
-                yield outputs.index(column) if outputs.count(column) == 1 else None
-            else:
-                yield position if len(outputs) == len(self._columns) else None
+        if self._root and self._has_star and "*" not in outputs and all(outputs.count(c) == 1 for c in self._columns):
+            by_name = list(map(outputs.index, self._columns))
+            # In another order, either a table was rebuilt or the view has a list of columns.
+            yield from (
+                list(dict.fromkeys([at] if by_name == sorted(by_name) else [at, n])) for n, at in enumerate(by_name)
+            )
+        else:
+            yield from ([at] if len(outputs) == len(self._columns) else [] for at in range(len(self._columns)))
 
     def _or_anything(self, trace: Any, *arguments: object) -> Flows:
         try:
@@ -187,12 +180,6 @@ class Query:
 
 def _outputs(scope: "Scope") -> list[str]:
     return list(map(fold, getattr(scope.expression, "named_selects", ())))
-
-
-def _comparison_around(node: "Expr") -> "Expr":
-    from sqlglot import exp
-
-    return node.find_ancestor(exp.Predicate, exp.ArrayContains) or node
 
 
 @dataclass(frozen=True, slots=True)
@@ -213,6 +200,10 @@ class _InScope:
         node: Any = self.scope.expression
         if node.key in ("union", "intersect", "except") and not node.args.get("by_name"):
             left, right = (self._of(side).output(position, path, tracer) for side in (node.this, node.expression))
+            if path and _in_another_order(
+                *(self._of(side).output(position, (), tracer) for side in (node.this, node.expression))
+            ):
+                right = at_most(Shows.UNKNOWN, self._of(node.expression).output(position, (), tracer))
             return merged([left, at_most(Shows.TELLS, right) if node.key == "except" else right])
         if node.key == "subquery" and not node.args.get("pivots") and not node.args.get("joins"):
             return self._of(node).output(position, path, tracer)
@@ -221,25 +212,50 @@ class _InScope:
         if any(each.key == "aliases" or each.unalias().key in ("inline", "posexplode") for each in node.expressions):
             raise _UntracedError  # one expression gives several columns
         flows = tracer.flows(node.expressions[position], path)
-        if (where := node.args.get("where")) and groups_in(where):
-            outsider = {group: bool(is_in) for group, is_in in tracer.groups.items()}
-            if True not in Case(outsider, {}).outcomes(where.this):
-                is_certain = True not in Case(tracer.groups, {}).outcomes(where.this)
-                return at_most(Shows.NOTHING if is_certain else Shows.UNKNOWN, flows)
-        return flows
+        for join in node.args.get("joins") or ():
+            if join.args.get("on") and not join.side and join.kind != "ANTI":
+                flows = _if_it_holds(join.args["on"], flows, tracer.groups)
+        if (where := node.args.get("where")) is None:
+            return flows
+        # A column that it tests may be a flag that an inner query set from the reader's groups.
+        columns = (each for each in where.walk(prune=lambda part: part.key == "select") if each.key == "column")
+        if tracer.groups and any(WHO in tracer.flows(each) for each in columns):
+            flows = at_most(Shows.UNKNOWN, flows)
+        return _if_it_holds(where.this, flows, tracer.groups)
 
     def column(self, names: FieldPath, path: FieldPath, tracer: Tracer) -> Flows:
-        from sqlglot import exp
-
         scope: Scope | None = self.scope
         while scope and names[0] not in scope.sources:
             scope = scope.parent
         if scope is None or len(names) == 1:
-            if len(names) == 1 and not any(names[0] in columns for columns in self.view.tables.values()):
-                unread = [each for each in self.scope.sources.values() if isinstance(each, exp.Table)]
-                if len(unread) == len(self.scope.sources) and scope is None and UNSEEN_DATA in self.view.anything:
-                    return {UNSEEN_DATA: Flow(Shows.UNKNOWN)}
-            raise _UntracedError
+            return self._unqualified(names, path, tracer)
+        joins = (each for each in scope.expression.args.get("joins") or () if each.this.alias_or_name == names[0])
+        condition = next((each.args.get("on") for each in joins if each.side == "LEFT"), None)
+        flows = self._from(scope, names, path, tracer)
+        return _if_it_holds(condition, flows, tracer.groups) if condition else flows
+
+    def _unqualified(self, names: FieldPath, path: FieldPath, tracer: Tracer) -> Flows:
+        """An alias of the same SELECT, or a column of a table that could not be read."""
+        outputs = _outputs(self.scope)
+        at = outputs.index(names[0]) if outputs.count(names[0]) == 1 else None
+        if at is not None and reference(self.scope.expression.expressions[at].unalias()) != names:
+            return merged([self.output(at, (*names[1:], *path), tracer), self._unread()])
+        is_stored = all(each.key == "table" for each, _ in self.scope.selected_sources.values())
+        if (
+            len(names) == 1
+            and is_stored
+            and not any(names[0] in own for own in self.view.tables.values())
+            and self._unread()
+        ):
+            return self._unread()
+        raise _UntracedError
+
+    def _unread(self) -> Flows:
+        return {UNSEEN_DATA: Flow(Shows.UNKNOWN)} if UNSEEN_DATA in self.view.anything else {}
+
+    def _from(self, scope: "Scope", names: FieldPath, path: FieldPath, tracer: Tracer) -> Flows:
+        from sqlglot import exp
+
         source, column, path = scope.sources[names[0]], names[1], (*names[2:], *path)
         if isinstance(source, exp.Table):
             return self._stored(source, column, path)
@@ -264,6 +280,8 @@ class _InScope:
         return merged([who, *(inside.output(position, path, tracer) for position in range(width))])
 
     def call(self, name: tuple[str, ...]) -> Flows:
+        if name == ("identifier",):
+            raise _UntracedError
         called = (tables for function, tables in self.view.reads.items() if function.path[-len(name) :] == name)
         return merged(map(self.view.whole, called))
 
@@ -291,6 +309,20 @@ class _InScope:
         if column not in columns:
             raise _UntracedError
         return fields_at(name, [(column, *leaf) for leaf in leaves(columns[column])], (column, *path))
+
+
+def _if_it_holds(condition: "Expr", flows: Flows, groups: Mapping[str, bool | None]) -> Flows:
+    """Values that come only in rows for which a condition holds, which it may not for any row of this reader's."""
+    outsider = {group: bool(is_in) for group, is_in in groups.items()}
+    if not groups_in(condition) or True in Case(outsider, {}).outcomes(condition):
+        return flows
+    return at_most(Shows.UNKNOWN if True in Case(groups, {}).outcomes(condition) else Shows.NOTHING, flows)
+
+
+def _in_another_order(left: Flows, right: Flows) -> bool:
+    """A union joins the fields of structs by position."""
+    one, other = ([field.path[-1:] for field in side] for side in (left, right))
+    return one != other and sorted(one) == sorted(other)
 
 
 def _exploded(lateral: Any, path: FieldPath, tracer: Tracer) -> Flows:

@@ -20,6 +20,7 @@ class Form(Enum):
     EMAIL = auto()
     IP_ADDRESS = auto()
     DIGITS = auto()
+    IDENTIFIER = auto()
     COORDINATE = auto()
     ALTERED = auto()  # on its way here, in a manner that is not followed
 
@@ -33,11 +34,15 @@ _SIGNS = {
     Form.EMAIL: "e_?mail(_address)?",
     Form.IP_ADDRESS: "ip(_addr(ess)?)?",
     Form.DIGITS: "phone(_number)?|ssn|credit_card|card_number",
+    Form.IDENTIFIER: "national_id|tax_id|bank_account|device_id",
     Form.COORDINATE: "lat(itude)?|lng|lon(gitude)?",
 }
 # a, A, 9 and 語 stand for any character of their kind. What is in braces may be shown: a domain, or a network.
-_EMAILS = ("aaaaaaaaaaaa{@aaaaaaa.aaa}", "Aaaaa9.AaaaAa_99999+語語語語語-aaaaa{@aa-aaaa.aa.aa}")
-_DIGITS = ("9999999999999999", "999-99-9999", "+99 (999) 999 99.99")
+_EMAILS = (
+    *("a" * length + "{@aaaaaaa.aaa}" for length in (5, 6, 8, 12)),
+    *("a.aaaaa{@a9.aa}", "999999{@aa.aaa}", "Aaaaa9.AaaaAa_99999+語語語語語-aaaaa{@aa-aaaa.aa.aa}"),
+)
+_DIGITS = ("9999999999999999", "9999999", "999-99-9999", "+99 (999) 999 99.99")
 _SHAPES = {
     Form.EMAIL: _EMAILS,
     Form.IP_ADDRESS: ("{999.999.999.}999", "{99.9.9.}9", "{999.99.9.}99"),

@@ -12,6 +12,9 @@ SEED = f"""{ROWS} CREATE TABLE main.s.allow (grp STRING);
 READ = "GRANT SELECT ON TABLE main.s.t TO analysts;"
 BY_MASK = SET_MASK.replace("hide", "f") + READ
 WAYS = {
+    "view on a view": """CREATE VIEW main.s.mine AS SELECT count(*) AS n FROM main.s.allow WHERE is_member(grp);
+        CREATE VIEW main.s.v AS SELECT if(n > 0, email, '***') AS email FROM main.s.t CROSS JOIN main.s.mine;"""
+    + READ.replace(".t ", ".v "),
     "mask": BY_MASK,
     "call": f"CREATE FUNCTION main.s.g(v STRING) RETURNS STRING RETURN main.s.f(v); {BY_MASK.replace('.f;', '.g;')}",
     "view of it": "CREATE VIEW main.s.who AS SELECT * FROM main.s.allow;"
@@ -25,19 +28,23 @@ WAYS = {
 }
 
 
+def errors(run):
+    return [found["securable"] for found in run.findings("mapping-table-writable") if found["level"] == "error"]
+
+
 @pytest.mark.parametrize("way", WAYS)
 def test_a_reader_who_may_write_the_mapping_table_is_refused(bench, way):
     bench.sql(SEED + WAYS[way])
-    table = "v" if way == "view" else "t"
+    table = "v" if way in ("view", "view on a view") else "t"
     bench.contract("allow", access={"grants": [grant("analysts", "SELECT", "INSERT")]})
     planned = bench.plan("--detailed-exitcode")
-    assert (planned.code, planned.finding("mapping-table-writable")["securable"]) == (3, f"main.s.{table}")
+    assert (planned.code, errors(planned)) == (3, [f"main.s.{table}"])
     (entry,) = (e for e in planned.json["access_changes"] if e["pii_columns"] and e["principal"] == "analysts")
     assert (entry["doubts"], entry["via"][0]) == (["pii"], "INSERT on main.s.allow to analysts")
     bench.sql("GRANT SELECT, INSERT ON TABLE main.s.allow TO analysts")
     bench.sql("INSERT INTO main.s.allow VALUES ('analysts')", "analyst@example.com")
     assert bench.seen_by("analyst@example.com", table=table) == CLEAR
-    assert bench.json("drift").finding("mapping-table-writable")["level"] == "error"
+    assert errors(bench.json("drift")) == [f"main.s.{table}"]
 
 
 def test_a_writer_who_reads_nothing_is_a_warning_until_it_is_to_read(bench):

@@ -198,6 +198,7 @@ def test_what_is_said_of_a_filter_is_true_of_rows(rows, body):
         ("ANY", "ALL", "round(v, 2)"),
         ("ANY", "ALL", "v * 12"),
         ("ANY", "UNKNOWN", "date_trunc('DAY', v)"),
+        ("DIGITS", "ALL", "round(v, -1)"),
         ("COORDINATE", "NOTHING", "round(v, 1)"),
     ],
 )

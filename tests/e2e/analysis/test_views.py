@@ -50,6 +50,13 @@ def shown(entry):
         ("WITH w(a, c) AS (SELECT id, email FROM main.s.t) SELECT c FROM (SELECT * FROM w)", "clear"),
         ("SELECT (SELECT min(u.email) FROM main.s.t u WHERE u.id = t.id) AS c FROM main.s.t t", "clear"),
         ("SELECT s.b AS c FROM (SELECT named_struct('a', email, 'b', id) AS s FROM main.s.t)", "none"),
+        ("SELECT email AS c FROM (SELECT email, is_member('eng') AS ok FROM main.s.t) WHERE ok", "unknown"),
+        ("SELECT u.email AS c FROM main.s.t t LEFT JOIN main.s.t u ON t.id = u.id AND is_member('eng')", "masked"),
+        ("SELECT t.email AS c FROM main.s.t t JOIN main.s.t u ON is_member('eng')", "masked"),
+        ("SELECT c FROM (SELECT email AS a, lower(a) AS c FROM main.s.t)", "clear"),
+        ("SELECT if(is_account_group_member('Analysts'), '***', email) AS c FROM main.s.t", "unknown"),
+        ("SELECT substr(email, id, 4) AS c FROM main.s.t", "unknown"),
+        ("SELECT regexp_replace(email, '^([^@]{2})[^@]{8,}@', '$1***@') AS c FROM main.s.t", "unknown"),
         ("SELECT translate(email, 'a', 'b') AS c FROM main.s.t", "unknown"),
         ("SELECT if(email = 'a@example.com', 'a', 'b') AS c FROM main.s.t", "unknown"),
         ("SELECT if(ok, email, '*') AS c FROM (SELECT email, is_member('eng') AS ok FROM main.s.t)", "unknown"),
@@ -224,6 +231,7 @@ def test_a_grant_on_a_view_waits_for_a_table_outside_the_paths_or_without_its_fi
     [
         "ALTER TABLE main.s.t ALTER COLUMN email DROP MASK",
         "ALTER VIEW main.s.v AS SELECT id, phone AS contact FROM main.s.t",
+        "DROP VIEW main.s.v;" + VIEW.replace("VIEW", "MATERIALIZED VIEW"),
     ],
 )
 def test_an_approved_grant_on_a_view_relies_on_its_definition_and_the_masks_beneath_it(bench, meanwhile):
@@ -232,7 +240,7 @@ def test_an_approved_grant_on_a_view_relies_on_its_definition_and_the_masks_bene
     digest = bench.plan().json["digest"]
     bench.sql(meanwhile)
     refused = bench.apply()
-    assert (refused.code, refused.codes, bench.writes) == (3, ["stale-plan"], [])
+    assert (refused.code, set(refused.codes), bench.writes) == (3, {"stale-plan"}, [])
     assert bench.plan().json["digest"] != digest
 
 

@@ -267,7 +267,7 @@ def plan_to_close_a_view_and_lift_a_mask(bench):
 
 def test_a_revoke_on_a_view_that_cannot_be_read_keeps_the_mask_on(bench):
     plan_to_close_a_view_and_lift_a_mask(bench)
-    bench.sql("GRANT MANAGE ON CATALOG main TO `bots`")
+    bench.sql("GRANT MANAGE, READ METADATA, EXECUTE ON CATALOG main TO `bots`")
     bench.plan()
     bench.call_as(BOT)
     bench.relay.on("permissions/table/main.s.v", http_error(500, "INTERNAL_ERROR"))
@@ -297,7 +297,8 @@ def test_a_mask_dropped_after_a_grant_on_a_view_was_approved(bench):
     bench.contract("v", access={"grants": [grant("analysts")]})
     bench.plan()
     bench.sql("ALTER TABLE main.s.t ALTER COLUMN email DROP MASK")
-    assert_refused(bench, bench.apply(), "stale-plan")
+    refused = bench.apply()
+    assert (refused.code, set(refused.codes), bench.writes) == (3, {"stale-plan", "protection-missing"}, [])
     bench.converge()
 
 

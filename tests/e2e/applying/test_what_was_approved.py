@@ -227,7 +227,7 @@ def test_a_lowered_class_stands_at_the_top_of_its_plan(bench, git, pii, now):
 
 
 def test_a_contract_for_a_mask_that_cannot_be_worked_out_counts_once_it_is_approved(bench, git):
-    body = "regexp_replace(v, '.', '*')"
+    body = "translate(v, 'abc', '***')"
     bench.contract(annotations=RESTRICTED, access=READERS | {"column_masks": [MASK]})
     applied(bench, git)
     bench.sql(GUT.replace("RETURN v", f"RETURN {body}"))
@@ -241,7 +241,7 @@ def test_a_contract_for_a_mask_that_cannot_be_worked_out_counts_once_it_is_appro
 def test_such_a_function_that_a_plan_wrote_needs_no_second_approval(bench, git):
     bench.contract(annotations=RESTRICTED, access=READERS | {"column_masks": [MASK]})
     applied(bench, git)
-    bench.function("hide", "regexp_replace(v, '.', '*')")
+    bench.function("hide", "translate(v, 'abc', '***')")
     git.commit()
     assert [change[1] for change in bench.plan("--base", TAG).changes] == ["function", "owner"]
     assert (bench.apply().code, bench.run("mark-applied").code, bench.run("drift", "--base", TAG).code) == (0, 0, 0)
