@@ -196,6 +196,7 @@ def people(bench: Bench) -> None:
     owned = measure("a plan of one schema grant", OWNER, *planning, granted=False)
     calls = sum(f"/tables/{VIEW_PREFIX}" in request["path"] for request in owned.requests)
     _judge(calls == 0, f"{calls:,} calls for a single view (none)")
+    measure("a drift check", ADMIN, "drift", granted=True)
     listed = measure("access --all", ADMIN, "access", "--all", "--format", "csv", granted=True)
     _judge(
         listed.cost.mebibytes < 400,
