@@ -95,6 +95,7 @@ class Reviewer:
         live, strays, unsearched = self._with_stray_pii(live, listing, governed)
         live, views = self._with_views_of_pii(live, catalogs, governed | strays)
         strays |= views - governed
+        unsearched |= {name: live.unread_sources[name] for name in views & live.unread_sources.keys() - governed}
         now, causes, unseen = self._surroundings.read(undone, live, [*governed, *strays], may_rely_on_a_policy)
         transition = self._transition(State(project(now.live, undone), now.directory), now, subjects)
         access = access_changes(transition, causes)

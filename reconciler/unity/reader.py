@@ -172,10 +172,12 @@ class Reader:
             listed = views.list_views(self._query)
         except NoWarehouseError:
             raise
-        except UnityError:
-            return replace(
-                live, views={**live.views, **{contents_of(FullName.of([each])): View() for each in catalogs}}
-            )
+        except UnityError as problem:
+            unlisted = {
+                contents_of(FullName.of([each])): f"Its views could not be listed: {problem}." for each in catalogs
+            }
+            unknown = {**live.views, **dict.fromkeys(unlisted, View())}
+            return replace(live, views=unknown, unread_sources={**live.unread_sources, **unlisted})
         return self._with_views(live, listed, catalogs)
 
     def with_sources(self, live: LiveState, names: Iterable[FullName]) -> LiveState:

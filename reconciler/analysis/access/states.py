@@ -115,8 +115,9 @@ class Transition:
         return tables or {origin.table for origin in origins}
 
     def _is_classified_store(self, name: FullName) -> bool:
-        actual = self.after.live.objects.get(name)
-        return bool(actual and actual.is_refreshed and any(tag.key.lower() == "pii" for tag, _ in self.tags(name)))
+        actual, view = self.after.live.objects.get(name), self.after.live.views.get(name)
+        has_no_query = actual is not None and actual.is_refreshed and not (view and view.query)
+        return has_no_query and any(tag.key.lower() == "pii" for tag, _ in self.tags(name))
 
     def _as_columns(self, fields: list[Field]) -> dict[str, list[Field]]:
         name = fields[0].table

@@ -296,3 +296,21 @@ def test_a_field_is_followed_by_itself(bench):
     columns = [gain(planned, f"main.s.{name}")["unmasked_pii_columns"] for name in "pvw"]
     assert columns == [["address.email"], [], ["a.email"]]
     assert {found["column"] for found in planned.findings("pii-unmasked")} == {"address.email", "a.email"}
+
+
+def test_views_that_could_not_be_listed_are_not_in_sync(bench):
+    bench.sql(PII + VIEW + READ_VIEW)
+    bench.contract(annotations={"table": {"description": ""}})
+    bench.deny("'METRIC_VIEW'")
+    drift = bench.json("drift")
+    assert (drift.code, "views could not be listed" in drift.finding("could-not-check")["message"]) == (1, True)
+    bench.deny("'METRIC_VIEW'")
+    assert bench.json("access", "main.s.t").rules == ["lineage-unknown"]
+
+
+def test_a_view_in_another_catalog_whose_readers_are_not_shown_is_not_in_sync(bench):
+    bench.sql(f"""{PII}{READER} CREATE CATALOG far; CREATE SCHEMA far.s; {VIEW.replace("main.s.v", "far.s.v")}
+        GRANT USE CATALOG, USE SCHEMA, SELECT ON CATALOG far TO bots""")
+    bench.contract(annotations={"table": {"description": ""}})
+    bench.call_as(BOT)
+    assert bench.json("drift").finding("could-not-check")["securable"] == "far.s.v"
