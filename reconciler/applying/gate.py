@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
 
 from reconciler.analysis.impact import Impact
 from reconciler.applying import reliances
@@ -14,6 +13,7 @@ from reconciler.model.access import Direction
 from reconciler.model.approval import same_digest
 from reconciler.model.changes import Action, Change, Kind, Lane, Origin, Phase
 from reconciler.model.codes import Code
+from reconciler.model.expiry import ENDLESS
 from reconciler.model.findings import Finding, Level, RefusedError, error
 from reconciler.model.names import PROJECT, FullName, fold
 from reconciler.model.plan import Comparison, Outcome, Status, Target
@@ -135,7 +135,7 @@ def admit(saved: Comparison, fresh: Comparison, live: LiveState, lane: Lane) -> 
             refusals.append(_refusal(change, "is now needed, and the plan does not have it so"))
         elif recorded.lane is Lane.STANDARD and change.lane is Lane.ELEVATED:
             refusals.append(_refusal(change, "is elevated for this caller, and the approval does not cover it"))
-        elif recorded.expires and (change.expires or date.max) > recorded.expires:
+        elif recorded.expires and (change.expires or ENDLESS) > recorded.expires:
             refusals.append(_refusal(change, f"was approved until {recorded.expires}, and is now to last longer"))
         else:
             to_run.append(change)

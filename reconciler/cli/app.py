@@ -25,6 +25,7 @@ from reconciler.cli import (
     mark_applied,
     offline,
     plan,
+    repair,
     sandbox,
     testing,
 )
@@ -66,6 +67,7 @@ app.command()(plan.plan)
 app.command()(offline.show)
 app.command()(apply.apply)
 app.command()(plan.drift)
+app.command()(repair.repair)
 app.command()(mark_applied.mark_applied)
 app.command()(access.access)
 app.command()(auditing.doctor)

@@ -89,7 +89,7 @@ def render(
     contracts = load(paths or DEFAULT_PATHS, env)
     if form is not None:
         return render_rules(contracts, form, output)
-    changes = declared_changes(spread(contracts, Listing()), contracts.environment, clock.today())
+    changes = declared_changes(spread(contracts, Listing()), contracts.environment, clock.now())
     by_name = {own[0].securable: own for own in grouped(changes, lambda change: change.securable).values()}
     statements = [
         (str(name), kinds.write(batch, name.type).text)

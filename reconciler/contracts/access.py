@@ -67,6 +67,8 @@ def _masks(section: Map, scope: Scope) -> dict[str, Declared[Binding]]:
     masks: dict[str, Declared[Binding]] = {}
     for column, entry, source in entries:
         scope.check_identifier("column", column, source)
+        if not scope.includes(entry):
+            continue
         if earlier := masks.get(fold(column)):
             message = f"The column '{column}' already has a mask, on line {earlier.source.line}."
             scope.problems.error(codes.DUPLICATE_MASK, source, message, "A column takes one mask; keep one.")
@@ -81,7 +83,7 @@ def _masks(section: Map, scope: Scope) -> dict[str, Declared[Binding]]:
 
 
 def _row_filter(section: Map, scope: Scope) -> Declared[Binding] | None:
-    entries = section.entries("row_filters")
+    entries = list(filter(scope.includes, section.entries("row_filters")))
     bindings = [_binding(entry, "columns", scope) for entry in entries]
     for extra in entries[1:]:
         message = f"The table already has a row filter, on line {entries[0].source.line}."

@@ -1,13 +1,13 @@
 """Reads lists of grants, and the files that give one list to many tables."""
 
 from collections.abc import Iterator
-from datetime import date
 
 from reconciler.contracts.document import Map
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.scope import Scope
 from reconciler.model import codes, privileges
 from reconciler.model.contract import DeclaredGrant, GrantSet
+from reconciler.model.expiry import Expiry
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName, fold, is_glob, name_parts
 from reconciler.model.securables import SecurableType, grantable_on
@@ -44,7 +44,7 @@ def resolve_shared(document: Map, scope: Scope) -> GrantSet:
 def _grants(holder: Map, scope: Scope, of: SecurableType) -> Iterator[DeclaredGrant]:
     for entry in holder.entries("grants"):
         principal = scope.principal(entry["principal"], entry.at("principal"))
-        expires = _expiry(entry, scope.problems)
+        expires = read_expiry(entry, scope.problems)
         named = [_privilege(text, source, of, scope.problems) for text, source in entry.names("privileges")]
         if scope.includes(entry):
             yield from (
@@ -52,12 +52,13 @@ def _grants(holder: Map, scope: Scope, of: SecurableType) -> Iterator[DeclaredGr
             )
 
 
-def _expiry(entry: Map, problems: Problems) -> date | None:
+def read_expiry(entry: Map, problems: Problems) -> Expiry | None:
     try:
-        return date.fromisoformat(entry["expires"]) if "expires" in entry else None
+        return Expiry.parse(entry["expires"]) if "expires" in entry else None
     except ValueError:
-        message = f"{entry['expires']!r} is not a day in the calendar."
-        problems.error(codes.BAD_VALUE, entry.at("expires"), message, "Write year-month-day, such as 2027-03-31.")
+        message = f"{entry['expires']!r} is not a day in the calendar, or a time with an offset."
+        advice = "Write year-month-day, such as 2027-03-31. A time ends in Z or an offset: 2027-03-31T18:00:00+02:00."
+        problems.error(codes.BAD_VALUE, entry.at("expires"), message, advice)
         return None
 
 

@@ -54,6 +54,19 @@ def load_snapshot(roots: Sequence[str], environment: str | None, scratch: Path, 
     return _Loader(environment, True, resolved, scratch).load(roots)
 
 
+def unloaded(root: Path, environment: str | None) -> Contracts:
+    """Only says where the contracts are, for a run that loads them from git alone."""
+    return Contracts(
+        environment=Environment(environment),
+        findings=(),
+        security_settings={},
+        roots=(root,),
+        elsewhere_broken=False,
+        empty_paths=(),
+        resolved=Resolved(),
+    )
+
+
 def project_root(path: str) -> Path:
     """The folder that the sources of the contracts under `path` are relative to."""
     place = absolute(path)

@@ -14,7 +14,8 @@ _MAX_COLUMNS = 3
 
 def read_policies(section: Map, scope: Scope) -> dict[str, Declared[Policy]]:
     """By name. One that is to be removed has no value."""
-    declared = [(entry["name"], _policy(entry, scope), entry.source) for entry in section.entries("policies")]
+    entries = filter(scope.includes, section.entries("policies"))
+    declared = [(entry["name"], _policy(entry, scope), entry.source) for entry in entries]
     removed = [(name, None, source) for name, source in section.section("remove").names("policies")]
     policies: dict[str, tuple[str, Declared[Policy]]] = {}
     for name, policy, source in (*declared, *removed):

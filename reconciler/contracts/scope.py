@@ -19,7 +19,7 @@ class Scope:
     problems: Problems
 
     def includes(self, part: Map) -> bool:
-        """Whether a file or grant applies here, going by its `only_in`."""
+        """Whether a file, or one entry of it, applies here, going by its `only_in`."""
         if "only_in" not in part:
             return True
         wanted = dict(part.names("only_in"))

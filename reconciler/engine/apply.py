@@ -1,9 +1,8 @@
 """One run of `apply`: the order of its checks, and the record that it leaves however it ends."""
 
-import getpass
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,10 +12,10 @@ from reconciler.applying import gate
 from reconciler.applying.runner import Progress
 from reconciler.contracts import Contracts, load
 from reconciler.engine.base import history_from, ledger_in_force, ledgers_of
+from reconciler.engine.evidence import note_start, store_evidence
 from reconciler.engine.execute import Options, apply_plan
 from reconciler.engine.recording import Recorder
-from reconciler.engine.target import Connect, when_needed
-from reconciler.evidence import tables
+from reconciler.engine.target import Connect, Interruptible, when_needed
 from reconciler.evidence.journal import Journal
 from reconciler.formats import plan_file
 from reconciler.formats.documents import Document, decode_plan
@@ -30,15 +29,9 @@ from reconciler.model.base import Base, Ledger
 from reconciler.model.changes import Lane
 from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, Source, error
 from reconciler.model.plan import ApplyResult, Plan
-from reconciler.unity.errors import UnityError
 
 if TYPE_CHECKING:
     from reconciler.github.approvals import Approvals
-
-# Sets the event when the user asks the run to stop.
-Interruptible = Callable[[threading.Event], AbstractContextManager[None]]
-
-_NO_CONNECTION = (codes.NO_CREDENTIALS, codes.NO_WAREHOUSE, codes.UNREACHABLE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,8 +62,7 @@ class ApplyRun:
         self.approvers: list[str] = []
         self.awaits_comment = False
         self._warnings: list[Finding] = []
-        started_by = self.job.actor if self.job else _user()
-        journal.note(lane=request.lane, started_by=started_by, run_url=self.job and self.job.url)
+        note_start(journal, request.lane)
 
     @contextmanager
     def recorded(self, *, store: bool = True) -> Iterator[None]:
@@ -157,7 +149,7 @@ class ApplyRun:
             gate.check_target(self.plan.target, opened.target)
             saved, digest, lane = self.plan.comparison, self.document["digest"], self.request.lane
             recorder = Recorder(opened, self._ledger, self._approvals, self.approvers, digest, self._journal.run_id)
-            options = Options(lane, clock.today(), opened.settle_seconds, progress, self._journal, recorder, stop)
+            options = Options(lane, clock.now(), opened.settle_seconds, progress, self._journal, recorder, stop)
             with interruptible(stop):
                 outcomes, findings = apply_plan(saved, contracts, contracts.environment, opened.workspace, options)
                 is_behind = self.job and self._history and self._history.ledger_is_behind
@@ -274,25 +266,8 @@ class ApplyRun:
             self._journal.note(pull_requests=[p.number for p in merged.pull_requests], authors=sorted(merged.authors))
 
     def _keep(self, causes: Sequence[Finding]) -> list[Finding]:
-        """Stores the run, if the environment asks for that, and returns what went wrong with the evidence."""
-        schema = self._history.contracts.environment.evidence if self._history else None
-        problem = next((cause.message for cause in causes if cause.code in _NO_CONNECTION), None)
-        found = list(self._warnings)
-        if schema is not None:
-            if problem is None:
-                try:
-                    with self.request.connect(self.contracts.environment) as opened:
-                        tables.store(self._journal.run, opened.workspace, schema)
-                except (ReconcilerError, UnityError) as caught:
-                    problem = str(caught)
-            self._journal.stored(str(schema), problem)
-            if problem is not None:
-                message = f"The evidence was not stored in {schema}: {problem.rstrip('.')}."
-                advice = (
-                    f"The journal {self._journal.path} has all of it; keep it. `reconciler doctor` checks the grants."
-                )
-                found.append(error(codes.EVIDENCE_NOT_STORED, message, advice))
-        return [*found, *filter(None, [self._journal.failure])]
+        environment = self._history.contracts.environment if self._history else None
+        return [*self._warnings, *store_evidence(self._journal, environment, self.request.connect, causes)]
 
 
 def _tag_moved_past(plan: Plan, repository: Repository, environment: str | None) -> str | None:
@@ -311,9 +286,3 @@ def _ledger_as_planned(contracts: Contracts, base: Base | None) -> Ledger | None
     if base and base.in_ledger:
         return Ledger(schemas[0], base) if schemas else None
     return Ledger(contracts.environment.ledger) if contracts.environment.ledger else None
-
-
-def _user() -> str | None:
-    with suppress(OSError, KeyError):
-        return getpass.getuser()
-    return None

@@ -15,7 +15,7 @@ from reconciler.git.repository import Repository, applied_tag
 from reconciler.git.snapshots import snapshots_of
 from reconciler.model import codes
 from reconciler.model.base import Base, Ledger
-from reconciler.model.contract import EvidenceSchema
+from reconciler.model.contract import Environment, EvidenceSchema
 from reconciler.model.findings import Finding, Level, ReconcilerError, error
 from reconciler.model.names import PROJECT
 from reconciler.model.wording import and_more
@@ -29,6 +29,11 @@ _MAX_NAMED = 5
 
 def ledgers_of(contracts: Contracts) -> list[EvidenceSchema]:
     """All that the environment has had, oldest first: a change must not get past the ledger by taking it out."""
+    return list(filter(None, dict.fromkeys(each.ledger for each in environments_with_a_ledger(contracts))))
+
+
+def environments_with_a_ledger(contracts: Contracts) -> list[Environment]:
+    """As each commit that set one had it, and as it is now."""
     found = []
     if repository := Repository.around(contracts.roots[0]):
         files = {Path(each.source.root, each.source.file).absolute() for each in contracts.security_settings.values()}
@@ -42,12 +47,12 @@ def ledgers_of(contracts: Contracts) -> list[EvidenceSchema]:
             for commit in repository.commits_at_hand() if commits else ():
                 if is_due := is_due or commit in commits:
                     with suppress(ReconcilerError):
-                        found.append(snapshots.at(commit).environment.ledger)
+                        found.append(snapshots.at(commit).environment)
                         is_due = False
-    ledgers = list(filter(None, dict.fromkeys([*found, contracts.environment.ledger])))
-    if ledgers and repository:
+    found = [each for each in (*found, contracts.environment) if each.ledger]
+    if found and repository:
         repository.require_whole_history()  # an earlier ledger may be in the commits that are missing
-    return ledgers
+    return found
 
 
 def ledger_in_force(contracts: Contracts, connect: Callable[[], OpenTarget]) -> Ledger | None:

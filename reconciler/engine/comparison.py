@@ -1,11 +1,11 @@
 """Reads and compares in rounds, since what a change may reach is known only once the change is."""
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Hashable, Iterable, Sequence, Set
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import datetime
 from typing import TYPE_CHECKING
 
-from reconciler.analysis import prerequisites
+from reconciler.analysis import closing, prerequisites
 from reconciler.analysis.impact import Impact
 from reconciler.analysis.policy_checks import policy_findings
 from reconciler.analysis.reliances import loosened, places_opened
@@ -64,7 +64,7 @@ class Comparer:
     reader: "Reader"
     desired: Desired
     environment: Environment
-    today: date
+    now: datetime
     members: bool | None = None  # whether the access diff lists groups' members. None: if they are few.
 
     def governed(self, touched: Touched | None = None) -> tuple[list[Contract], list[Finding]]:
@@ -107,6 +107,30 @@ class Comparer:
         diff = self._with_approval_context(diff, Comparison())
         return self._reviewer(Comparison()).drift(diff.comparison, diff.live, subjects)
 
+    def closing(self, subjects: Sequence[Contract]) -> tuple[Comparison, dict[Hashable, str], LiveState]:
+        """All changes, and by its effect, why each that may do more than close access is barred."""
+        diff = self._diff(subjects, None, restores_nothing, with_access=True)
+        barred: dict[Hashable, str] = {c.effect: why for c, why in closing.by_kind(diff.changes, diff.findings)}
+        stale = {change.securable for change in (*diff.changes, *diff.left_out) if change.kind is Kind.FUNCTION}
+        live = diff.live
+        # Leaving a change out alters what the others do, so those are judged again.
+        while rest := [change for change in diff.changes if change.enforced and change.effect not in barred]:
+            part = self._with_impact(replace(diff, live=live, changes=rest, left_out=(), findings=[]), None)
+            live, findings = part.live, [*part.findings, *unseen_findings(part.unseen)]
+            more = (
+                list(closing.by_class(rest, list(loosenings.lowered_classes(rest, live))))
+                or list(closing.by_impact(part.changes, findings, live, stale))
+                or list(closing.by_conflict(part.changes, findings, live))
+            )
+            if not more and any(change.kind.protects or change.adds_protection for change in part.changes):
+                touched = {change.securable for change in rest}
+                own = [each for each in subjects if each.name in touched]
+                more = list(closing.by_gain(*self._reviewer(None).plan(part.comparison, live, own, Comparison())))
+            if not more:
+                break
+            barred |= {change.effect: why for change, why in more}
+        return diff.comparison, barred, live
+
     @property
     def _project(self) -> list[Contract]:
         return [*self.desired.objects, *self.desired.elsewhere.values()]
@@ -119,7 +143,7 @@ class Comparer:
         unplanned = [each for each in self._project if each.name not in names]
         contracts = [*subjects, *prerequisites.prerequisites_of(subjects, unplanned)]
         live = self.reader.read(contracts, with_access=with_access)
-        compared = compare(contracts, live, self.environment, self.today, kept, restores)
+        compared = compare(contracts, live, self.environment, self.now, kept, restores)
 
         grants_only = {contract.name for contract in subjects if contract.grants_only}
         changes: list[Change] = []
@@ -159,7 +183,7 @@ class Comparer:
         if not more:
             return replace(diff, live=live)
         live = reach.merged(live, self.reader.read(more))
-        left_out = compare(more, live, self.environment, self.today).changes
+        left_out = compare(more, live, self.environment, self.now).changes
         return replace(diff, live=live, contracts=[*diff.contracts, *more], left_out=[*diff.left_out, *left_out])
 
     def _with_approval_context(self, diff: _Diff, approved: Comparison) -> _Diff:
@@ -189,7 +213,7 @@ class Comparer:
             for change, undo in self.desired.loosenings:
                 guardrails = guardrails if change.effect in effects else undo(guardrails)
         return Reviewer(
-            self.reader, replace(self.desired, guardrails=guardrails), self.environment, self.today, self.members
+            self.reader, replace(self.desired, guardrails=guardrails), self.environment, self.now.date(), self.members
         )
 
     def _left_to_revoke(
@@ -202,9 +226,7 @@ class Comparer:
             for c in grant_sets.granting_contracts(loosened, self.desired)
             if compared.get(c.name) != c
         ]
-        changes = (
-            compare(others, self.reader.read(others), self.environment, self.today, kept).changes if others else ()
-        )
+        changes = compare(others, self.reader.read(others), self.environment, self.now, kept).changes if others else ()
         return [change for change in changes if change.effect not in known]
 
     def _read_reached(

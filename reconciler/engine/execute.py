@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from reconciler.applying import gate, preflight
@@ -28,7 +28,7 @@ _CODES = {Status.FAILED: codes.WRITE_FAILED, Status.HELD: codes.WRITE_HELD, Stat
 @dataclass(frozen=True, slots=True)
 class Options:
     lane: Lane
-    today: date
+    now: datetime
     settle_seconds: int
     progress: Progress
     journal: JournalWriter
@@ -41,7 +41,7 @@ def apply_plan(
 ) -> tuple[tuple[Outcome, ...], tuple[Finding, ...]]:
     """Raises RefusedError, before any write, if the plan no longer fits."""
     reader, is_elevated = workspace.reader, options.lane is Lane.ELEVATED
-    comparer = Comparer(reader.remembering(), desired, environment, options.today)
+    comparer = Comparer(reader.remembering(), desired, environment, options.now)
     governed, unlisted = comparer.governed()
     contracts = {contract.name: contract for contract in (*desired.objects, *governed)}
     if is_elevated:
@@ -63,15 +63,14 @@ def apply_plan(
 
     # From the saved plan, so that a resumed run also waits for a tag or policy set just before it.
     approved = gate.worked_out_afresh(saved, fresh, live) if is_elevated else []
-    runner = _runner(workspace, relevant, live, approved, options)
     unchecked = [change for change in approved if change.lane is Lane.ELEVATED and change.securable in live.unseen]
-    written = runner.run(to_write, unchecked)
+    written, failures = write(to_write, relevant, live, workspace, options, approved, unchecked)
 
     recorded = (Outcome(c, Status.DONE, "it takes no statement") for c in admitted.to_run if not c.kind.is_written)
     outcomes = sorted([*written, *recorded, *admitted.settled], key=lambda each: each.change.order)
-    failures = _failures(outcomes, live, privileges, workspace.caller)
+    failures += _failures(admitted.settled, live, privileges, workspace.caller)
     left_out = [f for f in saved.findings if f.code == codes.COULD_NOT_CHECK and f.securable not in touched]
-    return tuple(outcomes), (*runner.halted_by, *failures, *warnings, *left_out, *fresh.findings)
+    return tuple(outcomes), (*failures, *warnings, *left_out, *fresh.findings)
 
 
 def _plan_again(
@@ -85,19 +84,26 @@ def _plan_again(
     return gate.with_unfinished_replacements(saved, fresh, live, caller), live
 
 
-def _runner(
-    workspace: "Workspace",
+def write(
+    changes: Sequence[Change],
     contracts: Mapping[FullName, Contract],
     live: LiveState,
-    approved: Sequence[Change],
+    workspace: "Workspace",
     options: Options,
-) -> Runner:
+    approved: Sequence[Change] = (),
+    unchecked: Sequence[Change] = (),
+) -> tuple[list[Outcome], list[Finding]]:
+    """Writes and reads back. The findings are about what did not finish."""
+
     def read_back(names: Collection[FullName], *, with_access: bool) -> LiveState:
         return workspace.reader.read_back([contracts[name] for name in names], live.functions, with_access=with_access)
 
     settling = [change for change in approved if _takes_time_to_act(change, live)]
     observers = (options.progress, options.journal, options.openings, options.stop)
-    return Runner(live, workspace, read_back, *observers, settling, options.settle_seconds)
+    runner = Runner(live, workspace, read_back, *observers, settling, options.settle_seconds)
+    outcomes = sorted(runner.run(changes, unchecked), key=lambda each: each.change.order)
+    failures = _failures(outcomes, live, workspace.reader.caller_privileges(), workspace.caller)
+    return outcomes, [*runner.halted_by, *failures]
 
 
 def _takes_time_to_act(change: Change, live: LiveState) -> bool:

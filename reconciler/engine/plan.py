@@ -65,7 +65,7 @@ def plan_against(
 ) -> Plan:
     """Plans contracts that are already loaded."""
     contracts = history.contracts
-    touched = history.touched.as_of(contracts, clock.today()) if changed_only and history.touched else None
+    touched = history.touched.as_of(contracts, clock.now()) if changed_only and history.touched else None
     comparer = _comparer(contracts, opened, members)
     governed, glob_findings = comparer.governed(touched)
     comparison, _ = comparer.plan(governed, restores=restoring(restore, [contract.name for contract in governed]))
@@ -118,7 +118,7 @@ def _load_and_connect(
 
 
 def _comparer(contracts: Contracts, opened: OpenTarget, members: bool | None) -> Comparer:
-    return Comparer(opened.workspace.reader.remembering(), contracts, contracts.environment, clock.today(), members)
+    return Comparer(opened.workspace.reader.remembering(), contracts, contracts.environment, clock.now(), members)
 
 
 def _as_plan(

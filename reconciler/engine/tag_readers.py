@@ -62,8 +62,8 @@ def with_tag_readers(
             )
         own = in_doubt.get(change.securable)
         if own and change.lane is Lane.STANDARD:
-            return replace(change, lane=Lane.ELEVATED, reason=f"{own} protects data here and may read tags")
-        return change
+            change = replace(change, lane=Lane.ELEVATED, reason=f"{own} protects data here and may read tags")
+        return replace(change, may_be_read=True) if own else change
 
     return list(map(judged, changes)), live
 

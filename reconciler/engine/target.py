@@ -1,5 +1,6 @@
 """The workspace or sandbox that a run is aimed at. The caller of the engine says how to reach it."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ class OpenTarget:
 
 
 Connect = Callable[[Environment], AbstractContextManager[OpenTarget]]
+# Sets the event when the user asks the run to stop.
+Interruptible = Callable[[threading.Event], AbstractContextManager[None]]
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import asdict
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from reconciler import kinds
@@ -20,8 +20,9 @@ from reconciler.formats.review import (
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.base import Base
 from reconciler.model.changes import Change, Kind, Lane, Origin
+from reconciler.model.expiry import LONG_AGO, Expiry
 from reconciler.model.findings import Finding, Level, Source
-from reconciler.model.plan import ApplyResult, Comparison, Connection, Inputs, Outcome, Plan, Status, Target
+from reconciler.model.plan import ApplyResult, Comparison, Connection, Inputs, Outcome, Plan, Repair, Status, Target
 from reconciler.model.state import Grant
 from reconciler.model.stored_names import decode_name
 
@@ -118,6 +119,7 @@ def encode_result(result: ApplyResult) -> Document:
         run_id=result.run_id,
         journal=result.journal,
         approvers=list(result.approvers),
+        **({"repair": asdict(result.repair)} if result.repair else {}),
         changes=[
             {**encode_change(each.change), "status": each.status, "detail": each.detail, "statement": each.statement}
             for each in result.outcomes
@@ -138,6 +140,7 @@ def decode_result(document: Document) -> ApplyResult:
         run_id=document.get("run_id"),
         journal=document.get("journal"),
         approvers=tuple(document.get("approvers", ())),
+        repair=Repair(document["repair"]["commit"], document["repair"]["dry_run"]) if "repair" in document else None,
     )
 
 
@@ -206,14 +209,14 @@ def decode_change(change: Document) -> Change:
     )
 
 
-def _decode_expiry(change: Document) -> date | None:
+def _decode_expiry(change: Document) -> Expiry | None:
     """Format 1 has it only in words."""
     in_words = _UNTIL.fullmatch(change.get("reason") or "") if change["kind"] == Kind.GRANT else None
     day = change.get("expires") or (in_words and in_words[1])
     try:
-        return date.fromisoformat(day) if day else None
+        return Expiry.parse(day) if day else None
     except ValueError:
-        return date.min
+        return LONG_AGO
 
 
 def encode_finding(finding: Finding) -> Document:

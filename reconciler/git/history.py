@@ -96,7 +96,7 @@ def load_history(
         loosening
         for each, history in since.items()
         if history.at_base
-        for loosening in loosenings.of_contracts(history.at_base, contracts, each.applied_at.date())
+        for loosening in loosenings.of_contracts(history.at_base, contracts, each.applied_at)
         if base.of(loosening.change.securable) == each
     ]
     if at_base is not None:

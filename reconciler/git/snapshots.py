@@ -43,7 +43,10 @@ class Snapshots:
 
     def in_checkout(self, source: Source) -> Path:
         """Where a snapshot's file would be in the working tree."""
-        path = Path(os.path.abspath(Path(source.root, source.file)))  # noqa: PTH100
+        return self.path_in_checkout(Path(source.root, source.file))
+
+    def path_in_checkout(self, path: Path) -> Path:
+        path = Path(os.path.abspath(path))  # noqa: PTH100
         return self._repository.top / path.relative_to(self._scratch) if path.is_relative_to(self._scratch) else path
 
     def _load(self) -> Contracts:

@@ -176,7 +176,7 @@ class Approvals:
         """Those of the plan that these contracts ask for."""
         asked = {opening_id(change) for change in self._plan.elevated if change.origin is Origin.CONTRACT}
         own = [each for each in spread(contracts, Listing(tuple(self._names))) if each.name in self._names]
-        declared = declared_changes(own, contracts.environment, clock.today())
+        declared = declared_changes(own, contracts.environment, clock.now())
         return [change for change in declared if change.phase.opens and opening_id(change) in asked]
 
     def _by_environment(self) -> list[str]:

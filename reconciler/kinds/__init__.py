@@ -1,7 +1,7 @@
 """A module for each kind of change. What one change does to others is worked out in `analysis`."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from datetime import date
+from datetime import datetime
 from functools import cache
 from typing import Any, Protocol
 
@@ -36,7 +36,7 @@ class KindModule(Protocol):
     def project(self, changes: Sequence[Change], actual: LiveObject, /) -> LiveObject:
         """The object after these changes, as far as anyone's access depends on it."""
 
-    def opposite(self, contract: Contract, actual: LiveObject, today: date, /) -> LiveObject:
+    def opposite(self, contract: Contract, actual: LiveObject, now: datetime, /) -> LiveObject:
         """The object with all that the contract removes, so that `render` finds every statement."""
 
     def required_privileges(self, name: FullName, object_type: ObjectType, /) -> list[RequiredPrivilege]:

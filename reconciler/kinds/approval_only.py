@@ -1,7 +1,7 @@
 """A longer expiry and a looser safeguard. They come from the contracts' history, need approval, and write nothing."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from datetime import date
+from datetime import datetime
 from typing import NoReturn
 
 from reconciler.kinds.common import (
@@ -41,7 +41,7 @@ def project(_: Sequence[Change], actual: LiveObject) -> LiveObject:
     return actual
 
 
-def opposite(_: Contract, actual: LiveObject, _today: date) -> LiveObject:
+def opposite(_: Contract, actual: LiveObject, _now: datetime) -> LiveObject:
     return actual
 
 

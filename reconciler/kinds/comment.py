@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import datetime
 from functools import partial
 
 from reconciler.kinds.common import (
@@ -73,7 +73,7 @@ def project(_: Sequence[Change], actual: LiveObject) -> LiveObject:
     return actual
 
 
-def opposite(contract: Contract, actual: LiveObject, _: date) -> LiveObject:
+def opposite(contract: Contract, actual: LiveObject, _: datetime) -> LiveObject:
     comments = contract.annotations.comments
     return replace(actual, comments={column: "any" for column, each in comments.items() if each.value is None})
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import datetime
 
 from reconciler.expectations import constraints
 from reconciler.expectations.constraints import Constraint
@@ -105,7 +105,7 @@ def project(_: Sequence[Change], actual: LiveObject) -> LiveObject:
     return actual
 
 
-def opposite(contract: Contract, actual: LiveObject, _: date) -> LiveObject:
+def opposite(contract: Contract, actual: LiveObject, _: datetime) -> LiveObject:
     quality = contract.quality or Quality()
     removed = dict.fromkeys(quality.removed_constraints, "any")
     return replace(actual, constraints=LiveConstraints(frozenset(quality.nullable), removed))

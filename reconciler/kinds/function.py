@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import datetime
 from typing import Any
 
 from reconciler.kinds.common import (
@@ -71,7 +71,7 @@ def project(changes: Sequence[Change], actual: LiveObject) -> LiveObject:
     return replace(actual, definition=definition) if isinstance(definition, Definition) else actual
 
 
-def opposite(_: Contract, actual: LiveObject, _today: date) -> LiveObject:
+def opposite(_: Contract, actual: LiveObject, _now: datetime) -> LiveObject:
     return actual  # it is never removed
 
 

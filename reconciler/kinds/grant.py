@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import datetime
 
 from reconciler.kinds.common import (
     Declarations,
@@ -15,6 +15,7 @@ from reconciler.model import codes
 from reconciler.model.changes import Action, Change, Kind
 from reconciler.model.contract import Access, Contract, DeclaredGrant
 from reconciler.model.display import shown
+from reconciler.model.expiry import Expiry
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.function_bodies import may_read_data
 from reconciler.model.names import EVERYONE, FullName, fold
@@ -55,7 +56,7 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
         return
     access = subject.access
     held = {grant.identity: grant for grant in subject.actual.direct_grants()}
-    longest_last = sorted(access.grants or (), key=lambda grant: grant.last_day)
+    longest_last = sorted(access.grants or (), key=lambda grant: grant.end)
     wanted = {grant.identity: grant for grant in longest_last if _is_due(grant, subject)}
     removed = {grant.identity for grant in access.removed_grants}
 
@@ -86,7 +87,7 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
         if identity not in held:
             yield _grant(subject, access, asked)
             yield from _obstacles(subject, access, asked)
-        elif access.enforced and asked.was_until and asked.last_day > asked.was_until:
+        elif access.enforced and asked.was_until and asked.end > asked.was_until:
             yield _extension(subject, asked, asked.was_until)
     for identity, grant in held.items():
         if identity not in revoked and (taken := _taken_along(subject, grant, revoked)):
@@ -100,10 +101,10 @@ def was_declared(change: Change, at_base: Contract, subject: Subject) -> bool:
     if access is None or past is None:
         return False
     listed = [grant for grant in access.grants or () if grant.identity == change.grant_identity]
-    was_in_force = any(not grant.expired(past.applied_at.date()) for grant in listed)
+    was_in_force = any(not grant.expired(past.applied_at) for grant in listed)
     if change.after is not None:
-        # If it has expired since, it is the contract that brings it back, with a later day.
-        return was_in_force and not all(grant.expired(subject.today) for grant in listed)
+        # If it has expired since, it is the contract that brings it back, with a later end.
+        return was_in_force and not all(grant.expired(subject.now) for grant in listed)
     was_removed = any(grant.identity == change.grant_identity for grant in access.removed_grants)
     return not was_in_force and (access.revoke_unmanaged is not None or was_removed or bool(listed))
 
@@ -125,9 +126,9 @@ def project(changes: Sequence[Change], actual: LiveObject) -> LiveObject:
     return replace(actual, grants=None if actual.grants is None and not direct else (*direct.values(), *inherited))
 
 
-def opposite(contract: Contract, actual: LiveObject, today: date) -> LiveObject:
+def opposite(contract: Contract, actual: LiveObject, now: datetime) -> LiveObject:
     access = contract.access or Access(contract.source)
-    wanted = {grant.identity for grant in access.grants or () if not grant.expired(today)}
+    wanted = {grant.identity for grant in access.grants or () if not grant.expired(now)}
     unwanted = (grant for grant in (*access.removed_grants, *(access.grants or ())) if grant.identity not in wanted)
     return replace(actual, grants=tuple(Grant(grant.principal, grant.privilege) for grant in unwanted))
 
@@ -158,9 +159,7 @@ def describe(changes: Sequence[Change]) -> str:
 
 
 def _is_due(grant: DeclaredGrant, subject: Subject) -> bool:
-    return not grant.expired(subject.today) and (
-        not grant.by_glob or grant.privilege in accepted_by(subject.actual.type)
-    )
+    return not grant.expired(subject.now) and (not grant.by_glob or grant.privilege in accepted_by(subject.actual.type))
 
 
 def _taken_along(subject: Subject, grant: Grant, revoked: dict[_Identity, Change]) -> tuple[Source, str] | None:
@@ -184,12 +183,13 @@ def _revoke(subject: Subject, access: Access, grant: Grant) -> Change | None:
         held=access.held,
     )
     for expired in access.grants or ():
-        if expired.identity == grant.identity and expired.expired(subject.today):
+        if expired.identity == grant.identity and expired.expired(subject.now):
             return replace(
                 revoke,
                 source=expired.source,
                 level=Level.ERROR,
-                reason=_with_reason(f"expired on {expired.expires}", expired),
+                ends_expired=True,
+                reason=_with_reason(f"expired {'on' if expired.end.is_day else 'at'} {expired.expires}", expired),
             )
     for removal in access.removed_grants:
         if removal.identity == grant.identity:
@@ -200,21 +200,23 @@ def _revoke(subject: Subject, access: Access, grant: Grant) -> Change | None:
 
 
 def _grant(subject: Subject, access: Access, declared: DeclaredGrant) -> Change:
+    return replace(as_change(declared, subject.actual.name), level=access.level, held=access.held)
+
+
+def as_change(declared: DeclaredGrant, on: FullName) -> Change:
     return Change(
         Kind.GRANT,
-        subject.actual.name,
+        on,
         before=None,
         after=declared.privilege,
         source=declared.source,
         key=declared.principal,
-        level=access.level,
-        held=access.held,
         reason=_with_reason(f"until {declared.expires}" if declared.expires else None, declared),
         expires=declared.expires,
     )
 
 
-def _extension(subject: Subject, declared: DeclaredGrant, was_until: date) -> Change:
+def _extension(subject: Subject, declared: DeclaredGrant, was_until: Expiry) -> Change:
     end = f"until {declared.expires}" if declared.expires else "with no end"
     return Change(
         Kind.EXPIRY,
@@ -223,7 +225,7 @@ def _extension(subject: Subject, declared: DeclaredGrant, was_until: date) -> Ch
         after=f"{declared.privilege} {end}",
         source=declared.source,
         key=declared.principal,
-        level=Level.ERROR if was_until < subject.today else Level.WARNING,
+        level=Level.ERROR if was_until.has_passed(subject.now) else Level.WARNING,
         reason=_with_reason(None, declared),
         expires=declared.expires,
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import datetime
 
 from reconciler.kinds.common import (
     Declarations,
@@ -64,7 +64,7 @@ def project(changes: Sequence[Change], actual: LiveObject) -> LiveObject:
     return replace(actual, owner=str(changes[-1].after))
 
 
-def opposite(_: Contract, actual: LiveObject, _today: date) -> LiveObject:
+def opposite(_: Contract, actual: LiveObject, _now: datetime) -> LiveObject:
     return actual  # it is never removed
 
 

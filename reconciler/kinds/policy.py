@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import datetime
 from typing import Any
 
 from reconciler.kinds.common import (
@@ -96,7 +96,7 @@ def project(changes: Sequence[Change], actual: LiveObject) -> LiveObject:
     return replace(actual, policies=(*kept, *new))
 
 
-def opposite(contract: Contract, actual: LiveObject, _: date) -> LiveObject:
+def opposite(contract: Contract, actual: LiveObject, _: datetime) -> LiveObject:
     removed = (name for name, each in contract.policies.items() if each.value is None)
     return replace(actual, policies=tuple(Attached(contract.name, name, _ANY_POLICY) for name in removed))
 

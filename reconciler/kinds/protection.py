@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import datetime
 from typing import Any
 
 from reconciler.kinds.common import (
@@ -71,7 +71,7 @@ def project(changes: Sequence[Change], table: LiveObject) -> LiveObject:
     return _bound_to(table, bound)
 
 
-def opposite(contract: Contract, table: LiveObject, _: date) -> LiveObject:
+def opposite(contract: Contract, table: LiveObject, _: datetime) -> LiveObject:
     return _bound_to(table, {column: _ANY_BINDING for column, each in contract.protections() if each.value is None})
 
 

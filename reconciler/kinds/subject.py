@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import datetime
 
 from reconciler.model import codes
 from reconciler.model.codes import Code
@@ -20,7 +20,7 @@ class Subject:
     actual: LiveObject
     live: LiveState
     environment: Environment
-    today: date
+    now: datetime
     # Grants that must stay although the contract would revoke them, as (folded principal, privilege).
     kept_grants: frozenset[tuple[str, str]] = frozenset()
     declared_functions: Mapping[FullName, Signature] = field(default_factory=dict)

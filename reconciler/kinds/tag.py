@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import datetime
 
 from reconciler.kinds.common import (
     Declarations,
@@ -84,7 +84,7 @@ def project(changes: Sequence[Change], actual: LiveObject) -> LiveObject:
     return replace(actual, tags={tag: value for tag, value in tags.items() if isinstance(value, str)})
 
 
-def opposite(contract: Contract, actual: LiveObject, _: date) -> LiveObject:
+def opposite(contract: Contract, actual: LiveObject, _: datetime) -> LiveObject:
     return replace(actual, tags={tag: "" for tag, each in contract.annotations.tags.items() if each.value is None})
 
 

@@ -1,9 +1,9 @@
 """One difference between the contracts and the catalog, and its place in the order of writes."""
 
 from dataclasses import dataclass, field
-from datetime import date
 from enum import IntEnum, StrEnum
 
+from reconciler.model.expiry import Expiry
 from reconciler.model.findings import ChangedBy, Level, Source, Waived
 from reconciler.model.functions import Definition
 from reconciler.model.names import FullName, fold
@@ -173,8 +173,10 @@ class Change:
     # What a tag does to the policies that match it. That, more than its action, decides when it is safe to write.
     lifts_protection: bool = False
     adds_protection: bool = False
+    may_be_read: bool = False  # a tag that a mask's or a filter's unread function may look up
+    ends_expired: bool = False  # the revoke of a grant that has expired
     in_use: bool = True  # False for a function that no mask or filter runs today
-    expires: date | None = None  # a grant's last day
+    expires: Expiry | None = None
     makes_way: bool = False  # a CHECK that is dropped because a mask or row filter could not stand beside it
 
     @property

@@ -113,6 +113,7 @@ _topic("Writing, and the record")
 WRITE_FAILED = _code("write-failed", "A change was refused, or reading back does not show it.")
 WRITE_HELD = _code("write-held", "A change waits for another that did not finish.")
 WRITE_UNKNOWN = _code("write-unknown", "A change was sent, and could not be read back.")
+REPAIR_PENDING = _code("repair-pending", "`repair` cannot put this protection or grant back, so it takes a plan.")
 NO_LEDGER = _code("no-ledger", "The environment has no ledger.")
 LEDGER_BEHIND = _code(
     "ledger-behind", "The elevated job must record these contracts, although there is nothing to approve."

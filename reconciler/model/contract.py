@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from reconciler.model.approval import ApprovalPolicy
+from reconciler.model.expiry import ENDLESS, Expiry
 from reconciler.model.findings import Level, Source
 from reconciler.model.functions import Definition, FunctionTest
 from reconciler.model.guardrails import Guardrails, Loosening
@@ -40,21 +41,21 @@ class DeclaredGrant:
     principal: str
     privilege: str
     source: Source
-    expires: date | None = None
+    expires: Expiry | None = None
     reason: str | None = None
-    was_until: date | None = None  # its earliest end in the commits since the base
+    was_until: Expiry | None = None  # its earliest end in the commits since the base
     by_glob: bool = False  # then it is left out for a type of table that does not take it
 
     @property
     def identity(self) -> tuple[str, str]:
         return fold(self.principal), self.privilege
 
-    def expired(self, today: date) -> bool:
-        return self.expires is not None and self.expires < today
+    def expired(self, now: datetime) -> bool:
+        return self.expires is not None and self.expires.has_passed(now)
 
     @property
-    def last_day(self) -> date:
-        return self.expires or date.max
+    def end(self) -> Expiry:
+        return self.expires or ENDLESS
 
 
 @dataclass(frozen=True, slots=True)

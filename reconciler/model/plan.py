@@ -9,7 +9,7 @@ from reconciler.model.access import Review
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.base import Base
 from reconciler.model.changes import WAITS_FOR_COLUMN, WAITS_FOR_VISIBILITY, Change, Kind, Lane
-from reconciler.model.findings import Finding, is_complete
+from reconciler.model.findings import Finding, Level, is_complete
 from reconciler.model.names import FullName
 from reconciler.model.reliances import Reliance
 from reconciler.model.state import Grant
@@ -106,6 +106,7 @@ class Status(StrEnum):
     UNKNOWN = "unknown"
     SKIPPED = "skipped"  # no longer needed
     PENDING = "pending"  # left for the elevated lane
+    PLANNED = "planned"  # a dry run would have written it
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,6 +123,12 @@ class Outcome:
 
 
 @dataclass(frozen=True, slots=True)
+class Repair:
+    commit: str  # the one that it followed
+    dry_run: bool
+
+
+@dataclass(frozen=True, slots=True)
 class ApplyResult:
     target: Target
     connection: Connection
@@ -131,6 +138,13 @@ class ApplyResult:
     run_id: str | None = None
     journal: str | None = None
     approvers: tuple[str, ...] = ()
+    repair: Repair | None = None  # None: an apply's
+
+    @property
+    def leaves_work(self) -> bool:
+        """Whether a change is pending, or a contract asks for what the catalog cannot take."""
+        pending = any(outcome.status is Status.PENDING for outcome in self.outcomes)
+        return pending or any(finding.level is Level.ERROR for finding in self.findings)
 
     @property
     def complete(self) -> bool:

@@ -1,11 +1,12 @@
 """How far the base can move. An object that is not yet as its contract says keeps the base that it had."""
 
 from collections.abc import Collection
-from datetime import date, datetime
+from datetime import datetime
 
 from reconciler.model import codes
 from reconciler.model.base import NEVER, Base
 from reconciler.model.changes import Change, Kind, Lane, Origin
+from reconciler.model.expiry import ENDLESS, LONG_AGO
 from reconciler.model.names import FullName, contents_of, fold
 from reconciler.model.plan import Comparison
 
@@ -14,11 +15,11 @@ def unapplied(comparison: Comparison, done: Collection[Change]) -> list[Change]:
     """What the contracts newly ask for. A change that takes no statement looks pending even when it is `done`."""
     effects = {change.effect for change in done}
     functions = {change.securable for change in done if change.kind is Kind.FUNCTION}
-    ends = {_grant_of(c): c.expires or date.max for c in done if c.kind in (Kind.GRANT, Kind.EXPIRY) and c.after}
+    ends = {_grant_of(c): c.expires or ENDLESS for c in done if c.kind in (Kind.GRANT, Kind.EXPIRY) and c.after}
 
     def is_done(change: Change) -> bool:
         if change.kind is Kind.EXPIRY:
-            return ends.get(_grant_of(change), date.min) >= (change.expires or date.max)
+            return ends.get(_grant_of(change), LONG_AGO) >= (change.expires or ENDLESS)
         return change.kind is Kind.SAFEGUARD and (change.effect in effects or change.securable in functions)
 
     return [c for c in comparison.pending if c.origin is Origin.CONTRACT and not c.is_regrant and not is_done(c)]

@@ -1,7 +1,7 @@
 """Compares each contract with its own object. What changes do to other objects is left to `analysis/impact`."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import date
+from datetime import datetime
 
 from reconciler import kinds
 from reconciler.kinds.subject import Subject
@@ -39,7 +39,7 @@ def compare(
     contracts: Iterable[Contract],
     live: LiveState,
     environment: Environment,
-    today: date,
+    now: datetime,
     kept_grants: KeptGrants | None = None,
     restores: Restores = restores_nothing,
 ) -> Comparison:
@@ -59,7 +59,7 @@ def compare(
             findings += _not_read(contract, live)
             continue
         kept = (kept_grants or {}).get(contract.name, frozenset())
-        subject = Subject(contract, actuals[contract.name], live, environment, today, kept, declared, definitions)
+        subject = Subject(contract, actuals[contract.name], live, environment, now, kept, declared, definitions)
         found = [*_missing_columns(subject), *with_origins(kinds.diff(subject), subject, restores)]
         findings += (item for item in found if isinstance(item, Finding))
         changes += sorted((item for item in found if isinstance(item, Change)), key=lambda change: change.order)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import datetime
 
 from reconciler import kinds
 from reconciler.model.changes import Change, Kind
@@ -14,10 +14,10 @@ from reconciler.model.state import LiveObject, LiveState
 from reconciler.planning.compare import compare
 
 
-def declared_changes(contracts: Sequence[Contract], environment: Environment, today: date) -> tuple[Change, ...]:
-    live = LiveState({contract.name: _opposite_of(contract, today) for contract in contracts})
+def declared_changes(contracts: Sequence[Contract], environment: Environment, now: datetime) -> tuple[Change, ...]:
+    live = LiveState({contract.name: _opposite_of(contract, now) for contract in contracts})
     borrowed = {contract.name for contract in contracts if contract.grants_only}
-    compared = compare(contracts, live, environment, today)
+    compared = compare(contracts, live, environment, now)
     changes = (change for change in compared.enforced if change.kind is Kind.GRANT or change.securable not in borrowed)
     # A function may be there already, so it is written as a replacement.
     return tuple(replace(change, before=change.after) if change.kind is Kind.FUNCTION else change for change in changes)
@@ -30,7 +30,7 @@ def in_script_order(changes: Mapping[FullName, Sequence[Change]]) -> list[FullNa
     return [*(name for wave in in_waves(bodies) for name in wave), *others]
 
 
-def _opposite_of(contract: Contract, today: date) -> LiveObject:
+def _opposite_of(contract: Contract, now: datetime) -> LiveObject:
     """An object that has all the columns, nothing that is declared, and everything that is to be removed."""
     annotations, access = contract.annotations, contract.access or Access(contract.source)
     bound = [name for _, (binding, _) in contract.protections() if binding for name in binding.columns]
@@ -39,5 +39,5 @@ def _opposite_of(contract: Contract, today: date) -> LiveObject:
     columns = {fold(name): name for name in (*access.masks, *bound, *quality.needed.values(), *described)}
     actual = LiveObject(contract.name, contract.name.type, columns)
     for module in kinds.MODULES:
-        actual = module.opposite(contract, actual, today)
+        actual = module.opposite(contract, actual, now)
     return actual

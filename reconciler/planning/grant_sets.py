@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import date
 
 from reconciler.kinds import declares_anything
 from reconciler.model import codes
 from reconciler.model.bad_names import of_object
 from reconciler.model.contract import Access, Contract, DeclaredGrant, Desired, GrantSet, GrantSetHistory
+from reconciler.model.expiry import ENDLESS, Expiry
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.names import FullName, is_glob
 from reconciler.model.state import Listing
@@ -47,20 +47,18 @@ def _with_earlier_ends(contracts: Iterable[Contract], desired: Desired) -> list[
         for past in desired.pasts
     }
 
-    def ends(name: FullName, identity: tuple[str, str]) -> Iterator[date]:
+    def ends(name: FullName, identity: tuple[str, str]) -> Iterator[Expiry]:
         for then, own, _ in (each for each in history[id(desired.past_of(name))] if identity in each[2]):
             access = own[name].access if name in own else None
             if access is None or access.enforced:
                 listed = (*((access and access.grants) or ()), *_grants_for(name, then.grant_sets, then.ignore))
-                yield max((grant.last_day for grant in listed if grant.identity == identity), default=date.max)
+                yield max((grant.end for grant in listed if grant.identity == identity), default=ENDLESS)
 
     def with_history(contract: Contract) -> Contract:
         if not (contract.access and contract.access.grants):
             return contract
-        first = (
-            (grant, min(ends(contract.name, grant.identity), default=date.max)) for grant in contract.access.grants
-        )
-        grants = tuple(grant if end == date.max else replace(grant, was_until=end) for grant, end in first)
+        first = ((grant, min(ends(contract.name, grant.identity), default=ENDLESS)) for grant in contract.access.grants)
+        grants = tuple(grant if end == ENDLESS else replace(grant, was_until=end) for grant, end in first)
         return replace(contract, access=replace(contract.access, grants=grants))
 
     return list(map(with_history, contracts))

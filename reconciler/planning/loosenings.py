@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import date, datetime
 from functools import partial
 
 from reconciler.model import codes
@@ -60,7 +60,7 @@ def of_identities(since_the_base: Sequence[Environment], now: Environment) -> It
             yield Loosening(setting(f"identities.{role}", None, name), partial(_not_exempting, fold(name)))
 
 
-def of_contracts(then: Desired, now: Desired, applied_on: date) -> Iterator[Loosening]:
+def of_contracts(then: Desired, now: Desired, applied_at: datetime) -> Iterator[Loosening]:
     """Lowered classes, temporary grants that nothing would end any more, and functions whose text is newly declared."""
     current, earlier = by_name(now), by_name(then)
     for name, contract in current.items():
@@ -77,7 +77,7 @@ def of_contracts(then: Desired, now: Desired, applied_on: date) -> Iterator[Loos
                     yield Loosening(replace(change, securable=old.name, column=column))
         lets_go = "access" in new.ignored or (new.access and not new.access.enforced)
         grants = old.access.grants or () if old.access and old.access.enforced and lets_go else ()
-        if any(grant.expires and not grant.expired(applied_on) for grant in grants):
+        if any(grant.expires and not grant.expired(applied_at) for grant in grants):
             yield Loosening(setting(f"the expiries on {old.name.label}", "enforced", "not enforced", new.source))
 
 

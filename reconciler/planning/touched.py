@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import datetime
 
 from reconciler import kinds
 from reconciler.model.changes import Section
@@ -24,13 +24,13 @@ class Touched:
             same = [_given(grant_set, other) for grant_set in other.grant_sets]
             self.grant_sets += (s for s in one.grant_sets if _given(s, one) not in same and s not in self.grant_sets)
 
-    def as_of(self, desired: Desired, today: date) -> "Touched":
+    def as_of(self, desired: Desired, now: datetime) -> "Touched":
         """With what has changed although no line has: a grant that has expired, and an object left waiting."""
         assert desired.grant_set_history is not None
-        applied_on, waiting = desired.grant_set_history.applied_at.date(), desired.grant_set_history.waiting
+        applied_at, waiting = desired.grant_set_history.applied_at, desired.grant_set_history.waiting
 
         def any_expired(grants: Iterable[DeclaredGrant]) -> bool:
-            return any(grant.expired(today) and not grant.expired(applied_on) for grant in grants)
+            return any(grant.expired(now) and not grant.expired(applied_at) for grant in grants)
 
         names = self.names | {c.name for c in desired.objects if c.access and any_expired(c.access.grants or ())}
         names |= {contract.name for contract in desired.objects if contract.name.label in waiting}

@@ -92,9 +92,12 @@ def drift_page(report: Plan, limit: int) -> str:
 
 def result_page(result: ApplyResult, limit: int) -> str:
     page = Page(limit)
-    _start(page, "Apply", _apply_verdict(summarize_apply(result)), result.target, result.connection)
+    title = "Apply" if not result.repair else "Repair, as a dry run" if result.repair.dry_run else "Repair"
+    _start(page, title, _apply_verdict(summarize_apply(result)), result.target, result.connection)
     approvers = f", approved by {', '.join(map(code, result.approvers))}" if result.approvers else ""
-    page.paragraph(f"Plan {code(result.digest)}{approvers}.")
+    page.paragraph(
+        f"Commit {code(result.repair.commit)}." if result.repair else f"Plan {code(result.digest)}{approvers}."
+    )
     rest = _urgent_findings(page, result.findings)
     _findings(page, rest, Level.WARNING)
     for status in Status:

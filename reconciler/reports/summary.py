@@ -155,7 +155,14 @@ def summarize_apply(result: ApplyResult) -> ApplySummary:
     statuses = Counter(outcome.status for outcome in result.outcomes)
     totals = ", ".join(f"{statuses[status]:,} {status}" for status in Status if statuses[status]) or "nothing to do"
     resumable = any(outcome.unfinished for outcome in result.outcomes)
-    if result.succeeded:
+    if result.succeeded and result.repair:
+        start = "Dry run" if result.repair.dry_run else "Repaired in part" if result.leaves_work else "Repaired"
+        verdict, headline, tone = (
+            Verdict.APPLIED,
+            f"{start}: {totals}",
+            Tone.WARNING if result.leaves_work else Tone.GOOD,
+        )
+    elif result.succeeded:
         verdict, headline, tone = Verdict.APPLIED, f"Applied: {totals}", Tone.GOOD
     else:
         verdict, headline, tone = Verdict.NOT_FINISHED, f"Not finished: {totals}", Tone.ERROR

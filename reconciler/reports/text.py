@@ -52,6 +52,7 @@ _STATUS_STYLE = {
     Status.HELD: "yellow",
     Status.PENDING: "magenta",
     Status.SKIPPED: "dim",
+    Status.PLANNED: "green",
 }
 
 
@@ -121,16 +122,18 @@ def result_lines(result: ApplyResult) -> Iterator[Line]:
         if finding.code not in OF_THE_STATE  # the plan has shown them
     ]
     outcomes, findings_by_table = grouped(result.outcomes, lambda each: each.change.securable), by_object(findings)
-    yield heading("Apply to", result.target, result.connection)
+    yield heading("Repair of" if result.repair else "Apply to", result.target, result.connection)
+    if result.repair:
+        yield [(f"It follows the contracts of commit {result.repair.commit[:7]}.", "dim")]
     for name in sorted({*(outcome.change.securable for outcome in result.outcomes), *findings_by_table}):
         own = outcomes.get(name, [])
         done = sum(outcome.status is Status.DONE for outcome in own)
         yield [(name.label, "bold"), (f"  {done} done" if done else "", "green")]
-        rest = (outcome for outcome in own if outcome.status is not Status.DONE)
+        rest = (outcome for outcome in own if result.repair or outcome.status is not Status.DONE)
         for alike in grouped(rest, lambda each: (each.status, each.detail, line_of(each.change))).values():
             status, detail = alike[0].status, alike[0].detail
             what = diff_line([outcome.change for outcome in alike])[0]
-            yield [(f"  {status:<7}", _STATUS_STYLE[status]), what, (f"  ({detail})", "dim")]
+            yield [(f"  {status:<7}", _STATUS_STYLE[status]), what, (f"  ({detail})" if detail else "", "dim")]
         yield from under_object(findings_by_table.get(name, ()))
     yield from about_the_run(findings)
     yield []

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from reconciler.clock import today
+from reconciler.clock import now, today
 from tests.support.bench import BOT, GUARDED, HIDDEN, MASK, ROWS, grant
 from tests.support.git import TAG
 
@@ -105,8 +105,8 @@ def test_a_grant_that_expired_since_the_base_counts(estate, git, monkeypatch):
     describe(estate, "t", access={"grants": [grant("analysts", expires=str(today()))]})
     settled(estate, git)
     assert planned(estate) == set()
-    tomorrow = today() + timedelta(days=1)
-    monkeypatch.setattr("reconciler.clock.today", lambda: tomorrow)
+    tomorrow = now() + timedelta(days=1)
+    monkeypatch.setattr("reconciler.clock.now", lambda: tomorrow)
     assert ("remove", "grant", "analysts", "SELECT", None) in estate.plan(*CHANGED).changes
 
 

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import replace
-from datetime import date
+from datetime import UTC, datetime
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,6 +11,7 @@ from reconciler.applying.gate import admit
 from reconciler.formats.documents import decode_plan, encode_plan
 from reconciler.model.changes import Lane
 from reconciler.model.contract import Access, Contract, DeclaredGrant, Environment
+from reconciler.model.expiry import Expiry
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName
 from reconciler.model.plan import Connection, Inputs, Plan, Target
@@ -18,7 +19,7 @@ from reconciler.model.state import Grant, LiveObject, LiveState
 from reconciler.planning.compare import compare
 from reconciler.resources import satisfies
 
-NAME, SOURCE, TODAY = FullName("c", "s", "t"), Source("t.access.yaml", 1), date(2027, 1, 1)
+NAME, SOURCE, NOW = FullName("c", "s", "t"), Source("t.access.yaml", 1), datetime(2027, 1, 1, 12, tzinfo=UTC)
 
 principals = st.sampled_from(["a", "b"])
 privileges = st.sampled_from(["SELECT", "MODIFY", "ALL_PRIVILEGES", "MANAGE", "READ_METADATA"])
@@ -27,7 +28,7 @@ holdings = st.frozensets(st.builds(Grant, principals, privileges, st.sampled_fro
 
 @st.composite
 def contracts(draw):
-    expiries = st.sampled_from([None, date(2026, 12, 31), TODAY])
+    expiries = st.sampled_from([None, *map(Expiry.parse, ("2026-12-31", "2027-01-01", "2027-01-01T11:00Z"))])
     grants = draw(st.lists(st.builds(DeclaredGrant, principals, privileges, st.just(SOURCE), expiries), max_size=5))
     removals = draw(st.lists(st.builds(DeclaredGrant, principals, privileges, st.just(SOURCE), st.none()), max_size=3))
     removals = [removal for removal in removals if all(removal.principal != grant.principal for grant in grants)]
@@ -40,7 +41,7 @@ def state(held):
 
 
 def planned(contract, held):
-    return compare([contract], state(held), Environment(), TODAY)
+    return compare([contract], state(held), Environment(), NOW)
 
 
 def after(held, changes):

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import fields, replace
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +12,7 @@ from reconciler import kinds
 from reconciler.formats.documents import decode_change, encode_change
 from reconciler.model.changes import Change, Kind, Lane, Origin, Phase
 from reconciler.model.contract import Access, Annotations, Contract, Declared, DeclaredGrant, Environment, History
+from reconciler.model.expiry import Expiry
 from reconciler.model.findings import Level, Source
 from reconciler.model.functions import Definition, Parameter
 from reconciler.model.names import FullName
@@ -23,7 +24,7 @@ from reconciler.planning.declared import declared_changes
 from reconciler.planning.projection import project
 from reconciler.planning.touched import asked_of
 
-TABLE, SOURCE, TODAY = FullName("c", "s", "t"), Source("t.access.yaml", 1), date(2027, 1, 1)
+TABLE, SOURCE, NOW = FullName("c", "s", "t"), Source("t.access.yaml", 1), datetime(2027, 1, 1, tzinfo=UTC)
 F, G = FullName.of_function("c.s.f"), FullName.of_function("c.s.g")
 TAGGED = Condition.of({"k": "v"})
 
@@ -76,7 +77,7 @@ tables = st.builds(
 
 
 def planned(contract, live):
-    return compare([contract], live, Environment(), TODAY).changes
+    return compare([contract], live, Environment(), NOW).changes
 
 
 def holding(table):
@@ -118,7 +119,7 @@ def test_what_the_base_asked_too_is_drift_and_what_is_new_is_not(contract, table
 def test_contracts_that_render_differently_count_as_changed(one, other, part):
     other = replace(one, access=replace(one.access, **{part: getattr(other.access, part)}))
     if asked_of(one, with_access=True) == asked_of(other, with_access=True):
-        assert declared_changes([one], Environment(), TODAY) == declared_changes([other], Environment(), TODAY)
+        assert declared_changes([one], Environment(), NOW) == declared_changes([other], Environment(), NOW)
 
 
 def stored(change):
@@ -132,7 +133,17 @@ VALUES = {
     Kind.POLICY: Policy(COLUMN_MASK, F, ("x",), ("y",), TAGGED, (TAGGED, "'4'"), (Condition(text="a OR b"),), "hides"),
 }
 # A saved plan is not trusted with these: apply works them out again. Drift reports store the last two.
-NOT_IN_A_PLAN = {"is_regrant", "lifts_protection", "adds_protection", "in_use", "makes_way", "waiver", "changed_by"}
+NOT_IN_A_PLAN = {
+    "may_be_read",
+    "ends_expired",
+    "is_regrant",
+    "lifts_protection",
+    "adds_protection",
+    "in_use",
+    "makes_way",
+    "waiver",
+    "changed_by",
+}
 
 
 @pytest.mark.parametrize("kind", Kind)
@@ -149,7 +160,7 @@ def test_every_field_of_a_change_survives_its_file(kind):
         "affects": (TABLE,),
         "used_by": ("policy p",),
         "unapplied": True,
-        "expires": TODAY,
+        "expires": Expiry(NOW),
     }
     change = Change(kind, TABLE, value, value, SOURCE, **optional)
     names = [each.name for each in fields(Change)]

@@ -1,0 +1,230 @@
+"""The steps of `repair`: compare the last applied contracts with the catalog, and write what can only close."""
+
+import os
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
+from itertools import groupby
+from typing import TYPE_CHECKING, TypeVar
+
+from reconciler import clock, kinds
+from reconciler.analysis import closing
+from reconciler.applying.runner import Progress
+from reconciler.engine.applied import Applied, last_applied
+from reconciler.engine.comparison import Comparer
+from reconciler.engine.evidence import note_start, store_evidence
+from reconciler.engine.execute import Options, write
+from reconciler.engine.target import Connect, Interruptible, OpenTarget
+from reconciler.evidence.journal import Journal
+from reconciler.formats.documents import digest_of, encode_change
+from reconciler.formats.opening_id import opening_id
+from reconciler.kinds.grant import as_change
+from reconciler.model import codes
+from reconciler.model.base import NEVER
+from reconciler.model.changes import Change, Kind, Lane
+from reconciler.model.contract import Access, Contract
+from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, error
+from reconciler.model.guardrails import OF_THE_STATE
+from reconciler.model.names import FullName, name_parts
+from reconciler.model.plan import ApplyResult, Outcome, Repair, Status
+from reconciler.model.securables import SecurableType
+from reconciler.model.spelling import suggest
+from reconciler.model.state import LiveState, TagId
+from reconciler.planning.touched import by_name
+from reconciler.sql.quoting import UnquotableError
+
+if TYPE_CHECKING:
+    from reconciler.unity.reader import Reader
+
+_Sourced = TypeVar("_Sourced", Change, Finding)
+_LANE = "repair"
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    names: Sequence[str]
+    path: str
+    env: str | None
+    base: str | None
+    connect: Connect
+
+
+@dataclass(frozen=True, slots=True)
+class Writing:
+    """What a run that is not a dry one needs."""
+
+    journal: Journal
+    progress: Progress
+    interruptible: Interruptible
+
+
+def repair(request: Request, writing: Writing | None) -> ApplyResult:
+    if writing is None:
+        return _repair(request, last_applied(request.path, request.env, request.base, request.connect), None)
+    journal = writing.journal
+    note_start(journal, _LANE)
+    try:
+        applied = last_applied(request.path, request.env, request.base, request.connect)
+        journal.note(commit=applied.base.commit, base=applied.base.commit)
+        result = _repair(request, applied, writing)
+    except ReconcilerError as problem:
+        journal.end("refused" if isinstance(problem, RefusedError) else "error", problem.findings)
+        raise
+    for outcome in result.outcomes:
+        journal.outcome(outcome.change, outcome.status, outcome.detail)
+    journal.end("applied" if result.succeeded else "failed", result.findings)
+    # A schedule would otherwise fill the tables with runs that did nothing.
+    wrote = any(outcome.status is not Status.PENDING for outcome in result.outcomes)
+    problems = store_evidence(journal, applied.contracts.environment if wrote else None, request.connect)
+    return replace(result, findings=(*result.findings, *problems), run_id=journal.run_id, journal=str(journal.path))
+
+
+def _repair(request: Request, applied: Applied, writing: Writing | None) -> ApplyResult:
+    environment, now = applied.contracts.environment, clock.now()
+    with request.connect(environment) as opened:
+        _check_target(applied, opened)
+        reader = opened.workspace.reader.remembering()
+        governed, findings = _governed(applied, reader, now)
+        subjects = _named(request.names, governed, findings)
+        comparer = Comparer(reader, replace(applied.contracts, objects=tuple(governed)), environment, now)
+        compared, barred, live = comparer.closing(subjects)
+        root = os.path.relpath(applied.contracts.roots[0])
+        outdated = set(_outdated(compared.changes, applied))
+        changes = [_in(root, change) for change in compared.enforced if change not in outdated]
+        due = [change for change in changes if change.effect not in barred]
+        pending = [Outcome(c, Status.PENDING, barred[c.effect]) for c in changes if c.effect in barred]
+        digest = digest_of({"target": asdict(opened.target), "context": {}, "changes": list(map(encode_change, due))})
+        if writing is None:
+            written = list(_as_planned(due, live))
+        else:
+            own = {contract.name: contract for contract in subjects}
+            writing.journal.contracts = own
+            writing.journal.note(digest=digest, applied_by=opened.connection.caller, **asdict(opened.target))
+            options = Options(
+                Lane.ELEVATED, now, 0, writing.progress, writing.journal, _NoOpenings(), threading.Event()
+            )
+            with writing.interruptible(options.stop):
+                written, failures = write(due, own, live, opened.workspace, options)
+            findings += failures
+    findings += (found for found in compared.findings if _bears_on_repair(found))
+    findings += _about_the_rest(pending, live)
+    outcomes = tuple(sorted([*written, *pending], key=lambda each: each.change.order))
+    shown = tuple(dict.fromkeys(_in(root, found) for found in findings))
+    followed = Repair(applied.base.commit, dry_run=writing is None)
+    return ApplyResult(opened.target, opened.connection, digest, outcomes, shown, repair=followed)
+
+
+class _NoOpenings:
+    """The last guard: whatever picked the changes, none that opens access is sent."""
+
+    def check(self, _: Sequence[Change]) -> None:
+        return None
+
+    def announce(self, changes: Sequence[Change]) -> Mapping[Change, str]:
+        return {change: closing.NEEDS_APPROVAL for change in changes if change.opens_access}
+
+
+def _check_target(applied: Applied, opened: OpenTarget) -> None:
+    metastore = applied.base.metastore
+    if opened.connection.kind == "workspace" and metastore not in (None, opened.target.metastore):
+        message = f"The base was applied to metastore {metastore}, and this is {opened.target}."
+        raise RefusedError(error(codes.WRONG_TARGET, message, "Check --env, --base and the host."))
+
+
+def _governed(applied: Applied, reader: "Reader", now: datetime) -> tuple[list[Contract], list[Finding]]:
+    """Each object's contract at its own base."""
+    base = applied.base
+    found: dict[FullName, Contract] = {}
+    findings: list[Finding] = []
+    spread = {
+        commit: Comparer(reader, contracts, contracts.environment, now).governed()
+        for commit, contracts in applied.by_commit.items()
+    }
+    for commit, (contracts, unlisted) in spread.items():
+        bases = ((contract, base.of(contract.name)) for contract in contracts)
+        found |= {each.name: each for each, own in bases if own.commit == commit and own.applied_at != NEVER}
+        findings += (each for each in unlisted if each.code == codes.COULD_NOT_CHECK)
+    for latest in spread[base.commit][0] if applied.ledger else ():
+        if found.get(latest.name) is not latest and (own := _with_granted(found.get(latest.name), latest, applied)):
+            found[latest.name] = own
+    return [found[name] for name in sorted(found)], findings
+
+
+def _with_granted(own: Contract | None, latest: Contract, applied: Applied) -> Contract | None:
+    """An apply that did not finish with an object may still have made a temporary grant there, which must end."""
+    assert applied.ledger is not None
+    own = own or Contract(latest.name, latest.source)
+    access, since = own.access or Access(own.source), applied.base.of(own.name).applied_at
+    known = {grant.identity for grant in access.grants or ()}
+    made = tuple(
+        grant
+        for grant in (latest.access and latest.access.grants) or ()
+        if grant.expires and grant.identity not in known
+        if applied.ledger.verified.get(opening_id(as_change(grant, own.name)), NEVER) > since
+    )
+    return replace(own, access=replace(access, grants=(*(access.grants or ()), *made))) if made else None
+
+
+def _named(names: Sequence[str], governed: Sequence[Contract], findings: list[Finding]) -> Sequence[Contract]:
+    """A name that is mistyped must not keep the others open, so it is only reported."""
+    places = {name_parts(name.strip()) for name in names}
+    reached = {each.name.path[:depth] for each in governed for depth in (1, 2, 3)}
+    for name in sorted(".".join(place) for place in places - reached):
+        advice = suggest(name, (str(each.name) for each in governed)) or "Name it as a plan does: catalog.schema.table."
+        findings.append(error(codes.COULD_NOT_CHECK, f"No contract that was applied governs {name!r}.", advice))
+    return [each for each in governed if not names or any(each.name.path[:depth] in places for depth in (1, 2, 3))]
+
+
+def _outdated(changes: Sequence[Change], applied: Applied) -> Iterator[Change]:
+    """The standard lane applies a merge without moving the ledger, and repair must not undo that."""
+    merged, marked = by_name(applied.merged), by_name(applied.marked) if applied.marked else None
+    for change in (change for change in changes if change.lane is Lane.STANDARD):
+        is_merged = change.before is not None and _asked(change, merged) == change.before
+        if is_merged or (marked is not None and _asked(change, marked) != change.after):
+            yield change
+
+
+def _asked(change: Change, contracts: Mapping[FullName, Contract]) -> str | None:
+    annotations = contracts.get(change.securable, Contract(change.securable, change.source)).annotations
+    column = change.folded_column
+    asked = (
+        annotations.tags.get(TagId(column, change.name))
+        if change.kind is Kind.TAG
+        else annotations.comments.get(column)
+    )
+    return asked.value if asked else None
+
+
+def _as_planned(changes: Sequence[Change], live: LiveState) -> Iterator[Outcome]:
+    for name, own in groupby(changes, key=lambda change: change.securable):
+        for batch in kinds.batches(own, live.type_of(name)):
+            statement = None
+            with suppress(UnquotableError):
+                statement = kinds.write(batch, live.type_of(name)).text
+            yield from (Outcome(change, Status.PLANNED, "a dry run", statement) for change in batch)
+
+
+def _bears_on_repair(finding: Finding) -> bool:
+    """The rest is for a plan or a drift check to say."""
+    missing = finding.code in (codes.MISSING_TABLE, codes.MISSING_OBJECT, codes.MISSING_COLUMN)
+    return finding.code not in OF_THE_STATE and (missing or finding.level is Level.ERROR)
+
+
+def _about_the_rest(pending: Sequence[Outcome], live: LiveState) -> Iterator[Finding]:
+    for change, why in ((each.change, each.detail) for each in pending):
+        advice = "Plan, and have the plan approved."
+        if change.is_regrant and change.kind is Kind.GRANT and change.securable.type is not SecurableType.FUNCTION:
+            level, message = Level.WARNING, f"The {change.subject} goes with the ALL PRIVILEGES that expired."
+            advice = f"Repair grants nothing. To give it back, plan with --restore {change.securable}."
+        elif closing.is_protection(change, live):
+            level, message = Level.ERROR, f"The {change.subject} is not as it was applied, and stays so: {why}."
+        else:
+            continue
+        yield Finding(codes.REPAIR_PENDING, level, message, advice, change.securable, change.column, change.source)
+
+
+def _in(root: str, item: _Sourced) -> _Sourced:
+    """Its line is in a copy of the commit, which is gone by now."""
+    return replace(item, source=item.source._replace(root=root)) if item.source else item
