@@ -16,6 +16,8 @@ _POLICY = ("createPolicy", "updatePolicy", "deletePolicy")
 _ASSIGNING = ("createEntityTagAssignment", "deleteEntityTagAssignment")
 _VAGUE = ("updateTables", "updatePolicy")
 ACTIONS = ("updatePermissions", "updateTables", *_TAGGING, *_ASSIGNING, *_POLICY)
+_DROPPING = "deleteTable"
+REBUILD_ACTIONS = ("updatePermissions", _DROPPING)
 
 
 class Attribution:
@@ -34,6 +36,15 @@ class Attribution:
                     ChangedBy(event.principal, event.time, event.action, event.action not in _VAGUE) if fits else None
                 )
         return None
+
+    def stood_until_dropped(self, grant: Change) -> bool:
+        """The drop also shows that the log, which lags, has caught up with any revoke before it."""
+        was_dropped = False
+        for event in self._by_name.get(str(grant.securable), ()):
+            was_dropped |= event.action == _DROPPING
+            if event.action != _DROPPING and (revoked := _fits(event, grant)) is not None:
+                return was_dropped and not revoked
+        return False
 
 
 def _located(event: Event) -> Event:

@@ -96,7 +96,7 @@ def render(
         for name in in_script_order(by_name)
         for batch in kinds.batches(by_name[name], name.type)
     ]
-    globs = [source for grant_set in contracts.grant_sets if grant_set.in_scope for source in grant_set.globs.values()]
+    globs = dict.fromkeys(s for each in contracts.grant_sets if each.in_scope for s in each.globs.values())
     unmatched = (
         Finding(codes.NOT_RENDERED, Level.NOTE, "A glob is matched only against a catalog.", source=s) for s in globs
     )
@@ -127,5 +127,5 @@ def show(
 def _validated(contracts: Contracts) -> Iterator[terminal.Line]:
     yield from findings.standalone(contracts.findings)
     environment = f" for environment {name}" if (name := contracts.environment.name) else ""
-    bundles = len(contracts.objects) + sum(grant_set.in_scope for grant_set in contracts.grant_sets)
+    bundles = len(contracts.objects) + len({each.source for each in contracts.grant_sets if each.in_scope})
     yield [(f"Valid: {findings.count(bundles, 'bundle')}{environment}.", "bold green")]

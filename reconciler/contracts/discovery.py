@@ -20,12 +20,12 @@ COMPANIONS = ("annotations", "access", "operations", "quality")
 PROTECTION_KEYS = frozenset({"column_masks", "row_filters"})
 # Each of these files stands alone, whatever else has its prefix.
 STANDALONE = tuple(map(str, WITH_OWN_FILE))
-SHARED = "grants"
+SHARED, ROLE = "grants", "role"
 ACCESS_KEYS = PROTECTION_KEYS | {"grants", "access_policy", "revoke_unmanaged"}
 
 _KINDS = ("ingestion", *COMPANIONS, "environment")
 _EXTENSIONS = ("yaml", "yml", "json")
-_OTHER_KINDS = (*STANDALONE, SHARED)
+_OTHER_KINDS = (*STANDALONE, SHARED, ROLE)
 _ALL_KINDS = (*_KINDS, *_OTHER_KINDS)
 _ENDINGS = (
     *(f".{kind}.json" for kind in _KINDS),
@@ -37,7 +37,7 @@ _BESIDE_A_TARGET = frozenset({"grants", "table", "columns", "policies", "body", 
 _EXPECTED_KINDS = {
     word: advice
     for words, advice in {
-        "role permission privilege acl": "Give privileges to a group, in an access file or a grants file.",
+        "role permission privilege acl": "Give privileges to a group, in an access, grants or role file.",
         "tag comment": "Tags and comments are set in an annotations file. Governed tags are not defined by contracts.",
         "mask filter policy policies": "Masks, row filters and policies are declared in an access file.",
         "table view": "A table or a view is described by its annotations, access and quality files.",
@@ -52,6 +52,7 @@ _KEYS_OF_OTHER_FILES = frozenset(
 )
 _NEVER_CONTRACTS = frozenset({"node_modules", "__pycache__"})
 _JOINED_BY_ANOTHER_MARK = re.compile(rf"(.+)[-_ ]({'|'.join(_KINDS)})")
+_KEY_OF_A_ROLE = re.compile(r"""\b(members|read|write)["']?\s*:""")
 _TOP_LEVEL_KEY = re.compile(r"^(\w+):", re.MULTILINE)
 _BYTES_GLANCED_AT = 65_536
 
@@ -134,6 +135,9 @@ def is_contract_file(path: Path) -> bool:
 
 
 def _is_contract(path: Path, kind: str, extension: str) -> bool:
+    if kind == ROLE and extension in _EXTENSIONS:  # Kubernetes' and cloud roles are named so too
+        text = _glance_at(path)
+        return "apiVersion" not in text and _KEY_OF_A_ROLE.search(text) is not None
     if kind in _OTHER_KINDS and extension == "json":  # JSON Schemas and other tools' catalogs are named so too
         text = _glance_at(path)
         return '"$schema"' not in text and _CONTRACT_IN_JSON.search(text) is not None
@@ -164,6 +168,9 @@ def _check_stray(path: Path, bundles: dict[str, BundleFiles], locate: Locate, pr
     elif len(parts) == 3 and _is_of_unknown_kind(path, parts, bundles):
         message = f"{path.name} is named like a contract, but '{parts[1]}' is no kind of contract, so it is not read."
         advice = suggest(parts[1], _ALL_KINDS) or _expected(parts[1]) or f"The kinds are: {', '.join(_ALL_KINDS)}."
+        if parts[1] == ROLE:
+            message = f"{path.name} is named like a role, but has no 'members', 'read' or 'write', so it is not read."
+            advice = "Give a role those keys, or rename the file."
         problems.warning(codes.MISNAMED_FILE, locate(path), message, advice)
 
 
@@ -207,7 +214,9 @@ def _reads_like_a_contract(path: Path) -> bool:
     if path.name.lower().removesuffix(".txt").rpartition(".")[2] not in ("yaml", "yml", *_KINDS):
         return False
     keys = set() if path.name in PROJECT_FILES else set(_TOP_LEVEL_KEY.findall(_glance_at(path)))
-    if "target" in keys and near_miss(path.stem.rpartition(".")[2], _OTHER_KINDS):
+    if ("members" in keys and keys & {"read", "write"}) or (
+        "target" in keys and near_miss(path.stem.rpartition(".")[2], _OTHER_KINDS)
+    ):
         return True
     return bool(
         keys & PROTECTION_KEYS or keys >= {"tables", "grants"} or ("target" in keys and keys & _BESIDE_A_TARGET)

@@ -2,26 +2,28 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from reconciler.contracts.bundle import resolve_bundle
-from reconciler.contracts.discovery import PROJECT_FILES, SHARED, STANDALONE, BundleFiles, find_one, find_under
+from reconciler.contracts.discovery import PROJECT_FILES, ROLE, SHARED, STANDALONE, BundleFiles, find_one, find_under
 from reconciler.contracts.environment import OTHER_PLATFORMS, EnvironmentFile, read_environment
 from reconciler.contracts.garbage_collection import long_lived
 from reconciler.contracts.grants import check_removals, resolve_shared
 from reconciler.contracts.keys import with_distinct_keys
+from reconciler.contracts.offboarding import Overruling, read_offboarded
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.project import Project, Projects
 from reconciler.contracts.reuse import Resolved
+from reconciler.contracts.roles import RoleFile, expanded, read_role
 from reconciler.contracts.scope import Scope
 from reconciler.contracts.security_settings import Safeguards
 from reconciler.contracts.standalone import resolve_standalone
 from reconciler.contracts.structure import read_checked
 from reconciler.model import codes
-from reconciler.model.contract import Contract, Desired, Environment, GrantSet
+from reconciler.model.contract import Contract, Declared, Desired, Environment, GrantSet
 from reconciler.model.findings import Finding, Level, ReconcilerError, Source, error
 from reconciler.model.guardrails import LEVELS, Guardrails
 from reconciler.model.names import FullName
@@ -103,6 +105,7 @@ class _Loader:
         self._chosen: list[tuple[Environment, Source | None]] = []
         self._objects: dict[FullName, Contract] = {}
         self._shared: list[GrantSet] = []
+        self._roles: dict[str, RoleFile] = {}
         self._consulted: dict[Path, Project] = {}
         self._seen: set[tuple[Path, str]] = set()
         self._skipped: Counter[str] = Counter()
@@ -124,19 +127,25 @@ class _Loader:
             self._consult_rest_of(project)
         for platform, count in self._skipped.items():
             self._problems.note(codes.OTHER_PLATFORM, None, f"Skipped {count} bundle(s) under contracts/{platform}.")
+        environment, projects = self._chosen[0][0] if self._chosen else _NO_ENVIRONMENT, list(self._consulted.values())
+        ignore = tuple(_renamed(glob, environment) for project in projects for glob in project.ignore)
+        for role in self._roles.values():
+            self._shared += expanded(role, {**self._elsewhere, **self._objects} if role.where else {}, ignore)
+        role_tags = frozenset(key for role in self._roles.values() if role.where for key, _ in role.where.tags)
+        offboarded = read_offboarded((n for each in projects for n in each.offboarded), environment, self._problems)
+        if offboarded:
+            self._overrule(offboarded)
         self._check_across_files()
         if self._problems.error_count:
             raise ReconcilerError(*self._problems.findings())
-        environment = self._chosen[0][0]
         return Contracts(
             objects=tuple(self._objects[name] for name in sorted(self._objects)),
             elsewhere=self._elsewhere,
             grant_sets=tuple(self._shared),
-            ignore=tuple(
-                _renamed(glob, environment) for project in self._consulted.values() for glob in project.ignore
-            ),
-            guardrails=_guardrails(list(self._consulted.values()), environment),
-            environment=environment,
+            ignore=ignore,
+            offboarded=offboarded,
+            guardrails=_guardrails(projects, environment),
+            environment=replace(environment, role_tags=role_tags),
             findings=self._problems.findings(),
             security_settings=self._safeguards,
             roots=tuple(roots),
@@ -145,10 +154,18 @@ class _Loader:
             resolved=self._resolved,
         )
 
+    def _overrule(self, offboarded: Mapping[str, Declared[str]]) -> None:
+        here, elsewhere = Overruling(offboarded, self._problems), Overruling(offboarded, self._unheard)
+        self._objects = {name: here.contract(each) for name, each in self._objects.items()}
+        self._elsewhere = {name: elsewhere.contract(each) for name, each in self._elsewhere.items()}
+        self._shared = [(here if each.in_scope else elsewhere).grant_set(each) for each in self._shared]
+
     def _check_across_files(self) -> None:
         self._objects |= with_distinct_keys(self._objects, self._elsewhere, self._problems)
         for grant_set in self._shared:
-            for own in filter(None, map(self._objects.get, grant_set.tables)):
+            # As with a glob, an object's own `remove` is an exception to a role, unless it names a whole container.
+            named = (name for name in grant_set.named if name.is_container or not grant_set.role)
+            for own in filter(None, map(self._objects.get, named)):
                 check_removals(grant_set.grants, own.access.removed_grants if own.access else (), self._problems)
         # These open tables whose own bundles, and the masks in them, may be among the broken.
         if any(grant_set.in_scope for grant_set in self._shared) or any(name.is_container for name in self._objects):
@@ -210,6 +227,13 @@ class _Loader:
         document = path and read_checked(path, project.locate(path), SHARED, scope.problems)
         if document and scope.includes(document):
             self._shared.append(replace(resolve_shared(document, scope), in_scope=in_scope))
+        path = files.files.get(ROLE)
+        document = read_checked(path, project.locate(path), ROLE, scope.problems) if path else None
+        if document is not None and scope.includes(document):
+            role = read_role(files.prefix, document, scope, in_scope=in_scope)
+            if (other := self._roles.setdefault(role.name, role)) is not role:
+                message = f"The role {role.name} is also at {other.source.path}."
+                scope.problems.error(codes.DUPLICATE_SECTION, role.source, message, "Give each file a name of its own.")
 
     def _consult_rest_of(self, project: Project) -> None:
         """A bundle outside the paths is not changed or judged, but must not claim the same object."""

@@ -33,6 +33,7 @@ class Project:
     environments: dict[str, EnvironmentFile] = field(default_factory=dict)
     security_settings: Safeguards = field(default_factory=dict)
     ignore: tuple[str, ...] = ()
+    offboarded: tuple[tuple[str, Source], ...] = ()
     guardrails: Guardrails = field(default_factory=Guardrails)
     damaged: bool = False
     _defaults: dict[bool, Map] = field(default_factory=dict)  # by whether the bundle is under contracts/databricks
@@ -71,13 +72,15 @@ class Project:
         if document is not None:
             reject_near_misses(document, schema_keys("project"), problems)
             _reject_access(document, problems)
-            if "annotations" in document:
-                message = "'annotations' would not be read here."
-                problems.error(codes.UNKNOWN_KEY, document.at("annotations"), message, "Indent it under 'defaults:'.")
+            for key, parent in (("annotations", "defaults"), ("offboarded", "governance")):
+                if key in document:
+                    message = f"'{key}' would not be read here."
+                    problems.error(codes.UNKNOWN_KEY, document.at(key), message, f"Indent it under '{parent}:'.")
             self._read_defaults(document.section("defaults"), problems)
             self._read_environments(document, problems)
             self.security_settings = security_settings.of_project(document.section("governance"))
             self.ignore = tuple(glob for glob, _ in document.section("governance").names("ignore"))
+            self.offboarded = tuple(document.section("governance").names("offboarded"))
             self.guardrails = read_guardrails(document.section("governance"), problems)
         self.damaged = problems.error_count > errors_before
 

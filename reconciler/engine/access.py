@@ -40,7 +40,11 @@ def access_report(
     """With no path it covers the project's catalogs, and with no project every catalog."""
     with connect(contracts.environment) as opened:
         reader = opened.workspace.reader.remembering()
-        paths = [path[:3]] if path else _catalogs_of(contracts) or [each.path for each in reader.catalogs()]
+        paths = (
+            [path[:3]]
+            if path
+            else list(map(name_parts, sorted(contracts.catalogs))) or [each.path for each in reader.catalogs()]
+        )
         transition, names, findings = _read(reader, contracts, paths, principal)
     table = FullName.of(path[:3]) if path and path[3:] else None
     if path is None or table is None or table not in names:
@@ -60,7 +64,9 @@ def _read(
     """The objects that those paths name, all beneath them, and the views that show them."""
     listing = reader.listing({FullName.of(path[:2]) for path in paths}, [SecurableType.CATALOG, *CONTENTS])
     named = {name for name in listing.names if any(name.path[: len(path)] == path for path in paths)}
-    live = reader.with_all_views(reader.read([]), {*(path[0] for path in (*paths, *_catalogs_of(contracts)))})
+    live = reader.with_all_views(
+        reader.read([]), {*(path[0] for path in (*paths, *list(map(name_parts, sorted(contracts.catalogs)))))}
+    )
     names = named | Lineage(live).above(named)
     live, unseen = reader.with_objects(live, names)
     live = reader.with_sources(live, [name for name, actual in live.objects.items() if actual.has_query])
@@ -95,10 +101,3 @@ def _about_principals(directory: Directory, principal: str | None) -> Iterator[F
     elif principal and fold(principal) not in (*directory.names, EVERYONE):
         message = f"The workspace lists no '{principal}'."
         yield Finding(codes.UNKNOWN_PRINCIPAL, Level.WARNING, message, "Check the spelling.")
-
-
-def _catalogs_of(contracts: Contracts) -> list[_Path]:
-    tables = (name for grant_set in contracts.grant_sets for name in grant_set.tables)
-    named = {name.catalog for name in (*(each.name for each in contracts.objects), *contracts.elsewhere, *tables)}
-    globbed = {glob.split(".")[0] for grant_set in contracts.grant_sets for glob in grant_set.globs}
-    return list(map(name_parts, sorted(named | globbed)))

@@ -10,7 +10,9 @@ from reconciler.analysis.impact import Impact
 from reconciler.analysis.policy_checks import policy_findings
 from reconciler.analysis.reliances import loosened, places_opened
 from reconciler.engine import reach
+from reconciler.engine.rebuilds import with_rebuilds
 from reconciler.engine.review import Reviewer, unseen_findings
+from reconciler.engine.roles import defeated_exceptions
 from reconciler.engine.tag_readers import with_tag_readers
 from reconciler.kinds import in_effect
 from reconciler.model import codes
@@ -21,8 +23,8 @@ from reconciler.model.lineage import Lineage
 from reconciler.model.names import FullName
 from reconciler.model.plan import Comparison
 from reconciler.model.securables import SecurableType
-from reconciler.model.state import Grant, LiveState
-from reconciler.planning import grant_sets, loosenings
+from reconciler.model.state import Grant, Listing, LiveState
+from reconciler.planning import grant_sets, loosenings, roles
 from reconciler.planning.compare import KeptGrants, compare
 from reconciler.planning.history import Restores, restores_nothing
 from reconciler.planning.touched import Touched
@@ -69,12 +71,12 @@ class Comparer:
 
     def governed(self, touched: Touched | None = None) -> tuple[list[Contract], list[Finding]]:
         """The contracts under the paths, or those touched, with the globs of grants files matched in the catalog."""
-        listing = self.reader.listing(grant_sets.places_to_list(self.desired, touched), [SecurableType.TABLE])
+        listing = self._listing(self.desired, touched)
         # A bundle outside the paths can change what an unchanged glob gives its table.
         outside = sorted(touched.names & self.desired.elsewhere.keys()) if touched else ()
         spread = grant_sets.spread(self.desired, replace(listing, names=(*listing.names, *outside)))
         contracts = [each for each in spread if touched is None or touched.includes(each.name)]
-        return contracts, list(grant_sets.glob_findings(self.desired, listing, touched))
+        return contracts, list(dict.fromkeys(grant_sets.glob_findings(self.desired, listing, touched)))
 
     def plan(
         self,
@@ -86,6 +88,7 @@ class Comparer:
     ) -> tuple[Comparison, LiveState]:
         """The changes and their review. For an apply, it also reads what the `approved` plan reaches and relies on."""
         diff = self._diff(subjects, kept, restores, with_access=True)
+        diff = self._with_reasons(diff, restores, approved)
         diff = self._with_impact(diff, approved)
         if opened := diff.loosened:
             to_revoke = self._left_to_revoke(opened, subjects, diff.changes, kept)
@@ -103,6 +106,7 @@ class Comparer:
 
     def drift(self, subjects: Sequence[Contract]) -> Comparison:
         diff = self._diff(subjects, None, restores_nothing, with_access=True)
+        diff = self._with_reasons(diff, restores_nothing, None)
         diff = self._with_impact(diff, None)
         diff = self._with_approval_context(diff, Comparison())
         return self._reviewer(Comparison()).drift(diff.comparison, diff.live, subjects)
@@ -155,6 +159,17 @@ class Comparer:
         checked = names & live.objects.keys()
         changes, live = with_tag_readers(changes, live, self._project, self.reader, with_access=with_access)
         return _Diff(subjects, contracts, checked, live, changes, left_out, findings)
+
+    def _listing(self, desired: Desired, touched: Touched | None = None) -> Listing:
+        return self.reader.listing(grant_sets.places_to_list(desired, touched), grant_sets.types_to_list(desired))
+
+    def _with_reasons(self, diff: _Diff, restores: Restores, approved: Comparison | None) -> _Diff:
+        """Says why grants change, where a role or a rebuild is behind it."""
+        changes, findings = with_rebuilds(diff.changes, self.reader, self.now, restores, approved)
+        if approved is None:
+            findings += defeated_exceptions(self.reader, self.desired, diff.live, changes, self.now)
+        explained = roles.with_memberships(changes, self.desired, diff.subjects, diff.live, self.now)
+        return replace(diff, changes=explained, findings=[*diff.findings, *findings])
 
     def _with_impact(self, diff: _Diff, approved: Comparison | None) -> _Diff:
         """Reads the other tables that the changes reach, and holds or refuses what would leave one unprotected."""
@@ -223,7 +238,7 @@ class Comparer:
         # Constraints would cost a count of each table's rows.
         others = [
             replace(c, quality=None)
-            for c in grant_sets.granting_contracts(loosened, self.desired)
+            for c in grant_sets.granting_contracts(loosened, self.desired, self._listing)
             if compared.get(c.name) != c
         ]
         changes = compare(others, self.reader.read(others), self.environment, self.now, kept).changes if others else ()

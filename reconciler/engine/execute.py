@@ -13,9 +13,10 @@ from reconciler.model import codes
 from reconciler.model.changes import Change, Kind, Lane
 from reconciler.model.contract import Contract, Desired, Environment
 from reconciler.model.findings import Finding, Level
-from reconciler.model.names import FullName
+from reconciler.model.names import FullName, fold
 from reconciler.model.plan import Comparison, Outcome, Status
 from reconciler.model.state import LiveState
+from reconciler.planning.offboarding import with_offboarded
 from reconciler.unity.errors import CredentialsError
 
 if TYPE_CHECKING:
@@ -43,7 +44,10 @@ def apply_plan(
     reader, is_elevated = workspace.reader, options.lane is Lane.ELEVATED
     comparer = Comparer(reader.remembering(), desired, environment, options.now)
     governed, unlisted = comparer.governed()
-    contracts = {contract.name: contract for contract in (*desired.objects, *governed)}
+    offboarded = {
+        c.securable for c in saved.changes if c.kind is Kind.GRANT and fold(c.principal) in desired.offboarded
+    }
+    contracts = {each.name: each for each in with_offboarded((*desired.objects, *governed), offboarded, desired)}
     if is_elevated:
         gate.check_contracts(saved, contracts, unlisted)
 

@@ -12,16 +12,19 @@ from reconciler.analysis.guardrails.evaluate import waived
 from reconciler.contracts import Contracts, load
 from reconciler.engine.base import history_from, ledger_in_force, stale
 from reconciler.engine.comparison import Comparer
+from reconciler.engine.offboarding import offboard
 from reconciler.engine.target import Connect, OpenTarget, when_needed
 from reconciler.git.history import ProjectHistory
 from reconciler.git.repository import Repository
 from reconciler.model import codes
 from reconciler.model.approval import ApprovalKind
+from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level, ReconcilerError
 from reconciler.model.plan import Comparison, Inputs, Plan
 from reconciler.planning.compare import has_bad_input
 from reconciler.planning.drift import as_drift, ranked
 from reconciler.planning.history import restoring
+from reconciler.planning.touched import Touched
 
 _NO_LEDGER = Finding(
     codes.NO_LEDGER,
@@ -67,7 +70,7 @@ def plan_against(
     contracts = history.contracts
     touched = history.touched.as_of(contracts, clock.now()) if changed_only and history.touched else None
     comparer = _comparer(contracts, opened, members)
-    governed, glob_findings = comparer.governed(touched)
+    governed, glob_findings = _governed(comparer, touched)
     comparison, _ = comparer.plan(governed, restores=restoring(restore, [contract.name for contract in governed]))
     findings = (
         *comparison.findings,
@@ -89,7 +92,7 @@ def check_drift(
     with _load_and_connect(paths, env, base, connect) as (history, opened):
         contracts = history.contracts
         comparer = _comparer(contracts, opened, members)
-        governed, glob_findings = comparer.governed()
+        governed, glob_findings = _governed(comparer, None)
         comparison = comparer.drift(governed)
     findings = (
         *comparison.findings,
@@ -119,6 +122,13 @@ def _load_and_connect(
 
 def _comparer(contracts: Contracts, opened: OpenTarget, members: bool | None) -> Comparer:
     return Comparer(opened.workspace.reader.remembering(), contracts, contracts.environment, clock.now(), members)
+
+
+def _governed(comparer: Comparer, touched: Touched | None) -> tuple[Sequence[Contract], list[Finding]]:
+    governed, findings = comparer.governed(touched)
+    everywhere = touched is None and not comparer.desired.is_partial
+    contracts, more = offboard(comparer.reader, comparer.desired, governed, everywhere=everywhere)
+    return contracts, [*findings, *more]
 
 
 def _as_plan(

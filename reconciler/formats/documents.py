@@ -19,7 +19,7 @@ from reconciler.formats.review import (
 )
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.base import Base
-from reconciler.model.changes import Change, Kind, Lane, Origin
+from reconciler.model.changes import Change, Kind, Lane, Membership, MembershipEvent, Origin
 from reconciler.model.expiry import LONG_AGO, Expiry
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.plan import ApplyResult, Comparison, Connection, Inputs, Outcome, Plan, Repair, Status, Target
@@ -179,6 +179,7 @@ def encode_change(change: Change) -> Document:
         "reason": change.reason,
         "held": change.held,
         **({"expires": str(change.expires)} if change.expires else {}),
+        **({"membership": change.membership._asdict()} if change.membership else {}),
         **({"affects": list(map(str, change.affects))} if change.affects else {}),
         **({"used_by": list(change.used_by)} if change.used_by else {}),
         **({"unapplied": True} if change.unapplied else {}),
@@ -205,6 +206,9 @@ def decode_change(change: Document) -> Change:
         used_by=tuple(change.get("used_by", ())),
         unapplied=change.get("unapplied", False),
         expires=_decode_expiry(change),
+        membership=Membership(MembershipEvent(why["event"]), why["role"])
+        if (why := change.get("membership"))
+        else None,
         **decode_remarks(change),
     )
 

@@ -103,7 +103,7 @@ def load_history(
         changed, looser = _compare_settings(at_base, since[base.of(PROJECT)].settings, contracts, ledger)
         loosened += looser
         found = [*map(_gate_changed, changed), *found, *_without_contracts_at(at_base, contracts)]
-        touched = None if changed else touched  # they bear on every object
+        touched = None if changed or (touched and touched.offboards) else touched  # they bear on every object
         environment = _no_weaker(environment, at_base.environment)
     with_history = replace(
         contracts,
@@ -269,11 +269,12 @@ def _rehomed(seen: dict[FullName, EverDeclared], snapshots: Snapshots) -> dict[F
 def _grant_set_in_checkout(grant_set: GrantSet, paths: Sequence[str], snapshots: Snapshots) -> GrantSet:
     file = snapshots.in_checkout(grant_set.source)
     root = _shown(grant_set.source, file).root
-    return GrantSet(
-        grant_set.source._replace(root=root),
-        {name: source._replace(root=root) for name, source in grant_set.tables.items()},
-        {glob: source._replace(root=root) for glob, source in grant_set.globs.items()},
-        tuple(replace(grant, source=grant.source._replace(root=root)) for grant in grant_set.grants),
+    return replace(
+        grant_set,
+        source=grant_set.source._replace(root=root),
+        named={name: source._replace(root=root) for name, source in grant_set.named.items()},
+        globs={glob: source._replace(root=root) for glob, source in grant_set.globs.items()},
+        grants=tuple(replace(grant, source=grant.source._replace(root=root)) for grant in grant_set.grants),
         in_scope=any(_covers(absolute(path), file) for path in paths),
     )
 
@@ -310,5 +311,6 @@ def _no_weaker(now: Environment, then: Environment) -> Environment:
         now,
         comments_elevated=now.comments_elevated or then.comments_elevated,
         tags_elevated=now.tags_elevated or then.tags_elevated,
+        role_tags=now.role_tags | then.role_tags,
         evidence=then.evidence or now.evidence,
     )

@@ -12,7 +12,7 @@ from reconciler.kinds.common import (
 )
 from reconciler.kinds.subject import Subject
 from reconciler.model import codes
-from reconciler.model.changes import Action, Change, Kind
+from reconciler.model.changes import Action, Change, Kind, Membership, MembershipEvent
 from reconciler.model.contract import Access, Contract, DeclaredGrant
 from reconciler.model.display import shown
 from reconciler.model.expiry import Expiry
@@ -64,7 +64,8 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
     for identity, grant in held.items():
         implied = implies(ALL_PRIVILEGES, grant.privilege) and (identity[0], ALL_PRIVILEGES) in wanted
         # A deleted line goes even beside ALL PRIVILEGES, or it would outlive that too.
-        if identity in wanted or identity in access.declared_elsewhere or (implied and identity not in removed):
+        is_kept = identity in wanted or identity in access.declared_elsewhere or (implied and identity not in removed)
+        if is_kept and identity[0] not in access.offboarded:
             continue
         revoke = _revoke(subject, access, grant)
         if revoke is None:
@@ -182,6 +183,9 @@ def _revoke(subject: Subject, access: Access, grant: Grant) -> Change | None:
         level=access.level,
         held=access.held,
     )
+    if source := access.offboarded.get(grant.identity[0]):
+        offboarded = Membership(MembershipEvent.OFFBOARDED)
+        return replace(revoke, source=source, level=Level.ERROR, held=None, reason="offboarded", membership=offboarded)
     for expired in access.grants or ():
         if expired.identity == grant.identity and expired.expired(subject.now):
             return replace(
@@ -189,11 +193,12 @@ def _revoke(subject: Subject, access: Access, grant: Grant) -> Change | None:
                 source=expired.source,
                 level=Level.ERROR,
                 ends_expired=True,
+                membership=_membership(expired),
                 reason=_with_reason(f"expired {'on' if expired.end.is_day else 'at'} {expired.expires}", expired),
             )
     for removal in access.removed_grants:
         if removal.identity == grant.identity:
-            return replace(revoke, source=removal.source, reason="listed under remove")
+            return replace(revoke, source=removal.source, reason="listed under remove", membership=_membership(removal))
     if access.revoke_unmanaged:
         return replace(revoke, source=access.revoke_unmanaged, reason="not in the contract")
     return None
@@ -213,7 +218,13 @@ def as_change(declared: DeclaredGrant, on: FullName) -> Change:
         key=declared.principal,
         reason=_with_reason(f"until {declared.expires}" if declared.expires else None, declared),
         expires=declared.expires,
+        membership=_membership(declared),
     )
+
+
+def _membership(declared: DeclaredGrant) -> Membership | None:
+    """Whether it joins or leaves is known only from all of the role's objects."""
+    return Membership(MembershipEvent.STAYS, declared.role) if declared.role else None
 
 
 def _extension(subject: Subject, declared: DeclaredGrant, was_until: Expiry) -> Change:
@@ -227,6 +238,7 @@ def _extension(subject: Subject, declared: DeclaredGrant, was_until: Expiry) -> 
         key=declared.principal,
         level=Level.ERROR if was_until.has_passed(subject.now) else Level.WARNING,
         reason=_with_reason(None, declared),
+        membership=_membership(declared),
         expires=declared.expires,
     )
 
@@ -242,7 +254,7 @@ def _unmanaged(subject: Subject, access: Access, grant: Grant) -> Finding:
             if removal.identity[0] == grant.identity[0] and implies(ALL_PRIVILEGES, removal.privilege):
                 message = f"{what} still gives {sql_name(removal.privilege)}, which the contract removes."
                 return subject.finding(codes.UNMANAGED, Level.WARNING, message, removal.source, "Remove it too.")
-    if access.grants is None:
+    if access.grants is None or access.only_use:
         return subject.unmanaged(what)
     if grant.privilege != ALL_PRIVILEGES and (role := _role_needing(subject, grant, is_named=False)):
         return replace(subject.unmanaged(what), suggestion=f"The {role} identity needs it.")
@@ -315,4 +327,5 @@ def _obstacles(subject: Subject, access: Access, declared: DeclaredGrant) -> Ite
         message = f"{actual.name} is a {actual.type}, and {sql_name(declared.privilege)} cannot be granted on one."
         advice = f"A {actual.type} takes: {', '.join(sorted(map(sql_name, allowed)))}."
         yield subject.obstacle(codes.BAD_PRIVILEGE, message, declared.source, advice, blocking=access.enforced)
-    yield from subject.principal_findings(principal, declared.source, "grant")
+    for found in subject.principal_findings(principal, declared.source, "grant"):
+        yield replace(found, securable=None) if declared.role else found  # once for its line

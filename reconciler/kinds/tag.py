@@ -118,6 +118,7 @@ def tag_of(change: Change) -> TagId:
 
 def _lane(subject: Subject, key: str) -> Lane:
     is_elevated = subject.environment.tags_elevated or tag_rules.is_pii_key(key) or subject.live.may_govern(key)
+    is_elevated = is_elevated or key in subject.environment.role_tags
     return Lane.ELEVATED if is_elevated else Lane.STANDARD
 
 

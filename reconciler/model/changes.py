@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
+from typing import NamedTuple
 
 from reconciler.model.expiry import Expiry
 from reconciler.model.findings import ChangedBy, Level, Source, Waived
@@ -86,6 +87,25 @@ class Lane(StrEnum):
 class Origin(StrEnum):
     CONTRACT = "contract"
     DRIFT = "drift"  # the contracts asked the same at the base, so it is the catalog that moved
+
+
+class MembershipEvent(StrEnum):
+    JOINS = "joins"
+    LEAVES = "leaves"
+    STAYS = "stays"  # it is the role, or the catalog, that changed
+    OFFBOARDED = "offboarded"
+
+
+class Membership(NamedTuple):
+    """Why a grant changes together with others of its principal."""
+
+    event: MembershipEvent
+    role: str | None = None
+
+    def of(self, principal: str) -> str:
+        if self.event is MembershipEvent.OFFBOARDED:
+            return f"{principal} is offboarded"
+        return f"{principal} {'stays in' if self.event is MembershipEvent.STAYS else self.event} {self.role}"
 
 
 class Phase(IntEnum):
@@ -175,6 +195,8 @@ class Change:
     adds_protection: bool = False
     may_be_read: bool = False  # a tag that a mask's or a filter's unread function may look up
     ends_expired: bool = False  # the revoke of a grant that has expired
+    is_lost_in_rebuild: bool = False  # a grant that the base declared, on an object that is newer than the base
+    membership: Membership | None = None
     in_use: bool = True  # False for a function that no mask or filter runs today
     expires: Expiry | None = None
     makes_way: bool = False  # a CHECK that is dropped because a mask or row filter could not stand beside it

@@ -26,6 +26,9 @@ MISSING_COLUMN = _code("missing-column", "The table has no such column or field.
 MISSING_POLICY = _code("missing-policy", "There is no such policy to remove.")
 REPAIR_HELD = _code("repair-held", "A repair would reopen what was closed by hand, so it is not written.")
 REVOKE_HELD = _code("revoke-held", "A revoke is not written, because the caller or an identity needs the grant.")
+OFFBOARDED = _code("offboarded", "An offboarded principal is still named, owns something, or is in a group.")
+ROLE_MATCHES_NOTHING = _code("role-matches-nothing", "A name in a role matches no table, view or volume.")
+EXCEPT_DEFEATED = _code("except-defeated", "An inherited grant gives what a role's `except` or `where` leaves out.")
 STALE_BASE = _code("stale-base", "The base is behind what is merged.")
 
 _topic("What could not be seen")
@@ -47,6 +50,9 @@ MAPPING_TABLE_WRITABLE = _code(
     "mapping-table-writable", "Someone can change a table that decides what a mask or filter shows."
 )
 LINEAGE_UNKNOWN = _code("lineage-unknown", "A view may show restricted PII, and that could not be worked out.")
+OPEN_AFTER_REBUILD = _code(
+    "open-after-rebuild", "An inherited grant would show restricted PII if the table were dropped and created."
+)
 LOCKOUT = _code("lockout", "One of the reconciler's identities would lose access that it needs.")
 MASS_REVOKE = _code("mass-revoke", "The plan revokes a great deal at once.")
 BROAD_PRIVILEGE = _code("broad-privilege", "A grant gives more than can be reviewed.")

@@ -1,6 +1,6 @@
 """What the contracts ask for, after defaults and the environment's renames."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -14,6 +14,7 @@ from reconciler.model.guardrails import Guardrails, Loosening
 from reconciler.model.names import FullName, fold, is_internal, matches_any, most_specific
 from reconciler.model.policies import Policy
 from reconciler.model.quality import Feed, Quality
+from reconciler.model.securables import WITH_DATA, SecurableType
 from reconciler.model.state import Binding, TagId
 
 T = TypeVar("T")
@@ -45,6 +46,7 @@ class DeclaredGrant:
     reason: str | None = None
     was_until: Expiry | None = None  # its earliest end in the commits since the base
     by_glob: bool = False  # then it is left out for a type of table that does not take it
+    role: str | None = None
 
     @property
     def identity(self) -> tuple[str, str]:
@@ -70,13 +72,15 @@ class Access:
     policies: Mapping[str, Declared[Policy]] = field(default_factory=dict)  # by name as written
     # By files outside the paths. Such a grant is neither made nor revoked.
     declared_elsewhere: frozenset[tuple[str, str]] = frozenset()
+    offboarded: Mapping[str, Source] = field(default_factory=dict)  # by folded name, where one of them holds a grant
+    only_use: bool = False  # roles give USE here, which says nothing of who else may hold what
     enforced: bool = True
     level: Level = Level.WARNING
     reconciles: bool = False  # whether a plan may undo what was closed by hand
 
     @property
     def manages_grants(self) -> bool:
-        return self.grants is not None or bool(self.removed_grants)
+        return self.grants is not None or bool(self.removed_grants or self.offboarded)
 
     @property
     def held(self) -> str | None:
@@ -94,6 +98,7 @@ class History:
     waited: bool = False  # the base's apply left changes here that waited for a column
     opened: Mapping[str, datetime] = field(default_factory=dict)  # what the ledger shows as opened since, and when
     retired: bool = False  # nothing is declared any more, so the object may well be gone
+    offboarded: Collection[str] = ()  # at the base
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,19 +149,37 @@ class Contract:
 
 @dataclass(frozen=True, slots=True)
 class GrantSet:
-    """A grants file."""
+    """A grants file, or the part of a role that gives one list of privileges."""
 
     source: Source
-    tables: Mapping[FullName, Source]
+    named: Mapping[FullName, Source]
     globs: Mapping[str, Source]
     grants: tuple[DeclaredGrant, ...]
     in_scope: bool = True  # whether it is under the paths
+    role: str | None = None
+    excepted: Mapping[str, Source] = field(default_factory=dict)
+    on_schemas: bool = False  # its grants go to the schema of what a glob matches
 
-    def reaches(self, name: FullName, ignore: tuple[str, ...]) -> bool:
-        if name in self.tables:
+    def reaches(self, name: FullName, ignore: tuple[str, ...], inside: Iterable[FullName] | None = None) -> bool:
+        """`inside` is what a schema holds. Without it, the answer is whether a glob may match something there."""
+        if name in self.named:
             return True
-        matches = name.is_table and matches_any(tuple(self.globs), name)
-        return matches and not is_internal(name) and not matches_any(ignore, name)
+        if not self.on_schemas:
+            return self.matches(name, ignore)
+        if name.type is not SecurableType.SCHEMA or not self.is_near(name):
+            return False
+        return inside is None or any(self.matches(each, ignore) for each in inside)
+
+    def matches(self, name: FullName, ignore: tuple[str, ...]) -> bool:
+        """A role's full name counts as a glob, since only the catalog shows whether it is a table or a volume."""
+        if not (name.type in WITH_DATA if self.role else name.is_table) or not matches_any(tuple(self.globs), name):
+            return False
+        is_ignored = matches_any(ignore, name) and str(name) not in self.globs
+        return not (is_internal(name) or is_ignored or matches_any(tuple(self.excepted), name))
+
+    def is_near(self, schema: FullName) -> bool:
+        """Whether a glob may match something in it."""
+        return matches_any(tuple(glob.rpartition(".")[0] for glob in self.globs), schema)
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,7 +194,8 @@ class GrantSetHistory:
     with_expiries: tuple["Desired", ...] = ()  # the commits from the base on that have a temporary grant
 
     def history_of(self, name: FullName, at_base: Contract | None) -> History:
-        return History(self.applied_at, at_base, waited=name.label in self.waiting, opened=self.opened)
+        waited, offboarded = name.label in self.waiting, self.at_base.offboarded if self.at_base else ()
+        return History(self.applied_at, at_base, waited=waited, opened=self.opened, offboarded=offboarded)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -180,11 +204,24 @@ class Desired:
     elsewhere: Mapping[FullName, Contract] = field(default_factory=dict)  # the rest of their projects
     grant_sets: tuple[GrantSet, ...] = ()
     ignore: tuple[str, ...] = ()  # globs for the tables that other globs leave out
+    offboarded: Mapping[str, Declared[str]] = field(default_factory=dict)  # by folded name
     guardrails: Guardrails = field(default_factory=Guardrails)
     grant_set_history: GrantSetHistory | None = None
     behind: Mapping[FullName, GrantSetHistory] = field(default_factory=dict)  # in its place, for objects left behind
     loosenings: tuple[Loosening, ...] = ()
     elsewhere_with_history: tuple[Contract, ...] | None = None  # with their deleted lines, if there is a base
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the paths leave some of the project out."""
+        return bool(self.elsewhere) or not all(grant_set.in_scope for grant_set in self.grant_sets)
+
+    @property
+    def catalogs(self) -> set[str]:
+        """Those that the project governs."""
+        named = (name for grant_set in self.grant_sets for name in grant_set.named)
+        globbed = {glob.split(".")[0] for grant_set in self.grant_sets for glob in grant_set.globs}
+        return {name.catalog for name in (*(each.name for each in self.objects), *self.elsewhere, *named)} | globbed
 
     def past_of(self, name: FullName) -> GrantSetHistory | None:
         return most_specific(self.behind, name) or self.grant_set_history
@@ -219,6 +256,7 @@ class Environment:
     ledger: EvidenceSchema | None = None
     comments_elevated: bool = False
     tags_elevated: bool = False
+    role_tags: frozenset[str] = frozenset()  # the keys that a role's `where` reads
     policy_settle_seconds: int | None = None
     sandbox: Path | None = None  # set when the adapter is the sandbox
     sandbox_seed: Path | None = None

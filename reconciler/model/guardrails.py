@@ -19,6 +19,7 @@ OF_THE_STATE = frozenset(
         codes.PII_TO_EVERYONE,
         codes.MAPPING_TABLE_WRITABLE,
         codes.LINEAGE_UNKNOWN,
+        codes.OPEN_AFTER_REBUILD,
         codes.BROAD_PRIVILEGE,
         codes.DIRECT_USER_GRANT,
         codes.DORMANT_GRANT,
@@ -30,6 +31,7 @@ RULES = OF_THE_STATE | {codes.LOCKOUT, codes.MASS_REVOKE, codes.UNKNOWN_PRINCIPA
 # Any other counts as an error, so that lowering it needs approval.
 _WARN_BY_DEFAULT = frozenset(
     {
+        codes.OPEN_AFTER_REBUILD,
         codes.BROAD_PRIVILEGE,
         codes.DIRECT_USER_GRANT,
         codes.DORMANT_GRANT,

@@ -1,7 +1,8 @@
 """Lays the grants files over the contracts of the tables that they name or match."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 from reconciler.kinds import declares_anything
 from reconciler.model import codes
@@ -10,27 +11,61 @@ from reconciler.model.contract import Access, Contract, DeclaredGrant, Desired, 
 from reconciler.model.expiry import ENDLESS, Expiry
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.names import FullName, is_glob
+from reconciler.model.privileges import TO_USE
+from reconciler.model.securables import WITH_DATA, SecurableType
 from reconciler.model.state import Listing
+from reconciler.planning.offboarding import with_offboarded
 from reconciler.planning.touched import Touched, by_name
 
 
 def places_to_list(desired: Desired, touched: Touched | None = None) -> set[FullName]:
-    return {_place_of(glob) for glob, _, _ in _globs(desired, touched)}
+    """Which schemas a role gives USE on depends on all that it matches, touched or not."""
+    is_due = touched is not None and bool(touched.grant_sets or any(name.is_container for name in touched.names))
+    for_schemas = {glob for each in _in_scope(desired) if each.on_schemas and is_due for glob in each.globs}
+    return set(map(place_of, {glob for glob, _, _ in _globs(desired, touched)} | for_schemas))
+
+
+def types_to_list(desired: Desired) -> tuple[SecurableType, ...]:
+    return WITH_DATA if any(grant_set.role for grant_set in _in_scope(desired)) else (SecurableType.TABLE,)
 
 
 def spread(desired: Desired, listing: Listing) -> list[Contract]:
     """Every contract under the paths that has something to compare. `listing` is of `places_to_list`."""
     contracts = {contract.name: contract for contract in desired.objects}
+    inside: dict[FullName, list[FullName]] = {}
+    for name in (name for name in listing.names if name.type in WITH_DATA):
+        inside.setdefault(name.parents[-1], []).append(name)
     if desired.grant_sets or any(past.ever for past in desired.pasts):
         for grant_set in _in_scope(desired):
-            for name in (*grant_set.tables, *listing.names):
-                if name not in contracts and grant_set.reaches(name, desired.ignore):
-                    contracts[name] = _borrowed(name, grant_set.tables.get(name, grant_set.source), desired)
+            near = (schema for schema in inside if grant_set.is_near(schema))
+            for name in (*grant_set.named, *(name for schema in near for name in (schema, *inside[schema]))):
+                if name not in contracts and grant_set.reaches(name, desired.ignore, inside.get(name, ())):
+                    contracts[name] = _borrowed(name, grant_set.named.get(name, grant_set.source), desired)
         at_bases = {id(past): by_name(past.at_base) for past in desired.pasts if past.at_base}
+        nearby = cache(partial(_near, desired))
         for name, each in contracts.items():
-            contracts[name] = _with_shares(each, desired, at_bases.get(id(desired.past_of(name)), {}).get(name))
+            at_base = at_bases.get(id(desired.past_of(name)), {}).get(name)
+            contracts[name] = _with_shares(each, nearby(name.with_parents[:2][-1]), at_base, inside.get(name, ()))
     declaring = [contracts[name] for name in sorted(contracts) if declares_anything(contracts[name])]
     return _with_earlier_ends(declaring, desired) if any(past.with_expiries for past in desired.pasts) else declaring
+
+
+def _near(desired: Desired, place: FullName) -> Desired:
+    """With only the grant sets that may reach a catalog, or a schema and what is in it. Most roles keep to a few."""
+
+    def may_reach(grant_set: GrantSet) -> bool:
+        return grant_set.is_near(place) or any(name[:2] == place[:2] for name in grant_set.named)
+
+    def narrowed(past: GrantSetHistory) -> GrantSetHistory:
+        ever = tuple(pair for pair in past.ever if may_reach(pair[0]))
+        return replace(past, ever=ever, at_base=past.at_base and _near(past.at_base, place))
+
+    return replace(
+        desired,
+        grant_sets=tuple(filter(may_reach, desired.grant_sets)),
+        grant_set_history=desired.grant_set_history and narrowed(desired.grant_set_history),
+        behind={name: narrowed(past) for name, past in desired.behind.items() if name.catalog == place.catalog},
+    )
 
 
 def temporary_grants(desired: Desired) -> set[tuple[str, str]]:
@@ -64,7 +99,9 @@ def _with_earlier_ends(contracts: Iterable[Contract], desired: Desired) -> list[
     return list(map(with_history, contracts))
 
 
-def granting_contracts(loosened: Collection[FullName], desired: Desired) -> list[Contract]:
+def granting_contracts(
+    loosened: Collection[FullName], desired: Desired, list_: Callable[[Desired], Listing]
+) -> list[Contract]:
     """What the whole project says of who may read the loosened tables, whatever the paths."""
     places = {place for name in loosened for place in name.with_parents}
     elsewhere = desired.elsewhere.values() if desired.elsewhere_with_history is None else desired.elsewhere_with_history
@@ -80,17 +117,24 @@ def granting_contracts(loosened: Collection[FullName], desired: Desired) -> list
         grant_set_history=desired.grant_set_history and in_scope(desired.grant_set_history),
         behind={name: in_scope(past) for name, past in desired.behind.items()},
     )
-    contracts = spread(whole, Listing(tuple(places)))
+    for_schemas = replace(
+        whole, grant_sets=tuple(s for s in whole.grant_sets if s.on_schemas), grant_set_history=None, behind={}
+    )
+    contracts = with_offboarded(spread(whole, Listing((*places, *list_(for_schemas).names))), places, desired)
     return [each for each in contracts if each.name in places and each.access and each.access.manages_grants]
 
 
 def glob_findings(desired: Desired, listing: Listing, touched: Touched | None = None) -> Iterator[Finding]:
     for glob, source, grant_set in _globs(desired, touched):
-        place, alone = _place_of(glob), replace(grant_set, tables={}, globs={glob: source})
+        place, alone = place_of(glob), replace(grant_set, named={}, globs={glob: source})
         if place in listing.unseen:
             yield Finding(codes.COULD_NOT_CHECK, Level.ERROR, listing.unseen[place], None, place, source=source)
-        elif grant_set in desired.grant_sets and not any(alone.reaches(name, desired.ignore) for name in listing.names):
+        elif grant_set in desired.grant_sets and not any(alone.matches(name, desired.ignore) for name in listing.names):
             advice = "Run the pipeline that creates them, or correct the pattern."
+            if grant_set.role:
+                message = f"No table, view or volume is left for the role {grant_set.role} under {glob}."
+                yield Finding(codes.ROLE_MATCHES_NOTHING, Level.WARNING, message, advice, place, source=source)
+                continue
             found = Finding(
                 codes.MISSING_TABLE, Level.WARNING, f"No table matches {glob}.", advice, place, source=source
             )
@@ -110,7 +154,7 @@ def _in_scope(desired: Desired) -> list[GrantSet]:
     return [grant_set for grant_set in (*desired.grant_sets, *earlier) if grant_set.in_scope]
 
 
-def _place_of(glob: str) -> FullName:
+def place_of(glob: str) -> FullName:
     catalog, schema, _ = glob.split(".")
     return FullName.of((catalog,) if is_glob(schema) else (catalog, schema))
 
@@ -130,20 +174,26 @@ def _borrowed(name: FullName, source: Source, desired: Desired) -> Contract:
     return replace(own, access=access, grants_only=True)
 
 
-def _grants_for(name: FullName, grant_sets: Iterable[GrantSet], ignore: tuple[str, ...]) -> list[DeclaredGrant]:
+def _grants_for(
+    name: FullName, grant_sets: Iterable[GrantSet], ignore: tuple[str, ...], inside: Sequence[FullName] | None = None
+) -> list[DeclaredGrant]:
     return [
-        grant if name in grant_set.tables else replace(grant, by_glob=True)
+        grant if grant.by_glob or name in grant_set.named else replace(grant, by_glob=True)
         for grant_set in grant_sets
-        if grant_set.reaches(name, ignore)
+        if grant_set.reaches(name, ignore, inside)
         for grant in grant_set.grants
     ]
 
 
-def _with_shares(contract: Contract, desired: Desired, at_base: Contract | None) -> Contract:
-    if not contract.name.is_table or "access" in contract.ignored:
+def _with_shares(
+    contract: Contract, desired: Desired, at_base: Contract | None, inside: Sequence[FullName]
+) -> Contract:
+    if contract.name.type is SecurableType.FUNCTION or "access" in contract.ignored:
         return contract
     name, grant_set_history = contract.name, desired.past_of(contract.name)
-    ours = _grants_for(name, (grant_set for grant_set in desired.grant_sets if grant_set.in_scope), desired.ignore)
+    ours = _grants_for(
+        name, (grant_set for grant_set in desired.grant_sets if grant_set.in_scope), desired.ignore, inside
+    )
     theirs = {g.identity for g in _grants_for(name, (s for s in desired.grant_sets if not s.in_scope), desired.ignore)}
     access = contract.access or Access(ours[0].source if ours else contract.source)
     past = contract.past or (
@@ -159,7 +209,7 @@ def _with_shares(contract: Contract, desired: Desired, at_base: Contract | None)
     deleted = {key: commit for key, commit in deleted.items() if key not in shared}
     named = shared | excepted | {grant.identity for grant in access.grants or ()}
     for grant_set, commit in reversed(grant_set_history.ever) if grant_set_history and access.enforced else ():
-        for grant in _grants_for(name, [grant_set] if grant_set.in_scope else [], desired.ignore):
+        for grant in _grants_for(name, [grant_set] if grant_set.in_scope else [], desired.ignore, inside):
             if grant.identity not in named:
                 named.add(grant.identity)
                 removed.append(grant)
@@ -169,6 +219,7 @@ def _with_shares(contract: Contract, desired: Desired, at_base: Contract | None)
         access,
         grants=(*(access.grants or ()), *ours) if ours else access.grants,
         removed_grants=tuple(removed),
+        only_use=access.grants is None and bool(ours) and all(grant.privilege in TO_USE for grant in ours),
         declared_elsewhere=access.declared_elsewhere | (theirs - {grant.identity for grant in removed}),
     )
     if past and grant_set_history:

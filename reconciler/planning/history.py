@@ -8,7 +8,7 @@ from reconciler.formats.opening_id import opening_id
 from reconciler.kinds.subject import Subject
 from reconciler.kinds.tag import tag_of
 from reconciler.model import codes
-from reconciler.model.changes import Change, Kind, Lane, Origin, Phase
+from reconciler.model.changes import Change, Kind, Lane, MembershipEvent, Origin, Phase
 from reconciler.model.contract import History
 from reconciler.model.findings import Finding, Level, ReconcilerError, error
 from reconciler.model.names import FullName, fold, name_parts
@@ -57,6 +57,9 @@ def _judged(change: Change, subject: Subject, past: History, restores: Restores)
     opened_at = past.opened.get(opening_id(change)) if past.opened and change.opens_access else None
     if opened_at and not actual.is_newer_than(opened_at):  # the base is behind, but this was applied
         yield from _as_repair(change, subject, restores)
+    elif change.membership and change.membership.event is MembershipEvent.OFFBOARDED:
+        is_new = fold(change.principal) not in past.offboarded
+        yield replace(change, unapplied=True) if is_new else replace(change, origin=Origin.DRIFT)
     elif commit := _deleted_after(change, past):
         yield replace(change, unapplied=True, reason=f"deleted from the contracts; last declared in {commit[:7]}")
     elif not _asked_at_base(change, subject, past):
@@ -70,7 +73,11 @@ def _judged(change: Change, subject: Subject, past: History, restores: Restores)
     elif past.waited and change.lane is Lane.ELEVATED and change.phase > Phase.PROTECT:
         yield _because(replace(change, unapplied=True), "the last apply left it waiting for a column")
     elif actual.is_newer_than(past.applied_at):
-        yield _because(change, f"the {actual.name.type} is newer than the last apply")
+        access = subject.contract.access
+        is_lost = change.enforced and change.phase is Phase.GRANT and not (access and access.reconciles)
+        yield _because(
+            replace(change, is_lost_in_rebuild=is_lost), f"the {actual.name.type} is newer than the last apply"
+        )
     else:
         yield from _as_repair(change, subject, restores)
 
@@ -81,12 +88,16 @@ def _as_repair(change: Change, subject: Subject, restores: Restores) -> Iterator
     widens = change.kind is Kind.TAG and change.name == PII_FIELDS and not subject.live.may_govern(PII_FIELDS)
     opens = _opens(change, actual) and not widens
     if change.enforced and opens and not (restores(change) or (access and access.reconciles)):
-        yield replace(change, origin=Origin.DRIFT, held=HELD_REPAIR)
-        message = f"The {change.subject} was changed outside the contracts, and repairing it would open access."
-        advice = f"If that is meant to stay, change the contract. If not, plan with --restore {actual.name}."
-        yield subject.finding(codes.REPAIR_HELD, Level.NOTE, message, change.source, advice, change.column)
+        yield from held_repair(change)
     else:
         yield replace(change, origin=Origin.DRIFT)
+
+
+def held_repair(change: Change) -> tuple[Change, Finding]:
+    message = f"The {change.subject} was changed outside the contracts, and repairing it would open access."
+    advice = f"If that is meant to stay, change the contract. If not, plan with --restore {change.securable}."
+    why = Finding(codes.REPAIR_HELD, Level.NOTE, message, advice, change.securable, change.column, change.source)
+    return replace(change, origin=Origin.DRIFT, held=HELD_REPAIR), why
 
 
 def _because(change: Change, why: str) -> Change:

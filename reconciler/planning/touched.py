@@ -16,9 +16,11 @@ class Touched:
 
     names: set[FullName] = field(default_factory=set)
     grant_sets: list[GrantSet] = field(default_factory=list)
+    offboards: bool = False  # then any object may be touched
 
     def add(self, old: Desired, new: Desired) -> None:
         before, after = by_name(old), by_name(new)
+        self.offboards |= old.offboarded.keys() != new.offboarded.keys()
         self.names |= {name for name in before.keys() | after.keys() if _differ(before.get(name), after.get(name))}
         for one, other in ((old, new), (new, old)):
             same = [_given(grant_set, other) for grant_set in other.grant_sets]
@@ -40,7 +42,7 @@ class Touched:
         )
 
     def includes(self, name: FullName) -> bool:
-        return name in self.names or any(grant_set.reaches(name, ()) for grant_set in self.grant_sets)
+        return self.offboards or name in self.names or any(grant_set.reaches(name, ()) for grant_set in self.grant_sets)
 
 
 def by_name(desired: Desired) -> dict[FullName, Contract]:
@@ -58,7 +60,8 @@ def asked_of(contract: Contract | None, *, with_access: bool) -> object:
 
 def access_differs(old: Desired, new: Desired) -> bool:
     before, after = ({n: _access_of(c) for n, c in by_name(each).items() if c.access} for each in (old, new))
-    return before != after or [_given(s, old) for s in old.grant_sets] != [_given(s, new) for s in new.grant_sets]
+    is_changed = before != after or old.offboarded.keys() != new.offboarded.keys()
+    return is_changed or [_given(s, old) for s in old.grant_sets] != [_given(s, new) for s in new.grant_sets]
 
 
 def _declared_in(contract: Contract, *sections: Section) -> object:
@@ -88,4 +91,5 @@ def _checked(contract: Contract | None) -> object:
 
 def _given(grant_set: GrantSet, desired: Desired) -> object:
     grants = {(grant.identity, grant.expires) for grant in grant_set.grants}
-    return set(grant_set.tables), set(grant_set.globs), grants, set(desired.ignore) if grant_set.globs else None
+    left_out = (set(desired.ignore), set(grant_set.excepted)) if grant_set.globs else None
+    return set(grant_set.named), set(grant_set.globs), grants, left_out

@@ -1,9 +1,10 @@
 """Arranges changes for reading: by object, and once for many objects where they are identical."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from reconciler.model.changes import Change
+from reconciler.model.display import shown
 from reconciler.model.names import FullName
 from reconciler.reports.changes import details, diff_line, grouped, line_of, listed
 from reconciler.reports.findings import count
@@ -15,14 +16,24 @@ _FEWEST_ALIKE = 3
 class Block(NamedTuple):
     names: Sequence[FullName]
     changes: Sequence[Change]  # the first one's
+    heading: str | None = None  # what a role's or an offboarding's blocks have in place of a title, from the first on
+
+    @property
+    def is_one_object(self) -> bool:
+        return len(self.names) == 1 and self.heading is None
 
     @property
     def title(self) -> str:
+        """Empty if it goes on from the block before."""
+        if self.heading is not None:
+            return self.heading
         first = self.names[0]
         return first.label if len(self.names) == 1 else f"Each of {count(len(self.names), first.type)}"
 
     def members(self) -> Iterator[Line]:
-        return listed("    ", [str(name) for name in self.names] if len(self.names) > 1 else [])
+        if self.heading is not None:
+            return listed(f"      on {self.names[0].type} ", list(map(str, self.names)))
+        return listed("    ", [] if self.is_one_object else list(map(str, self.names)))
 
     def lines(self) -> Iterator[Line]:
         for alike in grouped(self.changes, line_of).values():
@@ -32,7 +43,8 @@ class Block(NamedTuple):
 
 def blocks(changes: Iterable[Change], apart: Collection[FullName]) -> list[Block]:
     """Those for one object come first. An object that is `apart` has more to show, and shares only a grants file's."""
-    by_origin = grouped(changes, lambda change: ".grants." in change.source.file)
+    by_member = grouped(changes, lambda change: change.membership and change.membership.of(shown(change.principal)))
+    by_origin = grouped(by_member.pop(None, ()), lambda change: ".grants." in change.source.file)
     shared = _alike(by_origin.get(True, ()), fewest=2)
     together = {name for block in shared for name in block.names}
     rest = [
@@ -44,7 +56,13 @@ def blocks(changes: Iterable[Change], apart: Collection[FullName]) -> list[Block
     alone = grouped(
         sorted((c for c in rest if c.securable not in together), key=lambda c: c.order), lambda c: c.securable
     )
-    return [*(Block([own[0].securable], own) for own in alone.values()), *many, *shared]
+    return [*(Block([own[0].securable], own) for own in alone.values()), *many, *shared, *_of_members(by_member)]
+
+
+def _of_members(by_member: Mapping[Hashable, Sequence[Change]]) -> Iterator[Block]:
+    for heading in sorted(map(str, by_member)):
+        parts = _alike(sorted(by_member[heading], key=lambda change: (len(change.securable.path), change.order)), 1)
+        yield from (part._replace(heading="" if index else heading) for index, part in enumerate(parts))
 
 
 def _alike(changes: Iterable[Change], fewest: int) -> list[Block]:

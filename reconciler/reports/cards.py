@@ -88,6 +88,7 @@ def _facts(report: Report, entry: Entry) -> Iterator[tuple[str, str | None]]:
         yield "Waived", f"until {waiver.until}: {waiver.reason}"
     yield "To fix", entry.advice
     if change := entry.change:
+        yield "Part of", change.membership and change.membership.of(change.principal)
         yield "Why", None if report.is_drift else change.reason
         yield "A plan holds it" if report.is_drift else "Not written", change.held
         yield "Outcome", entry.outcome.detail if entry.outcome else None

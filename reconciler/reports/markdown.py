@@ -202,14 +202,14 @@ def _item(finding: Finding) -> str:
 def _diff(changes: Iterable[Change], with_holders: Comparison | None = None) -> Iterator[str]:
     context = dict(with_holders.context) if with_holders else {}
     for block in blocks(changes, apart=context):
-        yield fenced("@@", f"{block.title} @@")
+        yield from [fenced("@@", f"{block.title} @@")] if block.title else ()
         # A tag's line can be long, and nothing that needs approval should be cut for sharing one.
         lines = grouped(block.changes, lambda c: (line_of(c), c.key if c.kind is Kind.TAG and _is_long(c) else 0))
         for alike in lines.values():
             yield _diff_line(diff_line(alike, with_lane=False))
             yield from map(_diff_line, details(alike))
         yield from map(_diff_line, block.members())
-        if len(block.names) == 1 and block.names[0] in context:
+        if block.is_one_object and block.names[0] in context:
             yield from map(_diff_line, holder_lines(context.pop(block.names[0])))
     for name, grants in context.items():  # reached through a function, a policy or a parent's tag
         yield fenced("@@", f"{name} @@")

@@ -60,7 +60,7 @@ def plan_lines(plan: Plan, digest: str) -> Iterator[Line]:
     comparison = plan.comparison
     findings = by_object(found for found in comparison.findings if not leads(found))
     arranged = blocks(comparison.changes, apart=comparison.context)
-    alone = {block.names[0]: block for block in arranged if len(block.names) == 1}
+    alone = {block.names[0]: block for block in arranged if block.is_one_object}
     yield heading("Plan for", plan.target, plan.connection)
     on_top = (found for found in comparison.findings if found.code in AT_THE_TOP)
     yield from standalone(sorted(on_top, key=lambda found: found.level is Level.NOTE))
@@ -72,9 +72,8 @@ def plan_lines(plan: Plan, digest: str) -> Iterator[Line]:
         if name in comparison.context:
             yield from holder_lines(comparison.context[name])
         yield from under_object(findings.get(name, ()))
-    for block in (block for block in arranged if len(block.names) > 1):
-        yield []
-        yield [(block.title, "bold")]
+    for block in (block for block in arranged if not block.is_one_object):
+        yield from ([], [(block.title, "bold")]) if block.title else ()
         yield from block.lines()
         yield from block.members()
     yield from about_the_run([found for found in comparison.findings if found.code not in AT_THE_TOP])
@@ -98,7 +97,7 @@ def drift_lines(report: Plan) -> Iterator[Line]:
         yield []
         yield [("Merged, and not yet applied", "bold")]
         for block in blocks(unapplied, apart=()):
-            yield [f"  {block.title}"]
+            yield from [[f"  {block.title}"]] if block.title else ()
             yield from (["  ", *line] for line in (*block.lines(), *block.members()))
     if comparison.review.coverage:
         yield []

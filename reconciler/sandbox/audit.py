@@ -39,10 +39,10 @@ def load(scope: Scope) -> str:
     if not scope.access.is_admin:
         raise SqlError("INSUFFICIENT_PERMISSIONS", "User does not have USE SCHEMA on Schema 'system.access'.")
 
-    omitted = "updateTables" if Quirk.AUDIT_OMITS_TABLES in scope.quirks else None
+    omitted = ("updateTables", "deleteTable") if Quirk.AUDIT_OMITS_TABLES in scope.quirks else ()
 
     def rows() -> list[tuple[object, ...]]:
-        return [_row(event) for event in scope.metastore.every(AuditEvent) if event.action != omitted]
+        return [_row(event) for event in scope.metastore.every(AuditEvent) if event.action not in omitted]
 
     columns = [Column(name, data_type) for name, data_type in _COLUMNS.items()]
     return scope.engine.table(scope.metastore.version, (NAME, omitted), columns, rows)
@@ -67,6 +67,8 @@ def _events(old: Record | None, new: Record | None) -> Iterator[_Event]:
             action,
             {"name": policy.name, "on_securable_type": policy.on_kind, "on_securable_fullname": policy.on_name},
         )
+    if isinstance(old, Table) and new is None:
+        yield "deleteTable", {"full_name_arg": old.key}
     if not (isinstance(old, Securable) and isinstance(new, Securable)) or old.id != new.id:
         return
     named = {"securable_type": new.kind, "securable_full_name": new.key}

@@ -301,18 +301,19 @@ def group_list(scratch: Scratch) -> str | None:
 
 
 @BEHAVIOURS.add(
-    "the audit log has a table's change at once",
+    "the audit log has a table's change and its drop at once",
     REPORT,
-    {"not yet, or not at all": "A drift report may not say who changed a mask, a comment or an owner."},
+    {"not yet, or not at all": "Reports may not say who changed a mask, or that a lost grant was never revoked."},
     "audit-omits-tables",
 )
 def audit_log(scratch: Scratch) -> str | None:
-    scratch.table("ALTER COLUMN id COMMENT 'a'")
+    scratch.sql("DROP TABLE " + scratch.table("ALTER COLUMN id COMMENT 'a'"))
+    actions = {"updateTables", "deleteTable"}
     try:
-        events = scratch.workspace.reader.events(["updateTables"], [str(scratch.name())], date.today() - timedelta(1))
+        events = scratch.workspace.reader.events(sorted(actions), [str(scratch.name())], date.today() - timedelta(1))
     except StatementError:
         raise NotTriedError("It takes SELECT on system.access.audit.") from None
-    return None if events else "not yet, or not at all"
+    return None if {event.action for event in events} == actions else "not yet, or not at all"
 
 
 def _never(name: str, expected: str, why: str) -> SelftestCheck:

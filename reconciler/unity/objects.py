@@ -32,6 +32,7 @@ _LEVELS = (None, "schema", "catalog", "metastore")
 
 
 class Depth(Enum):
+    GRANTS = auto()  # and the owner, and nothing else
     DESCRIPTIONS = auto()  # comments and tags
     WRITTEN = auto()  # and all else that a contract can declare
     GOVERNED = auto()  # and the policies above
@@ -82,6 +83,12 @@ class CatalogRead:
             if not self.caller.is_directly(catalog.owner if catalog else None):
                 self._confirm_missing(name)
             return None
+        if self.depth is Depth.GRANTS:
+            grants = own_grants(
+                listed.grants if self._lists_all_grants(name, listed) else self.visibility.grants_on(name)
+            )
+            return LiveObject(name, listed.type, grants=grants, owner=listed.owner or None)
+
         described = (listed.columns, listed.column_types, listed.comments, self._tags(name, listed))
         actual = LiveObject(name, listed.type, *described, created=listed.created, owner=listed.owner or None)
         if listed.type is SecurableType.TABLE:
@@ -92,10 +99,13 @@ class CatalogRead:
         if name.is_table and listed.type is not TableType.VIEW:
             actual = self._protected(with_protections(actual, listed.protections), contract, listed, owned)
         if name.type is SecurableType.FUNCTION:
-            actual = replace(actual, definition=self._definition(name, listed), is_sql=listed.language == "SQL")
+            try:
+                actual = replace(actual, definition=self._definition(name, listed), is_sql=listed.language == "SQL")
+            except UnseenError:
+                if contract.function or not contract.access:  # a revoke alone does not need its text
+                    raise
         actual = replace(actual, policies=self._policies(contract, listed))
-        # Bulk rows hold every grant only for an owner, and how they name a parent is not documented.
-        if owned and name.is_table and all(grant.inherited_from in _LEVELS for grant in listed.grants):
+        if self._lists_all_grants(name, listed):
             return replace(actual, grants=own_grants(listed.grants))
         if self.depth is Depth.REACHED:
             return actual
@@ -103,6 +113,11 @@ class CatalogRead:
         return replace(
             actual, grants=grants, caller_principals=frozenset() if owned else self._relied_on(contract, grants)
         )
+
+    def _lists_all_grants(self, name: FullName, listed: BulkObject) -> bool:
+        """Bulk rows hold every grant only for an owner, and how they name a parent is not documented."""
+        is_owned = name.is_table and self.caller.is_directly(listed.owner)
+        return is_owned and all(grant.inherited_from in _LEVELS for grant in listed.grants)
 
     def _with_field_comments(self, table: LiveObject, contract: Contract) -> LiveObject:
         """They cost a call, so they are read only for a contract that describes a field, or for an import."""
@@ -225,6 +240,7 @@ class CatalogRead:
         access = contract.access or Access(contract.source)
         declared = {grant.identity: grant for grant in access.grants or ()}
         leaving = {grant.identity for grant in (*access.removed_grants, *(g for g in declared.values() if g.expires))}
+        leaving |= {grant.identity for grant in grants if fold(grant.principal) in access.offboarded}
         at_risk = [
             grant
             for grant in grants

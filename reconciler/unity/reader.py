@@ -77,7 +77,8 @@ class Reader:
         if with_access:
             live = self._with_standing(live, present)
             live = with_constraints(live, present, self._rest, self.rows(), self._caller.name, count=True)
-        unknown, local = references.unknown_principals(self._rest, present, live.objects.values())
+        named = (name for contract in present for name in references.principals_of(contract))
+        unknown, local = references.unknown_principals(self._rest, named, live.objects.values())
         return replace(
             live,
             governed_tags=references.governed_tags(self._rest) if has_tags else {},
@@ -125,6 +126,12 @@ class Reader:
         live = self._read(_blank(names), {}, Depth.WHOLE)
         sql_functions = [name for name, actual in live.objects.items() if actual.definition and actual.is_sql]
         return replace(live, functions=references.signatures(self._rest, sql_functions))
+
+    def read_grants(self, names: Iterable[FullName]) -> LiveState:
+        return self._read(_blank(names), {}, Depth.GRANTS)
+
+    def unknown_principals(self, names: Iterable[str], live: LiveState) -> dict[str, str | None]:
+        return references.unknown_principals(self._rest, names, live.objects.values())[0]
 
     def listing(self, places: Collection[FullName], types: Collection[SecurableType]) -> Listing:
         """What is in those catalogs and schemas."""

@@ -41,13 +41,13 @@ def governed_tags(rest: Rest) -> Mapping[str, frozenset[str]] | None:
 
 
 def unknown_principals(
-    rest: Rest, contracts: Sequence[Contract], objects: Iterable[LiveObject]
+    rest: Rest, names: Iterable[str], objects: Iterable[LiveObject]
 ) -> tuple[dict[str, str | None], frozenset[str]]:
     """And the workspace-local groups. Whoever already holds a grant or owns something exists, and is not looked up."""
     known = {EVERYONE}
     for actual in objects:
         known |= {fold(actual.owner or EVERYONE), *(fold(grant.principal) for grant in actual.grants or ())}
-    declared = {name for contract in contracts for name in _principals(contract) if fold(name) not in known}
+    declared = {name for name in names if fold(name) not in known}
     unknown, local = [], set()
     for name, found in each(rest.principals, sorted(declared)).items():
         if found == []:
@@ -58,7 +58,7 @@ def unknown_principals(
     return {fold(name): found if isinstance(found, str) else None for name, found in ids.items()}, frozenset(local)
 
 
-def _principals(contract: Contract) -> Iterator[str]:
+def principals_of(contract: Contract) -> Iterator[str]:
     if access := contract.access:
         yield from (grant.principal for grant in (*(access.grants or ()), *access.removed_grants))
         yield from filter(None, [access.owner and access.owner.value])

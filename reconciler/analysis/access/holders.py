@@ -11,6 +11,7 @@ from reconciler.model.privileges import (
     MANAGE,
     MODIFY,
     PARTS_OF_MODIFY,
+    SELECT,
     implies,
     sql_name,
 )
@@ -53,6 +54,10 @@ class Holders:
         ):
             return None
         return [{**self._owner(name), **self._granted(through or privilege, name)}, *self.usage(name)]
+
+    def inherited(self, table: FullName) -> Chain:
+        """What it takes to read a new table of that name."""
+        return [self._granted(SELECT, table.parents[-1]), *self.usage(table)]
 
     def changing(self, table: FullName) -> Chain:
         """Whoever can change some of its rows, or can grant itself that."""

@@ -15,6 +15,7 @@ from reconciler.model.access import Ability
 from reconciler.model.directory import People
 from reconciler.model.findings import Level
 from reconciler.model.names import EVERYONE, FullName, could_be_group, fold
+from reconciler.model.securables import TableType
 from reconciler.model.tags import RESTRICTED, is_lower
 from reconciler.model.wording import and_more
 
@@ -64,6 +65,7 @@ class PiiChecks:
         managing = self.state.holders.chain(self.name, Ability.MANAGE) or [{}]
         managers = self._holders(managing) & ~self._exempt(self.name)
         yield from self._to_everyone(managers, managing)
+        yield from self._after_a_rebuild()
         for column in sorted(columns, key=fold):
             yield from self._exposures(column, self._readers, self._reading)
             for found in self._exposures(column, managers & ~self._readers, managing):
@@ -116,6 +118,28 @@ class PiiChecks:
             found = GuardrailViolation(codes.PII_TO_EVERYONE, self.name, None, Level.ERROR, message, advice)
             yield found._replace(
                 by_reading=verb == "read", doubtful=not certain, cause=self._grants_of(everyone, chain)
+            )
+
+    def _after_a_rebuild(self) -> Iterator[GuardrailViolation]:
+        """DROP takes masks, and the tags that policies match. An inherited grant stays."""
+        if self.state.live.type_of(self.name) is TableType.VIEW:
+            return
+        chain, directory = self.state.holders.inherited(self.name), self.state.directory
+        people, shown = 0, set[str]()
+        for part in alike(self._holders(chain) & ~self._exempt(self.name), (), self._groups, directory):
+            for column, fields in self.transition.pii_columns(self.name).items():
+                sights = self.transition.sights(self.state, fold(directory.first(part)), fields)
+                own = (at for at in sights if at.origin.table == self.name and not is_lower(at.sensitivity, RESTRICTED))
+                if any(not (at.verdict.seen.is_clear or at.verdict.seen is Seen.MAYBE_BARE) for at in own):
+                    people, shown = people | part, shown | {column}
+        if people:
+            message = (
+                f"If the table is dropped and created, {', '.join(sorted(shown))} is open to {{}} until it is repaired."
+            )
+            advice = "Rebuild it with CREATE OR REPLACE, or grant each table by itself, as a role's main.schema.* does."
+            cause = self._grants_of(people, chain)
+            yield GuardrailViolation(
+                codes.OPEN_AFTER_REBUILD, self.name, None, Level.WARNING, message, advice, people, cause=cause
             )
 
     def _exposures(self, column: str, readers: People, chain: Chain) -> Iterator[GuardrailViolation]:

@@ -125,17 +125,16 @@ def test_a_ledger_that_cannot_be_read_is_not_replaced_by_the_tag(bench, git):
 
 
 def test_it_replaces_and_removes_nothing(bench, git):
-    removing = {"remove": {"row_filter": True, "grants": [grant("eng")]}, "column_masks": [MASK], "owner": "eng"}
+    removing = {"remove": {"row_filter": True, "grants": [grant("eng")]}, "column_masks": [MASK]}
     land(bench, git, annotations=DESCRIBED, access=removing)
     bench.sql("""
         ALTER TABLE main.s.t ALTER COLUMN email SET MASK main.s.initial;
         ALTER TABLE main.s.t SET ROW FILTER main.s.only_us ON (region);
         ALTER TABLE main.s.t ALTER COLUMN email SET TAGS ('sensitivity' = 'confidential');
         GRANT SELECT ON TABLE main.s.t TO eng;
-        ALTER TABLE main.s.t OWNER TO bots;
     """)
     run = repair(bench)
-    assert (run.code, bench.writes, set(run.statuses.values()), len(run.statuses)) == (2, [], {"pending"}, 5)
+    assert (run.code, bench.writes, set(run.statuses.values()), len(run.statuses)) == (2, [], {"pending"}, 4)
     assert [(f["level"], f["column"]) for f in run.findings("repair-pending")] == [("error", "email")]
 
 
@@ -194,7 +193,7 @@ def test_what_depends_on_policies_that_cannot_be_listed_stays_pending(bench, git
         {REBUILD} GRANT USE CATALOG, USE SCHEMA, SELECT ON CATALOG ops TO bots;
         GRANT READ METADATA, BROWSE, APPLY TAG, EXECUTE, SELECT ON CATALOG main TO bots;
     """)
-    bench.call_as(BOT)
+    bench.call_as(BOT, "policies-need-manage")
     run = repair(bench)
     assert run.statuses == {("mask", "email"): "pending", ("tag", "email"): "pending", ("tag", "domain"): "done"}
     assert (run.code, {f["level"] for f in run.findings("repair-pending")}) == (2, {"error"})

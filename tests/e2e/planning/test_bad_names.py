@@ -136,7 +136,7 @@ def test_a_base_that_has_such_names_does_not_stop_their_correction(bench, git):
 @pytest.mark.parametrize(
     ("name", "text", "advice"),
     [
-        ("reader.role.yaml", "role: reader\ngrants: []", "Give privileges to a group"),
+        ("reader.role.yaml", "role: reader\ngrants: []", "Give a role those keys"),
         ("pii_type.tag.yaml", "name: pii_type\nvalues: [email]", "annotations file"),
         ("tags/pii_type.governed-tags.yml", "name: pii_type", "annotations file"),
         ("reader.role.json", "{}", "Give privileges to a group"),

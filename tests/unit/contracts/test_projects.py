@@ -248,3 +248,19 @@ def test_metadata_is_kept_and_odd_versions_are_warnings(project):
 def test_applies_to_gets_a_note(project):
     project.contract(access={"column_masks": [{**MASK, "applies_to": {"principals": ["analysts"]}}]})
     assert project.json("validate").finding("applies-to")["level"] == "note"
+
+
+def test_only_in_picks_one_mask_filter_and_policy_for_each_environment(project):
+    project.write("project.yaml", {"environments": {each: f"{each}.environment.yaml" for each in ("dev", "prod")}})
+    access = {"column_masks": [], "row_filters": [], "policies": []}
+    for each in ("dev", "prod"):
+        project.write(f"{each}.environment.yaml", {"name": each})
+        own = {"function": f"main.s.for_{each}", "only_in": each}
+        access["column_masks"].append(own | {"column": "email"})
+        access["row_filters"].append(dict(own))
+        access["policies"].append(own | {"name": "p", "type": "row_filter", "to": ["eng"]})
+    project.contract(access=access)
+    out = project.run("render", "--env", "dev").out
+    assert (out.count("for_dev"), out.count("for_prod")) == (3, 0)
+    project.contract(access={"column_masks": {"email": {"function": "main.s.f", "only_in": "prd"}}})
+    assert project.json("validate", "--env", "dev").codes == ["unknown-environment"]

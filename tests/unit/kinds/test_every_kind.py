@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from reconciler import kinds
 from reconciler.formats.documents import decode_change, encode_change
-from reconciler.model.changes import Change, Kind, Lane, Origin, Phase
+from reconciler.model.changes import Change, Kind, Lane, Membership, MembershipEvent, Origin, Phase
 from reconciler.model.contract import Access, Annotations, Contract, Declared, DeclaredGrant, Environment, History
 from reconciler.model.expiry import Expiry
 from reconciler.model.findings import Level, Source
@@ -135,6 +135,7 @@ VALUES = {
 # A saved plan is not trusted with these: apply works them out again. Drift reports store the last two.
 NOT_IN_A_PLAN = {
     "may_be_read",
+    "is_lost_in_rebuild",
     "ends_expired",
     "is_regrant",
     "lifts_protection",
@@ -161,6 +162,7 @@ def test_every_field_of_a_change_survives_its_file(kind):
         "used_by": ("policy p",),
         "unapplied": True,
         "expires": Expiry(NOW),
+        "membership": Membership(MembershipEvent.JOINS, "readers"),
     }
     change = Change(kind, TABLE, value, value, SOURCE, **optional)
     names = [each.name for each in fields(Change)]
