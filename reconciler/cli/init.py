@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
@@ -12,7 +12,8 @@ from typing import Annotated
 import typer
 
 from reconciler.cli.options import ExitCode
-from reconciler.github import starter
+from reconciler.github import starter, workflows
+from reconciler.github.choices import BRANCH, ENVIRONMENT, Choices, suffix
 from reconciler.model import codes
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.findings import ReconcilerError, error
@@ -25,7 +26,11 @@ _FORMS = {
     "--reviewer": "Give one GitHub login, and repeat the option for each further one.",
     "--security-team": "Write @ORG/TEAM or @LOGIN.",
     "--branch": "Give a name such as main or release/prod.",
+    "--env": "Give a name such as dev or prod-eu, in lower case and of at most 40 characters.",
 }
+_TAKEN = {"local": "The starter's sandbox has that name."} | dict.fromkeys(
+    ("true", "false", "yes", "no", "on", "off", "null"), "YAML does not read it as a name."
+)
 
 
 class Gate(StrEnum):
@@ -44,7 +49,16 @@ def init(
     security_team: Annotated[
         str, typer.Option(metavar="@ORG/TEAM", help="Owns the contracts and workflows in CODEOWNERS.")
     ] = starter.SECURITY_TEAM,
-    branch: Annotated[str, typer.Option(metavar="NAME", help="The branch that is applied.")] = "main",
+    branch: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f"The branch that is applied. Default: {BRANCH}.")
+    ] = None,
+    environments: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--env", metavar="NAME", help=f"An environment. Repeatable, in the order to apply. Default: {ENVIRONMENT}."
+        ),
+    ] = None,
+    repair: Annotated[bool, typer.Option("--repair", help="Also write the workflow that runs repair.")] = False,
     action: Annotated[
         str | None,
         typer.Option(
@@ -53,18 +67,22 @@ def init(
     ] = None,
 ) -> ExitCode:
     """Write a starter project, workflows and CODEOWNERS. Overwrites nothing."""
-    choices = starter.Choices(
+    # A workflow that is added later must fit those that are there.
+    applied, applied_branch = workflows.applied_in(folder)
+    choices = Choices(
         _checked("--action", action or starter.installed_action() or starter.ACTION, r"[\w.-]+/[\w./-]+@[\w./-]+"),
         ApprovalKind(approval),
         tuple(_checked("--reviewer", name.removeprefix("@"), r"[\w-]+") for name in reviewers or ()),
         _checked("--security-team", security_team, r"@[\w-]+(/[\w.-]+)?"),
-        _checked("--branch", branch, r"\w[\w./-]*"),
+        _checked("--branch", (applied_branch or BRANCH) if branch is None else branch, r"\w[\w./-]*"),
+        _environments(environments, applied) if environments else applied or (ENVIRONMENT,),
+        repair,
     )
     files = starter.starter_files(choices)
     kept = {name: found for name in files if (found := _in_the_way(folder, name))}
     new = {name: text for name, text in files.items() if name not in kept}
     _write_all(folder, new)
-    terminal.show(_lines(folder, files, kept, new), sys.stdout)
+    terminal.show(_lines(folder, choices, files, kept, new), sys.stdout)
     return ExitCode.OK
 
 
@@ -72,6 +90,22 @@ def _checked(option: str, value: str, pattern: str) -> str:
     if not re.fullmatch(pattern, value, re.ASCII):
         raise ReconcilerError(error(codes.USAGE, f"{option} cannot be {value!r}.", _FORMS[option]))
     return value
+
+
+def _environments(names: Sequence[str], applied: Sequence[str]) -> tuple[str, ...]:
+    seen: dict[str, str] = {}
+    for name in names:
+        if _checked("--env", name, r"[a-z][a-z0-9_-]{0,39}") in _TAKEN:
+            raise ReconcilerError(error(codes.USAGE, f"--env cannot be {name!r}.", _TAKEN[name]))
+        if other := seen.get(suffix(name)):
+            clash = "is given twice" if other == name else f"would share its variables with {other!r}"
+            raise ReconcilerError(error(codes.USAGE, f"--env {name!r} {clash}.", "Give each a name of its own."))
+        seen[suffix(name)] = name
+    if applied and list(names) != list(applied):
+        message = f"{workflows.APPLY} applies to {', then '.join(applied)}, and init overwrites nothing."
+        advice = "Leave out --env, or see 'Changing the environments' in the reconciler's docs/environments.md."
+        raise ReconcilerError(error(codes.USAGE, message, advice))
+    return tuple(names)
 
 
 def _in_the_way(folder: Path, name: str) -> str | None:
@@ -99,7 +133,7 @@ def _write_all(folder: Path, files: Mapping[str, str]) -> None:
 
 
 def _lines(
-    folder: Path, files: Mapping[str, str], kept: Mapping[str, str], new: Mapping[str, str]
+    folder: Path, choices: Choices, files: Mapping[str, str], kept: Mapping[str, str], new: Mapping[str, str]
 ) -> Iterator[terminal.Line]:
     for name in new:
         yield [("wrote ", "green"), name]
@@ -118,7 +152,11 @@ def _lines(
     for placeholder, meaning in placeholders.items():
         if places := [name for name, text in new.items() if placeholder in text]:
             yield [f"Replace {placeholder} with {meaning}, in {', '.join(places)}."]
-    if any(name.startswith(".github/workflows/") for name in new):
+    if choices.has_several and workflows.APPLY in new:
+        yield ["Each environment needs its own identities, variables and `catalogs`: see docs/environments.md."]
+    if any(name.startswith(f"{workflows.FOLDER}/repair") for name in new):
+        yield ["Repair needs a GitHub environment, a federation policy and a variable: see docs/setup.md."]
+    if any(name.startswith(f"{workflows.FOLDER}/") for name in new):
         yield ["If the action's repository is private, share it there: Settings > Actions > General > Access."]
         yield ["A private repository on GitHub's Free plan cannot guard the writers' tokens, so apply stops there."]
     yield ["Try `reconciler plan`. In the reconciler's repository, docs/setup.md leads to the first approved apply."]

@@ -1,54 +1,50 @@
-"""The files of a new governance repository. Its workflows are this project's own, less the sandbox's jobs."""
+"""The files of a new governance repository."""
 
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from reconciler.git.repository import Repository
+from reconciler.github.choices import ENVIRONMENT, Choices, suffix, with_own_names
+from reconciler.github.workflows import TEMPLATES, workflow_files
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.findings import ReconcilerError
-from reconciler.resources import STARTER, WORKFLOWS
+from reconciler.resources import STARTER
 
 # No organisation can register a name with an underscore, so a placeholder that is left in reaches no one.
 SECURITY_TEAM = "@your_org/security"
 REVIEWER = "your_reviewer"
 ACTION = f"your_org/reconciler@{'0' * 40}"
 
-_SANDBOX_JOB = re.compile(r"\n  # `reconciler init` leaves this job out\.\n(?:.+\n)+")
-_IF_CONFIGURED = "      vars.DATABRICKS_HOST != '' &&\n"
+_PROJECT = "contracts/project.yaml"
+_LISTED = "  {0}: environments/{0}.environment.yaml\n"
+_RENAMES = """\
+    # What each catalog in the contracts is called here. Environments that share a metastore must not share a catalog.
+    catalogs: {{main: main{}}}
+"""
 _APPROVAL = f"{{via: comment, reviewers: [{REVIEWER}], quorum: 1, max_age_days: 14}}"
 _ON_GITHUB = re.compile(r"(?:https|ssh)://(?:[^@/]+@)?github\.com/([\w.-]+/[\w.-]+?)(?:\.git)?/?")
 
 
-@dataclass(frozen=True, slots=True)
-class Choices:
-    action: str
-    approval: ApprovalKind
-    reviewers: tuple[str, ...]
-    security_team: str
-    branch: str
-
-
 def starter_files(choices: Choices) -> dict[str, str]:
     """By their path in the new repository."""
-    files = {
-        source.relative_to(STARTER).as_posix(): source.read_text(encoding="utf-8")
-        for source in sorted(STARTER.rglob("*"))
-        if source.is_file() and ".reconciler" not in source.relative_to(STARTER).parts
-    }
-    reviewers = ", ".join(json.dumps(name) for name in choices.reviewers or (REVIEWER,))
-    approval = {
-        ApprovalKind.COMMENT: f"{{via: comment, reviewers: [{reviewers}], quorum: 1, max_age_days: 14}}",
-        ApprovalKind.ENVIRONMENT: "{via: environment, environment: governance-elevated}",
-    }[choices.approval]
-    files = {name: text.replace(_APPROVAL, approval) for name, text in files.items()}
+    files: dict[str, str] = {}
+    for source in sorted(STARTER.rglob("*")):
+        path = source.relative_to(STARTER)
+        if source.is_file() and source.parent != TEMPLATES and ".reconciler" not in path.parts:
+            text = source.read_text(encoding="utf-8")
+            if path.as_posix() == _environment_file(ENVIRONMENT):
+                files |= {_environment_file(name): _environment(text, name, choices) for name in choices.environments}
+            else:
+                files[path.as_posix()] = text
+    listed = "".join(map(_LISTED.format, choices.environments))
+    files[_PROJECT] = files[_PROJECT].replace(_LISTED.format(ENVIRONMENT), listed)
     files[".gitignore"] = files.pop("gitignore")
     files[".github/CODEOWNERS"] = files.pop("CODEOWNERS").replace(SECURITY_TEAM, choices.security_team)
-    return files | {f".github/workflows/{name}.yml": _workflow(name, choices) for name in ("plan", "apply", "drift")}
+    return files | workflow_files(choices)
 
 
 def installed_action() -> str | None:
@@ -64,17 +60,15 @@ def installed_action() -> str | None:
     return None
 
 
-def _workflow(name: str, choices: Choices) -> str:
-    text = _SANDBOX_JOB.sub("", (WORKFLOWS / f"{name}.yml").read_text(encoding="utf-8"))
-    replacements = {
-        _IF_CONFIGURED: "",  # a variable that goes missing must fail the run, not skip it
-        ", sandbox]": "]",
-        "needs.plan.result == 'skipped' && needs.sandbox.result || ": "",
-        "- uses: ./\n": f"- uses: {choices.action}\n",
-        "APPROVAL: comment # or environment;": f"APPROVAL: {choices.approval} # comment or environment;",
-        "branches: [main]": f"branches: [{json.dumps(choices.branch)}]",
-        "'refs/heads/main'": f"'refs/heads/{choices.branch}'",
-    }
-    for old, new in replacements.items():
-        text = text.replace(old, new)
-    return text
+def _environment_file(name: str) -> str:
+    return f"contracts/environments/{name}.environment.yaml"
+
+
+def _environment(template: str, name: str, choices: Choices) -> str:
+    text = template.replace(f"name: {ENVIRONMENT}\n", f"name: {name}\n")
+    if choices.approval is ApprovalKind.ENVIRONMENT:
+        text = text.replace(_APPROVAL, "{via: environment, environment: governance-elevated}")
+    if choices.has_several:
+        text = with_own_names(text, name).replace("{catalog: ops,", f"{{catalog: ops{suffix(name)},")
+        text = text.replace("    identities:\n", f"{_RENAMES.format(suffix(name))}    identities:\n")
+    return text.replace(f"[{REVIEWER}]", json.dumps(choices.reviewers or [REVIEWER]))

@@ -38,6 +38,8 @@ exit 1
 
 def evaluate(expression, context):
     """As much of the expression language as the workflows use."""
+    if expression.strip() == "join(needs.*.result, ' ')":
+        return " ".join(each["result"] for each in context["needs"].values())
     tokens = _TOKEN.findall(expression)
     assert "".join(tokens).replace(" ", "") == "".join(expression.split()), expression
     python = [repr(_look_up(t, context)) if t[0].isalpha() else _OPERATORS.get(t, t) for t in tokens]
@@ -54,6 +56,15 @@ def _filled(value, context):
     return re.sub(r"\$\{\{(.*?)\}\}", lambda match: str(evaluate(match[1], context)), str(value))
 
 
+def _group(holder, context):
+    return _filled(holder.get("concurrency", {}).get("group", ""), context)
+
+
+def _inputs(workflow, trigger, given):
+    assert not given or given.keys() <= workflow[True][trigger]["inputs"].keys()
+    return given
+
+
 def is_due(holder, context, succeeded, failed):
     condition = holder.get("if", "success()").strip().removeprefix("${{").removesuffix("}}")
     statuses = {"always()": True, "cancelled()": False, "success()": succeeded, "failure()": failed}
@@ -63,11 +74,12 @@ def is_due(holder, context, succeeded, failed):
 @dataclass
 class Run:
     id: int
-    results: dict = field(default_factory=dict)  # by job
+    results: dict = field(default_factory=dict)  # by job; those of a called workflow are CALLER/JOB
     summaries: dict = field(default_factory=dict)
     artifacts: dict = field(default_factory=dict)  # by name: (file name, content)
     log: str = ""
     group: str = ""  # of concurrency
+    job_groups: dict = field(default_factory=dict)
 
 
 class Actions:
@@ -88,28 +100,52 @@ class Actions:
     def run(self, name, ref="refs/heads/main", event=None, inputs=None, sha=None):
         """`event` is the payload, whose one key is the event's name."""
         sha, trigger = sha or self.origin("rev-parse", ref), next(iter(event or ["workflow_dispatch"]))
-        workflow = yaml.safe_load(self.origin("show", f"{sha}:.github/workflows/{name}.yml"))
+        workflow = self._workflow(sha, f".github/workflows/{name}.yml")
         self.runs.append(run := Run(len(self.runs) + 1))
         github = {"ref": ref, "sha": sha, "repository": REPOSITORY, "run_attempt": "1", "event": event or {}}
-        github["event_name"] = trigger
+        github |= {"event_name": trigger, "run_id": str(run.id)}
         if trigger not in workflow[True]:  # YAML reads `on` as true
             return run
-        run.group = _filled(workflow["concurrency"]["group"], {"github": github})
+        context = {"github": github, "vars": self.variables, "inputs": _inputs(workflow, trigger, inputs or {})}
+        run.group = _group(workflow, context)
+        self._run_jobs(run, workflow, context)
+        return run
+
+    def _workflow(self, sha, path):
+        return yaml.safe_load(self.origin("show", f"{sha}:{path}"))
+
+    def _run_jobs(self, run, workflow, shared, prefix=""):
         needs = {}
         for key, job in workflow["jobs"].items():
             wanted = job.get("needs", [])
             own = {each: needs[each] for each in ([wanted] if isinstance(wanted, str) else wanted)}
-            context = {"github": github, "vars": self.variables, "inputs": inputs or {}, "needs": own}
+            context = shared | {"needs": own}
             results = {each["result"] for each in own.values()}
-            due = is_due(job, context, results <= {"success"}, "failure" in results)
-            needs[key] = Job(self, run, key, workflow, context).run() if due else {"result": "skipped"}
-            run.results[key] = needs[key]["result"]
-        return run
+            if not is_due(job, context, results <= {"success"}, "failure" in results):
+                needs[key] = {"result": "skipped"}
+            elif "uses" in job:
+                run.job_groups[key] = _group(job, context)
+                needs[key] = self._call(run, key, job, context)
+            else:
+                needs[key] = Job(self, run, key, workflow, context, prefix).run()
+            run.results[prefix + key] = needs[key]["result"]
+        return {each["result"] for each in needs.values()}
+
+    def _call(self, run, key, job, context):
+        """A called workflow is read from the caller's commit, and may ask for no more than the calling job has."""
+        called = self._workflow(context["github"]["sha"], job["uses"].removeprefix("./"))
+        for each in called["jobs"].values():
+            assert all(
+                job["permissions"].get(scope) in (level, "write") for scope, level in each["permissions"].items()
+            )
+        given = {name: _filled(value, context) for name, value in job.get("with", {}).items()}
+        results = self._run_jobs(run, called, context | {"inputs": _inputs(called, "workflow_call", given)}, f"{key}/")
+        return {"result": next(each for each in ("failure", "success", "skipped") if each in results)}
 
 
 class Job:
-    def __init__(self, actions, run, key, workflow, context):
-        self.actions, self.record, self.key, self.job = actions, run, key, workflow["jobs"][key]
+    def __init__(self, actions, run, key, workflow, context, prefix=""):
+        self.actions, self.record, self.key, self.job = actions, run, prefix + key, workflow["jobs"][key]
         home = Path(tempfile.mkdtemp(dir=actions.scratch))
         self.workspace, self.temp, self.summary, self.output = (home / name for name in ("w", "t", "s", "o"))
         self.workspace.mkdir()

@@ -29,7 +29,11 @@ class Federation(Loopback):
 
     def trust(self, client_id, subject, host, token, warehouse_id):
         """Jobs with that OIDC subject may sign in as the client, whose sandbox is served at `host`."""
-        self._policies[client_id] = (subject, host, token, warehouse_id)
+        self._policies[client_id] = ({subject}, host, token, warehouse_id)
+
+    def also_trust(self, client_id, subject):
+        """A further policy of the same client."""
+        self._policies[client_id][0].add(subject)
 
     def variables(self, subject):
         """What a job with `id-token: write` is given."""
@@ -64,7 +68,7 @@ class Federation(Loopback):
 
     def _exchange(self, form):
         client_id, subject = form["client_id"], form["subject_token"]
-        if self._policies[client_id][0] != self._id_tokens.get(subject):
+        if self._id_tokens.get(subject) not in self._policies[client_id][0]:
             return 401, {"error": "invalid_grant", "error_description": f"No policy matches {json.dumps(form)}"}
         self.exchanges.append(client_id)
         self._access_tokens[token := _web_token()] = client_id
