@@ -88,6 +88,7 @@ class Actions:
         self.variables, self.scratch = variables, scratch
         self.reviewers = {}  # of protected environments: who approves when a job waits
         self.runs = []
+        self.job = Job  # how a job is run
         self.hook("update", _UPDATE_HOOK)
 
     def hook(self, name, script):
@@ -127,7 +128,7 @@ class Actions:
                 run.job_groups[key] = _group(job, context)
                 needs[key] = self._call(run, key, job, context)
             else:
-                needs[key] = Job(self, run, key, workflow, context, prefix).run()
+                needs[key] = self.job(self, run, key, workflow, context, prefix).run()
             run.results[prefix + key] = needs[key]["result"]
         return {each["result"] for each in needs.values()}
 

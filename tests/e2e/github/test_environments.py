@@ -1,15 +1,19 @@
 """The workflows of `init --env dev --env prod`, for two environments that share a metastore."""
 
 import json
+import os
 import re
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir
+from unittest.mock import patch
 
 import pytest
 
+from tests.life_cycle.workflows import _COMMAND, _Job
+from tests.support.actions import Job
 from tests.support.company import GROUPS, GUIDE, Company, subject_in_the_guide
 from tests.support.federation import WAREHOUSE
-from tests.support.project import COMMAND
+from tests.support.project import COMMAND, Project
 
 ROLES = ("reader", "standard", "elevated")
 CLIENTS = {
@@ -18,6 +22,20 @@ CLIENTS = {
     for r, role in enumerate(ROLES)
 }
 ACCESS = "target: {schema: sales, table: customers}\ngrants: [{principal: analysts, privileges: [SELECT]}]"
+
+
+class InProcess(Job):
+    """Each `reconciler` runs in this process, as in the life-cycle model. Starting sixty would take too long."""
+
+    def run_script(self, script, env):
+        return (_Job if "reconciler " in script else Job).run_script(self, script, env)
+
+    def _command(self, arguments, env):
+        with patch.dict(os.environ, env), chdir(self.workspace):
+            done = Project(self.workspace).run(*arguments)
+        self.record.log += done.err
+        (self.temp / "stdout").write_text(done.out)
+        return done.code
 
 
 class TwoEnvironments(Company):
@@ -73,7 +91,12 @@ class TwoEnvironments(Company):
 @pytest.fixture
 def company(project):
     with ExitStack() as stack:
-        yield TwoEnvironments(project, stack)
+        company = TwoEnvironments(project, stack)
+        company.actions.job = InProcess
+        (company.scratch / "bin").mkdir()
+        (company.scratch / "bin/reconciler").write_text(_COMMAND)
+        (company.scratch / "bin/reconciler").chmod(0o755)
+        yield company
 
 
 def failed(run):
