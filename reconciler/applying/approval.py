@@ -4,8 +4,9 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 
+from reconciler.applying import scopes
 from reconciler.model import codes
-from reconciler.model.approval import ApprovalPolicy, Comment, EnvironmentReview, Use, same_digest
+from reconciler.model.approval import ApprovalPolicy, Comment, EnvironmentReview, Need, Use, same_digest
 from reconciler.model.findings import Finding, Level, RefusedError, error
 
 # The whole first line, so that quoting someone's approval, or explaining how to give one, is none.
@@ -18,8 +19,9 @@ def by_comments(
     policy: ApprovalPolicy,
     authors: Collection[str],
     now: datetime,
+    needs: Sequence[Need] = (),
 ) -> list[Comment]:
-    """Those that approve. Each comment comes with whether an apply has used it up."""
+    """Those that approve. Each comment comes with whether an apply has used it up. `needs` are for scopes."""
     if not policy.reviewers:
         advice = "Merge `approval: {via: comment, reviewers: [...]}` first, in a change with nothing elevated."
         raise RefusedError(error(codes.NO_APPROVAL, "The base lists no reviewers, so no one can approve.", advice))
@@ -36,20 +38,27 @@ def by_comments(
             else:
                 counted.append(comment)
     approvers = {comment.author.lower() for comment in counted}
-    if len(approvers) < policy.quorum:
+    missing = scopes.unmet(needs, approvers, policy)
+    if missing and needs:
+        raise RefusedError(
+            *scopes.refusals(missing, approvers, {*authors}, policy, digest), *dict.fromkeys(passed_over)
+        )
+    if missing:
         message = f"The plan has {len(approvers)} of the {policy.quorum} approval(s) that it needs."
         eligible = ", ".join(sorted(policy.reviewers - {*authors, *approvers}))
         advice = f"Comment `/approve {digest}` on the merged pull request, and start a new run. It can be: {eligible}."
         if len(policy.reviewers - set(authors)) < policy.quorum:
-            advice = "Too many of the reviewers are authors. See 'Resetting the base' in docs/github.md."
+            advice = scopes.TOO_MANY_AUTHORS
         raise RefusedError(error(codes.NO_APPROVAL, message, advice), *dict.fromkeys(passed_over))
     return counted
 
 
-def is_spent(opening: str, counted: Iterable[Comment], uses: Sequence[Use], quorum: int) -> bool:
+def is_spent(
+    opening: str, counted: Iterable[Comment], uses: Sequence[Use], policy: ApprovalPolicy, needs: Sequence[Need]
+) -> bool:
     """Whether too few of the approvals are later than the last apply that opened the same."""
     fresh = (comment for comment in counted if not any(use.spends(comment, opening) for use in uses))
-    return len({comment.author.lower() for comment in fresh}) < quorum
+    return bool(scopes.unmet(needs, {comment.author.lower() for comment in fresh}, policy))
 
 
 def by_environment(reviews: Sequence[EnvironmentReview], policy: ApprovalPolicy, authors: Collection[str]) -> list[str]:
@@ -95,7 +104,7 @@ def _bar(login: str, policy: ApprovalPolicy, authors: Collection[str]) -> str | 
         return "the account is gone"
     if login.lower() in authors:
         return "they authored a change merged since the base, or a line that this plan applies"
-    if policy.reviewers and login.lower() not in policy.reviewers:
+    if policy.reviewers and login.lower() not in policy.everyone:
         return "they are not among the base's reviewers"
     return None
 

@@ -64,16 +64,18 @@ def read_environment(
             codes.NOT_SUPPORTED, sandbox.at("path"), message, "Add `adapter: sandbox` to target the sandbox."
         )
     settle, evidence = ours.get("policy_settle_seconds"), security_settings.read_evidence(document, ours, problems)
+    name, catalogs = key or document.get("name"), _renames(ours, "catalogs", problems) if "catalogs" in ours else None
+    approval = security_settings.read_approval(ours.section("approval"), Environment(name, catalogs=catalogs), problems)
     settings = Environment(
-        name=key or document.get("name"),
+        name=name,
         expect_host=ours.get("expect_host"),
         warehouse_id=ours.get("warehouse_id"),
-        catalogs=_renames(ours, "catalogs", problems) if "catalogs" in ours else None,
+        catalogs=catalogs,
         principals=_renames(ours, "principals", problems),
         identities={
             role: tuple(name for name, _ in ours["identities"].names(role)) for role in ours.section("identities")
         },
-        approval=security_settings.read_approval(ours.section("approval"), problems),
+        approval=approval,
         evidence=evidence,
         ledger=security_settings.read_ledger(ours, evidence, problems),
         comments_elevated=ours.get("comments") == "elevated",
@@ -84,7 +86,8 @@ def read_environment(
     )
     seed = Declared(sandbox["seed"], sandbox.at("seed")) if "seed" in sandbox else None
     names = frozenset(filter(None, [key, document.get("name")]))
-    return EnvironmentFile(start, adapter, names, settings, security_settings.of_environment(document, ours), seed)
+    safeguards = security_settings.of_environment(document, ours, approval)
+    return EnvironmentFile(start, adapter, names, settings, safeguards, seed)
 
 
 def _unwrapped(document: Map) -> Map:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from reconciler.contracts.approval_scopes import without_contracts
 from reconciler.contracts.bundle import resolve_bundle
 from reconciler.contracts.discovery import PROJECT_FILES, SHARED, STANDALONE, BundleFiles, find_one, find_under
 from reconciler.contracts.environment import OTHER_PLATFORMS, EnvironmentFile, read_environment
@@ -115,6 +116,8 @@ class _Loader:
         if self._problems.error_count:
             raise ReconcilerError(*self._problems.findings())
         environment = self._chosen[0][0]
+        for finding in without_contracts(environment.approval.scopes, self._objects | self._elsewhere, self._shared):
+            self._problems.add(finding)
         return Contracts(
             objects=tuple(self._objects[name] for name in sorted(self._objects)),
             elsewhere=self._elsewhere,

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
+from reconciler.contracts.approval_scopes import read_scopes
 from reconciler.contracts.document import Map
 from reconciler.contracts.problems import Problems
+from reconciler.contracts.scope import Scope
 from reconciler.model import codes
 from reconciler.model.approval import ApprovalKind, ApprovalPolicy
-from reconciler.model.contract import Declared, EvidenceSchema
+from reconciler.model.contract import Declared, Environment, EvidenceSchema
 from reconciler.model.names import object_name_error
 
 # Each setting in words, so that two commits can be compared.
@@ -17,34 +20,39 @@ _LOGIN = re.compile(r"@?[A-Za-z0-9][A-Za-z0-9_-]*")
 _PLAIN_SETTINGS = ("comments", "tags", "store_evidence", "policy_settle_seconds", "expect_host")
 
 
-def read_approval(section: Map, problems: Problems) -> ApprovalPolicy:
-    for name, source in section.names("reviewers"):
-        if not _LOGIN.fullmatch(name):
-            advice = "List each person's login. Teams and e-mail addresses are not looked up."
-            problems.warning(
-                codes.BAD_APPROVAL, source, f"{name!r} is not a GitHub login, so it cannot approve.", advice
-            )
+def read_approval(section: Map, renaming: Environment, problems: Problems) -> ApprovalPolicy:
     policy = ApprovalPolicy(
         ApprovalKind(section.get("via", "digest")),
         section.get("environment"),
-        frozenset(name.removeprefix("@").lower() for name, _ in section.names("reviewers")),
-        int(section.get("quorum", 1)),
+        *_reviewers(section, problems),
         int(section["max_age_days"]) if "max_age_days" in section else None,
     )
     if policy.max_age_days == 0:
         problems.error(
             codes.BAD_VALUE, section.at("max_age_days"), "No approval would be new enough.", "Write 1 or more."
         )
-    if policy.quorum < 1:
-        problems.error(
-            codes.BAD_VALUE, section.at("quorum"), "A quorum of 0 would approve anything.", "Write 1 or more."
-        )
     for key, why, advice in _unreachable(policy):
         problems.warning(codes.BAD_APPROVAL, section.at(key), f"No plan can be approved: {why}.", advice)
     if policy.via is ApprovalKind.DIGEST and (policy.reviewers or policy.environment):
         message = "Approval via digest takes no reviewers and no environment, so they are not checked."
         problems.warning(codes.BAD_APPROVAL, section.at("via"), message, "Use via: comment or via: environment.")
-    return policy
+    renames = Scope(renaming, frozenset(), frozenset(), problems)
+    return replace(policy, scopes=read_scopes(section, policy, renames, _reviewers))
+
+
+def _reviewers(section: Map, problems: Problems) -> tuple[frozenset[str], int]:
+    """With their quorum."""
+    for name, source in section.names("reviewers"):
+        if not _LOGIN.fullmatch(name):
+            advice = "List each person's login. Teams and e-mail addresses are not looked up."
+            problems.warning(
+                codes.BAD_APPROVAL, source, f"{name!r} is not a GitHub login, so it cannot approve.", advice
+            )
+    if (quorum := int(section.get("quorum", 1))) < 1:
+        problems.error(
+            codes.BAD_VALUE, section.at("quorum"), "A quorum of 0 would approve anything.", "Write 1 or more."
+        )
+    return frozenset(name.removeprefix("@").lower() for name, _ in section.names("reviewers")), quorum
 
 
 def _unreachable(policy: ApprovalPolicy) -> Iterator[tuple[str, str, str]]:
@@ -85,12 +93,18 @@ def _schema(section: Map, problems: Problems) -> EvidenceSchema:
     return EvidenceSchema(section["catalog"].lower(), section["schema"].lower())
 
 
-def of_environment(document: Map, settings: Map) -> Safeguards:
+def of_environment(document: Map, settings: Map, approval: ApprovalPolicy) -> Safeguards:
     found = {key: _in_words(settings, key) for key in _PLAIN_SETTINGS if key in settings}
     if document.get("adapter", "databricks") != "databricks":
         found["adapter"] = _in_words(document, "adapter")
     for name in ("approval", "identities", "catalogs", "ledger"):
-        found |= {f"{name}.{key}": _in_words(settings[name], key) for key in settings.section(name)}
+        found |= {
+            f"{name}.{key}": _in_words(settings[name], key)
+            for key in settings.section(name)
+            if key != "scopes" or name != "approval"
+        }
+    if approval.scopes:  # as renamed, so that a rename which moves a scope is a change to it
+        found["approval.scopes"] = Declared("; ".join(map(str, approval.scopes)), settings["approval"].at("scopes"))
     if settings.flag("store_evidence"):
         evidence = document.section("evidence")
         found |= {f"evidence.{key}": _in_words(evidence, key) for key in evidence.keys() & {"catalog", "schema"}}

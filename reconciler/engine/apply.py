@@ -13,8 +13,10 @@ from reconciler.applying import gate
 from reconciler.applying.runner import Progress
 from reconciler.contracts import Contracts, load
 from reconciler.engine.base import history_from, ledger_in_force, ledgers_of
+from reconciler.engine.comparison import Comparer
 from reconciler.engine.execute import Options, apply_plan
 from reconciler.engine.recording import Recorder
+from reconciler.engine.scopes import effects_of
 from reconciler.engine.target import Connect, when_needed
 from reconciler.evidence import tables
 from reconciler.evidence.journal import Journal
@@ -29,7 +31,8 @@ from reconciler.model.approval import ApprovalKind
 from reconciler.model.base import Base, Ledger
 from reconciler.model.changes import Lane
 from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, Source, error
-from reconciler.model.plan import ApplyResult, Plan
+from reconciler.model.plan import ApplyResult, Comparison, Plan
+from reconciler.model.state import LiveState
 from reconciler.unity.errors import UnityError
 
 if TYPE_CHECKING:
@@ -158,6 +161,7 @@ class ApplyRun:
             saved, digest, lane = self.plan.comparison, self.document["digest"], self.request.lane
             recorder = Recorder(opened, self._ledger, self._approvals, self.approvers, digest, self._journal.run_id)
             options = Options(lane, clock.today(), opened.settle_seconds, progress, self._journal, recorder, stop)
+            options = replace(options, check_scopes=self._check_scopes)
             with interruptible(stop):
                 outcomes, findings = apply_plan(saved, contracts, contracts.environment, opened.workspace, options)
                 is_behind = self.job and self._history and self._history.ledger_is_behind
@@ -219,13 +223,19 @@ class ApplyRun:
                 approvals.check_first_attempt()
                 kinds = kinds - {ApprovalKind.ENVIRONMENT}
             self.awaits_comment = ApprovalKind.COMMENT in kinds
-            self.approvers = approvals.approvers(kinds, self.document["digest"], may_resume=not before_the_gate)
+            digest, needs = self.document["digest"], self.plan.needs
+            self.approvers = approvals.approvers(kinds, digest, needs, may_resume=not before_the_gate)
         except RefusedError:
             raise
         except ReconcilerError as problem:
             message = f"The plan needs approval via {' and '.join(sorted(kinds))}, which cannot be verified."
             raise RefusedError(*problem.findings, error(codes.NO_APPROVAL, message)) from None
         return kinds
+
+    def _check_scopes(self, comparer: Comparer, fresh: Comparison, live: LiveState) -> None:
+        if self._approvals:
+            saved = self.plan.comparison
+            self._approvals.check_scopes(self.document["digest"], lambda: effects_of(comparer, fresh, live, saved))
 
     def _check_file(self, *, needs_digest: bool) -> None:
         if self._refusal_of_file:

@@ -138,7 +138,7 @@ class Comparer:
         reaching = [*diff.changes, *_left_out_of(diff.changes, approved, diff.live)]
         if reach.bearing_on_access(reaching):
             diff = self._with_views(diff, catalogs)
-        live, unseen = self._read_reached(diff.live, reaching, catalogs)
+        live, unseen = self.read_reached(diff.live, reaching, catalogs)
         changes = prerequisites.held_for_gaps(Impact(diff.changes, live).changes(), diff.contracts, live)
         findings = [
             *diff.findings,
@@ -207,7 +207,7 @@ class Comparer:
         )
         return [change for change in changes if change.effect not in known]
 
-    def _read_reached(
+    def read_reached(
         self, live: LiveState, changes: Sequence[Change], catalogs: Set[str]
     ) -> tuple[LiveState, dict[FullName, str]]:
         """Reads the tables that the changes may reach, and their policies. Also returns what could not be seen."""

@@ -1,7 +1,7 @@
 """Applies a saved plan: plans again on the objects that it touches, passes the gate, writes and verifies."""
 
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import TYPE_CHECKING
@@ -34,6 +34,7 @@ class Options:
     journal: JournalWriter
     openings: Openings
     stop: threading.Event  # once set, nothing new is started
+    check_scopes: Callable[[Comparer, Comparison, LiveState], None] = lambda *_: None  # given the fresh plan
 
 
 def apply_plan(
@@ -56,6 +57,7 @@ def apply_plan(
     fresh, live = _plan_again(saved, list(relevant.values()), comparer, options.lane, workspace.caller)
 
     admitted = gate.admit(saved, fresh, live, options.lane).as_run_by(workspace.caller)
+    options.check_scopes(comparer, fresh, live)
     privileges = reader.caller_privileges()
     to_write = [change for change in admitted.to_run if change.kind.is_written]
     options.openings.check(to_write)

@@ -12,6 +12,7 @@ from reconciler.analysis.guardrails.evaluate import waived
 from reconciler.contracts import Contracts, load
 from reconciler.engine.base import history_from, ledger_in_force, stale
 from reconciler.engine.comparison import Comparer
+from reconciler.engine.scopes import needs_shown
 from reconciler.engine.target import Connect, OpenTarget, when_needed
 from reconciler.git.history import ProjectHistory
 from reconciler.git.repository import Repository
@@ -68,14 +69,15 @@ def plan_against(
     touched = history.touched.as_of(contracts, clock.today()) if changed_only and history.touched else None
     comparer = _comparer(contracts, opened, members)
     governed, glob_findings = comparer.governed(touched)
-    comparison, _ = comparer.plan(governed, restores=restoring(restore, [contract.name for contract in governed]))
+    comparison, live = comparer.plan(governed, restores=restoring(restore, [contract.name for contract in governed]))
     findings = (
         *comparison.findings,
         *_about_the_contracts(contracts, glob_findings),
         *_about_the_ledger(history, comparison),
         *([_about_the_scope(narrowed=touched is not None)] if changed_only else []),
     )
-    return _as_plan(replace(comparison, findings=findings), history, paths, opened, narrowed=touched is not None)
+    made = _as_plan(replace(comparison, findings=findings), history, paths, opened, narrowed=touched is not None)
+    return replace(made, needs=needs_shown(history, comparer, made.comparison, live))
 
 
 class DriftReport(NamedTuple):

@@ -9,6 +9,7 @@ from datetime import UTC, date, datetime
 from typing import Any
 
 from reconciler import kinds
+from reconciler.formats.needs import decode_needs, encode_needs
 from reconciler.formats.review import (
     decode_reliances,
     decode_remarks,
@@ -77,6 +78,7 @@ def encode_plan(plan: Plan, kind: str) -> Document:
         connection=asdict(plan.connection),
         inputs=_encode_inputs(plan.inputs),
         approval=plan.approval,
+        **encode_needs(plan.needs),
         tables_checked=comparison.checked,
         others_checked=comparison.others_checked,
         **encode_review(comparison.review),
@@ -104,7 +106,9 @@ def decode_plan(document: Document) -> Plan:
         "relies_on" in document,
     )
     approval = ApprovalKind(document.get("approval", ApprovalKind.DIGEST))
-    return Plan(*_decode_place(document), _decode_inputs(document["inputs"]), comparison, approval)
+    return Plan(
+        *_decode_place(document), _decode_inputs(document["inputs"]), comparison, approval, decode_needs(document)
+    )
 
 
 def encode_result(result: ApplyResult) -> Document:

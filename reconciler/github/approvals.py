@@ -1,14 +1,14 @@
 """Gathers what an approval rests on, from git and from GitHub, and has it judged."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from reconciler import clock
-from reconciler.applying import approval
+from reconciler.applying import approval, scopes
 from reconciler.contracts import Contracts
 from reconciler.formats.opening_id import opening_id
 from reconciler.git.editors import commits_behind
@@ -19,7 +19,17 @@ from reconciler.github.api import FEW, GitHub, login
 from reconciler.github.comments import comments_on_all, keep_comment, marker
 from reconciler.github.merges import Merges
 from reconciler.model import codes
-from reconciler.model.approval import ApprovalKind, ApprovalPolicy, Comment, EnvironmentReview, Merged, PullRequest, Use
+from reconciler.model.approval import (
+    ApprovalKind,
+    ApprovalPolicy,
+    Comment,
+    Effect,
+    EnvironmentReview,
+    Merged,
+    Need,
+    PullRequest,
+    Use,
+)
 from reconciler.model.base import Base, Ledger
 from reconciler.model.changes import Change, Origin
 from reconciler.model.findings import ReconcilerError, RefusedError, error
@@ -48,6 +58,7 @@ class Approvals:
         self._trusted = base if base and (ledger is None or base.in_ledger) else None
         self._names = {change.securable for change in plan.elevated}
         self.counted: list[Comment] = []
+        self._needs: tuple[Need, ...] = ()
         if github.job.branch is None:
             message = "Only what was merged can be approved, and this run is not for a branch."
             raise RefusedError(error(codes.NO_APPROVAL, message, "Apply on a push to the default branch."))
@@ -75,8 +86,13 @@ class Approvals:
         """Where a plan that still needs approval is posted."""
         return next(reversed(self.merged.pull_requests), None)
 
-    def approvers(self, kinds: Collection[ApprovalKind], digest: str, *, may_resume: bool) -> list[str]:
-        """Raises RefusedError unless every kind is satisfied. A run that may resume asks `is_spent` of each change."""
+    def approvers(
+        self, kinds: Collection[ApprovalKind], digest: str, claimed: Sequence[Need], *, may_resume: bool
+    ) -> list[str]:
+        """Raises RefusedError unless every kind is satisfied. A run that may resume asks `is_spent` of each change.
+
+        `claimed` is the plan file's word for the scopes that it needs, so `check_scopes` must follow before a write.
+        """
         found = self._by_environment() if ApprovalKind.ENVIRONMENT in kinds else []
         if ApprovalKind.COMMENT in kinds:
             if self.latest is None:
@@ -84,13 +100,25 @@ class Approvals:
                 raise RefusedError(error(codes.NO_APPROVAL, message, "Merge one, even if it changes nothing."))
             openings = set() if may_resume else {opening_id(change) for change in self._plan.elevated}
             comments = ((each, self._is_used(each, openings)) for own in self._comments.values() for each in own)
-            self.counted = approval.by_comments(comments, digest, self.policy, self.merged.authors, clock.now())
+            self._needs = scopes.as_claimed(claimed, self.policy) if claimed or self.policy.scopes else ()
+            authors = self.merged.authors
+            self.counted = approval.by_comments(comments, digest, self.policy, authors, clock.now(), self._needs)
         return sorted({*found, *{comment.author.lower(): comment.author for comment in self.counted}.values()})
+
+    def check_scopes(self, digest: str, effects: Callable[[], Iterable[Effect]]) -> None:
+        """Raises RefusedError unless the approvals cover what the writer finds. The top list's alone cover anything."""
+        approvers = {comment.author.lower() for comment in self.counted}
+        if not approvers or approvers.isdisjoint(self.policy.stewards):
+            return
+        self._needs += scopes.needs_of(effects(), self.policy)
+        if missing := scopes.unmet(self._needs, approvers, self.policy):
+            wider = error(codes.NO_APPROVAL, "The writer finds that the plan reaches further than it showed.")
+            raise RefusedError(*scopes.refusals(missing, approvers, self.merged.authors, self.policy, digest), wider)
 
     def is_spent(self, change: Change) -> bool:
         """An environment is approved for one run, so only comments can be used twice."""
         return bool(self.counted) and approval.is_spent(
-            opening_id(change), self.counted, self._uses, self.policy.quorum
+            opening_id(change), self.counted, self._uses, self.policy, self._needs
         )
 
     def mark(self, use: Use, digest: str, run_id: str) -> None:
@@ -109,8 +137,10 @@ class Approvals:
         if policy is None or (self._ledger and policy.via is ApprovalKind.DIGEST):
             commit = self._before_last_merge()
             policy = self._policy_at(commit) if commit else ApprovalPolicy()
-        limits = (policy.max_age_days, self._contracts.environment.approval.max_age_days)
-        return replace(policy, max_age_days=min(filter(None, limits), default=None))
+        asked = self._contracts.environment.approval
+        limit = min(filter(None, (policy.max_age_days, asked.max_age_days)), default=None)
+        # Without a ledger, changed scopes take effect once the tag moves, which a steward's approval must not bring.
+        return replace(policy, max_age_days=limit, scopes=policy.scopes if policy.scopes == asked.scopes else ())
 
     @cached_property
     def _oldest(self) -> Base | None:

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from reconciler.model import codes
 from reconciler.model.access import Review
-from reconciler.model.approval import ApprovalKind
+from reconciler.model.approval import ApprovalKind, Need
 from reconciler.model.base import Base
 from reconciler.model.changes import WAITS_FOR_COLUMN, WAITS_FOR_VISIBILITY, Change, Kind, Lane
 from reconciler.model.findings import Finding, is_complete
@@ -97,6 +97,7 @@ class Plan:
     inputs: Inputs
     comparison: Comparison
     approval: ApprovalKind = ApprovalKind.DIGEST  # only to tell reviewers how; apply finds out for itself
+    needs: tuple[Need, ...] = ()  # whose approval, where there are scopes. Apply works that out again too.
 
 
 class Status(StrEnum):

@@ -11,6 +11,7 @@ from reconciler.model.display import shown
 from reconciler.model.findings import Finding, Level
 from reconciler.model.plan import ApplyResult, Comparison, Connection, Outcome, Plan, Status, Target
 from reconciler.planning.drift import differences
+from reconciler.reports import needs
 from reconciler.reports.access import change_lines, holder_lines
 from reconciler.reports.blocks import blocks
 from reconciler.reports.changes import details, diff_line, grouped, line_of
@@ -60,6 +61,7 @@ def plan_page(plan: Plan, digest: str, limit: int, *, to_approve: bool = True) -
     rest = _urgent_findings(page, comparison.findings)
     page.section("Who gains and loses access", _access(comparison), fence=True)
     if to_approve and comparison.elevated and not comparison.blockers:
+        page.section(needs.TITLE, (f"- {prose(line)}" for line in needs.sentences(plan.needs)))
         sentence, command = _HOW_TO_APPROVE[plan.approval]
         page.paragraph(f"{sentence}\n\n```text\n{command} {digest}\n```")
     page.section(f"Elevated changes ({len(comparison.elevated):,})", _diff(comparison.elevated, comparison), fence=True)

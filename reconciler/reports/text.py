@@ -9,6 +9,7 @@ from reconciler.model.findings import Level
 from reconciler.model.guardrails import OF_THE_STATE
 from reconciler.model.plan import ApplyResult, Comparison, Plan, Status
 from reconciler.planning.drift import describe
+from reconciler.reports import needs
 from reconciler.reports.access import change_lines, holder_lines
 from reconciler.reports.blocks import blocks
 from reconciler.reports.changes import diff_line, grouped, line_of, listed
@@ -77,6 +78,9 @@ def plan_lines(plan: Plan, digest: str) -> Iterator[Line]:
         yield from block.lines()
         yield from block.members()
     yield from about_the_run([found for found in comparison.findings if found.code not in AT_THE_TOP])
+    if plan.needs:
+        yield from ([], [(needs.TITLE, "bold")])
+        yield from ([f"  {line}"] for line in needs.sentences(plan.needs))
     yield []
     yield from _plan_verdict(summarize_plan(comparison), comparison, digest)
 
