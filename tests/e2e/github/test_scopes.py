@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.bench import BOT, RESTRICTED, WAIVER, grant
+from tests.support.bench import BOT, MASK_BY_POLICY, RESTRICTED, WAIVER, grant
 from tests.support.git import TAG
 
 ESTATE = """
@@ -159,6 +159,11 @@ REACHES = {
         lambda b: declare(b, "main.hr.people", remove={"column_masks": ["email"]}),
         {GOLD, HR},
     ),
+    "a view above a tag that a policy matches": (
+        MASK_BY_POLICY.replace("main.s.t", "main.hr.people").replace("SCHEMA main.s", "CATALOG main") + VIEW,
+        lambda b: declare(b, "main.hr.people", annotations={"columns": {"email": {"remove_tags": ["kind"]}}}),
+        {GOLD, HR},
+    ),
     "a replaced mask function": (MASKED, lambda b: function(b, "main.gold.hide", "left(v, 1)"), {GOLD, HR}),
     "a replaced function that nothing else uses": (
         MASKED.replace("hr.people", "gold.sales"),
@@ -250,10 +255,10 @@ def test_a_steward_lets_a_team_in_and_out_though_no_members_are_shown(merging):
     bench = merging.bench
     start(merging, f"{AS_BOT} GRANT USE SCHEMA, SELECT ON SCHEMA main.gold TO analysts;")
     bench.call_as(BOT)
-    for until, changes in (("2990-01-01", 3), ("2999-01-01", 3), ("2001-01-01", 3)):
+    for until in ("2990-01-01", "2999-01-01", "2001-01-01"):  # granted, prolonged and revoked
         onboard(bench, expires=until)
         merging.approve(propose(merging), "hilda")
-        assert (needed(bench), len(bench.saved["changes"])) == ({HR}, changes), why(bench)
+        assert (needed(bench), len(bench.saved["changes"])) == ({HR}, 3), why(bench)
         assert applied(merging) == ["hilda"]
         merging.git.tag()
 
@@ -273,6 +278,14 @@ def test_a_function_that_cannot_be_read_may_consult_a_table_that_gets_writers(me
     declare(merging.bench, "main.gold.sales", grants=[grant("growth", "MODIFY")])
     propose(merging)
     assert (needed(merging.bench), "may consult" in why(merging.bench)) == ({TOP}, True), why(merging.bench)
+
+
+def test_policies_that_cannot_be_listed_may_match_a_governed_tag(merging):
+    start(merging, AS_BOT.replace(", MANAGE", "") + "CREATE GOVERNED TAG kind VALUES ('email');")
+    merging.bench.call_as(BOT, "policies-need-manage")
+    declare(merging.bench, "main.hr.people", annotations={"columns": {"email": {"tags": {"kind": "email"}}}})
+    propose(merging)
+    assert (needed(merging.bench), "policies that" in why(merging.bench)) == ({TOP}, True), why(merging.bench)
 
 
 def test_the_writer_does_not_take_the_plans_word(merging):
