@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from reconciler import clock
 from reconciler.formats.documents import digest_of
 from tests.support.bench import MASK, grant
 from tests.support.git import TAG
@@ -313,7 +314,7 @@ def test_a_commit_with_more_pull_requests_than_are_listed_refuses(merging, propo
 
 
 @pytest.mark.parametrize("pushed", [False, True], ids=["pull requests", "direct pushes"])
-def test_250_commits_since_the_base_take_few_calls(merging, proposed, pushed):
+def test_250_commits_since_the_base_take_few_calls(merging, proposed, pushed, monkeypatch):
     github, git = merging.github, merging.git
     for author in ["renovate[bot]"] * 125 + ["ben"] + ["author"] * 123:
         git("commit", "--allow-empty", "--message", "More")
@@ -323,6 +324,9 @@ def test_250_commits_since_the_base_take_few_calls(merging, proposed, pushed):
             github.say(github.merged(github.open_pull(author), git("rev-parse", "HEAD")), "bystander", "Fine.")
     merging.approve(proposed, "ana", "ben")
 
+    # The mark of a used approval is edited if a second has passed, which is one more call.
+    moment = clock.now()
+    monkeypatch.setattr("reconciler.clock.now", lambda: moment)
     # What the jobs of one run ask.
     check = ("github", "check-approval", "plan.json", "--require-approval", "comment", "--base", TAG)
     assert (merging.apply("--lane", "standard").code, merging.bench.run(*check).code) == (0, 0)

@@ -110,7 +110,9 @@ def test_a_plan_shows_who_joins_and_leaves_once_with_the_access_diff(bench, git)
         ("analysts", "joins", "sales-readers"),
         ("eng", "leaves", "sales-readers"),
     }
-    assert {e["securable"] for e in run.json["access_changes"] if e["direction"] == "gain"} == {n for n, _ in READ_SALES - USE}
+    assert {e["securable"] for e in run.json["access_changes"] if e["direction"] == "gain"} == {
+        n for n, _ in READ_SALES - USE
+    }
     for output in ("text", "markdown"):
         out = bench.run("show", "plan.json", "--format", output).out
         assert (out.count("analysts joins sales-readers"), out.count("eng leaves sales-readers")) == (1, 1)
