@@ -53,7 +53,7 @@ def access(
     if project and not os.path.lexists(project):
         raise ReconcilerError(no_contracts(project))
     contracts = load([project or DEFAULT_PATHS[0]], env, allow_empty=True)
-    opened, (cohorts, found, flow) = access_report(
+    opened, (cohorts, found, names, flow) = access_report(
         contracts, parts if name else None, principal, connecting_to(sandbox)
     )
     heading = findings.heading("Access in", opened.target, opened.connection)
@@ -64,10 +64,13 @@ def access(
         fields = {"target": asdict(opened.target), "connection": asdict(opened.connection)}
         tree = {} if flow is None else {"flow": [encode_flow(root, members=members) for root in flow]}
         document = new_document("access", found, complete=is_complete(found), **fields, **tree)
+        document |= {"display_names": names} if names else {}
         sys.stdout.writelines(access_json(document, cohorts, members=members))
     else:
         lines = (
-            access_lines(cohorts, found, members=members) if flow is None else flow_lines(flow, found, members=members)
+            access_lines(cohorts, found, names, members=members)
+            if flow is None
+            else flow_lines(flow, found, names, members=members)
         )
         terminal.show(chain([heading], lines), sys.stdout)
     sys.stdout.flush()

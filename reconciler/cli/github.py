@@ -29,6 +29,7 @@ from reconciler.github.job import Job, append_to
 from reconciler.model import codes
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.changes import Lane
+from reconciler.model.display_names import labelled_plan
 from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, error
 from reconciler.reports import markdown, terminal
 from reconciler.reports.render import as_lines, as_markdown
@@ -141,7 +142,9 @@ def _ask_for_approval(apply_run: ApplyRun, refusal: RefusedError) -> list[Findin
 
 def _as_preview(document: Document, limit: int) -> str:
     """Without the paragraph on how to approve, since the plan to approve is the full one."""
-    page = markdown.plan_page(documents.decode_plan(document), document["digest"], limit, to_approve=False)
+    page = markdown.plan_page(
+        labelled_plan(documents.decode_plan(document)), document["digest"], limit, to_approve=False
+    )
     return f"> [!WARNING]\n> {_FULL_PLAN_LATER}\n\n{page}"
 
 

@@ -15,7 +15,7 @@ from reconciler.model.access import Cohort, ColumnFlow
 from reconciler.model.directory import Directory
 from reconciler.model.findings import Finding, Level, error
 from reconciler.model.lineage import Lineage
-from reconciler.model.names import EVERYONE, FullName, fold, name_parts
+from reconciler.model.names import APPLICATION_ID, EVERYONE, FullName, fold
 from reconciler.model.securables import SecurableType
 from reconciler.model.spelling import suggest
 from reconciler.model.state import Listing
@@ -31,6 +31,7 @@ _MOST_NAMED = 3
 class AccessReport(NamedTuple):
     cohorts: Iterable[Cohort]  # worked out as they are written, object by object
     findings: list[Finding]
+    display_names: dict[str, str]
     flow: Sequence[ColumnFlow] | None = None  # if a column was named
 
 
@@ -43,19 +44,25 @@ def access_report(
         paths = (
             [path[:3]]
             if path
-            else list(map(name_parts, sorted(contracts.catalogs))) or [each.path for each in reader.catalogs()]
+            else [(each,) for each in sorted(contracts.catalogs)] or [each.path for each in reader.catalogs()]
         )
         transition, names, findings = _read(reader, contracts, paths, principal)
+        objects = transition.after.live.objects.values()
+        holders = {
+            each for actual in objects for each in (actual.owner or "", *(g.principal for g in actual.grants or ()))
+        }
+        ids = {fold(each) for each in (*holders, *transition.after.directory.names) if APPLICATION_ID.fullmatch(each)}
+        shown = reader.display_names(ids)
     table = FullName.of(path[:3]) if path and path[3:] else None
     if path is None or table is None or table not in names:
-        return opened, AccessReport(access_today(transition, names, principal), findings)
+        return opened, AccessReport(access_today(transition, names, principal), findings, shown)
     flow = flow_of(transition, table, path[3:], principal)
     if not flow:
         column, columns = ".".join(path[3:]), map(".".join, transition.after.fields(table))
         advice = suggest(column, list(columns)) or "Check the name."
         findings.append(error(codes.MISSING_COLUMN, f"{table} has no column '{column}'.", advice))
     reached = {each.table for root in flow for each in root.walk()}
-    return opened, AccessReport(access_today(transition, reached, principal), findings, flow)
+    return opened, AccessReport(access_today(transition, reached, principal), findings, shown, flow)
 
 
 def _read(
@@ -64,9 +71,7 @@ def _read(
     """The objects that those paths name, all beneath them, and the views that show them."""
     listing = reader.listing({FullName.of(path[:2]) for path in paths}, [SecurableType.CATALOG, *CONTENTS])
     named = {name for name in listing.names if any(name.path[: len(path)] == path for path in paths)}
-    live = reader.with_all_views(
-        reader.read([]), {*(path[0] for path in (*paths, *list(map(name_parts, sorted(contracts.catalogs)))))}
-    )
+    live = reader.with_all_views(reader.read([]), contracts.catalogs | {path[0] for path in paths})
     names = named | Lineage(live).above(named)
     live, unseen = reader.with_objects(live, names)
     live = reader.with_sources(live, [name for name, actual in live.objects.items() if actual.has_query])

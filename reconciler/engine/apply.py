@@ -159,7 +159,8 @@ class ApplyRun:
                 is_behind = self.job and self._history and self._history.ledger_is_behind
                 if lane is Lane.ELEVATED and (saved.elevated or is_behind):
                     findings += tuple(recorder.finish(outcomes, contracts, self.request.base))
-        result = ApplyResult(opened.target, opened.connection, digest, outcomes, findings)
+        names = saved.review.display_names
+        result = ApplyResult(opened.target, opened.connection, digest, outcomes, findings, display_names=names)
         return replace(
             result, run_id=self._journal.run_id, journal=str(self._journal.path), approvers=tuple(self.approvers)
         )

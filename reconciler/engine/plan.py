@@ -20,6 +20,7 @@ from reconciler.git.repository import Repository
 from reconciler.model import codes
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.contract import Contract
+from reconciler.model.display_names import principals_in
 from reconciler.model.findings import Finding, Level, ReconcilerError
 from reconciler.model.plan import Comparison, Inputs, Plan
 from reconciler.planning.compare import has_bad_input
@@ -79,7 +80,8 @@ def plan_against(
         *_about_the_ledger(history, comparison),
         *([_about_the_scope(narrowed=touched is not None)] if changed_only else []),
     )
-    made = _as_plan(replace(comparison, findings=findings), history, paths, opened, narrowed=touched is not None)
+    comparison = _with_display_names(replace(comparison, findings=findings), comparer)
+    made = _as_plan(comparison, history, paths, opened, narrowed=touched is not None)
     return replace(made, needs=needs_shown(history, comparer, made.comparison, live))
 
 
@@ -96,12 +98,13 @@ def check_drift(
         comparer = _comparer(contracts, opened, members)
         governed, glob_findings = _governed(comparer, None)
         comparison = comparer.drift(governed)
+        named = _with_display_names(replace(comparison, findings=(*comparison.findings, *glob_findings)), comparer)
     findings = (
         *comparison.findings,
         *_about_the_contracts(contracts, glob_findings),
         *(stale(history.base, contracts) if history.base else ()),
     )
-    comparison = replace(comparison, findings=findings)
+    comparison = replace(named, findings=findings)
     report = ranked(as_drift(comparison))
     return DriftReport(_as_plan(report, history, paths, opened), not report.complete or has_bad_input(comparison))
 
@@ -131,6 +134,11 @@ def _governed(comparer: Comparer, touched: Touched | None) -> tuple[Sequence[Con
     everywhere = touched is None and not comparer.desired.is_partial
     contracts, more = offboard(comparer.reader, comparer.desired, governed, everywhere=everywhere)
     return contracts, [*findings, *more]
+
+
+def _with_display_names(comparison: Comparison, comparer: Comparer) -> Comparison:
+    names = comparer.reader.display_names(principals_in(comparison))
+    return replace(comparison, review=replace(comparison.review, display_names=names))
 
 
 def _as_plan(

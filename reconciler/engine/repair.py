@@ -25,10 +25,11 @@ from reconciler.model import codes
 from reconciler.model.base import NEVER
 from reconciler.model.changes import Change, Kind, Lane
 from reconciler.model.contract import Access, Contract
+from reconciler.model.display_names import principals_in
 from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, error
 from reconciler.model.guardrails import OF_THE_STATE
 from reconciler.model.names import FullName, name_parts
-from reconciler.model.plan import ApplyResult, Outcome, Repair, Status
+from reconciler.model.plan import ApplyResult, Comparison, Outcome, Repair, Status
 from reconciler.model.securables import SecurableType
 from reconciler.model.spelling import suggest
 from reconciler.model.state import LiveState, TagId
@@ -108,12 +109,13 @@ def _repair(request: Request, applied: Applied, writing: Writing | None) -> Appl
             with writing.interruptible(options.stop):
                 written, failures = write(due, own, live, opened.workspace, options)
             findings += failures
+        names = reader.display_names(principals_in(Comparison(tuple(changes))))
     findings += (found for found in compared.findings if _bears_on_repair(found))
     findings += _about_the_rest(pending, live)
     outcomes = tuple(sorted([*written, *pending], key=lambda each: each.change.order))
     shown = tuple(dict.fromkeys(_in(root, found) for found in findings))
     followed = Repair(applied.base.commit, dry_run=writing is None)
-    return ApplyResult(opened.target, opened.connection, digest, outcomes, shown, repair=followed)
+    return ApplyResult(opened.target, opened.connection, digest, outcomes, shown, repair=followed, display_names=names)
 
 
 class _NoOpenings:

@@ -124,6 +124,7 @@ def encode_result(result: ApplyResult) -> Document:
         journal=result.journal,
         approvers=list(result.approvers),
         **({"repair": asdict(result.repair)} if result.repair else {}),
+        **({"display_names": result.display_names} if result.display_names else {}),
         changes=[
             {**encode_change(each.change), "status": each.status, "detail": each.detail, "statement": each.statement}
             for each in result.outcomes
@@ -145,6 +146,7 @@ def decode_result(document: Document) -> ApplyResult:
         journal=document.get("journal"),
         approvers=tuple(document.get("approvers", ())),
         repair=Repair(document["repair"]["commit"], document["repair"]["dry_run"]) if "repair" in document else None,
+        display_names=document.get("display_names", {}),
     )
 
 

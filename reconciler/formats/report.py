@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from reconciler.formats.documents import Document, decode_findings, decode_plan, decode_result
 from reconciler.model.changes import Origin
+from reconciler.model.display_names import labelled_plan, labelled_result
 from reconciler.model.findings import Finding
 from reconciler.model.plan import ApplyResult, Connection, Plan, Target
 
@@ -35,10 +36,10 @@ class Report:
 
 def decode_report(document: Document) -> Report:
     kind, target, connection = document["type"], document.get("target"), document.get("connection")
-    plan = decode_plan(document) if kind in ("plan", "drift") else None
+    plan = labelled_plan(decode_plan(document)) if kind in ("plan", "drift") else None
     if plan and kind == "drift" and "operations" not in document:
         plan = _with_unapplied(plan)
-    result = decode_result(document) if kind == "apply" else None
+    result = labelled_result(decode_result(document)) if kind == "apply" else None
     return Report(
         type=kind,
         findings=plan.comparison.findings if plan else result.findings if result else decode_findings(document),

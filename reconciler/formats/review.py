@@ -23,6 +23,7 @@ def encode_review(review: Review) -> dict[str, Any]:
         "coverage": review.coverage
         and asdict(review.coverage) | {k: list(getattr(review.coverage, k)) for k in _COVERAGE_LISTS},
         "audit": review.audit and asdict(review.audit),
+        "display_names": review.display_names or None,
     }
     return {name: value for name, value in fields.items() if value is not None}
 
@@ -36,6 +37,7 @@ def decode_review(document: dict[str, Any]) -> Review:
         if coverage
         else None,
         Audit(audit["status"], audit["detail"]) if audit else None,
+        document.get("display_names", {}),
     )
 
 

@@ -130,3 +130,4 @@ class Review:
     operations: Mapping[str, Mapping[str, str | None]] = field(default_factory=dict)  # by object
     coverage: Coverage | None = None
     audit: Audit | None = None
+    display_names: Mapping[str, str] = field(default_factory=dict)  # of service principals, by application id

@@ -140,6 +140,7 @@ class ApplyResult:
     journal: str | None = None
     approvers: tuple[str, ...] = ()
     repair: Repair | None = None  # None: an apply's
+    display_names: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def leaves_work(self) -> bool:

@@ -1,7 +1,7 @@
 """Today's access, written as it is worked out: with each group's members it can run to millions of rows."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import groupby
 from textwrap import indent
@@ -13,6 +13,7 @@ from reconciler.formats.review import encode_access
 from reconciler.model import codes
 from reconciler.model.access import AccessChange, Cohort, ColumnFlow, Doubt
 from reconciler.model.display import shown
+from reconciler.model.display_names import beside
 from reconciler.model.findings import Finding
 from reconciler.model.wording import and_more
 from reconciler.reports.access import doubt, pii_words, reasons
@@ -28,7 +29,10 @@ _MEMBERS_IN_A_TREE = 5
 _STYLES = {"clear": "red", "masked": "", "unknown": "magenta"}
 
 
-def access_lines(cohorts: Iterable[Cohort], findings: Sequence[Finding], *, members: bool) -> Iterator[Line]:
+def access_lines(
+    cohorts: Iterable[Cohort], findings: Sequence[Finding], display_names: Mapping[str, str], *, members: bool
+) -> Iterator[Line]:
+    label = _labeller(display_names)
     misspelt = [found for found in findings if found.code == codes.UNKNOWN_PRINCIPAL]
     yield from about_the_run(misspelt)  # first, since it puts all the rest in doubt
     people, names = 0, set()
@@ -40,9 +44,9 @@ def access_lines(cohorts: Iterable[Cohort], findings: Sequence[Finding], *, memb
             entry, others = cohort.entry, cohort.people.bit_count() - 1
             people |= cohort.people
             style = "red" if entry.unmasked_pii_columns else ""
-            yield [(f"  {entry.ability:<7} {shown(entry.principal)}{pii_words(entry)}", style), *doubt(entry)]
+            yield [(f"  {entry.ability:<7} {label(entry.principal)}{pii_words(entry)}", style), *doubt(entry)]
             if others:
-                listed = ", ".join(map(_shown, cohort.others)) if members else f"{others:,} more"
+                listed = ", ".join(map(label, cohort.others)) if members else f"{others:,} more"
                 yield [(f"          and so {listed}", "dim")]
             yield from reasons(entry, "          ", is_example=False)
     yield from about_the_run([found for found in findings if found not in misspelt])
@@ -53,17 +57,21 @@ def access_lines(cohorts: Iterable[Cohort], findings: Sequence[Finding], *, memb
     yield from incomplete(findings)
 
 
-def flow_lines(flow: Sequence[ColumnFlow], findings: Sequence[Finding], *, members: bool) -> Iterator[Line]:
+def flow_lines(
+    flow: Sequence[ColumnFlow], findings: Sequence[Finding], display_names: Mapping[str, str], *, members: bool
+) -> Iterator[Line]:
+    label = _labeller(display_names)
+
     def branch(node: ColumnFlow, first: str, rest: str) -> Iterator[Line]:
         yield [first, (f"{node.table}.{shown(node.column)}", "bold"), (f"  {node.type}", "dim")]
         margin = rest + ("│  " if node.into else "   ")
         for cohort in sorted(node.readers, key=lambda each: _sees(each.entry, node.column)):
             entry, sees = cohort.entry, _sees(cohort.entry, node.column)
-            others = list(map(_shown, cohort.others))
+            others = list(map(label, cohort.others))
             also = f", and so {and_more(others, _MEMBERS_IN_A_TREE if members else 0).strip()}" if others else ""
             remarks = ["rows filtered"] * entry.row_filter + ["may not have access"] * (Doubt.ACCESS in entry.doubts)
             remarks += entry.notes if sees == "unknown" else ()
-            text = f"{sees:<8}{shown(entry.principal)}"
+            text = f"{sees:<8}{label(entry.principal)}"
             yield [margin, (text, _STYLES[sees]), (also + (f"  ({'; '.join(remarks)})" if remarks else ""), "dim")]
         for child in node.into:
             is_last = child is node.into[-1]
@@ -124,4 +132,5 @@ def _sees(entry: AccessChange, column: str) -> str:
     return "clear" if column in entry.unmasked_pii_columns else "unknown" if Doubt.PII in entry.doubts else "masked"
 
 
-_shown = cache(shown)
+def _labeller(display_names: Mapping[str, str]) -> Callable[[str], str]:
+    return cache(lambda principal: shown(beside(display_names, principal)))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from reconciler.model import codes
 from reconciler.model.changes import Action, Change, Kind
 from reconciler.model.display import shown
+from reconciler.model.display_names import labelled_plan, labelled_result
 from reconciler.model.findings import Level
 from reconciler.model.guardrails import OF_THE_STATE
 from reconciler.model.plan import ApplyResult, Comparison, Plan, Status
@@ -58,7 +59,7 @@ _STATUS_STYLE = {
 
 
 def plan_lines(plan: Plan, digest: str) -> Iterator[Line]:
-    comparison = plan.comparison
+    comparison = labelled_plan(plan).comparison
     findings = by_object(found for found in comparison.findings if not leads(found))
     arranged = blocks(comparison.changes, apart=comparison.context)
     alone = {block.names[0]: block for block in arranged if block.is_one_object}
@@ -86,7 +87,7 @@ def plan_lines(plan: Plan, digest: str) -> Iterator[Line]:
 
 
 def drift_lines(report: Plan) -> Iterator[Line]:
-    comparison = report.comparison
+    comparison = labelled_plan(report).comparison
     changes = grouped((change for change in comparison.changes if not change.unapplied), lambda c: c.securable)
     yield heading("Drift in", report.target, report.connection)
     yield from _top(comparison, "Access, compared with the contracts")
@@ -116,6 +117,7 @@ def drift_lines(report: Plan) -> Iterator[Line]:
 
 
 def result_lines(result: ApplyResult) -> Iterator[Line]:
+    result = labelled_result(result)
     # Each failure is already on its change's line, but not the advice on it.
     findings = [
         finding

@@ -1,12 +1,14 @@
 """Reads who is in some groups. Listing every group with its members times out on a large account."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from reconciler.model.directory import Directory
 from reconciler.model.names import EVERYONE, could_be_group, fold
 from reconciler.unity.errors import UnityError
 from reconciler.unity.parallel import each
 from reconciler.unity.rest import Rest, is_workspace_local
+
+_MOST_LOOK_UPS = 10
 
 
 def read_directory(rest: Rest, principals: Iterable[str]) -> Directory:
@@ -36,3 +38,13 @@ def read_directory(rest: Rest, principals: Iterable[str]) -> Directory:
     while partial := [group for group, own in members.items() if group in spelt and not own <= spelt.keys()]:
         spelt = {key: name for key, name in spelt.items() if key not in partial}
     return Directory(spelt, members)
+
+
+def read_display_names(rest: Rest, application_ids: Collection[str]) -> dict[str, str]:
+    if len(application_ids) > _MOST_LOOK_UPS:
+        listed = list(rest.everyone("ServicePrincipals", "applicationId,displayName").values())
+    else:
+        answers = each(rest.principals, application_ids).values()
+        listed = [found for answer in answers if isinstance(answer, list) for found in answer]
+    names = {fold(str(found.get("applicationId"))): found.get("displayName") for found in listed}
+    return {key: str(names[key]) for key in sorted(application_ids) if names.get(key) not in (None, "", key)}

@@ -21,7 +21,7 @@ from reconciler.model.views import View
 from reconciler.unity import audit, evidence, information_schema, references, views
 from reconciler.unity.caller_privileges import CallerPrivileges
 from reconciler.unity.constraints import with_constraints
-from reconciler.unity.directory import read_directory
+from reconciler.unity.directory import read_directory, read_display_names
 from reconciler.unity.errors import DeniedError, NoWarehouseError, UnityError
 from reconciler.unity.information_schema import Query
 from reconciler.unity.objects import (
@@ -266,6 +266,12 @@ class Reader:
         with suppress(UnityError):
             return read_directory(self._rest, principals)
         return Directory()
+
+    def display_names(self, application_ids: Collection[str]) -> dict[str, str]:
+        """They only help a reader, so one that cannot be read is left out."""
+        with suppress(UnityError):
+            return read_display_names(self._rest, application_ids)
+        return {}
 
     def catalogs(self) -> list[FullName]:
         rows = self._query("SELECT catalog_name FROM system.information_schema.catalogs", {})

@@ -180,11 +180,14 @@ class Rest:
 
     def names_by_id(self, resource: str, attribute: str) -> dict[str, str]:
         """Of all users or service principals."""
-        found: dict[str, str] = {}
+        return {key: _required(each, attribute) for key, each in self.everyone(resource, attribute).items()}
+
+    def everyone(self, resource: str, attributes: str) -> dict[str, Json]:
+        found: dict[str, Json] = {}
         while True:
-            query = {"startIndex": len(found) + 1, "count": _SCIM_PAGE, "attributes": f"id,{attribute}"}
+            query = {"startIndex": len(found) + 1, "count": _SCIM_PAGE, "attributes": f"id,{attributes}"}
             page, before = self._get(f"{SCIM}/{resource}", query), len(found)
-            found |= {_required(each, "id"): _required(each, attribute) for each in page.get("Resources") or ()}
+            found |= {_required(each, "id"): each for each in page.get("Resources") or ()}
             if len(found) >= int(page.get("totalResults") or 0):
                 return found
             if len(found) == before:

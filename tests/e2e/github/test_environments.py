@@ -44,10 +44,6 @@ class TwoEnvironments(Company):
     def set_up(self):
         options = ("--env", "dev", "--env", "prod", "--reviewer", "reviewer", "--action", "example/reconciler@v1")
         assert self.project.run("init", *options).code == 0
-        routes = [
-            (path.replace(r"governance-\w+", r"governance-[\w-]+"), *rest) for path, *rest in self.github._routes()
-        ]
-        self.github._routes = lambda: routes
         self.sql("CREATE GROUP analysts; CREATE GROUP `security-reviewers` WITH USER `admin@example.com`")
         for (env, role), client in CLIENTS.items():
             group = f"{GROUPS[role]}-{env}"
