@@ -1,7 +1,8 @@
 """Generates bundles, and sandboxes that hold their tables. What is already in the folder is used again."""
 
+import fnmatch
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,11 +11,13 @@ from processes import RECONCILER, run
 OWNER = "owner@example.com"
 READER = "reader@example.com"
 TOUCHED = "table_00000"
+ROLES = 40
 
 _SCHEMAS = [f"area_{number:02}" for number in range(20)]
 _COLUMNS = [f"field_{number:02}" for number in range(20)]
 _MASKED = _COLUMNS[:2]
 _GROUPS = ["analysts", "auditors", "engineers", "support"]
+_TEAMS = [f"team_{number:02}" for number in range(ROLES)]
 _MASK = f"main.{_SCHEMAS[0]}.hide"
 _GIT = ("git", "-c", "user.name=bench", "-c", "user.email=bench@example.com", "-c", "gc.auto=0")
 
@@ -52,18 +55,55 @@ class Estate:
 
     def pull_request(self) -> Path:
         """A repository whose last commit adds a grant to one bundle. The one before it is tagged `base`."""
-        clone, draft = self.folder / "repository", self.folder / "draft-repository"
+        return self._repository("repository", {}, _add_a_grant)
+
+    def busy(self, commits: int) -> Path:
+        """The same, and then commits that each edit a YAML file outside the project."""
+
+        def change(folder: Path) -> None:
+            _add_a_grant(folder)
+            for number in range(commits):
+                _commit(folder, {"deploy/job.yml": f"version: {number}\n"})
+
+        return self._repository(f"busy-{commits}", {}, change)
+
+    def with_roles(self) -> Path:
+        """The base has the roles too, and the last commit adds a member to one."""
+        roles = {f"contracts/roles/role_{number:02}.role.yaml": _role_file(*_role(number)) for number in range(ROLES)}
+        name, text = next(iter(roles.items()))
+        joined = {name: text.replace("members: [", "members: [newcomers, ")}
+        return self._repository("roles", roles, lambda folder: _commit(folder, joined))
+
+    def _repository(self, name: str, more: Mapping[str, str], change: Callable[[Path], None]) -> Path:
+        clone, draft = self.folder / name, self.folder / "draft-repository"
         if not clone.exists():
             shutil.rmtree(draft, ignore_errors=True)
             shutil.copytree(self.contracts(), draft / "contracts")
-            for arguments in (["init"], ["add", "--all"], ["commit", "--quiet", "--message=Base"], ["tag", "base"]):
-                run([*_GIT, *arguments], draft)
-            access = draft / "contracts" / _SCHEMAS[0] / f"{TOUCHED}.access.yaml"
-            added = "grants:\n  - principal: engineers\n    privileges: [MODIFY]\n"
-            access.write_text(access.read_text(encoding="utf-8").replace("grants:\n", added), encoding="utf-8")
-            run([*_GIT, "commit", "--all", "--message=Grant"], draft)
+            run([*_GIT, "init"], draft)
+            _commit(draft, more, "contracts")
+            run([*_GIT, "tag", "base"], draft)
+            change(draft)
             draft.rename(clone)
         return clone
+
+    def sandbox_with_roles(self) -> Path:
+        """In sync with the base of `with_roles`."""
+        file, draft = self.folder / "roles.duckdb", self.folder / "draft.duckdb"
+        if not file.exists():
+            shutil.copy(self.sandbox(in_sync=True), draft)
+            seed(draft, (f"CREATE GROUP {group}" for group in ("newcomers", *_TEAMS)))
+            seed(draft, self._role_grants(), "--as", OWNER)
+            draft.rename(file)
+        return file
+
+    def _role_grants(self) -> Iterator[str]:
+        grants = set()
+        for members, globs in map(_role, range(ROLES)):
+            for name in (name for glob in globs for name in fnmatch.filter(map(".".join, self._tables()), glob)):
+                schema = name.partition(".")[0]
+                given = ("USE CATALOG ON CATALOG main", f"USE SCHEMA ON SCHEMA main.{schema}", f"SELECT ON main.{name}")
+                grants |= {f"GRANT {what} TO {member}" for what in given for member in members}
+        yield from sorted(grants)
 
     def _tables(self) -> Iterator[tuple[str, str]]:
         return ((_SCHEMAS[number % len(_SCHEMAS)], f"table_{number:05}") for number in range(self.size))
@@ -92,6 +132,33 @@ def catalog() -> Iterator[str]:
     yield "GRANT USE CATALOG, USE SCHEMA ON CATALOG main TO `account users`"
     yield f"GRANT READ METADATA, BROWSE ON CATALOG main TO `{READER}`"
     yield f"ALTER CATALOG main OWNER TO `{OWNER}`"
+
+
+def _commit(folder: Path, files: Mapping[str, str], *others: str) -> None:
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")
+    run([*_GIT, "add", *files, *others], folder)
+    run([*_GIT, "commit", "--quiet", "--message=Change"], folder)
+
+
+def _add_a_grant(folder: Path) -> None:
+    name, added = (
+        f"contracts/{_SCHEMAS[0]}/{TOUCHED}.access.yaml",
+        "  - principal: engineers\n    privileges: [MODIFY]\n",
+    )
+    _commit(folder, {name: (folder / name).read_text(encoding="utf-8").replace("grants:\n", f"grants:\n{added}")})
+
+
+def _role(number: int) -> tuple[list[str], list[str]]:
+    """Its five members, and what it reads: one schema's tables, a tenth of another's, and three tables by name."""
+    whole, part = (_SCHEMAS[(number + step) % len(_SCHEMAS)] for step in (0, 1))
+    named = (f"{_SCHEMAS[table % len(_SCHEMAS)]}.table_{table:05}" for table in range(number + 2, number + 5))
+    return [_TEAMS[(number + step) % ROLES] for step in range(5)], [f"{whole}.*", f"{part}.table_??0??", *named]
+
+
+def _role_file(members: Iterable[str], globs: Iterable[str]) -> str:
+    return f"members: [{', '.join(members)}]\nread: [{', '.join(f'main.{glob}' for glob in globs)}]\n"
 
 
 def _description(subject: str, table: str) -> str:

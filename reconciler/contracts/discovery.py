@@ -1,12 +1,11 @@
 """Finds bundles by the names of their files, and notices names that are almost right."""
 
-import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from reconciler.contracts.files import in_use
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.text import encoding_of
 from reconciler.model import codes
@@ -72,36 +71,37 @@ class BundleFiles:
 
 
 def find_under(top: Path, locate: Locate, problems: Problems) -> Iterator[BundleFiles]:
-    def unreadable(problem: OSError) -> None:
-        message = f"The folder {problem.filename} cannot be read: {problem.strerror}."
-        problems.error(codes.UNREADABLE_FILE, None, message, "Check its permissions.")
-
-    visited: set[str] = set()
-    listed: list[tuple[str, list[str]]] = []
-    count = 0
-    for folder, subfolders, names in os.walk(top, onerror=unreadable, followlinks=True):
-        real = os.path.realpath(folder)
-        if real in visited or "pyvenv.cfg" in names:
-            subfolders.clear()
+    visited: set[Hashable] = set()
+    listed: list[tuple[Path, list[str]]] = []
+    waiting, count = [top], 0
+    while waiting:
+        try:
+            identity, subfolders, names = in_use().folder(folder := waiting.pop())
+        except OSError as problem:
+            message = f"The folder {problem.filename} cannot be read: {problem.strerror}."
+            problems.error(codes.UNREADABLE_FILE, None, message, "Check its permissions.")
             continue
-        visited.add(real)
-        subfolders[:] = sorted(name for name in subfolders if name[0] != "." and name not in _NEVER_CONTRACTS)
+        if identity in visited or "pyvenv.cfg" in names:
+            continue
+        visited.add(identity)
+        wanted = (name for name in subfolders if name[0] != "." and name not in _NEVER_CONTRACTS)
+        waiting += (folder / name for name in sorted(wanted, reverse=True))
         listed.append((folder, names))
         count += len({name.rsplit(".", 2)[0] for name in names if name.endswith(_ENDINGS)})
         if count > MAX_BUNDLES:
             message = f"There are more bundles under {top} than the limit of {MAX_BUNDLES:,}."
             raise ReconcilerError(error(codes.LIMIT, message, "Split the project."))
     for folder, names in listed:
-        yield from _group(Path(folder), names, locate, problems)
+        yield from _group(folder, names, locate, problems)
 
 
 def find_one(path: Path, locate: Locate, problems: Problems) -> BundleFiles | None:
     """The bundle that `path` is the prefix or a file of."""
     try:
-        names = [entry.name for entry in path.parent.iterdir()]
-        prefix = path.name.rsplit(".", 2)[0] if path.is_file() else path.name
+        _, subfolders, names = in_use().folder(path.parent)
     except OSError:
         return None
+    names, prefix = [*subfolders, *names], path.name.rsplit(".", 2)[0] if in_use().is_file(path) else path.name
     own = [name for name in names if name.rsplit(".", 2)[0] == prefix or _stem_of_near_miss(name) == prefix]
     return next((found for found in _group(path.parent, own, locate, problems) if found.prefix == prefix), None)
 
@@ -145,12 +145,8 @@ def _is_contract(path: Path, kind: str, extension: str) -> bool:
 
 
 def _glance_at(path: Path) -> str:
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                raw = file.read(_BYTES_GLANCED_AT)
-            return raw.decode(encoding_of(raw), errors="replace")
-    return ""
+    raw = in_use().start(path, _BYTES_GLANCED_AT)
+    return raw.decode(encoding_of(raw), errors="replace")
 
 
 def _check_stray(path: Path, bundles: dict[str, BundleFiles], locate: Locate, problems: Problems) -> None:

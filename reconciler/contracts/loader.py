@@ -11,6 +11,7 @@ from reconciler.contracts.approval_scopes import without_contracts
 from reconciler.contracts.bundle import resolve_bundle
 from reconciler.contracts.discovery import PROJECT_FILES, ROLE, SHARED, STANDALONE, BundleFiles, find_one, find_under
 from reconciler.contracts.environment import OTHER_PLATFORMS, EnvironmentFile, read_environment
+from reconciler.contracts.files import Files, in_use, using
 from reconciler.contracts.garbage_collection import long_lived
 from reconciler.contracts.grants import check_removals, resolve_shared
 from reconciler.contracts.keys import with_distinct_keys
@@ -42,19 +43,23 @@ class Contracts(Desired):
     roots: tuple[Path, ...]  # the projects that the paths are in
     elsewhere_broken: bool  # a bundle outside the paths does not load, and so may name anything
     empty_paths: tuple[str, ...]
-    resolved: Resolved | None
+    resolved: Resolved
 
 
 def load(
     paths: Sequence[str], environment: str | None = None, *, allow_empty: bool = False, with_history: bool = False
 ) -> Contracts:
     """Raises ReconcilerError with every error found. `with_history` is for a run that loads other commits too."""
-    return _Loader(environment, allow_empty or with_history, Resolved() if with_history else None).load(paths)
+    with using(Files()):
+        return _Loader(environment, Resolved(), allow_empty=allow_empty, with_history=with_history).load(paths)
 
 
-def load_snapshot(roots: Sequence[str], environment: str | None, scratch: Path, resolved: Resolved) -> Contracts:
-    """A commit's copy in `scratch`, above which no project file is looked for."""
-    return _Loader(environment, True, resolved, scratch).load(roots)
+def load_snapshot(
+    roots: Sequence[str], environment: str | None, files: Files, top: Path, resolved: Resolved
+) -> Contracts:
+    """From a commit's `files`. No project file is looked for above `top`."""
+    with using(files):
+        return _Loader(environment, resolved, top, with_history=True).load(roots)
 
 
 def unloaded(root: Path, environment: str | None) -> Contracts:
@@ -73,20 +78,21 @@ def unloaded(root: Path, environment: str | None) -> Contracts:
 def project_root(path: str) -> Path:
     """The folder that the sources of the contracts under `path` are relative to."""
     place = absolute(path)
-    folder = place if os.path.isdir(place) else place.parent  # noqa: PTH112
+    folder = place if in_use().is_folder(place) else place.parent
     return (Projects(Problems()).above(folder) or Project(folder)).root
 
 
 def absolute(path: str) -> Path:
     """A project's file stands for its folder."""
     place = Path(os.path.abspath(path))  # noqa: PTH100 (resolving links would lose the project above one)
-    return place.parent if place.name in PROJECT_FILES and os.path.lexists(place) else place
+    return place.parent if place.name in PROJECT_FILES and in_use().exists(place) else place
 
 
 def no_contracts(path: str) -> Finding:
-    what = "holds no contracts" if os.path.lexists(path) else "is not a folder, a file or a bundle's prefix"
+    exists = bool(path) and in_use().exists(Path(path))
+    what = "holds no contracts" if exists else "is not a folder, a file or a bundle's prefix"
     advice = "Give a folder with files such as orders.annotations.yaml, one such file, or its prefix."
-    if path == "contracts" and not os.path.lexists(path):
+    if path == "contracts" and not exists:
         advice = "That is the default. Give your contracts' folder, or start a project with `reconciler init`."
     elif path.endswith(".json") and path.count(".") == 1:
         advice += " A plan is saved with --out FILE, and rendered with `reconciler show FILE`."
@@ -95,11 +101,18 @@ def no_contracts(path: str) -> Finding:
 
 class _Loader:
     def __init__(
-        self, requested: str | None, allow_empty: bool, resolved: Resolved | None, ceiling: Path | None = None
+        self,
+        requested: str | None,
+        resolved: Resolved,
+        ceiling: Path | None = None,
+        *,
+        allow_empty: bool = False,
+        with_history: bool,
     ) -> None:
         self._resolved = resolved
         self._requested = requested
-        self._allow_empty = allow_empty
+        self._allow_empty = allow_empty or with_history
+        self._with_history = with_history
         self._is_snapshot = ceiling is not None
         self._problems = Problems()
         self._projects = Projects(self._problems, ceiling)
@@ -121,7 +134,7 @@ class _Loader:
         for text in paths:
             path = absolute(text)
             project = self._load_path(path, text)
-            roots[project.root if project.file or os.path.lexists(path) or not self._empty else path] = None
+            roots[project.root if project.file or in_use().exists(path) or not self._empty else path] = None
             if project.file is not None and project.root != path:
                 partly_loaded[project.root] = project
         for project in partly_loaded.values():
@@ -177,7 +190,7 @@ class _Loader:
                     self._problems.add(finding)
 
     def _load_path(self, path: Path, text: str) -> Project:
-        is_folder = os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+        is_folder = in_use().is_folder(path)
         folder = path if is_folder else path.parent
         outer = self._projects.above(folder) or Project(folder)
         errors_before = self._problems.error_count
@@ -221,7 +234,7 @@ class _Loader:
             self._objects.setdefault(contract.name, contract)
 
     def _contracts_of(self, files: BundleFiles, project: Project, scope: Scope) -> list[Contract]:
-        if self._resolved is None:
+        if not (self._with_history or scope.environment.ledger):  # a ledger names a base
             return _resolve(files, project, scope)
         return self._resolved.or_else(_resolve, files, project, scope, afresh=not self._is_snapshot)
 

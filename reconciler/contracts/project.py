@@ -9,6 +9,7 @@ from reconciler.contracts import security_settings
 from reconciler.contracts.discovery import ACCESS_KEYS, PROJECT_FILES
 from reconciler.contracts.document import Map
 from reconciler.contracts.environment import OTHER_PLATFORMS, EnvironmentFile, read_environment
+from reconciler.contracts.files import in_use
 from reconciler.contracts.guardrails import read_guardrails
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.security_settings import Safeguards
@@ -100,7 +101,7 @@ class Project:
         listed = document.section("environments")
         for key, relative in listed.items():
             path = self.root / relative
-            if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+            if not in_use().is_file(path):
                 message = f"The file of environment '{key}', {relative}, does not exist."
                 problems.error(codes.UNREADABLE_FILE, listed.at(key), message, "Give its path from this file's folder.")
             elif environment := read_environment(path, self.locate(path), self.root, key, problems):
@@ -145,4 +146,4 @@ class Projects:
 
 
 def _project_files(folder: Path) -> list[Path]:
-    return [folder / name for name in PROJECT_FILES if os.path.lexists(folder / name)]
+    return [folder / name for name in PROJECT_FILES if in_use().exists(folder / name)]

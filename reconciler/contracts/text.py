@@ -1,15 +1,11 @@
 """Reads a file's text, however an editor or a shell encoded it."""
 
 import codecs
-import hashlib
-import io
-import stat
 from pathlib import Path
 
+from reconciler.contracts.files import NotAFileError, TooLargeError, in_use
 from reconciler.model import codes
 from reconciler.model.codes import Code
-
-MAX_BYTES = 5_000_000
 
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF8, "utf-8-sig"),
@@ -27,14 +23,12 @@ class UnreadableError(Exception):
 
 def read_text(path: Path) -> str:
     try:
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise UnreadableError(codes.UNREADABLE_FILE, 1, "This is not a regular file.", "Replace it with one.")
-        if status.st_size > MAX_BYTES:
-            raise UnreadableError(codes.LIMIT, 1, "The file is larger than the limit of 5 MB.", "Make it smaller.")
-        with io.FileIO(path) as file:
-            raw = file.read(status.st_size + 1)  # one call, unless the size was wrong
-            raw += b"" if len(raw) == status.st_size else file.readall()
+        raw = in_use().read(path)
+    except NotAFileError:
+        raise UnreadableError(codes.UNREADABLE_FILE, 1, "This is not a regular file.", "Replace it with one.") from None
+    except TooLargeError:
+        message = "The file is larger than the limit of 5 MB."
+        raise UnreadableError(codes.LIMIT, 1, message, "Make it smaller.") from None
     except OSError as problem:
         message = f"The file cannot be read: {problem.strerror}."
         raise UnreadableError(codes.UNREADABLE_FILE, 1, message, "Check its path and permissions.") from None
@@ -61,10 +55,3 @@ def stated_encoding(start: bytes) -> str | None:
         return marked
     zeros = [position for position, byte in enumerate(start) if not byte]
     return "utf-16-le" if zeros == [1, 3] else "utf-16-be" if zeros == [0, 2] else None
-
-
-def fingerprint(path: Path) -> bytes | None:
-    try:
-        return hashlib.sha256(read_text(path).encode()).digest()
-    except UnreadableError:
-        return None

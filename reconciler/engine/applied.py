@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from reconciler.contracts import Contracts
 from reconciler.contracts.loader import no_contracts, project_root, unloaded
@@ -94,26 +93,8 @@ def _checked(base: Base | None, repository: Repository, environment: str | None)
 
 
 def _at(commit: str, snapshots: Snapshots) -> Contracts:
-    """With the paths that they would have in the checkout, since the scratch copy does not last."""
     try:
-        found = snapshots.at(commit)
+        return snapshots.at(commit)
     except ReconcilerError as problem:
         message = f"The contracts of commit {commit[:7]} do not load: {why_not(problem)}."
         raise ReconcilerError(error(codes.UNKNOWN_BASE, message, "Give a commit that was applied.")) from None
-
-    def moved(path: Path | None) -> Path | None:
-        return path and snapshots.path_in_checkout(path)
-
-    environment = found.environment
-    settings = {
-        name: each._replace(source=each.source._replace(root=str(moved(Path(each.source.root)))))
-        for name, each in found.security_settings.items()
-    }
-    return replace(
-        found,
-        roots=tuple(map(snapshots.path_in_checkout, found.roots)),
-        security_settings=settings,
-        environment=replace(
-            environment, sandbox=moved(environment.sandbox), sandbox_seed=moved(environment.sandbox_seed)
-        ),
-    )

@@ -74,8 +74,7 @@ class Comparer:
         listing = self._listing(self.desired, touched)
         # A bundle outside the paths can change what an unchanged glob gives its table.
         outside = sorted(touched.names & self.desired.elsewhere.keys()) if touched else ()
-        spread = grant_sets.spread(self.desired, replace(listing, names=(*listing.names, *outside)))
-        contracts = [each for each in spread if touched is None or touched.includes(each.name)]
+        contracts = grant_sets.spread(self.desired, replace(listing, names=(*listing.names, *outside)), touched)
         return contracts, list(dict.fromkeys(grant_sets.glob_findings(self.desired, listing, touched)))
 
     def plan(

@@ -19,7 +19,7 @@ from reconciler.model.findings import Finding, Level, ReconcilerError, Source, e
 from reconciler.model.guardrails import Loosening
 from reconciler.model.names import PROJECT, FullName
 from reconciler.planning import loosenings
-from reconciler.planning.deletions import EverDeclared, remember, still_asked, with_deletions
+from reconciler.planning.deletions import Versions, remember, still_asked, with_deletions
 from reconciler.planning.grant_sets import temporary_grants
 from reconciler.planning.touched import Touched, access_differs
 
@@ -60,7 +60,7 @@ class _SinceBase:
     settings: Sequence[Contracts]  # the commits whose safeguards differ from those before
     touched: Touched | None
     findings: Sequence[Finding]
-    files: Sequence[Path]
+    sources: Sequence[Source]  # of all that was ever there
 
 
 def repository_of(contracts: Contracts) -> Repository:
@@ -86,7 +86,7 @@ def load_history(
     with snapshots_of(repository, contracts) as snapshots:
         bases = dict.fromkeys([base.for_the_rest, *map(base.of, sorted(base.exceptions))])
         since = {each: _history(contracts, paths, each, opened, repository, snapshots) for each in bases}
-    _refuse_mistyped(contracts, [file for history in since.values() for file in history.files])
+    _refuse_mistyped(contracts, [source for history in since.values() for source in history.sources])
     objects = [c for each, history in since.items() for c in history.objects if base.of(c.name) == each]
     elsewhere = [c for each, history in since.items() for c in history.elsewhere if base.of(c.name) == each]
     found = [finding for history in since.values() for finding in history.findings]
@@ -153,7 +153,7 @@ def _history(
     repository: Repository,
     snapshots: Snapshots,
 ) -> _SinceBase:
-    seen: dict[FullName, EverDeclared] = {}
+    seen: dict[FullName, Versions] = {}
     findings: list[Finding] = []
     at_base = last_applied = None
     applied = base
@@ -162,13 +162,12 @@ def _history(
     with_expiries: dict[int, Contracts] = {}
     settings: list[Contracts] = []
     touched: Touched | None = Touched()
-    for commit in (base.commit, *repository.commits_since(base.commit)):
-        try:
-            then = snapshots.at(commit)
-        except ReconcilerError as problem:
-            findings.append(_skipped(commit, base, problem))
-            touched = None if commit == base.commit else touched
+    for then, commits in _runs((base.commit, *repository.commits_since(base.commit)), snapshots):
+        if isinstance(then, ReconcilerError):
+            findings += (_skipped(commit, base, then) for commit in commits)
+            touched = None if base.commit in commits else touched
             continue
+        commit = commits[-1]
         if touched:
             touched.add(then, contracts)
         remember(seen, commit, then.objects)
@@ -177,14 +176,14 @@ def _history(
             grant_sets[repr(grant_set)] = (grant_set, commit)
         with_expiries |= {id(then): then} if temporary_grants(then) else {}
         settings += [] if settings and _settings(settings[-1]) == _settings(then) else [then]
-        at_base = then if commit == base.commit else at_base
+        at_base = then if base.commit in commits else at_base
         for each in filter(None, (base, base.marked)):
-            if commit == each.commit and each.applied_at != NEVER:
+            if each.commit in commits and each.applied_at != NEVER:
                 applied, last_applied, asked = each, then, {contract.name: contract for contract in then.objects}
         asked = still_asked(asked, then)
 
-    files = {name: snapshots.in_checkout(ever.source) for name, ever in seen.items()}
-    gone = _without_contract(contracts, paths, seen, files)
+    sources = {name: versions[-1][0].source for name, versions in seen.items()}
+    gone = _without_contract(contracts, paths, sources)
     if gone and contracts.elsewhere_broken:
         message = f"{len(gone)} bundle(s) left these paths, and may be among the project's broken ones."
         findings.append(Finding(codes.COMMIT_SKIPPED, Level.WARNING, message, "Validate the whole project."))
@@ -194,18 +193,34 @@ def _history(
         applied.waiting,
         {opening: at for opening, at in opened.items() if at > base.applied_at},
         last_applied,
-        tuple(
-            (_grant_set_in_checkout(grant_set, paths, snapshots), commit) for grant_set, commit in grant_sets.values()
-        ),
+        tuple((replace(each, in_scope=_is_under(paths, each.source)), commit) for each, commit in grant_sets.values()),
         tuple(with_expiries.values()),
     )
-    rehomed, here = _rehomed(seen, snapshots), {contract.name: contract for contract in (*contracts.objects, *gone)}
-    others = {name: Contract(name, ever.source) for name, ever in rehomed.items() if name not in here}
+    here = {contract.name: contract for contract in (*contracts.objects, *gone)}
+    others = {name: Contract(name, source) for name, source in sources.items() if name not in here}
     objects, elsewhere = (
-        with_deletions(each.values(), rehomed, asked, past) for each in (here, {**others, **contracts.elsewhere})
+        with_deletions(each.values(), seen, asked, past) for each in (here, {**others, **contracts.elsewhere})
     )
-    known = [*files.values(), *(snapshots.in_checkout(grant_set.source) for grant_set, _ in grant_sets.values())]
+    known = [*sources.values(), *(grant_set.source for grant_set, _ in grant_sets.values())]
     return _SinceBase(objects, elsewhere, past, at_base, settings, touched, findings, known)
+
+
+def _runs(commits: Sequence[str], snapshots: Snapshots) -> Iterator[tuple[Contracts | ReconcilerError, list[str]]]:
+    """Each snapshot once, or why there is none, with the commits in a row that have it."""
+
+    def at(commit: str) -> Contracts | ReconcilerError:
+        try:
+            return snapshots.at(commit)
+        except ReconcilerError as problem:
+            return problem
+
+    last, run = at(commits[0]), [commits[0]]
+    for commit in commits[1:]:
+        if (then := at(commit)) is not last:
+            yield last, run
+            last, run = then, []
+        run.append(commit)
+    yield last, run
 
 
 def _without_contracts_at(at_base: Contracts, contracts: Contracts) -> Iterator[Finding]:
@@ -222,66 +237,27 @@ def _skipped(commit: str, base: Base, problem: ReconcilerError) -> Finding:
     return Finding(codes.COMMIT_SKIPPED, Level.WARNING, message, advice if commit == base.commit else None)
 
 
-def _refuse_mistyped(contracts: Contracts, known: Sequence[Path]) -> None:
+def _refuse_mistyped(contracts: Contracts, known: Sequence[Source]) -> None:
     """A path may be empty because its bundles were deleted, but not because it never had any."""
     for path in contracts.empty_paths:
-        if not any(_covers(absolute(path), file) for file in known):
+        if not any(_is_under([path], source) for source in known):
             raise ReconcilerError(no_contracts(path))
 
 
-def _without_contract(
-    contracts: Contracts, paths: Sequence[str], seen: dict[FullName, EverDeclared], files: dict[FullName, Path]
-) -> list[Contract]:
+def _without_contract(contracts: Contracts, paths: Sequence[str], sources: Mapping[FullName, Source]) -> list[Contract]:
     """An empty contract for each object whose bundle was under the paths, and is now nowhere in the project."""
     present = {contract.name for contract in contracts.objects} | contracts.elsewhere.keys()
-    places = list(map(absolute, paths))
-    return [
-        Contract(name, _shown(ever.source, files[name]))
-        for name, ever in seen.items()
-        if name not in present and any(_covers(place, files[name]) for place in places)
-    ]
+    return [Contract(name, at) for name, at in sources.items() if name not in present and _is_under(paths, at)]
+
+
+def _is_under(paths: Sequence[str], source: Source) -> bool:
+    file = absolute(str(Path(source.root, source.file)))
+    return any(_covers(absolute(path), file) for path in paths)
 
 
 def _covers(path: Path, file: Path) -> bool:
     prefix = file.name.rsplit(".", 2)[0]
     return path in file.parents or (path.parent == file.parent and prefix in (path.name, path.name.rsplit(".", 2)[0]))
-
-
-def _rehomed(seen: dict[FullName, EverDeclared], snapshots: Snapshots) -> dict[FullName, EverDeclared]:
-    """Points each source at the checkout, where it pointed at the scratch copy."""
-    roots: dict[str, str] = {}
-
-    def moved(source: Source) -> Source:
-        if source.root not in roots:
-            roots[source.root] = _shown(source, snapshots.in_checkout(source)).root
-        return source._replace(root=roots[source.root])
-
-    return {
-        name: EverDeclared(
-            moved(ever.source),
-            {key: (replace(grant, source=moved(grant.source)), commit) for key, (grant, commit) in ever.grants.items()},
-            {key: (moved(source), commit) for key, (source, commit) in ever.tags.items()},
-        )
-        for name, ever in seen.items()
-    }
-
-
-def _grant_set_in_checkout(grant_set: GrantSet, paths: Sequence[str], snapshots: Snapshots) -> GrantSet:
-    file = snapshots.in_checkout(grant_set.source)
-    root = _shown(grant_set.source, file).root
-    return replace(
-        grant_set,
-        source=grant_set.source._replace(root=root),
-        named={name: source._replace(root=root) for name, source in grant_set.named.items()},
-        globs={glob: source._replace(root=root) for glob, source in grant_set.globs.items()},
-        grants=tuple(replace(grant, source=grant.source._replace(root=root)) for grant in grant_set.grants),
-        in_scope=any(_covers(absolute(path), file) for path in paths),
-    )
-
-
-def _shown(source: Source, file: Path) -> Source:
-    path = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
-    return source._replace(root=path.as_posix().removesuffix(source.file).rstrip("/"))
 
 
 def _settings(contracts: Contracts) -> object:

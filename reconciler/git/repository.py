@@ -14,7 +14,7 @@ from reconciler.model import codes
 from reconciler.model.base import Base
 from reconciler.model.findings import ReconcilerError, error
 
-_TIMEOUT_SECONDS = 300
+TIMEOUT_SECONDS = 300
 _DEEPEN = "Fetch all of it: `git fetch --unshallow --tags`, or `fetch-depth: 0` for actions/checkout."
 _CONTRACT_FILE = re.compile(rb"\.ya?ml$|\.\w+\.json$")
 _BLAMED = re.compile(rb"^([0-9a-f]{40,64}) \d+ (\d+)", re.MULTILINE)
@@ -42,11 +42,14 @@ class Repository:
         top = Path(os.path.normpath(folder / up))
         return cls(top if top.resolve() == (folder / up).resolve() else (folder / up).resolve())
 
+    def command(self, *arguments: str) -> list[str]:
+        return ["git", "--no-replace-objects", "--literal-pathspecs", "-C", str(self.top), *arguments]
+
     def run(self, *arguments: str, stdin: bytes = b"", variables: Mapping[str, str] | None = None) -> bytes:
-        command = ["git", "--no-replace-objects", "--literal-pathspecs", "-C", str(self.top), *arguments]
+        command = self.command(*arguments)
         environment = {**os.environ, **(variables or {})}
         try:
-            done = subprocess.run(command, input=stdin, capture_output=True, timeout=_TIMEOUT_SECONDS, env=environment)
+            done = subprocess.run(command, input=stdin, capture_output=True, timeout=TIMEOUT_SECONDS, env=environment)
         except (OSError, ValueError, subprocess.SubprocessError) as problem:
             raise ReconcilerError(error(codes.GIT, f"git could not be run: {problem}.", "Install git.")) from None
         if done.returncode:

@@ -29,9 +29,10 @@ def types_to_list(desired: Desired) -> tuple[SecurableType, ...]:
     return WITH_DATA if any(grant_set.role for grant_set in _in_scope(desired)) else (SecurableType.TABLE,)
 
 
-def spread(desired: Desired, listing: Listing) -> list[Contract]:
-    """Every contract under the paths that has something to compare. `listing` is of `places_to_list`."""
-    contracts = {contract.name: contract for contract in desired.objects}
+def spread(desired: Desired, listing: Listing, touched: Touched | None = None) -> list[Contract]:
+    """Every contract under the paths, or touched, that has something to compare. `listing` is of `places_to_list`."""
+    is_wanted = cache(lambda name: touched is None or touched.includes(name))
+    contracts = {contract.name: contract for contract in desired.objects if is_wanted(contract.name)}
     inside: dict[FullName, list[FullName]] = {}
     for name in (name for name in listing.names if name.type in WITH_DATA):
         inside.setdefault(name.parents[-1], []).append(name)
@@ -39,7 +40,11 @@ def spread(desired: Desired, listing: Listing) -> list[Contract]:
         for grant_set in _in_scope(desired):
             near = (schema for schema in inside if grant_set.is_near(schema))
             for name in (*grant_set.named, *(name for schema in near for name in (schema, *inside[schema]))):
-                if name not in contracts and grant_set.reaches(name, desired.ignore, inside.get(name, ())):
+                if (
+                    name not in contracts
+                    and is_wanted(name)
+                    and grant_set.reaches(name, desired.ignore, inside.get(name, ()))
+                ):
                     contracts[name] = _borrowed(name, grant_set.named.get(name, grant_set.source), desired)
         at_bases = {id(past): by_name(past.at_base) for past in desired.pasts if past.at_base}
         nearby = cache(partial(_near, desired))
