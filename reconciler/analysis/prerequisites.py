@@ -36,7 +36,7 @@ def prerequisites_of(
     }
     pending = [*subjects, *found.values()]
     while pending:
-        for name in _runs(pending.pop()) & by_name.keys() - found.keys():
+        for name in [name for name in _runs(pending.pop()) if name in by_name and name not in found]:
             found[name] = by_name[name]
             pending.append(by_name[name])
     return list(found.values())

@@ -53,7 +53,6 @@ _NEVER_CONTRACTS = frozenset({"node_modules", "__pycache__"})
 _JOINED_BY_ANOTHER_MARK = re.compile(rf"(.+)[-_ ]({'|'.join(_KINDS)})")
 _KEY_OF_A_ROLE = re.compile(r"""\b(members|read|write)["']?\s*:""")
 _TOP_LEVEL_KEY = re.compile(r"^(\w+):", re.MULTILINE)
-_BYTES_GLANCED_AT = 65_536
 
 Locate = Callable[[Path], Source]
 
@@ -135,18 +134,29 @@ def is_contract_file(path: Path) -> bool:
 
 
 def _is_contract(path: Path, kind: str, extension: str) -> bool:
-    if kind == ROLE and extension in _EXTENSIONS:  # Kubernetes' and cloud roles are named so too
-        text = _glance_at(path)
-        return "apiVersion" not in text and _KEY_OF_A_ROLE.search(text) is not None
-    if kind in _OTHER_KINDS and extension == "json":  # JSON Schemas and other tools' catalogs are named so too
-        text = _glance_at(path)
-        return '"$schema"' not in text and _CONTRACT_IN_JSON.search(text) is not None
+    if kind == ROLE and extension in _EXTENSIONS:
+        return in_use().glance(path, _is_a_role)
+    if kind in _OTHER_KINDS and extension == "json":
+        return in_use().glance(path, _is_a_contract_in_json)
     return kind in _ALL_KINDS and extension in _EXTENSIONS
 
 
-def _glance_at(path: Path) -> str:
-    raw = in_use().start(path, _BYTES_GLANCED_AT)
-    return raw.decode(encoding_of(raw), errors="replace")
+def _is_a_role(start: bytes) -> bool:
+    """Kubernetes' and cloud roles are named so too."""
+    return "apiVersion" not in (text := _decoded(start)) and _KEY_OF_A_ROLE.search(text) is not None
+
+
+def _is_a_contract_in_json(start: bytes) -> bool:
+    """JSON Schemas and other tools' catalogs are named so too."""
+    return '"$schema"' not in (text := _decoded(start)) and _CONTRACT_IN_JSON.search(text) is not None
+
+
+def _top_level_keys(start: bytes) -> set[str]:
+    return set(_TOP_LEVEL_KEY.findall(_decoded(start)))
+
+
+def _decoded(start: bytes) -> str:
+    return start.decode(encoding_of(start), errors="replace")
 
 
 def _check_stray(path: Path, bundles: dict[str, BundleFiles], locate: Locate, problems: Problems) -> None:
@@ -175,7 +185,7 @@ def _is_of_unknown_kind(path: Path, parts: list[str], bundles: dict[str, BundleF
     prefix, kind, extension = parts
     if extension.lower() not in ("yaml", "yml"):
         return extension == "json" and bool(bundles and _expected(kind))
-    keys = set(_TOP_LEVEL_KEY.findall(_glance_at(path)))
+    keys = in_use().glance(path, _top_level_keys)
     if prefix in bundles or keys & _GOVERNING_KEYS:
         return True
     if keys & _KEYS_OF_OTHER_FILES and "target" not in keys:
@@ -209,7 +219,7 @@ def _reads_like_a_contract(path: Path) -> bool:
     """A glance at its top-level keys. A repository can hold thousands of other tools' files, so none is parsed."""
     if path.name.lower().removesuffix(".txt").rpartition(".")[2] not in ("yaml", "yml", *_KINDS):
         return False
-    keys = set() if path.name in PROJECT_FILES else set(_TOP_LEVEL_KEY.findall(_glance_at(path)))
+    keys = set() if path.name in PROJECT_FILES else in_use().glance(path, _top_level_keys)
     if ("members" in keys and keys & {"read", "write"}) or (
         "target" in keys and near_miss(path.stem.rpartition(".")[2], _OTHER_KINDS)
     ):

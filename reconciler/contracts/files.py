@@ -4,13 +4,16 @@ import hashlib
 import io
 import os
 import stat
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T")
 
 MAX_BYTES = 5_000_000
+BYTES_GLANCED_AT = 65_536
 
 
 class NotAFileError(OSError):
@@ -63,13 +66,13 @@ class Files:
             raw = file.read(status.st_size + 1)  # one call, unless the size was wrong
             return raw if len(raw) == status.st_size else raw + file.readall()
 
-    def start(self, path: Path, size: int) -> bytes:
-        """Nothing, unless it is a file that can be read."""
+    def glance(self, path: Path, judge: Callable[[bytes], T]) -> T:
+        """What `judge` makes of the file's start, which is empty unless it can be read."""
         with suppress(OSError):
             if self.is_file(path):
                 with path.open("rb") as file:
-                    return file.read(size)
-        return b""
+                    return judge(file.read(BYTES_GLANCED_AT))
+        return judge(b"")
 
     def fingerprints(self, folder: Path, paths: Iterable[Path]) -> dict[str, bytes | None]:
         """Of files in `folder`, by name. The next read of each gives the very bytes that were hashed."""

@@ -2,11 +2,11 @@
 
 import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from reconciler.contracts.files import MAX_BYTES, Files, Folder, NotAFileError, TooLargeError
+from reconciler.contracts.files import BYTES_GLANCED_AT, MAX_BYTES, Files, Folder, NotAFileError, T, TooLargeError
 from reconciler.git.objects import LINK, TREE, Entry, Objects
 
 _MAX_LINKS = 40
@@ -37,6 +37,8 @@ class CommitFiles(Files):
         self._objects, self._top = objects, top
         self._root = _Tree(root, "", objects.tree(root, ""), None)
         self._listed: dict[str, _Tree] = {}
+        self._read: set[bytes] = set()  # the blobs of which every byte counts
+        self._glanced: dict[bytes, dict[Callable[[bytes], object], object]] = {}
 
     def answers_as(self, root: bytes) -> bool:
         """Whether the commit with that tree would have given the same answer to all that was asked so far."""
@@ -73,22 +75,25 @@ class CommitFiles(Files):
             return super().read(found)
         if not isinstance(found, Entry):
             raise NotAFileError if found else _missing(path)
+        self._read.add(found.id)
         if len(raw := self._objects.blob(found.id)) > MAX_BYTES:
             raise TooLargeError
         return raw
 
-    def start(self, path: Path, size: int) -> bytes:
+    def glance(self, path: Path, judge: Callable[[bytes], T]) -> T:
         found = self._find(path)
         if isinstance(found, Path):
-            return super().start(found, size)
-        return self._objects.blob(found.id)[:size] if isinstance(found, Entry) else b""
+            return super().glance(found, judge)
+        return self._judged(found.id, judge) if isinstance(found, Entry) else judge(b"")
 
     def fingerprints(self, folder: Path, paths: Iterable[Path]) -> dict[str, bytes | None]:
-        tree, found = self._listed.get(str(folder)), {}
+        tree = self._listed.get(str(folder))
+        found: dict[str, bytes | None] = {}
         for path in paths:
             entry = tree and tree.entries.get(path.name)
             if entry and entry.mode != LINK and len(entry.id) == _SHA1_BYTES:
                 found[path.name] = entry.id
+                self._read.add(entry.id)
             else:
                 found |= super().fingerprints(folder, [path])
         return found
@@ -130,11 +135,19 @@ class CommitFiles(Files):
             old, new = tree.entries.get(name), entries.get(name)
             if old == new:
                 continue
-            if not (old and new and old.mode == new.mode == TREE):
+            if not (old and new) or old.mode != new.mode or old.mode == LINK or old.id in self._read:
                 return False
             if name in tree.entered and not self._same(tree.entered[name], new.id):
                 return False
+            if any(self._judged(new.id, judge) != was for judge, was in self._glanced.get(old.id, {}).items()):
+                return False
+        tree.id, tree.entries = other, entries  # so that the next commit is compared with this one
         return True
+
+    def _judged(self, blob: bytes, judge: Callable[[bytes], T]) -> T:
+        verdict = judge(self._objects.blob(blob)[:BYTES_GLANCED_AT])
+        self._glanced.setdefault(blob, {})[judge] = verdict
+        return verdict
 
 
 def _missing(path: Path) -> OSError:

@@ -25,20 +25,24 @@ class Snapshots:
 
         One that changes nothing which the last load looked at, or looked for, gets the very same result.
         """
-        root = self._objects.root_of(commit)
-        if self._last is None or not self._last[0].answers_as(root):
-            files = CommitFiles(self._objects, self._top, root)
-            try:
-                self._last = files, self._load(files)
-            except MissingBlobError as problem:
-                raise OSError(str(problem)) from None
-            except ReconcilerError as problem:
-                if problem.findings[0].code == codes.GIT:  # which says nothing of the next commit
-                    raise
-                self._last = files, problem
+        try:
+            root = self._objects.root_of(commit)
+            if self._last is None or not self._last[0].answers_as(root):
+                files = CommitFiles(self._objects, self._top, root)
+                self._last = files, self._outcome(files)
+        except MissingBlobError as problem:
+            raise OSError(str(problem)) from None
         if isinstance(outcome := self._last[1], ReconcilerError):
             raise outcome.with_traceback(None)
         return outcome
+
+    def _outcome(self, files: CommitFiles) -> Contracts | ReconcilerError:
+        try:
+            return self._load(files)
+        except ReconcilerError as problem:
+            if problem.findings[0].code == codes.GIT:  # which says nothing of the next commit
+                raise
+            return problem
 
     def _load(self, files: CommitFiles) -> Contracts:
         try:

@@ -33,9 +33,7 @@ def spread(desired: Desired, listing: Listing, touched: Touched | None = None) -
     """Every contract under the paths, or touched, that has something to compare. `listing` is of `places_to_list`."""
     is_wanted = cache(lambda name: touched is None or touched.includes(name))
     contracts = {contract.name: contract for contract in desired.objects if is_wanted(contract.name)}
-    inside: dict[FullName, list[FullName]] = {}
-    for name in (name for name in listing.names if name.type in WITH_DATA):
-        inside.setdefault(name.parents[-1], []).append(name)
+    inside = _by_schema(listing)
     if desired.grant_sets or any(past.ever for past in desired.pasts):
         for grant_set in _in_scope(desired):
             near = (schema for schema in inside if grant_set.is_near(schema))
@@ -53,6 +51,13 @@ def spread(desired: Desired, listing: Listing, touched: Touched | None = None) -
             contracts[name] = _with_shares(each, nearby(name.with_parents[:2][-1]), at_base, inside.get(name, ()))
     declaring = [contracts[name] for name in sorted(contracts) if declares_anything(contracts[name])]
     return _with_earlier_ends(declaring, desired) if any(past.with_expiries for past in desired.pasts) else declaring
+
+
+def _by_schema(listing: Listing) -> dict[FullName, list[FullName]]:
+    inside: dict[FullName, list[FullName]] = {}
+    for name in (name for name in listing.names if name.type in WITH_DATA):
+        inside.setdefault(name.parents[-1], []).append(name)
+    return inside
 
 
 def _near(desired: Desired, place: FullName) -> Desired:
@@ -130,11 +135,13 @@ def granting_contracts(
 
 
 def glob_findings(desired: Desired, listing: Listing, touched: Touched | None = None) -> Iterator[Finding]:
+    inside = _by_schema(listing)
     for glob, source, grant_set in _globs(desired, touched):
         place, alone = place_of(glob), replace(grant_set, named={}, globs={glob: source})
+        near = (name for schema, names in inside.items() if alone.is_near(schema) for name in names)
         if place in listing.unseen:
             yield Finding(codes.COULD_NOT_CHECK, Level.ERROR, listing.unseen[place], None, place, source=source)
-        elif grant_set in desired.grant_sets and not any(alone.matches(name, desired.ignore) for name in listing.names):
+        elif grant_set in desired.grant_sets and not any(alone.matches(name, desired.ignore) for name in near):
             advice = "Run the pipeline that creates them, or correct the pattern."
             if grant_set.role:
                 message = f"No table, view or volume is left for the role {grant_set.role} under {glob}."
