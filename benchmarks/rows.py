@@ -11,12 +11,14 @@ from statistics import median
 
 import oversized
 from company import ADMIN, VIEW_PREFIX, Company
-from estate import OWNER, READER, TOUCHED, Estate
+from estate import OWNER, READER, ROLES, TOUCHED, Estate
 from processes import RECONCILER, Cost, run, script
 from serving import Visit, visit
 
 _HEAVY_MODULES = {"databricks", "duckdb", "sqlglot"}
 _PAGES_OF_A_LISTING = 2  # the sandbox's first page of grants is always empty
+_BUSY_COMMITS = 200
+_FROM_THE_BASE = (*RECONCILER, "plan", "--base", "base", "--format", "json")
 
 
 class Bench:
@@ -65,6 +67,9 @@ class Bench:
         if plan["changes"] or not plan["complete"] or plan["tables_checked"] != size:
             sys.exit(f"The plan of {size:,} tables in sync is not empty, or does not cover them all.")
         return self._plans[size, caller]
+
+    def plan_changed(self, title: str, size: int, folder: Path) -> Visit:
+        return self.remote(title, size, *_FROM_THE_BASE, "--changed", in_sync=True, caller=READER, folder=folder)
 
     def contractforge_apply(self, *, in_sync: bool) -> Visit:
         command = (*script("contractforge_apply.py"), "contracts")
@@ -133,9 +138,7 @@ def plan(bench: Bench) -> None:
 def changed(bench: Bench) -> None:
     counts = set()
     for size in bench.sizes:
-        command = (*RECONCILER, "plan", "--base", "base", "--changed", "--format", "json")
-        folder = bench.estate(size).pull_request()
-        planned = bench.remote("plan --changed", size, *command, in_sync=True, caller=READER, folder=folder)
+        planned = bench.plan_changed("plan --changed", size, bench.estate(size).pull_request())
         plan = json.loads(planned.stdout)
         others = sum(
             re.search(rf"(?!{TOUCHED})table_\d{{5}}", request["path"]) is not None for request in planned.requests
@@ -144,6 +147,31 @@ def changed(bench: Bench) -> None:
         _judge(is_narrow, f"{plan['tables_checked']} table compared, and {others} calls about others (1, and none)")
         counts.add(len(planned.requests))
     _judge(len(counts) == 1, f"up to {max(counts)} requests (the same at each size)")
+    share = planned.cost.cpu / bench.plan(bench.sizes[-1], READER).cost.cpu
+    _judge(share < 1 / 3, f"{share:.0%} of the whole plan's CPU at the largest size (under a third)")
+
+
+def busy(bench: Bench) -> None:
+    """At the smallest size, since a larger one varies by more than the commits cost."""
+    size = bench.sizes[0]
+    folders = {
+        "plan --changed": bench.estate(size).pull_request(),
+        f"the same after {_BUSY_COMMITS} commits outside the project": bench.estate(size).busy(_BUSY_COMMITS),
+    }
+    turns = [[bench.plan_changed(title, size, at).cost.cpu for title, at in folders.items()] for _ in range(bench.runs)]
+    quiet, after = map(median, zip(*turns, strict=True))
+    _judge(after - quiet < 1, f"{after:.1f} s against {quiet:.1f} s (under 1 s more)")
+
+
+def roles(bench: Bench) -> None:
+    """It has no target. The tables' owner plans, so that listing their grants does not hide the rest."""
+    estate = bench.estate(bench.sizes[-1])
+    for options in ([], ["--changed"]):
+        planned = visit(
+            [*_FROM_THE_BASE, *options], estate.sandbox_with_roles(), OWNER, bench.latency, estate.with_roles()
+        )
+        title, changes = " ".join(["plan", *options]), len(json.loads(planned.stdout)["changes"])
+        _say(f"{title}, a new member in one of {ROLES} roles, {changes:,} changes, simulated: {planned}")
 
 
 def no_op(bench: Bench) -> None:
@@ -212,7 +240,21 @@ def profile(bench: Bench) -> None:
 
 ROWS: dict[str, Callable[[Bench], None]] = {
     row.__name__.replace("_", "-"): row
-    for row in (imports, validate, limits, plan, statements, grants, changed, no_op, first_apply, people, profile)
+    for row in (
+        imports,
+        validate,
+        limits,
+        plan,
+        statements,
+        grants,
+        changed,
+        busy,
+        roles,
+        no_op,
+        first_apply,
+        people,
+        profile,
+    )
 }
 
 
