@@ -2,4 +2,3 @@
 tables: [main.gold.*]
 grants:
   - {principal: analysts, privileges: [SELECT]}
-  - {principal: marketing, privileges: [SELECT]}

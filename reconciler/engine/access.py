@@ -41,7 +41,7 @@ def access_report(
     """With no path it covers the project's catalogs, and with no project every catalog."""
     with connect(contracts.environment) as opened:
         reader = opened.workspace.reader.remembering()
-        paths = (
+        paths: list[_Path] = (
             [path[:3]]
             if path
             else [(each,) for each in sorted(contracts.catalogs)] or [each.path for each in reader.catalogs()]

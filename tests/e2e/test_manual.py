@@ -1,9 +1,12 @@
-"""Follows docs/tutorial.md in an empty folder: each `sh` block must print the `text` block that comes after it."""
+"""Follows pages of the manual in an empty folder: commands must print the `text` block that comes after them."""
 
 import io
 import re
 import shlex
+import subprocess
+import time
 from contextlib import redirect_stderr, redirect_stdout
+from datetime import UTC, datetime
 from pathlib import Path
 
 from reconciler.cli import main
@@ -26,9 +29,8 @@ class Terminal:
         with redirect_stdout(screen), redirect_stderr(screen):
             for line in block.replace("\\\n", "").splitlines():
                 self._run_line(line, screen)
+                self.digest = (DIGEST.findall(screen.getvalue()) or [self.digest])[-1]
         assert self.exit_code == 0, f"The tutorial does not show that this fails:\n{block}\n{screen.getvalue()}"
-        if digests := DIGEST.findall(screen.getvalue()):
-            self.digest = digests[-1]
         return screen.getvalue()
 
     def _run_line(self, line, screen):
@@ -36,6 +38,13 @@ class Terminal:
             case ["reconciler", *arguments]:
                 assert self.exit_code == 0, f"The command before `{line}` failed:\n{screen.getvalue()}"
                 self.exit_code = main([self.digest if each == "DIGEST" else each for each in arguments])
+            case ["sql", text]:
+                time.sleep(1.1 * text.startswith("DROP"))  # git keeps the time of an apply in whole seconds
+                assert main(["sandbox", "sql", "--sandbox", "contracts/.reconciler/local.duckdb", text]) == 0
+            case ["sql()", *_]:
+                pass
+            case ["git", *_] | ["echo", _, ">>", _]:
+                subprocess.run(["bash", "-c", line], check=True, capture_output=True)
             case ["cat", path]:
                 print(Path(path).read_text(encoding="utf-8"), end="")
             case ["echo", "$?"]:
@@ -68,3 +77,23 @@ def test_the_tutorials_commands_print_what_it_shows(tmp_path, monkeypatch):
     for commands, shown in steps:
         printed = terminal.run(commands)
         assert is_excerpt(shown, printed), f"{commands}\nThe tutorial shows:\n{shown}\nIt printed:\n{printed}"
+
+
+def test_the_recipes_for_teams_print_what_they_show(tmp_path, monkeypatch):
+    page = (ROOT / "docs" / "team-recipes.md").read_text(encoding="utf-8")
+    ship = re.search(r"## Ship a change.*?```sh\n(.*?)```", page, re.DOTALL)[1]
+    monkeypatch.chdir(tmp_path)
+    for variable in ("AUTHOR_NAME", "AUTHOR_EMAIL", "COMMITTER_NAME", "COMMITTER_EMAIL"):
+        monkeypatch.setenv(f"GIT_{variable}", "tester@example.com")
+    terminal, printed, checked = Terminal(), "", 0
+    for step in re.finditer(r"```(\w+)\n(.*?)```|\[Ship it\]|Once that time has passed", page, re.DOTALL):
+        if step[1] == "yaml":
+            Path(step[2].split()[1]).write_text(step[2])
+        elif step[1] == "text":
+            assert is_excerpt(step[2], printed), f"The page shows:\n{step[2]}\nIt printed:\n{printed}"
+            checked += 1
+        elif step[0].startswith("Once"):
+            monkeypatch.setattr("reconciler.clock.now", lambda: datetime(2030, 3, 31, 18, 0, 1, tzinfo=UTC))
+        else:
+            printed = terminal.run(step[2] or ship)
+    assert checked == page.count("```text")
