@@ -47,7 +47,8 @@ def history_lines(runs: Sequence[Run], source: str, findings: Sequence[Finding])
         if facts := "; ".join(_facts(run)):
             yield [(f"  {facts}", "dim")]
         for change in run.changes:
-            yield [f"  {change['status']:<8}{change['securable']}", diff_line([decode_change(change)])[0]]
+            why = (f"  ({change['reason']})" if change.get("reason") else "", "dim")
+            yield [f"  {change['status']:<8}{change['securable']}", diff_line([decode_change(change)])[0], why]
         yield from ([(f"  {found['message']}", "dim")] for found in fields["findings"] if found["level"] == "error")
     yield []
     yield from standalone(findings)
@@ -56,11 +57,12 @@ def history_lines(runs: Sequence[Run], source: str, findings: Sequence[Finding])
 
 def history_csv(runs: Sequence[Run]) -> str:
     """A row for each change, and one for a run that has none."""
-    rows: list[Sequence[object]] = [[*_RUN_COLUMNS, *_CHANGE_COLUMNS, "errors"]]
+    rows: list[Sequence[object]] = [[*_RUN_COLUMNS, *_CHANGE_COLUMNS, "errors", "reason"]]
     for run in runs:
         errors = [found["code"] for found in run.fields["findings"] if found["level"] == "error"]
         for change in run.changes or [{}]:
-            rows.append([*map(run.fields.get, _RUN_COLUMNS), *map(change.get, _CHANGE_COLUMNS), sorted(set(errors))])
+            known = [*map(run.fields.get, _RUN_COLUMNS), *map(change.get, _CHANGE_COLUMNS)]
+            rows.append([*known, sorted(set(errors)), change.get("reason")])
     return as_csv(rows)
 
 
@@ -68,6 +70,7 @@ def _facts(run: Run) -> Iterator[str]:
     fields = run.fields
     known = {
         "environment": fields["environment"],
+        "by": "repair" if fields["lane"] == "repair" else None,
         "commit": (fields["commit"] or "")[:7],
         "pull request": ", ".join(f"#{number}" for number in fields["pull_requests"]),
         "authored by": ", ".join(fields["authors"]),
