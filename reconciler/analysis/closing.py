@@ -25,8 +25,8 @@ def by_kind(changes: Sequence[Change], findings: Sequence[Finding]) -> Barred:
     checked = {change.securable for change in changes if change.makes_way}
     checked |= {found.securable for found in findings if found.code == codes.CHECK_CONFLICT and found.securable}
     for change in changes:
-        if not _is_repairable(change):
-            yield change, NEEDS_APPROVAL
+        if change.held or not _is_repairable(change):
+            yield change, change.held or NEEDS_APPROVAL
         elif change.kind.protects and change.securable in checked:
             yield change, "a CHECK constraint must go first"
         elif change.phase is not Phase.REVOKE and (found := blocked.get((change.securable, change.source))):

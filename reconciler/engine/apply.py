@@ -156,7 +156,8 @@ class ApplyRun:
             options = replace(options, check_scopes=self._check_scopes)
             with interruptible(stop):
                 outcomes, findings = apply_plan(saved, contracts, contracts.environment, opened.workspace, options)
-                is_behind = self.job and self._history and self._history.ledger_is_behind
+                history = self._history
+                is_behind = history and history.ledger_is_behind and (self.job or history.protects_more)
                 if lane is Lane.ELEVATED and (saved.elevated or is_behind):
                     findings += tuple(recorder.finish(outcomes, contracts, self.request.base))
         names = saved.review.display_names

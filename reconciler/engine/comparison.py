@@ -116,7 +116,7 @@ class Comparer:
         diff = self._diff(subjects, None, restores_nothing, with_access=True)
         barred: dict[Hashable, str] = {c.effect: why for c, why in closing.by_kind(diff.changes, diff.findings)}
         stale = {change.securable for change in (*diff.changes, *diff.left_out) if change.kind is Kind.FUNCTION}
-        live = diff.live
+        live, exposed = diff.live, []
         # Leaving a change out alters what the others do, so those are judged again.
         while rest := [change for change in diff.changes if change.enforced and change.effect not in barred]:
             part = self._with_impact(replace(diff, live=live, changes=rest, left_out=(), findings=[]), None)
@@ -129,11 +129,13 @@ class Comparer:
             if not more and any(change.kind.protects or change.adds_protection for change in part.changes):
                 touched = {change.securable for change in rest}
                 own = [each for each in subjects if each.name in touched]
-                more = list(closing.by_gain(*self._reviewer(None).plan(part.comparison, live, own, Comparison())))
+                reviewed, live = self._reviewer(None).plan(part.comparison, live, own, Comparison())
+                more = list(closing.by_gain(reviewed, live))
+                exposed = [found for found in reviewed.findings if found.code == codes.PII_UNMASKED]
             if not more:
                 break
             barred |= {change.effect: why for change, why in more}
-        return diff.comparison, barred, live
+        return replace(diff, findings=[*diff.findings, *exposed]).comparison, barred, live
 
     @property
     def _project(self) -> list[Contract]:
@@ -225,7 +227,7 @@ class Comparer:
         guardrails = self.desired.guardrails
         if approved is not None:
             effects = {change.effect for change in approved.elevated}
-            for change, undo in self.desired.loosenings:
+            for change, undo, _ in self.desired.loosenings:
                 guardrails = guardrails if change.effect in effects else undo(guardrails)
         return Reviewer(
             self.reader, replace(self.desired, guardrails=guardrails), self.environment, self.now.date(), self.members

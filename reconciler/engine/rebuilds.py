@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _KEPT_FOR = timedelta(days=365)
 _SAME = "the same as before the rebuild: the audit log shows no revoke by hand"
-_CANNOT_TELL = "whether it had been revoked by hand cannot be told"
+_CANNOT_TELL = "if it was rebuilt, whether this grant had been revoked by hand cannot be told"
 
 
 def with_rebuilds(

@@ -10,7 +10,7 @@ from reconciler.engine.base import history_from
 from reconciler.engine.plan import plan_against
 from reconciler.engine.target import OpenTarget
 from reconciler.evidence import ledger as rows
-from reconciler.formats.documents import Document
+from reconciler.formats.documents import Document, encode_change
 from reconciler.formats.opening_id import opening_id
 from reconciler.git.repository import Repository
 from reconciler.github.job import Job
@@ -21,6 +21,7 @@ from reconciler.model.changes import Change, Lane
 from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, error
 from reconciler.model.plan import Outcome, Status
 from reconciler.planning import bases
+from reconciler.planning.repairs import is_followed
 from reconciler.unity.errors import UnityError
 
 if TYPE_CHECKING:
@@ -70,13 +71,20 @@ class Recorder:
     def finish(self, outcomes: Sequence[Outcome], contracts: Contracts, ref: str | None) -> Iterator[Finding]:
         """What was not sent, or is known to have failed, can be tried again under the same approval."""
         own = [outcome for outcome in outcomes if outcome.change in self._announced]
+        done = [each.change for each in outcomes if each.status is Status.DONE]
         if own:
             with suppress(ReconcilerError):
                 self._mark({each.change for each in own if each.status in (Status.DONE, Status.UNKNOWN)})
         try:
             if any(each.change.lane is Lane.ELEVATED for each in outcomes):
-                self._add([(rows.OUTCOME, opening_id(each.change), {"status": each.status}) for each in own])
-            yield from self._move_base([each.change for each in outcomes if each.status is Status.DONE], contracts, ref)
+                closed = [c for c in done if is_followed(c) and c not in self._announced]
+                self._add(
+                    [
+                        *((rows.OUTCOME, opening_id(each.change), {"status": each.status}) for each in own),
+                        *((rows.CLOSING, opening_id(change), _described(change)) for change in closed),
+                    ]
+                )
+            yield from self._move_base(done, contracts, ref)
         except (UnityError, ReconcilerError) as problem:
             self._findings.append(_not_written("How it ended", problem))
         yield from dict.fromkeys(self._findings)
@@ -133,8 +141,9 @@ class Recorder:
 
 
 def _described(change: Change) -> Document:
-    """No values: a function's body is not for all who read the ledger."""
-    return {"securable": change.securable.label, "change": f"{change.action} {change.subject}"}
+    """Values only where `repair` needs them: a function's body is not for all who read the ledger."""
+    written = {"written": encode_change(change)} if is_followed(change) else {}
+    return {"securable": change.securable.label, "change": f"{change.action} {change.subject}", **written}
 
 
 def _spent(change: Change) -> Finding:

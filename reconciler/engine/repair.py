@@ -19,20 +19,18 @@ from reconciler.engine.execute import Options, write
 from reconciler.engine.target import Connect, Interruptible, OpenTarget
 from reconciler.evidence.journal import Journal
 from reconciler.formats.documents import digest_of, encode_change
-from reconciler.formats.opening_id import opening_id
-from reconciler.kinds.grant import as_change
 from reconciler.model import codes
 from reconciler.model.base import NEVER
 from reconciler.model.changes import Change, Kind, Lane
-from reconciler.model.contract import Access, Contract
+from reconciler.model.contract import Contract
 from reconciler.model.display_names import principals_in
 from reconciler.model.findings import Finding, Level, ReconcilerError, RefusedError, error
-from reconciler.model.guardrails import OF_THE_STATE
-from reconciler.model.names import FullName, name_parts
+from reconciler.model.names import METASTORE, FullName, fold, name_parts
 from reconciler.model.plan import ApplyResult, Comparison, Outcome, Repair, Status
 from reconciler.model.securables import SecurableType
 from reconciler.model.spelling import suggest
 from reconciler.model.state import LiveState, TagId
+from reconciler.planning.repairs import with_written
 from reconciler.planning.touched import by_name
 from reconciler.sql.quoting import UnquotableError
 
@@ -93,7 +91,7 @@ def _repair(request: Request, applied: Applied, writing: Writing | None) -> Appl
         compared, barred, live = comparer.closing(subjects)
         root = os.path.relpath(applied.contracts.roots[0])
         outdated = set(_outdated(compared.changes, applied))
-        changes = [_in(root, change) for change in compared.enforced if change not in outdated]
+        changes = [_in(root, change) for change in compared.changes if _is_meant(change) and change not in outdated]
         due = [change for change in changes if change.effect not in barred]
         pending = [Outcome(c, Status.PENDING, barred[c.effect]) for c in changes if c.effect in barred]
         digest = digest_of({"target": asdict(opened.target), "context": {}, "changes": list(map(encode_change, due))})
@@ -110,7 +108,7 @@ def _repair(request: Request, applied: Applied, writing: Writing | None) -> Appl
                 written, failures = write(due, own, live, opened.workspace, options)
             findings += failures
         names = reader.display_names(principals_in(Comparison(tuple(changes))))
-    findings += (found for found in compared.findings if _bears_on_repair(found))
+    findings += _bearing_on_repair(compared.findings, subjects, live)
     findings += _about_the_rest(pending, live)
     outcomes = tuple(sorted([*written, *pending], key=lambda each: each.change.order))
     shown = tuple(dict.fromkeys(_in(root, found) for found in findings))
@@ -148,34 +146,22 @@ def _governed(applied: Applied, reader: "Reader", now: datetime) -> tuple[list[C
         bases = ((contract, base.of(contract.name)) for contract in contracts)
         found |= {each.name: each for each, own in bases if own.commit == commit and own.applied_at != NEVER}
         findings += (each for each in unlisted if each.code == codes.COULD_NOT_CHECK)
-    for latest in spread[base.commit][0] if applied.ledger else ():
-        if found.get(latest.name) is not latest and (own := _with_granted(found.get(latest.name), latest, applied)):
-            found[latest.name] = own
+    for at, change in applied.ledger.written if applied.ledger else ():
+        if at > base.of(name := change.securable).applied_at:  # an apply that did not finish with it
+            found[name] = with_written(found.get(name) or Contract(name, change.source), change)
     return [found[name] for name in sorted(found)], findings
-
-
-def _with_granted(own: Contract | None, latest: Contract, applied: Applied) -> Contract | None:
-    """An apply that did not finish with an object may still have made a temporary grant there, which must end."""
-    assert applied.ledger is not None
-    own = own or Contract(latest.name, latest.source)
-    access, since = own.access or Access(own.source), applied.base.of(own.name).applied_at
-    known = {grant.identity for grant in access.grants or ()}
-    made = tuple(
-        grant
-        for grant in (latest.access and latest.access.grants) or ()
-        if grant.expires and grant.identity not in known
-        if applied.ledger.verified.get(opening_id(as_change(grant, own.name)), NEVER) > since
-    )
-    return replace(own, access=replace(access, grants=(*(access.grants or ()), *made))) if made else None
 
 
 def _named(names: Sequence[str], governed: Sequence[Contract], findings: list[Finding]) -> Sequence[Contract]:
     """A name that is mistyped must not keep the others open, so it is only reported."""
     places = {name_parts(name.strip()) for name in names}
     reached = {each.name.path[:depth] for each in governed for depth in (1, 2, 3)}
-    for name in sorted(".".join(place) for place in places - reached):
+    for place in sorted(places - reached):
+        name, named = ".".join(place), FullName.of(place) if len(place) <= 3 and all(place) else METASTORE
         advice = suggest(name, (str(each.name) for each in governed)) or "Name it as a plan does: catalog.schema.table."
-        findings.append(error(codes.COULD_NOT_CHECK, f"No contract that was applied governs {name!r}.", advice))
+        findings.append(
+            Finding(codes.COULD_NOT_CHECK, Level.ERROR, f"No applied contract governs {name!r}.", advice, named)
+        )
     return [each for each in governed if not names or any(each.name.path[:depth] in places for depth in (1, 2, 3))]
 
 
@@ -208,10 +194,24 @@ def _as_planned(changes: Sequence[Change], live: LiveState) -> Iterator[Outcome]
             yield from (Outcome(change, Status.PLANNED, "a dry run", statement) for change in batch)
 
 
-def _bears_on_repair(finding: Finding) -> bool:
-    """The rest is for a plan or a drift check to say."""
-    missing = finding.code in (codes.MISSING_TABLE, codes.MISSING_OBJECT, codes.MISSING_COLUMN)
-    return finding.code not in OF_THE_STATE and (missing or finding.level is Level.ERROR)
+def _is_meant(change: Change) -> bool:
+    """An expired grant that an identity needs stays, but not without a word."""
+    return change.enforced or (change.ends_expired and change.held != "validate_only")
+
+
+def _bearing_on_repair(findings: Sequence[Finding], subjects: Sequence[Contract], live: LiveState) -> Iterator[Finding]:
+    """The rest is for a plan or a drift check to say. A column that a policy would match counts as a mask's does."""
+    tags = ((each.name, tag, value) for each in subjects for tag, (value, _) in each.annotations.tags.items())
+    matched = {(name, tag.column) for name, tag, value in tags if value is not None and live.may_govern(tag.key)}
+    for found in findings:
+        if found.code == codes.MISSING_COLUMN and (found.securable, fold(found.column or "")) in matched:
+            yield replace(found, level=Level.ERROR)
+        elif found.level is Level.ERROR or found.code in (
+            codes.MISSING_TABLE,
+            codes.MISSING_OBJECT,
+            codes.MISSING_COLUMN,
+        ):
+            yield replace(found, blocking=False)
 
 
 def _about_the_rest(pending: Sequence[Outcome], live: LiveState) -> Iterator[Finding]:
@@ -221,7 +221,7 @@ def _about_the_rest(pending: Sequence[Outcome], live: LiveState) -> Iterator[Fin
             level, message = Level.WARNING, f"The {change.subject} goes with the ALL PRIVILEGES that expired."
             advice = f"Repair grants nothing. To give it back, plan with --restore {change.securable}."
         elif closing.is_protection(change, live):
-            level, message = Level.ERROR, f"The {change.subject} is not as it was applied, and stays so: {why}."
+            level, message = Level.ERROR, f"The {change.subject} is not as the contract says, and stays so: {why}."
         else:
             continue
         yield Finding(codes.REPAIR_PENDING, level, message, advice, change.securable, change.column, change.source)

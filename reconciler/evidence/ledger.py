@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from reconciler import clock
-from reconciler.formats.documents import Document
+from reconciler.formats.documents import Document, decode_change
 from reconciler.model import codes
 from reconciler.model.approval import Use
 from reconciler.model.base import Base, Ledger
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from reconciler.unity.connection import Workspace
 
 FORMAT_VERSION = "1"
-BASE, APPROVAL, OPENING, OUTCOME = "base", "approval", "opening", "outcome"
+BASE, APPROVAL, OPENING, OUTCOME, CLOSING = "base", "approval", "opening", "outcome", "closing"
 TABLE = EvidenceTable(
     "reconciler_ledger",
     "The commits that were applied, the approvals used, and each change that opened access.",
@@ -77,6 +77,7 @@ def _ledger(schema: EvidenceSchema, rows: Sequence[Cells]) -> Ledger:
     verified: dict[str, datetime] = {}
     runs: dict[str | None, Use] = {}
     openings: defaultdict[str | None, set[str]] = defaultdict(set)
+    written = []
     for row in sorted(rows, key=lambda row: (_time(row), int(row["position"] or 0))):
         if row["format_version"] != FORMAT_VERSION:
             raise ValueError(f"format version {row['format_version']}")
@@ -85,6 +86,7 @@ def _ledger(schema: EvidenceSchema, rows: Sequence[Cells]) -> Ledger:
             base = Base(subject, at, frozenset(details.get("waiting", ())), in_ledger=True)
             base = base.with_behind(details.get("behind", ()))
             continue
+        written += [(at, decode_change(details["written"]))] if "written" in details else []
         comments = runs[run].comments if run in runs else frozenset[str]()
         runs[run] = Use(at, comments.union(details.get("comments", ())), None)
         if row["event"] == OPENING:
@@ -94,7 +96,7 @@ def _ledger(schema: EvidenceSchema, rows: Sequence[Cells]) -> Ledger:
         elif row["event"] == OUTCOME and details["status"] != Status.UNKNOWN:
             openings[run].discard(subject)
     uses = tuple(replace(runs[run], openings=frozenset(own)) for run, own in openings.items())
-    return Ledger(schema, base, uses, verified, len(rows))
+    return Ledger(schema, base, uses, verified, len(rows), written=tuple(written))
 
 
 def _time(row: Cells) -> datetime:

@@ -18,7 +18,7 @@ from reconciler.model.contract import Contract, Environment, GrantSet, GrantSetH
 from reconciler.model.findings import Finding, Level, ReconcilerError, Source, error
 from reconciler.model.guardrails import Loosening
 from reconciler.model.names import PROJECT, FullName
-from reconciler.planning import loosenings
+from reconciler.planning import loosenings, repairs
 from reconciler.planning.deletions import EverDeclared, remember, still_asked, with_deletions
 from reconciler.planning.grant_sets import temporary_grants
 from reconciler.planning.touched import Touched, access_differs
@@ -35,18 +35,22 @@ class ProjectHistory:
     touched: Touched | None = None  # None: anything may have been
     ledger: Ledger | None = None
     outdated: bool = False  # access has changed or a tag was deleted since the base, even if nothing is left to write
+    protects_more: bool = False  # a mask or filter was declared since the base
 
     @property
     def ledger_is_behind(self) -> bool:
         """Whether the elevated job must move it even with nothing to approve.
 
         An empty one lets two merges choose their reviewers. And a comment that approved what was then done by hand
-        would stay good, to undo a later revoke. A deleted tag would be removed whenever someone set it again.
+        would stay good, to undo a later revoke. A deleted tag would be removed whenever someone set it again. And
+        `repair` would not put back a mask that was there before its contract.
         """
         via = self.contracts.environment.approval.via
-        if self.ledger is None or self.ledger.problem or via is ApprovalKind.DIGEST:
+        if self.ledger is None or self.ledger.problem:
             return False
-        return self.ledger.base is None or (self.outdated and via is ApprovalKind.COMMENT)
+        if self.ledger.base is None:
+            return via is not ApprovalKind.DIGEST
+        return self.protects_more or (self.outdated and via is ApprovalKind.COMMENT)
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +100,8 @@ def load_history(
         loosening
         for each, history in since.items()
         if history.at_base
-        for loosening in loosenings.of_contracts(history.at_base, contracts, each.applied_at)
+        for find in (loosenings.of_contracts, *([repairs.no_longer_repaired] if ledger else []))
+        for loosening in find(history.at_base, contracts, each.applied_at)
         if base.of(loosening.change.securable) == each
     ]
     if at_base is not None:
@@ -120,7 +125,10 @@ def load_history(
         access_differs(latest.at_base or contracts, contracts)
         or any(each.annotations != declared.get(each.name) for each in objects)
     )
-    return ProjectHistory(with_history, base, at_base.environment if at_base else None, touched, ledger, outdated)
+    adopts = bool(ledger and latest.at_base) and repairs.protects_more(latest.at_base or contracts, contracts)
+    return ProjectHistory(
+        with_history, base, at_base.environment if at_base else None, touched, ledger, outdated, adopts
+    )
 
 
 def _before_the_first_apply(contracts: Contracts, ledger: Ledger | None) -> ProjectHistory:
@@ -142,7 +150,7 @@ def _compare_settings(
     ]
     kept_by_the_base = [Loosening(each) for each in changed if ledger and each.name.startswith(_KEPT_BY_THE_BASE)]
     named = {change.key for change in changed}
-    return [*changed, *(change for change, _ in looser if change.key not in named)], [*looser, *kept_by_the_base]
+    return [*changed, *(change for change, *_ in looser if change.key not in named)], [*looser, *kept_by_the_base]
 
 
 def _history(

@@ -15,7 +15,7 @@ from reconciler.model import codes
 from reconciler.model.changes import Action, Change, Kind, Membership, MembershipEvent
 from reconciler.model.contract import Access, Contract, DeclaredGrant
 from reconciler.model.display import shown
-from reconciler.model.expiry import Expiry
+from reconciler.model.expiry import ENDLESS, Expiry
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.function_bodies import may_read_data
 from reconciler.model.names import EVERYONE, FullName, fold
@@ -89,7 +89,9 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
             yield _grant(subject, access, asked)
             yield from _obstacles(subject, access, asked)
         elif access.enforced and asked.was_until and asked.end > asked.was_until:
-            yield _extension(subject, asked, asked.was_until)
+            yield _new_end(subject, asked, asked.was_until)
+        elif access.enforced and (approved := _approved_end(subject, asked)) and asked.end < approved:
+            yield _new_end(subject, asked, approved)
     for identity, grant in held.items():
         if identity not in revoked and (taken := _taken_along(subject, grant, revoked)):
             source, reason = taken
@@ -205,17 +207,15 @@ def _revoke(subject: Subject, access: Access, grant: Grant) -> Change | None:
 
 
 def _grant(subject: Subject, access: Access, declared: DeclaredGrant) -> Change:
-    return replace(as_change(declared, subject.actual.name), level=access.level, held=access.held)
-
-
-def as_change(declared: DeclaredGrant, on: FullName) -> Change:
     return Change(
         Kind.GRANT,
-        on,
+        subject.actual.name,
         before=None,
         after=declared.privilege,
         source=declared.source,
         key=declared.principal,
+        level=access.level,
+        held=access.held,
         reason=_with_reason(f"until {declared.expires}" if declared.expires else None, declared),
         expires=declared.expires,
         membership=_membership(declared),
@@ -227,12 +227,22 @@ def _membership(declared: DeclaredGrant) -> Membership | None:
     return Membership(MembershipEvent.STAYS, declared.role) if declared.role else None
 
 
-def _extension(subject: Subject, declared: DeclaredGrant, was_until: Expiry) -> Change:
-    end = f"until {declared.expires}" if declared.expires else "with no end"
+def _approved_end(subject: Subject, held: DeclaredGrant) -> Expiry | None:
+    """With a ledger, `repair` ends a grant with no approval. So an earlier end takes one, as a revoke does."""
+    past = subject.contract.past
+    if held.expires is None or past is None or subject.environment.ledger is None:
+        return None
+    access = enforced_access(past.at_base) if past.at_base else None
+    listed = (access and access.grants) or ()
+    return max((grant.end for grant in listed if grant.identity == held.identity), default=ENDLESS)
+
+
+def _new_end(subject: Subject, declared: DeclaredGrant, was_until: Expiry) -> Change:
+    old, end = ("with no end" if each == ENDLESS else f"until {each}" for each in (was_until, declared.end))
     return Change(
         Kind.EXPIRY,
         subject.actual.name,
-        before=f"{declared.privilege} until {was_until}",
+        before=f"{declared.privilege} {old}",
         after=f"{declared.privilege} {end}",
         source=declared.source,
         key=declared.principal,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from reconciler.model.approval import Use
+from reconciler.model.changes import Change
 from reconciler.model.contract import EvidenceSchema
 from reconciler.model.findings import Finding
 from reconciler.model.names import FullName, most_specific
@@ -65,3 +66,4 @@ class Ledger:
     verified: Mapping[str, datetime] = field(default_factory=dict)  # each opening that was read back, and when last
     rows: int = 0
     problem: Finding | None = None  # it could not be read
+    written: tuple[tuple[datetime, Change], ...] = ()  # masks, filters, their tags and temporary grants, oldest first

@@ -39,7 +39,7 @@ class Kind(StrEnum):
     POLICY = "policy"
     OWNER = "owner"
     CONSTRAINT = "constraint"
-    EXPIRY = "expiry"  # a temporary grant is to last longer
+    EXPIRY = "expiry"  # a grant is to end at another time
     SAFEGUARD = "safeguard"  # a rule, a class or the approval itself is to be looser
 
     @property

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from reconciler.model import codes
 from reconciler.model.changes import Change
 from reconciler.model.findings import Source
+from reconciler.model.state import LiveState
 
 LEVELS = ("off", "note", "warning", "error")
 
@@ -75,3 +76,4 @@ class Loosening(NamedTuple):
 
     change: Change
     undo: Callable[[Guardrails], Guardrails] = lambda guardrails: guardrails
+    applies: Callable[[LiveState], bool] | None = None  # for one that only the catalog can tell

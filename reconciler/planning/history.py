@@ -45,11 +45,17 @@ def with_origins(found: Iterable[Change | Finding], subject: Subject, restores: 
         if past is None or isinstance(item, Finding):
             yield item
         elif not item.kind.is_written:
-            yield replace(item, unapplied=True)
+            yield from () if _was_just_granted(item, past) else [replace(item, unapplied=True)]
         elif item.is_regrant:  # it is missing only if a run dies halfway, and that is no revoke to respect
             yield replace(item, origin=Origin.DRIFT) if _asked_at_base(item, subject, past) else item
         else:
             yield from _judged(item, subject, past, restores)
+
+
+def _was_just_granted(expiry: Change, past: History) -> bool:
+    """A temporary grant that an apply made since the base looks like an end that is put on an older one."""
+    grant = replace(expiry, kind=Kind.GRANT, after=expiry.privilege.split()[0])
+    return str(expiry.before).endswith("with no end") and opening_id(grant) in past.opened
 
 
 def _judged(change: Change, subject: Subject, past: History, restores: Restores) -> Iterator[Change | Finding]:

@@ -75,18 +75,26 @@ def of_contracts(then: Desired, now: Desired, applied_at: datetime) -> Iterator[
                 if is_lower(classes.get(column), was):
                     change = setting("PII class", was, classes.get(column, "no PII"), new.source)
                     yield Loosening(replace(change, securable=old.name, column=column))
-        lets_go = "access" in new.ignored or (new.access and not new.access.enforced)
-        grants = old.access.grants or () if old.access and old.access.enforced and lets_go else ()
-        if any(grant.expires and not grant.expired(applied_at) for grant in grants):
-            yield Loosening(setting(f"the expiries on {old.name.label}", "enforced", "not enforced", new.source))
+    for new in filter(_lets_go, current.values()):
+        old = earlier.get(new.name, Contract(new.name, new.source))
+        shared = (g for each in then.grant_sets if each.reaches(new.name, then.ignore) for g in each.grants)
+        grants = (*((old.access and old.access.grants) or ()), *shared)
+        if not _lets_go(old) and any(grant.expires and not grant.expired(applied_at) for grant in grants):
+            yield Loosening(setting(f"the expiries on {new.name.label}", "enforced", "not enforced", new.source))
+
+
+def _lets_go(contract: Contract) -> bool:
+    return "access" in contract.ignored or (contract.access is not None and not contract.access.enforced)
 
 
 def to_approve(loosenings: Iterable[Loosening], subjects: Sequence[Contract], live: LiveState) -> Iterator[Change]:
     """A class is lowered by a change to its tags, unless the column has none to change."""
     contracts = {contract.name: contract for contract in subjects}
-    for change, _ in loosenings:
+    for change, _, applies in loosenings:
         contract, actual = contracts.get(change.securable), live.objects.get(change.securable)
-        if change.securable == PROJECT:
+        if applies:
+            yield from [change] if applies(live) else ()
+        elif change.securable == PROJECT:
             yield change
         elif change.column is None:
             continue  # a function's text: see `adopted`
@@ -104,7 +112,7 @@ def to_approve(loosenings: Iterable[Loosening], subjects: Sequence[Contract], li
 def adopted(loosenings: Iterable[Loosening], changes: Iterable[Change]) -> list[Change]:
     """A contract for a function that already has that text writes nothing, and yet a drift check then trusts it."""
     written = {change.securable for change in changes if change.kind is Kind.FUNCTION}
-    functions = (change for change, _ in loosenings if change.securable.type is SecurableType.FUNCTION)
+    functions = (change for change, *_ in loosenings if change.securable.type is SecurableType.FUNCTION)
     return [change for change in functions if change.securable not in written]
 
 

@@ -59,7 +59,7 @@ jobs:
           status=0
           wait $! || status=$?
           [ "$status" = 2 ] || exit "$status"
-          missing=$(jq 'any(.findings[]; .code == "repair-pending" and .level == "error")' "$RUNNER_TEMP/result.json")
+          missing=$(jq 'any(.findings[]; .level == "error")' "$RUNNER_TEMP/result.json")
           [ "$missing" = false ] || exit 2
           echo "::warning title=repair-pending::Changes wait for approval. To plan them, start the apply workflow."
       - name: Report

@@ -204,7 +204,9 @@ class _ObjectAccess:
                 if known
                 else "changes, or may"
             )
-            moves.setdefault(direction, []).append((field, known, f"{what} {verb}"))
+            stops = direction is Direction.LOSS and self.states[1].may_fail_unlike(self.states[0], self.name)
+            note = "a view's owner may lose a source, and queries then fail" if stops else f"{what} {verb}"
+            moves.setdefault(direction, []).append((field, known, note))
         for direction, own_moves in moves.items():
             fields, are_known, notes = zip(*own_moves, strict=True)
             steps = via(own, new, possible)

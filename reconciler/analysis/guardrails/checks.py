@@ -60,9 +60,12 @@ class GuardrailChecks:
             yield GuardrailViolation(codes.BROAD_PRIVILEGE, name, None, Level.WARNING, f"{what} is broad.", advice)
         if "@" in principal:
             advice = "Grant to a group, so that access ends when the person moves on."
-            yield GuardrailViolation(
-                codes.DIRECT_USER_GRANT, name, None, Level.WARNING, f"{what} is to one person.", advice
-            )
+            place, message = name, f"{what} is to one person."
+            access = getattr(self.transition.contracts.get(name), "access", None)
+            declared = (each for each in (access and access.grants) or () if each.identity == grant.identity)
+            if role := next((each.role for each in declared), None):  # once, and not for each of its objects
+                place, message = name.with_parents[0], f"The member '{grant.principal}' of {role} is one person."
+            yield GuardrailViolation(codes.DIRECT_USER_GRANT, place, None, Level.WARNING, message, advice)
         own, usage = state.directory.identities(principal), state.holders.usage(name)
         if (
             grant.privilege in (*ON_DATA, ALL_PRIVILEGES)

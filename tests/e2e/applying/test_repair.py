@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from reconciler import clock
-from tests.support.bench import BOT, CLEAR, FILTER, HIDDEN, MASK, MASK_BY_POLICY, ROWS, grant, policy
+from tests.support.bench import BOT, CLEAR, FILTER, GUT, HIDDEN, MASK, MASK_BY_POLICY, ROWS, SET_MASK, grant, policy
 from tests.support.git import TAG, Git
 
 REBUILD = f"DROP TABLE main.s.t; CREATE TABLE main.s.t (id INT, email STRING, phone STRING, region STRING); {ROWS}"
@@ -289,15 +289,84 @@ def test_break_glass_ends_by_itself_with_its_reason_in_the_evidence(bench, git, 
     assert events[-5:] == ["sending", "sent", "outcome", "end", "stored"]
 
 
-def test_a_temporary_grant_ends_although_its_apply_did_not_finish(bench, git, monkeypatch):
+@pytest.mark.parametrize("failing", ["TO `bots`", "'base'"])
+def test_it_follows_what_an_apply_wrote_although_that_did_not_finish(bench, git, monkeypatch, failing):
     land(bench, git, access={"grants": [grant("eng")]})
-    bench.contract(access={"grants": [grant("eng"), grant("bots"), grant("analysts", expires=in_hours(1))]})
+    temporary = grant("analysts", expires=in_hours(1), reason="Audit")
+    bench.contract(access={"grants": [grant("eng"), grant("bots"), temporary], "column_masks": [MASK]})
     git.commit()
     bench.plan()
-    bench.deny("TO `bots`")
+    bench.deny(failing)
     assert (bench.apply().code, ("analysts", "SELECT") in bench.grants()) == (1, True)
+    assert "expiry" not in [kind for _, kind, *_ in bench.plan().changes]
     later(monkeypatch, hours=2)
-    assert (repair(bench).code, bench.grants()) == (0, {("eng", "SELECT")})
+    bench.sql("ALTER TABLE main.s.t ALTER COLUMN email DROP MASK")
+    run = repair(bench)
+    assert (run.code, ("analysts", "SELECT") in bench.grants(), bench.masks()) == (0, False, {"email": "main.s.hide"})
+    assert run.json["changes"][0]["reason"].endswith("reason: Audit")
+
+
+TURNING = {
+    "deletes the mask's line": ("", {"access": {"grants": [grant("eng")]}, "annotations": KIND}),
+    "deletes the file": ("", {"annotations": KIND}),
+    "only validates": ("", {"access": GUARDED | {"mode": "validate_only"}, "annotations": KIND}),
+    "ignores the tags": ("", {"access": GUARDED, "annotations": KIND | {"policy": "ignore"}}),
+    "ends a grant": ("", {"access": GUARDED | {"grants": [grant("eng", expires="2999-01-01")]}, "annotations": KIND}),
+    "ends a grant by hand": (
+        "GRANT SELECT ON TABLE main.s.t TO bots",
+        {"access": GUARDED | {"grants": [grant("eng"), grant("bots", expires="2999-01-01")]}, "annotations": KIND},
+    ),
+    "swaps the mask of a table that is gone": (
+        "DROP TABLE main.s.t",
+        {"access": GUARDED | {"column_masks": [MASK | {"function": "main.s.initial"}]}, "annotations": KIND},
+    ),
+    "deletes the tag of a table that is gone": ("DROP TABLE main.s.t", {"access": GUARDED}),
+}
+
+
+@pytest.mark.parametrize("edit", TURNING)
+def test_an_edit_that_writes_nothing_needs_approval_if_it_would_turn_repair(bench, git, edit):
+    bench.sql("CREATE GOVERNED TAG kind VALUES ('email')")
+    land(bench, git, access=GUARDED, annotations=KIND)
+    sql, contract = TURNING[edit]
+    bench.sql(sql or "SELECT 1")
+    bench.contract(**contract)
+    commit = git.commit()
+    assert {kind for _, kind, *_ in bench.plan().changes} & {"safeguard", "expiry"}
+    assert (bench.json("apply", "plan.json").code, bench.apply().code, bench.plan().changes) == (3, 0, [])
+    assert repair(bench).json["repair"]["commit"] == commit
+
+
+def test_a_mask_that_was_there_before_its_contract_is_recorded_and_comes_back(bench, git):
+    land(bench, git, access={"grants": [grant("eng")]})
+    bench.sql(SET_MASK)
+    land(bench, git, access=GUARDED)
+    bench.sql(REBUILD)
+    assert (repair(bench).code, bench.masks()) == (2, {"email": "main.s.hide"})
+
+
+def test_it_says_so_when_the_data_stays_open(bench, git):
+    bench.sql(INHERITED)
+    land(bench, git, annotations=DESCRIBED, access={"column_masks": [MASK]})
+    bench.sql(REBUILD + GUT)
+    run = repair(bench)
+    assert (run.code, run.finding("pii-unmasked")["level"]) == (2, "error")
+
+
+def test_a_column_that_a_policy_matched_is_missed_as_a_mask_is(bench, git):
+    bench.sql(MASK_BY_POLICY)
+    land(bench, git, annotations=KIND, access={"grants": [grant("eng", "MODIFY")]})
+    bench.sql("DROP TABLE main.s.t; CREATE TABLE main.s.t (mail STRING); GRANT MODIFY ON TABLE main.s.t TO eng")
+    run = repair(bench)
+    assert (run.code, run.finding("missing-column")["level"]) == (2, "error")
+
+
+def test_an_expired_grant_that_an_identity_needs_is_reported(bench, git, monkeypatch):
+    bench.environment(ledger=LEDGER, identities={"elevated": ["bots"]})
+    land(bench, git, access={"grants": [grant("bots", "ALL PRIVILEGES", expires=in_hours(1))]})
+    later(monkeypatch, hours=2)
+    run = repair(bench)
+    assert (run.code, bench.writes, run.finding("repair-pending")["level"]) == (2, [], "error")
 
 
 def test_all_privileges_ends_and_nothing_is_granted_back(bench, git, monkeypatch):

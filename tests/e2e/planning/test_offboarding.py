@@ -120,3 +120,11 @@ def test_everyone_and_the_identities_are_refused(estate, name):
 def test_a_name_that_revokes_nothing_is_reported(estate):
     estate.govern(offboarded=["egn"])
     assert estate.plan().finding("unknown-principal")["source"] == "project.yaml:6"
+
+
+def test_the_plan_says_that_a_view_stops_working_with_its_owner(estate):
+    estate.sql("""
+        CREATE VIEW main.s.v AS SELECT id FROM main.s.t; GRANT SELECT ON TABLE main.s.v TO analysts;
+        ALTER VIEW main.s.v OWNER TO eng;
+    """)
+    assert "a view's owner may lose a source" in estate.run("plan").out

@@ -165,6 +165,23 @@ def test_a_member_ends_at_its_time_and_a_later_one_needs_approval(bench, git, mo
     assert (run.code, grants(run, "remove"), reads(bench, "sales.orders")) == (0, READ_SALES, False)
 
 
+@pytest.mark.parametrize("mode", ["ignore", "validate_only"])
+def test_a_contract_cannot_keep_a_temporary_member_by_letting_go(bench, git, mode):
+    role(bench, {"principal": "analysts", "expires": "2999-01-01"})
+    land(bench, git)
+    bench.contract("orders", access={"mode": mode})
+    git.commit()
+    assert [change[1:3] for change in bench.plan("--base", TAG).changes] == [
+        ("safeguard", "the expiries on main.sales.orders")
+    ]
+
+
+def test_a_person_as_a_member_is_one_warning(bench, git):
+    role(bench, "analyst@example.com")
+    assert bench.converge().finding("direct-user-grant")["source"] == "sales-readers.role.yaml:2"
+    assert len(bench.json("drift").findings("direct-user-grant")) == 1
+
+
 def test_a_part_of_the_project_neither_makes_nor_revokes_a_roles_grants(bench, git):
     role(bench, "analysts")
     bench.declare("schema", grants=[], revoke_unmanaged=True)
