@@ -1,13 +1,12 @@
 """The steps of `repair`: compare the last applied contracts with the catalog, and write what can only close."""
 
-import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from itertools import groupby
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from reconciler import clock, kinds
 from reconciler.analysis import closing
@@ -37,7 +36,6 @@ from reconciler.sql.quoting import UnquotableError
 if TYPE_CHECKING:
     from reconciler.unity.reader import Reader
 
-_Sourced = TypeVar("_Sourced", Change, Finding)
 _LANE = "repair"
 
 
@@ -89,9 +87,8 @@ def _repair(request: Request, applied: Applied, writing: Writing | None) -> Appl
         subjects = _named(request.names, governed, findings)
         comparer = Comparer(reader, replace(applied.contracts, objects=tuple(governed)), environment, now)
         compared, barred, live = comparer.closing(subjects)
-        root = os.path.relpath(applied.contracts.roots[0])
         outdated = set(_outdated(compared.changes, applied))
-        changes = [_in(root, change) for change in compared.changes if _is_meant(change) and change not in outdated]
+        changes = [change for change in compared.changes if _is_meant(change) and change not in outdated]
         due = [change for change in changes if change.effect not in barred]
         pending = [Outcome(c, Status.PENDING, barred[c.effect]) for c in changes if c.effect in barred]
         digest = digest_of({"target": asdict(opened.target), "context": {}, "changes": list(map(encode_change, due))})
@@ -111,7 +108,7 @@ def _repair(request: Request, applied: Applied, writing: Writing | None) -> Appl
     findings += _bearing_on_repair(compared.findings, subjects, live)
     findings += _about_the_rest(pending, live)
     outcomes = tuple(sorted([*written, *pending], key=lambda each: each.change.order))
-    shown = tuple(dict.fromkeys(_in(root, found) for found in findings))
+    shown = tuple(dict.fromkeys(findings))
     followed = Repair(applied.base.commit, dry_run=writing is None)
     return ApplyResult(opened.target, opened.connection, digest, outcomes, shown, repair=followed, display_names=names)
 
@@ -225,8 +222,3 @@ def _about_the_rest(pending: Sequence[Outcome], live: LiveState) -> Iterator[Fin
         else:
             continue
         yield Finding(codes.REPAIR_PENDING, level, message, advice, change.securable, change.column, change.source)
-
-
-def _in(root: str, item: _Sourced) -> _Sourced:
-    """Its line is in a copy of the commit, which is gone by now."""
-    return replace(item, source=item.source._replace(root=root)) if item.source else item
