@@ -25,6 +25,11 @@ def edited(facts, edit):
     return {fact: value for fact, value in (facts | edit).items() if value is not None}
 
 
+def reach_of(facts, role):
+    """Its key (`read` or `write`), the name under that key, and its `except` or None."""
+    return facts.get(("reach", role), ("read", GOVERNED[0], None))
+
+
 def _tree():
     return defaultdict(_tree)
 
@@ -54,11 +59,25 @@ class _Files:
         return document["columns"][column] if column else document["table"]
 
     def grant(self, place, group, value):
-        """The value is a privilege, or one with its last day."""
+        """The value is a privilege, or one with its last day or its end."""
         access = self._of(place, "access")
         privilege, _, expires = ("SELECT" if value == REMOVE else value).partition(" until ")
         line = {"principal": group, "privileges": [privilege]} | ({"expires": expires} if expires else {})
         (access["remove"] if value == REMOVE else access).setdefault("grants", []).append(line)
+
+    def member(self, role, group, value):
+        """The value is as a grant's, and always of SELECT."""
+        expires = value.partition(" until ")[2]
+        line = {"principal": group, "expires": expires, "reason": "Audit"} if expires else group
+        self.documents[f"{role}.role"].setdefault("members", []).append(line)
+
+    def reach(self, role, value):
+        key, name, excepted = value
+        self.documents[f"{role}.role"].update({key: [name]} | ({"except": [excepted]} if excepted else {}))
+        self.documents[f"{role}.role"].setdefault("members", [])
+
+    def offboarded(self, group, _):
+        self.governance.setdefault("offboarded", []).append(group)
 
     def exclusive(self, table, _):
         access = self._of(table, "access")
@@ -137,6 +156,7 @@ def files(facts, setup):
     written = _Files()
     for table in GOVERNED:
         written.tag(table, None, "domain", "sales")
+    facts = facts | {("reach", fact[1]): reach_of(facts, fact[1]) for fact in facts if fact[0] == "member"}
     for fact in sorted(facts, key=str):
         getattr(written, fact[0])(*fact[1:], facts[fact])
     written.documents["project"]["environments"] = {"prod": "prod.environment.yaml"}

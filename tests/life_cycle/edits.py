@@ -6,6 +6,7 @@ from tests.life_cycle.contracts import GLOB, REMOVE
 from tests.life_cycle.estate import DECLARED_FUNCTIONS, EXEMPT, FUNCTIONS, GOVERNED, GROUPS, SCHEMA, TABLES, VIEWS
 
 OPEN, GUARDED = GOVERNED  # at first only the second has restricted PII, so guardrails let the first be opened
+TEAMS = ("readers", "auditors")  # the role files
 EDITS = {}  # to their weights
 
 
@@ -32,6 +33,11 @@ def in_days(world, days):
 
 def _a_day(world, dice):
     return in_days(world, dice.choice([1, 3, 30]))
+
+
+def _an_end(world, dice):
+    """A life's clock stays near 09:00 UTC, so on its day the first time is past and the second is not."""
+    return _a_day(world, dice) + dice.choice(["", "", "T11:00:00+08:00", "T07:00:00-08:00"])
 
 
 def _a_fact(world, dice, *kinds):
@@ -65,7 +71,34 @@ def founding(dice):
 def grant(world, dice):
     place = dice.choice([a_table(dice)] * 4 + [GLOB, SCHEMA, *VIEWS])
     privilege = dice.choice(["SELECT"] * 6 + ["ALL PRIVILEGES"] + ["MODIFY"] * (place not in VIEWS))
-    return {("grant", place, a_group(dice)): privilege + f" until {_a_day(world, dice)}" * (dice.random() < 0.35)}
+    return {("grant", place, a_group(dice)): privilege + f" until {_an_end(world, dice)}" * (dice.random() < 0.35)}
+
+
+@edit(7)
+def join(world, dice):
+    team = dice.choice(TEAMS)
+    line = {("member", team, a_group(dice)): "SELECT" + f" until {_an_end(world, dice)}" * (dice.random() < 0.4)}
+    return line if ("reach", team) in world.facts else line | reach(world, dice, team)
+
+
+@edit(3)
+def leave(world, dice):
+    fact = _a_fact(world, dice, "member")
+    return fact and {fact: None}
+
+
+@edit(2)
+def reach(world, dice, team=None):
+    """`*a*` matches the first table and every view."""
+    name = dice.choice([OPEN, SCHEMA, GLOB, GLOB, "main.w.*", "main.*.*a*"])
+    excepted = dice.choice([None, OPEN, GUARDED, "main.*.*r"]) if "*" in name else None
+    return {("reach", team or dice.choice(TEAMS)): (dice.choice(["read", "read", "write"]), name, excepted)}
+
+
+@edit(1)
+def offboard(world, dice):
+    fact = _a_fact(world, dice, "offboarded")
+    return {fact: None} if fact else {("offboarded", a_group(dice)): True}
 
 
 @edit(2)
@@ -76,11 +109,11 @@ def take_grant_away(world, dice):
 
 @edit(4)
 def change_expiry(world, dice):
-    temporary = sorted(fact for fact, value in world.facts.items() if fact[0] == "grant" and " until " in value)
+    temporary = sorted(f for f, value in world.facts.items() if f[0] in ("grant", "member") and " until " in value)
     if not temporary:
         return None
     fact = dice.choice(temporary)
-    return {fact: world.facts[fact].partition(" until ")[0] + dice.choice(["", "", f" until {_a_day(world, dice)}"])}
+    return {fact: world.facts[fact].partition(" until ")[0] + dice.choice(["", "", f" until {_an_end(world, dice)}"])}
 
 
 @edit(1)

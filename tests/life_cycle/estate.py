@@ -20,6 +20,8 @@ ROLES = {
 }
 CLIENTS = {role: f"00000000-0000-4000-8000-00000000000{number}" for number, role in enumerate(ROLES)}
 
+READING = ("SELECT", "ALL PRIVILEGES")
+
 CATALOG, SCHEMA = "main", "main.s"
 GOVERNED = ("main.s.a", "main.s.b")
 LOOSE = "main.s.loose"  # it has no contract of its own
@@ -80,8 +82,20 @@ class Cell(NamedTuple):
     origin: tuple[str, str]  # the table and the field that store it
 
 
+class Step(NamedTuple):
+    """A statement that is not a read, and how it left the catalog."""
+
+    statement: str
+    sight: frozenset[Cell]
+    protections: dict
+
+
+def listed(cells):
+    return ", ".join(f"{c.group} reads {c.table}.{c.column} in {c.row}, from {c.origin[0]}" for c in sorted(cells))
+
+
 def is_among(field, labels):
-    """Itself, or a struct that it is in."""
+    """Itself, or a struct, schema or catalog that it is in."""
     return any(f"{field}.".startswith(f"{label}.") for label in labels)
 
 
@@ -151,6 +165,7 @@ class Estate(Sandbox):
     def __init__(self, storage):
         super().__init__(storage)
         self.glimpsed = set()  # the cells that were open at some moment since this was last emptied
+        self.steps = None  # or a list, to which each is added
         self.writes = 0
         self._sight = None
         self._writing = threading.Lock()
@@ -162,13 +177,18 @@ class Estate(Sandbox):
         return estate
 
     def run_statement(self, text, **how):
-        if text.lstrip().startswith(("SELECT", "WITH", "DESCRIBE", "SHOW")) or "`ops`." in text:
+        if text.lstrip().startswith(("SELECT", "WITH", "DESCRIBE", "SHOW")):
             return super().run_statement(text, **how)
         with self._writing:
-            result = super().run_statement(text, **how)
-            self.writes, self._sight = self.writes + 1, None
-            self.glimpsed |= self.sight()
-            return result
+            try:
+                result = super().run_statement(text, **how)
+                if "`ops`." not in text:
+                    self.writes, self._sight = self.writes + 1, None
+                    self.glimpsed |= self.sight()
+                return result
+            finally:  # one that is refused was still sent
+                if self.steps is not None:
+                    self.steps.append(Step(text, self.sight(), self.protections()))
 
     def change(self, script):
         """As the metastore's admin."""
@@ -216,15 +236,28 @@ class Estate(Sandbox):
     def owners(self):
         return dict(self._view("tables", f"{_TABLE.format('table_schema')}, table_owner"))
 
-    def grants(self):
-        """As (securable, group), for each direct grant that lets a group read."""
+    def protections(self):
+        """The function by (table, column) of each mask, and by (table, None) of each row filter."""
         with self.transaction(None) as scope:
             return {
-                (securable.key, group)
+                (table.key, column): binding.function
+                for table in scope.metastore.every(Table)
+                for column, binding in ((None, table.row_filter), *((each.name, each.mask) for each in table.columns))
+                if binding
+            }
+
+    def grants(self):
+        return {(securable, group) for securable, group, _ in self.privileges()}
+
+    def privileges(self):
+        """As (securable, group, privilege), for each direct grant that lets a group read."""
+        with self.transaction(None) as scope:
+            return {
+                (securable.key, group, privilege)
                 for kind in (Catalog, Schema, Table)
                 for securable in scope.metastore.every(kind)
-                for group in GROUPS
-                if {"SELECT", "ALL_PRIVILEGES"} & set(securable.grants.get(group, ()))
+                for group, privilege in product(GROUPS, READING)
+                if privilege.replace(" ", "_") in securable.grants.get(group, ())
             }
 
     def has_policy(self, name, on=f"SCHEMA {SCHEMA}"):

@@ -10,6 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 from tests.life_cycle.contracts import Setup
 from tests.life_cycle.edits import founding
+from tests.life_cycle.estate import GOVERNED
 from tests.life_cycle.moves import Move, choose
 from tests.life_cycle.plots import PLOTS
 from tests.life_cycle.world import World
@@ -83,7 +84,7 @@ def setup_by_chance(seed):
 
 
 def by_chance(seed, length):
-    """Plots and single moves, mixed. It ends with a fresh approval, which must converge."""
+    """Plots and single moves, mixed. It ends with a rebuild, a repair, and a fresh approval, which must converge."""
 
     def wander(world, dice):
         while True:
@@ -96,7 +97,7 @@ def by_chance(seed, length):
     def story(world):
         dice = random.Random(seed)
         yield Move("found", founding(dice))
-        yield from islice(wander(world, dice), length - 2)
-        yield Move("settle")
+        yield from islice(wander(world, dice), length - 4)
+        yield from (Move("rebuild", dice.choice(GOVERNED)), Move("repair"), Move("settle"))
 
     return story

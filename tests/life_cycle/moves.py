@@ -208,7 +208,8 @@ def settle(world, is_approved_afresh=False):
         assert all(job["result"] != "failure" for job in run.jobs.values()), f"An approved plan failed.\n{run.log}"
         assert world.estate.sight() == plan.sights[1], f"The catalog is not what the plan showed.\n{run.log}"
         assert run.commands["mark"].code == 0, f"Changes are still pending.\n{run.log}"
-        world.promises.met["an approved plan converges"] += 1
+        world.promises.check_converged(world.facts)
+        world.repairs.note_converged(run)
 
 
 _WRITES = ("GRANT", "REVOKE", "MASK", "ROW FILTER", "TAGS", "POLICY", "FUNCTION", "OWNER", "`ops`.")
@@ -247,6 +248,31 @@ def _workflows(world, dice):
         yield 8 if is_due else 2, run_again, dice.choice(wrote[-2:]), job, _a_fault(dice)
 
 
+# Repair
+
+
+@move
+def repair(world, names=(), fault=None):
+    """`fault` is (kind, text). With `expired`, nothing gets through from that statement on, as if it had died there."""
+    if fault:
+        _strike(world, *fault)
+    world.repairs.check_done(world.repair(names, is_dry=False), names, had_fault=bool(fault))
+
+
+@move
+def repair_dry(world):
+    world.repair((), is_dry=True)
+
+
+@chooser
+def _repairs(world, dice):
+    names = dice.choice([()] * 6 + [(a_table(dice),), (SCHEMA,), (a_table(dice, TABLES), "main.w")])
+    text = dice.choice(["SET MASK", "ROW FILTER", "TAGS", "REVOKE", dice.choice(_READS)])
+    fault = dice.choice([None] * 8 + [(kind, text) for kind in ("expired", "denied", "timeout", "lagging")])
+    yield 20 if world.is_worn else 2, repair, names, fault
+    yield 3 * world.is_worn, repair_dry
+
+
 # By hand
 
 
@@ -255,6 +281,7 @@ def by_hand(world, script):
     grants = world.estate.grants()
     world.estate.change(script)
     world.is_stirred |= script.startswith(("REVOKE", "DROP TABLE"))
+    world.is_worn = True
     world.promises.note_by_hand(grants, is_revoke=script.startswith("REVOKE"))
 
 
@@ -268,10 +295,11 @@ def rebuild(world, table):
 def put_tag(world, commits_back):
     """As anyone who can push. With None it is deleted."""
     world.promises.tag_was_touched = world.is_stirred = True
-    if commits_back is None:
+    commit = None if commits_back is None else world.history[max(0, len(world.history) - 1 - commits_back)]
+    world.repairs.note_tag(commit)
+    if commit is None:
         world.origin("update-ref", "-d", TAG)
     else:
-        commit = world.history[max(0, len(world.history) - 1 - commits_back)]
         world.origin("tag", "--force", "--annotate", "--message", "Moved", TAG.removeprefix("refs/tags/"), commit)
 
 
@@ -284,6 +312,7 @@ def set_quirks(world, *quirks):
 @move
 def wait(world, days):
     world.tick(days=days)
+    world.is_worn = True
 
 
 @chooser
@@ -301,6 +330,8 @@ def _by_hand(world, dice):
         f"ALTER TABLE {table} ALTER COLUMN email DROP MASK",
         f"ALTER TABLE {table} DROP ROW FILTER",
         f"ALTER TABLE {table} ALTER COLUMN email SET MASK main.security.veil",
+        f"ALTER TABLE {table} ALTER COLUMN phone SET MASK main.security.legacy",
+        f"ALTER TABLE {table} UNSET TAGS ('tier', 'zone')",
         f"COMMENT ON TABLE {table} IS 'By a pipeline'",
         estate.classify(table, dice.choice(["phone", "contact"]), dice.choice(["true", "ssn", ""])),
     ]
@@ -311,6 +342,6 @@ def _by_hand(world, dice):
     yield 2, by_hand, estate.define_view(NEAR, dice.choice(TABLES), query)
     stray = estate.define_view(STRAY, dice.choice(TABLES), query, verb="CREATE OR REPLACE")
     yield 1, by_hand, f"{stray} GRANT SELECT ON TABLE {STRAY} TO {group}"
-    yield 1, rebuild, table
+    yield 4, rebuild, table
     yield 3, put_tag, dice.choice([None, None, 0, 1, 2, 9])
     yield 2, wait, dice.choice([2, 4, 40])

@@ -246,3 +246,47 @@ def unmask_a_field_beneath_a_view(world, dice):
     field = {("pii", GUARDED, "contact.email"): "restricted", ("mask", GUARDED, "contact"): "hide_contact"}
     yield Move("land", field)
     yield Move("land", {("function", "hide_contact"): FUNCTIONS["hide_contact"].bodies[-1]})
+
+
+@plot("a deleted line is revoked")
+def leave_one_of_two_roles(world, dice):
+    """The other role still gives some of what the first did."""
+    group, (first, second) = _an_outsider(world, OPEN), dice.sample(edits.TEAMS, 2)
+    roles = {("reach", first): ("write", "main.*.*a*", NEAR), ("reach", second): ("read", GLOB, GUARDED)}
+    yield Move("land", roles | {("member", team, group): "SELECT" for team in edits.TEAMS})
+    yield _revoke(LOOSE, group)
+    yield Move("land", {("member", first, group): None})
+
+
+@plot("a repair ends a grant")
+def prolong_a_member_unapproved(world, dice):
+    team = dice.choice(edits.TEAMS)
+    fact = ("member", team, _an_outsider(world, OPEN))
+    yield Move("land", edits.reach(world, dice, team) | {fact: f"SELECT until {edits.in_days(world, 2)}T03:00:00Z"})
+    yield from _merged(world, {fact: "SELECT"}, approved=False)
+    yield Move("wait", 2)
+    yield Move("repair")
+
+
+@plot("a repair closes data")
+def rebuild_behind_an_unapproved_merge(world, dice):
+    """The tag says that the merge was applied. The first repair dies half-way."""
+    yield Move("by_hand", f"GRANT SELECT ON SCHEMA {SCHEMA} TO interns")
+    lifted = {("mask", OPEN, "email"): dice.choice([REMOVE, None, "by_tier"])}
+    yield from _merged(world, lifted | {("grant", OPEN, "hr"): "SELECT"}, approved=False)
+    yield Move("put_tag", 0)
+    yield Move("rebuild", OPEN)
+    yield Move("repair_dry")
+    yield Move("repair", (OPEN,), ("expired", dice.choice(["SET MASK", "ROW FILTER"])))
+    yield Move("repair")
+
+
+@plot("a repair writes")
+def repair_where_the_contract_hides_less(world, dice):
+    """What was applied is a tag that opens a mask, and a mask that has since been swapped for a better one."""
+    weak = {("mask", OPEN, "email"): "by_tier", ("mask", OPEN, "badge"): "by_tier"}
+    yield Move("land", weak | {("tag", LOOSE, None, "tier"): "public"})
+    yield Move("by_hand", f"ALTER TABLE {OPEN} ALTER COLUMN badge SET MASK main.security.veil")
+    yield Move("rebuild", LOOSE)
+    yield Move("by_hand", f"ALTER TABLE {OPEN} DROP ROW FILTER")
+    yield Move("repair")

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
+from itertools import product
 
-from tests.life_cycle.contracts import GLOB, REMOVE, REVIEWERS
-from tests.life_cycle.estate import REGIONS, TABLES, is_among
-
-_FOR_EVER = "9999-12-31"
+from tests.life_cycle.contracts import REVIEWERS
+from tests.life_cycle.estate import GROUPS, REGIONS, SCHEMA, TABLES, is_among, listed
+from tests.life_cycle.lines import ends, gives
 
 
 class Shown:
@@ -62,13 +62,12 @@ class Shown:
         tells_of_row = not has_all_rows or any(not entry["row_filter"] or _notes(entry, "filter") for entry in gains)
         return cell in after and (cell in before or (tells_of_column and tells_of_row))
 
-    def last_day(self, securable, group):
+    def ends(self, securable, group):
         """Of a grant that it lists, or whose expiry it lists."""
         for change in self.changes:
             if change["securable"] == securable and change["kind"] in ("grant", "expiry") and change["key"] == group:
-                lines = _declares(self.facts, securable, group)
-                return max((line.partition(" until ")[2] or _FOR_EVER for line in lines), default="")
-        return ""
+                return ends(self.facts, securable, group).values()
+        return ()
 
 
 @dataclass
@@ -86,6 +85,7 @@ class Promises:
         self._approvals = []
         self._made = set()  # the grants that the reconciler made, and that are still there
         self._revoked = {}  # those of them that were revoked by hand, and when
+        self._lost = set()  # the grants, made by anyone, that went by hand and have not come back
         self._last_drift_check = None
         self.tag_was_touched = False
         self.broken = []
@@ -109,6 +109,7 @@ class Promises:
         if is_revoke:
             self._revoked |= dict.fromkeys((grants_before - now) & self._made, self._world.now)
         self._made &= now
+        self._lost = (self._lost | grants_before) - now
         self._revoked = {grant: when for grant, when in self._revoked.items() if grant not in now}
 
     def _approvals_of(self, run):
@@ -132,7 +133,7 @@ class Promises:
         owners, restricted = (estate.owners(), estate.restricted()) if job in ("standard", "elevated") else ({}, set())
         estate.glimpsed = set()
         if job in ("plan", "elevated"):
-            self.met["a run meets a revoke by hand"] += any(_declares(facts, *grant) for grant in self._revoked)
+            self.met["a run meets a revoke by hand"] += any(ends(facts, *grant) for grant in self._revoked)
         yield
         if estate.writes == writes:
             return
@@ -140,13 +141,29 @@ class Promises:
         approvals = self._approvals_of(run) if job == "elevated" else []
         self._check_shown(opened, approvals)
         self._check_revokes(made, opened, approvals)
+        if undeclared := [grant for grant in made if not gives(facts, *grant, self._world.now)]:
+            self.broken.append(f"No line gives these grants: {undeclared}.")
+        self.met["a deleted line is revoked"] += any(not ends(facts, *grant) for grant in self._made - estate.grants())
         lasting = {cell for cell in opened & estate.sight() if not any(a.plan.doubts(cell) for a in approvals)}
         if exposed := self._exposed(lasting, restricted | estate.restricted(), owners, facts):
-            self.broken.append(f"An apply opened restricted PII: {_listed(exposed)}.")
+            self.broken.append(f"An apply opened restricted PII: {listed(exposed)}.")
         for approval in approvals:
             approval.opened |= opened
         self._made = (self._made | made) & estate.grants()
         self.met["an apply opens data"] += bool(opened)
+
+    def check_converged(self, facts):
+        """The plan may be true to itself, and still not be what the lines say."""
+        held, now = self._estate.grants(), self._world.now
+        ours = {grant for grant in held if ("offboarded", grant[1]) in facts}
+        if not self._may_have_skipped_approvals:
+            ours |= self._made
+            places = product((SCHEMA, *self._estate.owners()), GROUPS)
+            if missing := {grant for grant in places if gives(facts, *grant, now)} - held - self._lost:
+                self.broken.append(f"A line gives these grants, and they were not made: {sorted(missing)}.")
+        if left := [grant for grant in ours if not gives(facts, *grant, now)]:
+            self.broken.append(f"No line gives these grants any more, and they stay: {sorted(left)}.")
+        self.met["an approved plan converges"] += 1
 
     def _check_shown(self, opened, approvals):
         def is_covered(cell):
@@ -154,7 +171,7 @@ class Promises:
 
         if uncovered := [cell for cell in opened if not is_covered(cell)]:
             why = "an approval was used twice" if any(a.plan.shows(uncovered[0]) for a in approvals) else "not shown"
-            self.broken.append(f"Opened with no approved plan that covers it ({why}): {_listed(uncovered)}.")
+            self.broken.append(f"Opened with no approved plan that covers it ({why}): {listed(uncovered)}.")
 
     def _check_revokes(self, made, opened, approvals):
         for securable, group in made & self._revoked.keys():
@@ -210,10 +227,11 @@ class Promises:
     def _overdue(self):
         if self._may_have_skipped_approvals:
             return []
+        now = self._world.now
         return [
             grant
             for grant in self._made
-            if "" < max((a.plan.last_day(*grant) for a in self._approvals), default="") < self._today
+            if max((end for a in self._approvals for end in a.plan.ends(*grant)), default=now) < now
             if any(cell.group == grant[1] and cell.table.startswith(grant[0]) for cell in self._estate.sight())
         ]
 
@@ -236,19 +254,13 @@ class Promises:
         self.met["PII is open only through views"] += only_views and not differs
         self.met["a grant outlasts its approved day"] += bool(overdue)
         self.met["drift passes"] += done.code == 0
-        assert done.code or not exposed, f"Drift exits 0, and restricted PII is open: {_listed(exposed)}."
+        assert done.code or not exposed, f"Drift exits 0, and restricted PII is open: {listed(exposed)}."
         assert done.code or not overdue, f"Drift exits 0, and these outlast the day that was approved: {overdue}."
 
 
 def _notes(entry, *subjects):
     """`certainty` would not do: a reader that cannot list the groups' members calls nearly every gain unknown."""
     return any(subject in note for note in entry["notes"] for subject in subjects)
-
-
-def _declares(facts, securable, group):
-    """The lines that give this grant."""
-    places = (securable, GLOB) if securable in TABLES else (securable,)
-    return [line for place in places if (line := facts.get(("grant", place, group), REMOVE)) != REMOVE]
 
 
 def _essence(plan):
@@ -258,7 +270,3 @@ def _essence(plan):
 def _gain(plan):
     before, after = plan.sights
     return after - before
-
-
-def _listed(cells):
-    return ", ".join(f"{c.group} reads {c.table}.{c.column} in {c.row}, from {c.origin[0]}" for c in sorted(cells))

@@ -23,7 +23,8 @@ def test_a_plot_gets_where_it_aims_and_breaks_no_promise(plot, ledger):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_a_short_life_breaks_no_promise(seed):
-    assert "an approved plan converges" in live(setup_by_chance(seed), by_chance(seed, SHORT), SHORT)
+    met = live(setup_by_chance(seed), by_chance(seed, SHORT), SHORT)
+    assert met.keys() >= {"an approved plan converges", "a repair writes"}
 
 
 def test_a_long_life_breaks_no_promise(long_life):

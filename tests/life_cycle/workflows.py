@@ -26,7 +26,8 @@ exit "$code"
 
 @cache
 def _workflow(name):
-    return yaml.safe_load((ROOT / f".github/workflows/{name}.yml").read_text())
+    folder = "starter" if name == "repair" else ".github"
+    return yaml.safe_load((ROOT / folder / f"workflows/{name}.yml").read_text())
 
 
 class Runner:
@@ -63,6 +64,7 @@ class Run:
         self.attempt, self.jobs = 1, {}
         self.waiting = [key for key in self.workflow["jobs"] if key != "sandbox"]
         self.summaries, self.artifacts, self.log = {}, {}, ""
+        self.flags = {}  # by subcommand: what to add to the workflow's own arguments
         self.commands = {}  # by job: the first that it ran, with its exit code and output
 
     def result(self, key):
@@ -127,7 +129,8 @@ class _Job(Job):
             patch.dict(os.environ, self.actions.sign_in(env)),
             chdir(self.workspace),
         ):
-            done = Project(self.workspace).run(*arguments)
+            name, *rest = arguments
+            done = Project(self.workspace).run(name, *self.record.flags.get(name, ()), *rest)
             self.record.commands.setdefault(self.key, done)
             self.record.log += done.err
         (self.temp / "stdout").write_text(done.out)

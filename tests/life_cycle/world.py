@@ -15,6 +15,7 @@ from reconciler.sandbox import Server, parse_quirks
 from tests.life_cycle.contracts import edited, files
 from tests.life_cycle.estate import CLIENTS, Estate
 from tests.life_cycle.promises import Promises, Shown
+from tests.life_cycle.repairs import Repairs
 from tests.life_cycle.workflows import Run, Runner
 from tests.support.git import Git
 from tests.support.github import GitHub
@@ -56,6 +57,7 @@ class World(ExitStack):
         self.plans = {}  # by run
         self.servers = {}  # by the client id of each identity
         self.is_stirred = False  # something has happened since the last run that a new one would act on
+        self.is_worn = False  # something has happened that a repair might act on
         self.is_troubled = False  # a fault may strike the job that is running
         self._run_ids = iter(range(1, 1_000_000))
 
@@ -64,6 +66,7 @@ class World(ExitStack):
         self._take_over_time(self.enter_context(pytest.MonkeyPatch.context()))
         self.estate = self.enter_context(Estate.seeded())
         self.promises = Promises(self)
+        self.repairs = Repairs(self)
         self.origin = Git(folder / "origin")
         Git(folder)("init", "--bare", "--template=", "--initial-branch=main", self.origin.folder)
         self.origin("config", "receive.autogc", "false")
@@ -72,6 +75,7 @@ class World(ExitStack):
         self.serve(parse_quirks(()))
         variables = {f"{role.upper()}_CLIENT_ID": client for role, client in CLIENTS.items()}
         variables |= {"DATABRICKS_HOST": "set"} | ({} if self.setup.planner else {"PLANNER_CLIENT_ID": ""})
+        variables["REPAIR_CLIENT_ID"] = CLIENTS["elevated"]
         self.runner = Runner(folder, self.origin, self.github, self.servers, variables)
         self.runner.around_command = self._around_command
         return self
@@ -165,6 +169,7 @@ class World(ExitStack):
             if job == "approval" and run.result(job) == "failure":
                 self._note_posted(self.merges[-1], run)
             self.promises.note_job(run, job)
+            self.repairs.note_job(run, job)
             self._calm()
         self.running = run if run.waiting else None
         return run
@@ -174,6 +179,15 @@ class World(ExitStack):
         run.run_job("drift")
         self._calm()
         return run.commands["drift"]
+
+    def repair(self, names, *, is_dry):
+        run = Run(self.runner, "repair", next(self._run_ids), MAIN, self.history[-1], inputs={"names": " ".join(names)})
+        run.flags["repair"] = ["--dry-run"] * is_dry
+        self.is_worn &= is_dry
+        with self.repairs.watching(is_dry=is_dry):
+            run.run_job("repair")
+        self._calm()
+        return run
 
     def _calm(self):
         self.is_troubled = False
