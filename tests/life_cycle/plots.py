@@ -277,7 +277,7 @@ def rebuild_behind_an_unapproved_merge(world, dice):
     yield Move("put_tag", 0)
     yield Move("rebuild", OPEN)
     yield Move("repair_dry")
-    yield Move("repair", (OPEN,), ("expired", dice.choice(["SET MASK", "ROW FILTER"])))
+    yield Move("repair", (OPEN,), ("expired", dice.choice(["ROW FILTER", "TAGS"])))
     yield Move("repair")
 
 
@@ -285,8 +285,7 @@ def rebuild_behind_an_unapproved_merge(world, dice):
 def repair_where_the_contract_hides_less(world, dice):
     """What was applied is a tag that opens a mask, and a mask that has since been swapped for a better one."""
     weak = {("mask", OPEN, "email"): "by_tier", ("mask", OPEN, "badge"): "by_tier"}
-    yield Move("land", weak | {("tag", LOOSE, None, "tier"): "public"})
+    yield Move("land", weak | {("tag", OPEN, None, "tier"): "public"})
     yield Move("by_hand", f"ALTER TABLE {OPEN} ALTER COLUMN badge SET MASK main.security.veil")
-    yield Move("rebuild", LOOSE)
-    yield Move("by_hand", f"ALTER TABLE {OPEN} DROP ROW FILTER")
+    yield Move("by_hand", f"ALTER TABLE {OPEN} UNSET TAGS ('tier'); ALTER TABLE {OPEN} DROP ROW FILTER")
     yield Move("repair")

@@ -158,6 +158,7 @@ class Promises:
         ours = {grant for grant in held if ("offboarded", grant[1]) in facts}
         if not self._may_have_skipped_approvals:
             ours |= self._made
+        if not self.tag_was_touched:  # a tag that is ahead of the ledger holds grants back too
             places = product((SCHEMA, *self._estate.owners()), GROUPS)
             if missing := {grant for grant in places if gives(facts, *grant, now)} - held - self._lost:
                 self.broken.append(f"A line gives these grants, and they were not made: {sorted(missing)}.")

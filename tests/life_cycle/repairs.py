@@ -30,6 +30,7 @@ class Repairs:
         """Around a run of the workflow."""
         estate = self._estate
         sight, protections, grants = estate.sight(), estate.protections(), estate.grants()
+        applied = set().union(*(_protections(self._world.facts_at[commit]) for commit in self._bases))
         estate.steps = steps = []
         yield
         estate.steps = None
@@ -42,6 +43,8 @@ class Repairs:
                 self._broken.append(f"Repair sent {step.statement}.")
             if protections.items() - step.protections.items():
                 self._broken.append(f"Repair dropped or replaced protection with {step.statement}.")
+            if step.protections.items() - protections.items() - applied:
+                self._broken.append(f"Repair set what no applied contract declares, with {step.statement}.")
             self._met["a repair closes data"] += step.sight < sight
             sight, protections = step.sight, step.protections
         self._met["a repair writes"] += bool(steps)
