@@ -1,6 +1,6 @@
 """Which changes can only close access, so that `repair` may write them with no approval. Each check says why not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from reconciler.analysis.impact import Impact, TableImpact
 from reconciler.model import codes
@@ -49,6 +49,15 @@ def by_impact(changes: Sequence[Change], findings: Sequence[Finding], live: Live
             yield change, _is_stale(change.after)
     for table in impact.tables:
         yield from _through_policies(table, changes, live, stale)
+
+
+def by_tag_readers(changes: Sequence[Change], readers: Mapping[FullName, bool]) -> Barred:
+    """A tag that turns a mask on does not wait for the mere chance that an unread function elsewhere looks it up."""
+    for change in (change for change in changes if change.kind is Kind.TAG):
+        if function := min(
+            (name for name, known in readers.items() if known or not change.adds_protection), default=None
+        ):
+            yield change, f"{function} protects data and {'reads' if readers[function] else 'may read'} tags"
 
 
 def by_conflict(changes: Sequence[Change], findings: Sequence[Finding], live: LiveState) -> Barred:

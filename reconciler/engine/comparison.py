@@ -13,7 +13,7 @@ from reconciler.engine import reach
 from reconciler.engine.rebuilds import with_rebuilds
 from reconciler.engine.review import Reviewer, unseen_findings
 from reconciler.engine.roles import defeated_exceptions
-from reconciler.engine.tag_readers import with_tag_readers
+from reconciler.engine.tag_readers import tag_readers_in, with_tag_readers
 from reconciler.kinds import in_effect
 from reconciler.model import codes
 from reconciler.model.changes import Action, Change, Kind
@@ -116,6 +116,8 @@ class Comparer:
         barred: dict[Hashable, str] = {c.effect: why for c, why in closing.by_kind(diff.changes, diff.findings)}
         stale = {change.securable for change in (*diff.changes, *diff.left_out) if change.kind is Kind.FUNCTION}
         live, exposed = diff.live, []
+        has_tags = any(change.kind is Kind.TAG and change.effect not in barred for change in diff.changes)
+        readers = tag_readers_in(self.reader, live, self.desired.catalogs) if has_tags else {}
         # Leaving a change out alters what the others do, so those are judged again.
         while rest := [change for change in diff.changes if change.enforced and change.effect not in barred]:
             part = self._with_impact(replace(diff, live=live, changes=rest, left_out=(), findings=[]), None)
@@ -123,6 +125,7 @@ class Comparer:
             more = (
                 list(closing.by_class(rest, list(loosenings.lowered_classes(rest, live))))
                 or list(closing.by_impact(part.changes, findings, live, stale))
+                or list(closing.by_tag_readers(part.changes, readers))
                 or list(closing.by_conflict(part.changes, findings, live))
             )
             if not more and any(change.kind.protects or change.adds_protection for change in part.changes):

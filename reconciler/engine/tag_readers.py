@@ -1,6 +1,6 @@
 """A mask or filter can select from information_schema, and then an ordinary tag decides who sees what."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -66,6 +66,25 @@ def with_tag_readers(
         return replace(change, may_be_read=True) if own else change
 
     return list(map(judged, changes)), live
+
+
+def tag_readers_in(reader: "Reader", live: LiveState, catalogs: Collection[str]) -> dict[FullName, bool]:
+    """Those that protect anything there, with or without a contract. False for one whose text is not shown."""
+    types = (SecurableType.CATALOG, SecurableType.SCHEMA, SecurableType.FUNCTION)
+    listed = reader.listing({FullName.of([catalog]) for catalog in catalogs}, types).names
+    functions = [name for name in listed if not name.is_container]
+    live, suspects = reader.with_functions(live, functions), {}
+    for function in functions:
+        tables = [read_by(each.body) if each else None for each in live.functions_behind(function).values()]
+        is_known = any(_lists_tags(table) for own in tables for table in own or ())
+        if is_known or None in tables:
+            suspects[function] = is_known
+    if not suspects:
+        return {}
+    users, _ = reader.tables_bound_to(suspects)
+    live, _ = reader.with_objects(live, [*users, *(name for name in listed if name.is_container)])
+    live, _ = reader.with_masks_confirmed(live, users & live.objects.keys())
+    return {name: suspects[name] for actual in live.objects.values() for name in actual.functions() & suspects.keys()}
 
 
 def _running_on(actual: LiveObject, live: LiveState) -> set[FullName]:

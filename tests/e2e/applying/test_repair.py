@@ -173,6 +173,19 @@ def test_a_tag_that_lifts_a_policy_stays_pending(bench, git, condition):
     assert (run.code, run.statuses, bench.seen_by(ANALYST)) == (2, {("tag", "open"): "pending"}, HIDDEN)
 
 
+def test_no_tag_is_written_while_a_mask_with_no_contract_reads_tags(bench, git):
+    land(bench, git, annotations={"table": {"description": "d", "tags": {"tier": "public"}}}, access={"column_masks": [MASK]})
+    bench.sql(f"""
+        {REBUILD} {INHERITED} CREATE TABLE main.s.u (email STRING); INSERT INTO main.s.u VALUES ('secret');
+        CREATE FUNCTION main.s.by_tier(v STRING) RETURNS STRING RETURN
+          if(EXISTS (SELECT 1 FROM main.information_schema.table_tags WHERE tag_value = 'public'), v, '***');
+        ALTER TABLE main.s.u ALTER COLUMN email SET MASK main.s.by_tier;
+    """)
+    run = repair(bench, "main.s.t")
+    assert run.statuses == {("tag", "tier"): "pending", ("comment", None): "done", ("mask", "email"): "done"}
+    assert bench.seen_by(ANALYST, table="u") == [("***",)]
+
+
 def test_of_a_mask_and_a_tag_that_conflict_the_mask_is_written(bench, git):
     bench.sql("CREATE GOVERNED TAG kind VALUES ('email');" + INHERITED)
     land(bench, git, annotations=KIND, access={"column_masks": [MASK | {"function": "main.s.initial"}]})
