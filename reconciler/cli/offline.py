@@ -97,6 +97,7 @@ def render(
         for batch in kinds.batches(by_name[name], name.type)
     ]
     globs = dict.fromkeys(s for each in contracts.grant_sets if each.in_scope for s in each.globs.values())
+    globs |= dict.fromkeys(rule.source for rule in contracts.rules if rule.in_scope)
     unmatched = (
         Finding(codes.NOT_RENDERED, Level.NOTE, "A glob is matched only against a catalog.", source=s) for s in globs
     )
@@ -128,4 +129,5 @@ def _validated(contracts: Contracts) -> Iterator[terminal.Line]:
     yield from findings.standalone(contracts.findings)
     environment = f" for environment {name}" if (name := contracts.environment.name) else ""
     bundles = len(contracts.objects) + len({each.source for each in contracts.grant_sets if each.in_scope})
+    bundles += len({rule.source.file for rule in contracts.rules if rule.in_scope})
     yield [(f"Valid: {findings.count(bundles, 'bundle')}{environment}.", "bold green")]

@@ -19,12 +19,12 @@ COMPANIONS = ("annotations", "access", "operations", "quality")
 PROTECTION_KEYS = frozenset({"column_masks", "row_filters"})
 # Each of these files stands alone, whatever else has its prefix.
 STANDALONE = tuple(map(str, WITH_OWN_FILE))
-SHARED, ROLE = "grants", "role"
+SHARED, ROLE, CLASSIFY = "grants", "role", "classify"
 ACCESS_KEYS = PROTECTION_KEYS | {"grants", "access_policy", "revoke_unmanaged"}
 
 _KINDS = ("ingestion", *COMPANIONS, "environment")
 _EXTENSIONS = ("yaml", "yml", "json")
-_OTHER_KINDS = (*STANDALONE, SHARED, ROLE)
+_OTHER_KINDS = (*STANDALONE, SHARED, ROLE, CLASSIFY)
 _ALL_KINDS = (*_KINDS, *_OTHER_KINDS)
 _ENDINGS = (
     *(f".{kind}.json" for kind in _KINDS),
@@ -136,9 +136,16 @@ def is_contract_file(path: Path) -> bool:
 def _is_contract(path: Path, kind: str, extension: str) -> bool:
     if kind == ROLE and extension in _EXTENSIONS:
         return in_use().glance(path, _is_a_role)
+    if kind == CLASSIFY and extension in _EXTENSIONS:  # another tool's file of that name has neither
+        return in_use().glance(path, _has_rules)
     if kind in _OTHER_KINDS and extension == "json":
         return in_use().glance(path, _is_a_contract_in_json)
     return kind in _ALL_KINDS and extension in _EXTENSIONS
+
+
+def _has_rules(start: bytes) -> bool:
+    text = start.decode(encoding_of(start), errors="replace")
+    return re.search(r"""\b(rules["']?\s*:\s*(\[\s*\]\W*)?$|(columns|pii)["']?\s*:)""", text) is not None
 
 
 def _is_a_role(start: bytes) -> bool:
@@ -174,6 +181,8 @@ def _check_stray(path: Path, bundles: dict[str, BundleFiles], locate: Locate, pr
     elif len(parts) == 3 and _is_of_unknown_kind(path, parts, bundles):
         message = f"{path.name} is named like a contract, but '{parts[1]}' is no kind of contract, so it is not read."
         advice = suggest(parts[1], _ALL_KINDS) or _expected(parts[1]) or f"The kinds are: {', '.join(_ALL_KINDS)}."
+        if parts[1] == CLASSIFY:
+            message, advice = f"{path.name} has no rule with 'columns' and 'pii', so it is not read.", "Give it one."
         if parts[1] == ROLE:
             message = f"{path.name} is named like a role, but has no 'members', 'read' or 'write', so it is not read."
             advice = "Give a role those keys, or rename the file."

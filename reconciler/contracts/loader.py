@@ -9,7 +9,17 @@ from pathlib import Path
 
 from reconciler.contracts.approval_scopes import without_contracts
 from reconciler.contracts.bundle import resolve_bundle
-from reconciler.contracts.discovery import PROJECT_FILES, ROLE, SHARED, STANDALONE, BundleFiles, find_one, find_under
+from reconciler.contracts.classification import read_rules
+from reconciler.contracts.discovery import (
+    CLASSIFY,
+    PROJECT_FILES,
+    ROLE,
+    SHARED,
+    STANDALONE,
+    BundleFiles,
+    find_one,
+    find_under,
+)
 from reconciler.contracts.environment import OTHER_PLATFORMS, EnvironmentFile, read_environment
 from reconciler.contracts.files import Files, in_use, using
 from reconciler.contracts.garbage_collection import long_lived
@@ -25,6 +35,7 @@ from reconciler.contracts.security_settings import Safeguards
 from reconciler.contracts.standalone import resolve_standalone
 from reconciler.contracts.structure import read_checked
 from reconciler.model import codes
+from reconciler.model.classification import Rule
 from reconciler.model.contract import Contract, Declared, Desired, Environment, GrantSet
 from reconciler.model.findings import Finding, Level, ReconcilerError, Source, error
 from reconciler.model.guardrails import LEVELS, Guardrails
@@ -119,6 +130,7 @@ class _Loader:
         self._chosen: list[tuple[Environment, Source | None]] = []
         self._objects: dict[FullName, Contract] = {}
         self._shared: list[GrantSet] = []
+        self._rules: list[Rule] = []
         self._roles: dict[str, RoleFile] = {}
         self._consulted: dict[Path, Project] = {}
         self._seen: set[tuple[Path, str]] = set()
@@ -159,6 +171,7 @@ class _Loader:
             elsewhere=self._elsewhere,
             grant_sets=tuple(self._shared),
             ignore=ignore,
+            rules=tuple(dict.fromkeys(sorted(self._rules, key=lambda rule: rule.source[:2]))),
             offboarded=offboarded,
             guardrails=_guardrails(projects, environment),
             environment=replace(environment, role_tags=role_tags),
@@ -243,6 +256,10 @@ class _Loader:
         document = path and read_checked(path, project.locate(path), SHARED, scope.problems)
         if document and scope.includes(document):
             self._shared.append(replace(resolve_shared(document, scope), in_scope=in_scope))
+        path = files.files.get(CLASSIFY)
+        document = read_checked(path, project.locate(path), CLASSIFY, scope.problems) if path else None
+        if document is not None and scope.includes(document):
+            self._rules += read_rules(document, scope, in_scope=in_scope)
         path = files.files.get(ROLE)
         document = read_checked(path, project.locate(path), ROLE, scope.problems) if path else None
         if document is not None and scope.includes(document):

@@ -55,7 +55,7 @@ def _loading(repository: Repository, snapshots: Snapshots) -> Iterator[Contracts
     for commit in reversed(repository.commits_at_hand() if repository.commit("HEAD") else []):
         with suppress(ReconcilerError):
             found = _at(commit, snapshots)
-            if found.objects or found.grant_sets:
+            if found.objects or found.grant_sets or found.rules:
                 yield found
 
 

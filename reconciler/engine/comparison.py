@@ -10,6 +10,7 @@ from reconciler.analysis.impact import Impact
 from reconciler.analysis.policy_checks import policy_findings
 from reconciler.analysis.reliances import loosened, places_opened
 from reconciler.engine import reach
+from reconciler.engine.classification import with_rules
 from reconciler.engine.rebuilds import with_rebuilds
 from reconciler.engine.review import Reviewer, unseen_findings
 from reconciler.engine.roles import defeated_exceptions
@@ -68,6 +69,12 @@ class Comparer:
     environment: Environment
     now: datetime
     members: bool | None = None  # whether the access diff lists groups' members. None: if they are few.
+    about_rules: Sequence[Finding] = ()
+
+    def classified(self) -> "Comparer":
+        """With what the classification rules declare of the catalog as it is now."""
+        desired, findings = with_rules(self.reader, self.desired)
+        return replace(self, desired=desired, about_rules=findings)
 
     def governed(self, touched: Touched | None = None) -> tuple[list[Contract], list[Finding]]:
         """The contracts under the paths, or those touched, with the globs of grants files matched in the catalog."""
@@ -75,7 +82,7 @@ class Comparer:
         # A bundle outside the paths can change what an unchanged glob gives its table.
         outside = sorted(touched.names & self.desired.elsewhere.keys()) if touched else ()
         contracts = grant_sets.spread(self.desired, replace(listing, names=(*listing.names, *outside)), touched)
-        return contracts, list(dict.fromkeys(grant_sets.glob_findings(self.desired, listing, touched)))
+        return contracts, [*dict.fromkeys(grant_sets.glob_findings(self.desired, listing, touched)), *self.about_rules]
 
     def plan(
         self,

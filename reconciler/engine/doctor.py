@@ -40,7 +40,9 @@ class _Examined:
 
 
 def check_caller(contracts: Contracts, role: Role | None, workspace: "Workspace") -> DoctorReport:
-    governed, glob_findings = Comparer(workspace.reader, contracts, contracts.environment, clock.now()).governed()
+    governed, glob_findings = (
+        Comparer(workspace.reader, contracts, contracts.environment, clock.now()).classified().governed()
+    )
     report = _examine(governed, contracts.environment, workspace, role)
     return replace(report, findings=(*report.findings, *glob_findings))
 

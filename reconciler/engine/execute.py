@@ -44,6 +44,8 @@ def apply_plan(
     """Raises RefusedError, before any write, if the plan no longer fits."""
     reader, is_elevated = workspace.reader, options.lane is Lane.ELEVATED
     comparer = Comparer(reader.remembering(), desired, environment, options.now)
+    comparer = comparer.classified() if is_elevated else comparer  # PII tags are never standard
+    desired = comparer.desired
     governed, unlisted = comparer.governed()
     offboarded = {
         c.securable for c in saved.changes if c.kind is Kind.GRANT and fold(c.principal) in desired.offboarded

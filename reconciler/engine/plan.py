@@ -126,7 +126,9 @@ def _load_and_connect(
 
 
 def _comparer(contracts: Contracts, opened: OpenTarget, members: bool | None) -> Comparer:
-    return Comparer(opened.workspace.reader.remembering(), contracts, contracts.environment, clock.now(), members)
+    return Comparer(
+        opened.workspace.reader.remembering(), contracts, contracts.environment, clock.now(), members
+    ).classified()
 
 
 def _governed(comparer: Comparer, touched: Touched | None) -> tuple[Sequence[Contract], list[Finding]]:

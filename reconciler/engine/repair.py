@@ -136,7 +136,7 @@ def _governed(applied: Applied, reader: "Reader", now: datetime) -> tuple[list[C
     found: dict[FullName, Contract] = {}
     findings: list[Finding] = []
     spread = {
-        commit: Comparer(reader, contracts, contracts.environment, now).governed()
+        commit: Comparer(reader, contracts, contracts.environment, now).classified().governed()
         for commit, contracts in applied.by_commit.items()
     }
     for commit, (contracts, unlisted) in spread.items():

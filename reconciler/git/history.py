@@ -14,6 +14,7 @@ from reconciler.model import codes
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.base import NEVER, Base, Ledger
 from reconciler.model.changes import Change
+from reconciler.model.classification import Rule
 from reconciler.model.contract import Contract, Environment, GrantSet, GrantSetHistory
 from reconciler.model.findings import Finding, Level, ReconcilerError, Source, error
 from reconciler.model.guardrails import Loosening
@@ -108,7 +109,7 @@ def load_history(
         changed, looser = _compare_settings(at_base, since[base.of(PROJECT)].settings, contracts, ledger)
         loosened += looser
         found = [*map(_gate_changed, changed), *found, *_without_contracts_at(at_base, contracts)]
-        touched = None if changed or (touched and touched.offboards) else touched  # they bear on every object
+        touched = None if changed or (touched and touched.anything) else touched  # they bear on every object
         environment = _no_weaker(environment, at_base.environment)
     with_history = replace(
         contracts,
@@ -149,6 +150,7 @@ def _compare_settings(
         *loosenings.of_identities([each.environment for each in since_the_base], now.environment),
     ]
     kept_by_the_base = [Loosening(each) for each in changed if ledger and each.name.startswith(_KEPT_BY_THE_BASE)]
+    kept_by_the_base += repairs.changed_rules(at_base, now) if ledger else ()
     named = {change.key for change in changed}
     return [*changed, *(change for change, *_ in looser if change.key not in named)], [*looser, *kept_by_the_base]
 
@@ -162,6 +164,7 @@ def _history(
     snapshots: Snapshots,
 ) -> _SinceBase:
     seen: dict[FullName, Versions] = {}
+    rules: dict[Rule, str] = {}
     findings: list[Finding] = []
     at_base = last_applied = None
     applied = base
@@ -182,6 +185,7 @@ def _history(
         for grant_set in then.grant_sets:
             grant_sets.pop(repr(grant_set), None)  # so that it moves to the end
             grant_sets[repr(grant_set)] = (grant_set, commit)
+        rules |= dict.fromkeys(then.rules, commit)
         with_expiries |= {id(then): then} if temporary_grants(then) else {}
         settings += [] if settings and _settings(settings[-1]) == _settings(then) else [then]
         at_base = then if base.commit in commits else at_base
@@ -203,13 +207,18 @@ def _history(
         last_applied,
         tuple((replace(each, in_scope=_is_under(paths, each.source)), commit) for each, commit in grant_sets.values()),
         tuple(with_expiries.values()),
+        tuple((replace(rule, in_scope=_is_under(paths, rule.source)), commit) for rule, commit in rules.items()),
     )
     here = {contract.name: contract for contract in (*contracts.objects, *gone)}
     others = {name: Contract(name, source) for name, source in sources.items() if name not in here}
     objects, elsewhere = (
         with_deletions(each.values(), seen, asked, past) for each in (here, {**others, **contracts.elsewhere})
     )
-    known = [*sources.values(), *(grant_set.source for grant_set, _ in grant_sets.values())]
+    known = [
+        *sources.values(),
+        *(grant_set.source for grant_set, _ in grant_sets.values()),
+        *(rule.source for rule in rules),
+    ]
     return _SinceBase(objects, elsewhere, past, at_base, settings, touched, findings, known)
 
 

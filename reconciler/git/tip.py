@@ -36,7 +36,7 @@ def check_tip(
         Finding(codes.SUPERSEDED, Level.ERROR, f"The tip, {tip[:7]}, has another contract for {name}.", _ADVICE, name)
         for name in sorted(names)
         if asked_of(old.get(name), with_access=with_access) != asked_of(new.get(name), with_access=with_access)
-        or (with_access and _shared(contracts, name) != _shared(newer, name))
+        or (with_access and (_shared(contracts, name) != _shared(newer, name) or contracts.rules != newer.rules))
     ]
     if refusals:
         raise RefusedError(*refusals)

@@ -17,6 +17,7 @@ from reconciler.kinds.subject import Subject
 from reconciler.model import codes
 from reconciler.model import tags as tag_rules
 from reconciler.model.changes import Action, Change, Kind, Lane
+from reconciler.model.classification import FILE_MARK
 from reconciler.model.contract import Contract
 from reconciler.model.display import shown
 from reconciler.model.fields import CARRIED, Tags, field_named, fields_of, on_columns
@@ -167,7 +168,8 @@ def _refused_values(subject: Subject, changes: list[Change]) -> Iterator[Finding
         else:
             advice = "It is a key-only tag; leave the value empty."
         message = f"The governed tag '{change.key}' does not allow the value {change.after!r}."
-        yield subject.obstacle(codes.BAD_TAG, message, change.source, advice, change.column, blocking=True)
+        found = subject.obstacle(codes.BAD_TAG, message, change.source, advice, change.column, blocking=True)
+        yield replace(found, securable=None, column=None) if FILE_MARK in change.source.file else found  # once a rule
 
 
 def _exceeded_limits(subject: Subject, added: list[Change]) -> Iterator[Finding]:

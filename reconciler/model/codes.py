@@ -29,6 +29,8 @@ REVOKE_HELD = _code("revoke-held", "A revoke is not written, because the caller 
 OFFBOARDED = _code("offboarded", "An offboarded principal is still named, owns something, or is in a group.")
 ROLE_MATCHES_NOTHING = _code("role-matches-nothing", "A name in a role matches no table, view or volume.")
 EXCEPT_DEFEATED = _code("except-defeated", "An inherited grant gives what a role's `except` or `where` leaves out.")
+RULE_MATCHES_NOTHING = _code("rule-matches-nothing", "A pattern in a classification rule matches no column.")
+RULES_DISAGREE = _code("rules-disagree", "Two classification rules give one column different types.")
 STALE_BASE = _code("stale-base", "The base is behind what is merged.")
 
 _topic("What could not be seen")

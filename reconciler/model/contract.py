@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from reconciler.model.approval import ApprovalPolicy
+from reconciler.model.classification import Rule
 from reconciler.model.expiry import ENDLESS, Expiry
 from reconciler.model.findings import Level, Source
 from reconciler.model.functions import Definition, FunctionTest
@@ -192,6 +193,7 @@ class GrantSetHistory:
     at_base: "Desired | None"
     ever: tuple[tuple[GrantSet, str], ...]  # each with the last commit that had it, oldest first
     with_expiries: tuple["Desired", ...] = ()  # the commits from the base on that have a temporary grant
+    rules: tuple[tuple[Rule, str], ...] = ()  # as `ever`
 
     def history_of(self, name: FullName, at_base: Contract | None) -> History:
         waited, offboarded = name.label in self.waiting, self.at_base.offboarded if self.at_base else ()
@@ -204,6 +206,7 @@ class Desired:
     elsewhere: Mapping[FullName, Contract] = field(default_factory=dict)  # the rest of their projects
     grant_sets: tuple[GrantSet, ...] = ()
     ignore: tuple[str, ...] = ()  # globs for the tables that other globs leave out
+    rules: tuple[Rule, ...] = ()
     offboarded: Mapping[str, Declared[str]] = field(default_factory=dict)  # by folded name
     guardrails: Guardrails = field(default_factory=Guardrails)
     grant_set_history: GrantSetHistory | None = None
@@ -214,13 +217,18 @@ class Desired:
     @property
     def is_partial(self) -> bool:
         """Whether the paths leave some of the project out."""
-        return bool(self.elsewhere) or not all(grant_set.in_scope for grant_set in self.grant_sets)
+        return (
+            bool(self.elsewhere)
+            or not all(each.in_scope for each in self.grant_sets)
+            or not all(rule.in_scope for rule in self.rules)
+        )
 
     @property
     def catalogs(self) -> set[str]:
         """Those that the project governs."""
         named = (name for grant_set in self.grant_sets for name in grant_set.named)
         globbed = {glob.split(".")[0] for grant_set in self.grant_sets for glob in grant_set.globs}
+        globbed |= {glob.tables.catalog for rule in self.rules for glob in rule.columns}
         return {name.catalog for name in (*(each.name for each in self.objects), *self.elsewhere, *named)} | globbed
 
     def past_of(self, name: FullName) -> GrantSetHistory | None:

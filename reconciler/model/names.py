@@ -108,7 +108,11 @@ def is_glob(text: str) -> bool:
 
 def matches_any(globs: tuple[str, ...], name: FullName) -> bool:
     """Only `*` and `?` are special, since a name can hold brackets. `*` also passes dots."""
-    return bool(globs) and _compiled(globs).fullmatch(str(name)) is not None
+    return bool(globs) and matches_text(globs, str(name))
+
+
+def matches_text(globs: tuple[str, ...], text: str) -> bool:
+    return _compiled(globs).fullmatch(text) is not None
 
 
 @cache

@@ -86,6 +86,12 @@ def nested(text: str) -> tuple[tuple[FieldPath, FieldPath, str], ...]:
     return tuple(walk(_parsed(text) or DataType(text), (), ()))
 
 
+def family_of(text: str) -> str:
+    """A type's name without its size or collation. All text is `string`."""
+    name = re.split(r"\W", normal_type(text))[0]
+    return "string" if name in ("char", "varchar") else name
+
+
 def type_error(text: str) -> str | None:
     """Keeps a type from being more than a type. Whether it exists is for Databricks to say."""
     if not re.fullmatch(r"[a-z][\w (),<>:]*", text, re.ASCII):

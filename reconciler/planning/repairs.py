@@ -41,6 +41,14 @@ def no_longer_repaired(then: Desired, now: Desired, applied_at: datetime) -> Ite
                 yield _loosening(new, what, value, _LET_GO if asked is None else asked, applies)
 
 
+def changed_rules(then: Desired, now: Desired) -> Iterator[Loosening]:
+    """A rule also decides what becomes of columns that are not there yet, which no tag in a plan shows."""
+    for rule in (rule for rule in then.rules if rule not in now.rules):
+        yield Loosening(setting("classification rule", str(rule), None, rule.source))
+    for rule in (rule for rule in now.rules if rule not in then.rules):
+        yield Loosening(setting("classification rule", None, str(rule), rule.source))
+
+
 def protects_more(then: Desired, now: Desired) -> bool:
     """Whether a mask or filter is declared that `repair` would not know of."""
     earlier = by_name(then)

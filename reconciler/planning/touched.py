@@ -16,11 +16,11 @@ class Touched:
 
     names: set[FullName] = field(default_factory=set)
     grant_sets: list[GrantSet] = field(default_factory=list)
-    offboards: bool = False  # then any object may be touched
+    anything: bool = False  # the offboarded or the classification rules differ, which only the catalog can follow
 
     def add(self, old: Desired, new: Desired) -> None:
         before, after = by_name(old), by_name(new)
-        self.offboards |= old.offboarded.keys() != new.offboarded.keys()
+        self.anything |= old.offboarded.keys() != new.offboarded.keys() or old.rules != new.rules
         self.names |= {name for name in before.keys() | after.keys() if _differ(before.get(name), after.get(name))}
         for one, other in ((old, new), (new, old)):
             same = [_given(grant_set, other) for grant_set in other.grant_sets]
@@ -42,7 +42,7 @@ class Touched:
         )
 
     def includes(self, name: FullName) -> bool:
-        return self.offboards or name in self.names or any(grant_set.reaches(name, ()) for grant_set in self.grant_sets)
+        return self.anything or name in self.names or any(grant_set.reaches(name, ()) for grant_set in self.grant_sets)
 
 
 def by_name(desired: Desired) -> dict[FullName, Contract]:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 
+from reconciler.model.classification import Candidate, Candidates, Rule
 from reconciler.model.contract import Contract, EvidenceSchema
 from reconciler.model.directory import Directory
 from reconciler.model.events import Event
@@ -20,6 +21,7 @@ from reconciler.model.state import Listing, LiveObject, LiveState
 from reconciler.model.views import View
 from reconciler.unity import audit, evidence, information_schema, references, views
 from reconciler.unity.caller_privileges import CallerPrivileges
+from reconciler.unity.candidates import read_candidates
 from reconciler.unity.constraints import with_constraints
 from reconciler.unity.directory import read_directory, read_display_names
 from reconciler.unity.errors import DeniedError, NoWarehouseError, UnityError
@@ -154,6 +156,24 @@ class Reader:
             names |= {name for name in bulk if name.type in types and not is_internal(name)}
         inside = (name for name in names if any(place in places for place in name.with_parents))
         return Listing(tuple(sorted(inside)), frozenset(missing), unseen)
+
+    def candidates(self, places: Collection[FullName], rules: Sequence[Rule]) -> tuple[Candidates, Unseen]:
+        """The columns that rules may match in those catalogs and schemas. Only BROWSE proves that all are listed."""
+        found: dict[FullName, list[Candidate]] = {}
+        unseen, visibility = dict(self.listing(places, [SecurableType.TABLE]).unseen), self._visibility()
+        for catalog in sorted({place.catalog for place in places}):
+            own = [place for place in places if place.catalog == catalog]
+            try:
+                bulk = information_schema.list_catalog(self._query, catalog, own, [])
+                found |= read_candidates(self._query, catalog, rules) if bulk else {}
+                for place in (place for place in own if place in bulk and not visibility.browses(place, bulk)):
+                    why = f"Nothing shows that information_schema lists all columns here for {self._caller.name}."
+                    unseen.setdefault(place, why_unseen(place, no_browse(self._caller, place, why)))
+            except NoWarehouseError:
+                raise
+            except UnityError as problem:
+                unseen |= {place: why_unseen(place, problem) for place in own}
+        return found, unseen
 
     def with_objects(self, live: LiveState, names: Iterable[FullName]) -> tuple[LiveState, Unseen]:
         """Adds those that are not there yet, without the grants that would cost a call."""
