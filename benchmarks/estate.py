@@ -1,6 +1,7 @@
 """Generates bundles, and sandboxes that hold their tables. What is already in the folder is used again."""
 
 import fnmatch
+import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ _MASKED = _COLUMNS[:2]
 _GROUPS = ["analysts", "auditors", "engineers", "support"]
 _TEAMS = [f"team_{number:02}" for number in range(ROLES)]
 _MASK = f"main.{_SCHEMAS[0]}.hide"
+_PII = "pii: {type: email, sensitivity: restricted}"
 _GIT = ("git", "-c", "user.name=bench", "-c", "user.email=bench@example.com", "-c", "gc.auto=0")
 
 
@@ -73,6 +75,33 @@ class Estate:
         name, text = next(iter(roles.items()))
         joined = {name: text.replace("members: [", "members: [newcomers, ")}
         return self._repository("roles", roles, lambda folder: _commit(folder, joined))
+
+    def classified(self, *, by_rules: bool) -> Path:
+        """A project in which two columns of each table are PII, by ten rules or by each table's annotations."""
+        folder, draft = self.folder / ("by-rules" if by_rules else "by-lines"), self.folder / "draft-project"
+        if not folder.exists():
+            shutil.rmtree(draft, ignore_errors=True)
+            shutil.copytree(self.contracts(), draft / "contracts")
+            globs = (f"main.*.table_*{digit}.*{column[-3:]}" for digit in range(10) for column in _MASKED)
+            rules = "".join(
+                f"  - {{columns: [{one}, {other}], {_PII}}}\n" for one, other in zip(globs, globs, strict=True)
+            )
+            (draft / "contracts/pii.classify.yaml").write_text(f"rules:\n{rules * by_rules}", encoding="utf-8")
+            for file in () if by_rules else draft.rglob("*.annotations.yaml"):
+                text = re.sub(rf"  ({'|'.join(_MASKED)}):\n", rf"\g<0>    {_PII}\n", file.read_text(encoding="utf-8"))
+                file.write_text(text, encoding="utf-8")
+            draft.rename(folder)
+        return folder
+
+    def sandbox_with_classes(self) -> Path:
+        file, draft = self.folder / "classes.duckdb", self.folder / "draft.duckdb"
+        if not file.exists():
+            shutil.copy(self.sandbox(in_sync=True), draft)
+            tags = "SET TAGS ('pii' = 'true', 'pii_type' = 'email', 'sensitivity' = 'restricted')"
+            columns = ((".".join(table), column) for table in self._tables() for column in _MASKED)
+            seed(draft, (f"ALTER TABLE main.{t} ALTER COLUMN {c} {tags}" for t, c in columns), "--as", OWNER)
+            draft.rename(file)
+        return file
 
     def _repository(self, name: str, more: Mapping[str, str], change: Callable[[Path], None]) -> Path:
         clone, draft = self.folder / name, self.folder / "draft-repository"

@@ -174,6 +174,23 @@ def roles(bench: Bench) -> None:
         _say(f"{title}, a new member in one of {ROLES} roles, {changes:,} changes, simulated: {planned}")
 
 
+def rules(bench: Bench) -> None:
+    """Against the same classes written in each table's annotations. Both plans are empty."""
+    estate = bench.estate(bench.sizes[-1])
+
+    def planned(*, by_rules: bool) -> Visit:
+        command, folder = (*RECONCILER, "plan", "--detailed-exitcode"), estate.classified(by_rules=by_rules)
+        visited = visit(command, estate.sandbox_with_classes(), OWNER, bench.latency, folder)
+        _say(f"plan, classified by {'rules' if by_rules else 'lines'}, {estate.size:,} tables, simulated: {visited}")
+        return visited
+
+    turns = [(planned(by_rules=True), planned(by_rules=False)) for _ in range(bench.runs)]
+    ours, theirs = (median(each.cost.cpu for each in side) for side in zip(*turns, strict=True))
+    more = len(turns[0][0].statements) - len(turns[0][1].statements)
+    _judge(more <= 10, f"{more} more statements (none for each table)")
+    _judge(ours <= 1.25 * theirs, f"{ours / theirs:.2f} times the CPU (at most 1.25)")
+
+
 def no_op(bench: Bench) -> None:
     """Only writes are counted, so ContractForge is spared the latency."""
     size = bench.apply_size
@@ -250,6 +267,7 @@ ROWS: dict[str, Callable[[Bench], None]] = {
         changed,
         busy,
         roles,
+        rules,
         no_op,
         first_apply,
         people,
