@@ -2,3 +2,4 @@
 tables: [main.gold.*]
 grants:
   - {principal: analysts, privileges: [SELECT]}
+  - {principal: marketing, privileges: [SELECT]}
