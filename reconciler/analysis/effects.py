@@ -70,6 +70,8 @@ class Effects:
         name = change.securable.label
         if change.kind is Kind.SAFEGUARD:
             yield Effect(None, f"it changes the {change.subject}")
+        elif change.securable.is_governed_tag:
+            yield Effect(None, f"the {name} holds for the whole account")
         elif change.kind is Kind.OWNER:
             yield Effect(None, f"it changes the owner of {name}")
         elif change.kind is Kind.GRANT and change.after and change.privilege not in KNOWN - {MANAGE}:

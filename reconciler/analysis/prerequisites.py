@@ -63,7 +63,11 @@ def missing_protection(
     policies = _may_have_policies(contracts, live)
     for change in left_out:
         matched = change.kind is Kind.TAG and policies and live.may_govern(change.name)
-        if change.enforced and change.after is not None and (change.kind.protects or matched):
+        if (
+            change.enforced
+            and change.after is not None
+            and (change.kind.protects or matched or change.phase is Phase.GOVERN)
+        ):
             # As if new: a replacement that is missing holds as much as an addition does.
             dependencies.add(replace(change, before=None, affects=_users(change.securable, contracts)))
     for change in changes if left_out else ():

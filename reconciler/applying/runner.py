@@ -66,7 +66,7 @@ class Runner:
     journal: JournalWriter
     openings: Openings
     stop: threading.Event
-    # New policies and tags that one may match, and how long they take to act.
+    # New policies, tags that one may match and definitions of tags, and how long they take to act.
     settling: Sequence[Change]
     settle_seconds: int
     halted_by: tuple[Finding, ...] = ()  # the credentials were refused, so nothing more is sent
@@ -128,7 +128,8 @@ class Runner:
         relied_on = Dependencies(self.live)
         for change in self.settling:
             relied_on.add(change)
-        if any(change.opens_access and relied_on.on(change) for change in due):
+        users = (change for change in due if not change.securable.is_governed_tag)
+        if any(relied_on.definition_for(c) or (c.opens_access and relied_on.on(c)) for c in users):
             self.progress.waiting(self.settle_seconds)
             self.stop.wait(self.settle_seconds)
             self.settling = [change for change in self.settling if change.phase >= due[0].phase]

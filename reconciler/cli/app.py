@@ -99,6 +99,9 @@ def selftest(
     reader_profile: _Profile = None,
     standard_profile: _Profile = None,
     elevated_profile: _Profile = None,
+    governed_tags: Annotated[
+        bool, typer.Option("--governed-tags", help="Also make governed tags in the account, and delete them.")
+    ] = False,
     sandbox_file: SandboxFile = None,
     output: Output = Format.TEXT,
 ) -> ExitCode:
@@ -108,7 +111,13 @@ def selftest(
     """
     given = {Role.READER: reader_profile, Role.STANDARD: standard_profile, Role.ELEVATED: elevated_profile}
     return run_selftest(
-        main, catalog, group, {role: name for role, name in given.items() if name}, sandbox_file, output
+        main,
+        catalog,
+        group,
+        {role: name for role, name in given.items() if name},
+        sandbox_file,
+        output,
+        makes_tags=governed_tags,
     )
 
 

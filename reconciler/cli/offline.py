@@ -89,7 +89,8 @@ def render(
     contracts = load(paths or DEFAULT_PATHS, env)
     if form is not None:
         return render_rules(contracts, form, output)
-    changes = declared_changes(spread(contracts, Listing()), contracts.environment, clock.now())
+    in_sql = [each for each in spread(contracts, Listing()) if not each.name.is_governed_tag]
+    changes = declared_changes(in_sql, contracts.environment, clock.now())
     by_name = {own[0].securable: own for own in grouped(changes, lambda change: change.securable).values()}
     statements = [
         (str(name), kinds.write(batch, name.type).text)
@@ -100,7 +101,12 @@ def render(
     unmatched = (
         Finding(codes.NOT_RENDERED, Level.NOTE, "A glob is matched only against a catalog.", source=s) for s in globs
     )
-    contracts = replace(contracts, findings=(*contracts.findings, *unmatched, *dotted_names(contracts)))
+    over_rest = (
+        Finding(codes.NOT_RENDERED, Level.NOTE, "A governed tag is written over REST, not in SQL.", source=each.source)
+        for each in contracts.objects
+        if each.tag
+    )
+    contracts = replace(contracts, findings=(*contracts.findings, *unmatched, *over_rest, *dotted_names(contracts)))
     environment = contracts.environment.name
     if output is Format.JSON:
         listed = [{"securable": name, "statement": statement} for name, statement in statements]

@@ -41,6 +41,8 @@ def run_selftest(
     profiles: Mapping[Role, str],
     sandbox: Path | None,
     output: Format,
+    *,
+    makes_tags: bool,
 ) -> ExitCode:
     """`main` runs a command line, as the installed command does."""
     for option, problem in (("--catalog", object_name_error(catalog)), ("--group", identifier_error(group))):
@@ -54,7 +56,16 @@ def run_selftest(
     found: Sequence[Finding] = ()
     stream = sys.stdout if output is Format.TEXT else sys.stderr
     try:
-        _run(main, catalog.lower(), group, profiles, sandbox, results, lambda lines: terminal.show(lines, stream))
+        _run(
+            main,
+            catalog.lower(),
+            group,
+            profiles,
+            sandbox,
+            results,
+            lambda lines: terminal.show(lines, stream),
+            makes_tags,
+        )
     except KeyboardInterrupt:
         found = [error(codes.INTERRUPTED, "Interrupted. Nothing is left behind.")]
     except ReconcilerError as problem:
@@ -79,6 +90,7 @@ def _run(
     sandbox: Path | None,
     results: list[Result],
     show: Callable[[Iterator[terminal.Line] | list[terminal.Line]], None],
+    makes_tags: bool,
 ) -> None:
     from reconciler.selftest.scratch import Scratch, new_schema  # the SDK is slow to import
     from reconciler.selftest.suite import CHECKS, in_new_schema
@@ -91,7 +103,7 @@ def _run(
             advice = "Give each profile a principal of its own, and run as yet another."
             raise ReconcilerError(error(codes.USAGE, "Two of the identities are the same principal.", advice))
         flags = ["--sandbox", str(sandbox)] if sandbox else []
-        scratch = Scratch(opened.workspace, new_schema(catalog), group, main, stop, flags, identities)
+        scratch = Scratch(opened.workspace, new_schema(catalog), group, main, stop, flags, identities, makes_tags)
         show([findings.heading("Self-test in", opened.target, opened.connection), [f"Schema: {scratch.schema}"], []])
         with stopping_on_signals(stop), in_new_schema(scratch):
             for check in CHECKS:

@@ -20,6 +20,7 @@ PROTECTION_KEYS = frozenset({"column_masks", "row_filters"})
 # Each of these files stands alone, whatever else has its prefix.
 STANDALONE = tuple(map(str, WITH_OWN_FILE))
 SHARED, ROLE = "grants", "role"
+TAG = "tag"
 ACCESS_KEYS = PROTECTION_KEYS | {"grants", "access_policy", "revoke_unmanaged"}
 
 _KINDS = ("ingestion", *COMPANIONS, "environment")
@@ -37,7 +38,7 @@ _EXPECTED_KINDS = {
     word: advice
     for words, advice in {
         "role permission privilege acl": "Give privileges to a group, in an access, grants or role file.",
-        "tag comment": "Tags and comments are set in an annotations file. Governed tags are not defined by contracts.",
+        "tag comment": "Tags and comments are set in an annotations file. A NAME.tag.yaml needs `target: {tag: KEY}`.",
         "mask filter policy policies": "Masks, row filters and policies are declared in an access file.",
         "table view": "A table or a view is described by its annotations, access and quality files.",
         "group user share recipient connection credential location metastore": "Contracts do not manage that.",
@@ -52,6 +53,7 @@ _KEYS_OF_OTHER_FILES = frozenset(
 _NEVER_CONTRACTS = frozenset({"node_modules", "__pycache__"})
 _JOINED_BY_ANOTHER_MARK = re.compile(rf"(.+)[-_ ]({'|'.join(_KINDS)})")
 _KEY_OF_A_ROLE = re.compile(r"""\b(members|read|write)["']?\s*:""")
+_TARGET_OF_A_TAG = re.compile(r"""(^|")target"?:\s*(#.*\n\s*)*(\{\s*)?"?tag"?:""", re.MULTILINE)
 _TOP_LEVEL_KEY = re.compile(r"^(\w+):", re.MULTILINE)
 
 Locate = Callable[[Path], Source]
@@ -136,6 +138,8 @@ def is_contract_file(path: Path) -> bool:
 def _is_contract(path: Path, kind: str, extension: str) -> bool:
     if kind == ROLE and extension in _EXTENSIONS:
         return in_use().glance(path, _is_a_role)
+    if kind == TAG and extension in _EXTENSIONS:
+        return in_use().glance(path, _is_a_tag)
     if kind in _OTHER_KINDS and extension == "json":
         return in_use().glance(path, _is_a_contract_in_json)
     return kind in _ALL_KINDS and extension in _EXTENSIONS
@@ -144,6 +148,11 @@ def _is_contract(path: Path, kind: str, extension: str) -> bool:
 def _is_a_role(start: bytes) -> bool:
     """Kubernetes' and cloud roles are named so too."""
     return "apiVersion" not in (text := _decoded(start)) and _KEY_OF_A_ROLE.search(text) is not None
+
+
+def _is_a_tag(start: bytes) -> bool:
+    """Other tools' files are named so too."""
+    return _TARGET_OF_A_TAG.search(_decoded(start)) is not None and not _top_level_keys(start) & _KEYS_OF_OTHER_FILES
 
 
 def _is_a_contract_in_json(start: bytes) -> bool:

@@ -9,10 +9,20 @@ from pathlib import Path
 
 from reconciler.contracts.approval_scopes import without_contracts
 from reconciler.contracts.bundle import resolve_bundle
-from reconciler.contracts.discovery import PROJECT_FILES, ROLE, SHARED, STANDALONE, BundleFiles, find_one, find_under
+from reconciler.contracts.discovery import (
+    PROJECT_FILES,
+    ROLE,
+    SHARED,
+    STANDALONE,
+    TAG,
+    BundleFiles,
+    find_one,
+    find_under,
+)
 from reconciler.contracts.environment import OTHER_PLATFORMS, EnvironmentFile, read_environment
 from reconciler.contracts.files import Files, in_use, using
 from reconciler.contracts.garbage_collection import long_lived
+from reconciler.contracts.governed_tags import resolve_tag
 from reconciler.contracts.grants import check_removals, resolve_shared
 from reconciler.contracts.keys import with_distinct_keys
 from reconciler.contracts.offboarding import Overruling, read_offboarded
@@ -329,6 +339,7 @@ class _Loader:
 def _resolve(files: BundleFiles, project: Project, scope: Scope) -> list[Contract]:
     others = [(files.files[kind], SecurableType(kind)) for kind in STANDALONE if kind in files.files]
     found = [resolve_bundle(files, project, scope), *(resolve_standalone(*each, project, scope) for each in others)]
+    found += [resolve_tag(files.files[TAG], project, scope)] if TAG in files.files else []
     return [contract for contract in found if contract]
 
 

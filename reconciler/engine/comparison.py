@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from reconciler.analysis import closing, prerequisites
+from reconciler.analysis import closing, governed_tags, prerequisites
 from reconciler.analysis.impact import Impact
 from reconciler.analysis.policy_checks import policy_findings
 from reconciler.analysis.reliances import loosened, places_opened
@@ -14,13 +14,14 @@ from reconciler.engine.rebuilds import with_rebuilds
 from reconciler.engine.review import Reviewer, unseen_findings
 from reconciler.engine.roles import defeated_exceptions
 from reconciler.engine.tag_readers import tag_readers_in, with_tag_readers
+from reconciler.engine.tag_values import values_in_use
 from reconciler.kinds import in_effect
 from reconciler.model import codes
 from reconciler.model.changes import Action, Change, Kind
 from reconciler.model.contract import Contract, Desired, Environment
 from reconciler.model.findings import Finding
 from reconciler.model.lineage import Lineage
-from reconciler.model.names import FullName
+from reconciler.model.names import FullName, catalogs_of
 from reconciler.model.plan import Comparison
 from reconciler.model.securables import SecurableType
 from reconciler.model.state import Grant, Listing, LiveState
@@ -94,6 +95,7 @@ class Comparer:
             diff.findings += prerequisites.missing_revokes(diff.changes, to_revoke, Lineage(diff.live))
         diff = self._with_approval_context(diff, approved or Comparison())
         diff.findings += loosenings.lowered_classes(diff.changes, diff.live)
+        diff.findings += values_in_use(self.reader, diff.changes, self.desired.catalogs)
         return self._reviewer(approved).plan(diff.comparison, diff.live, subjects, approved or Comparison())
 
     def plan_standard_lane(
@@ -150,7 +152,8 @@ class Comparer:
         names = frozenset(contract.name for contract in subjects)
         unplanned = [each for each in self._project if each.name not in names]
         contracts = [*subjects, *prerequisites.prerequisites_of(subjects, unplanned)]
-        live = self.reader.read(contracts, with_access=with_access)
+        contracts += governed_tags.definitions_for(contracts, unplanned)
+        live = governed_tags.as_declared(self.reader.read(contracts, with_access=with_access), contracts)
         compared = compare(contracts, live, self.environment, self.now, kept, restores)
 
         grants_only = {contract.name for contract in subjects if contract.grants_only}
@@ -177,12 +180,13 @@ class Comparer:
 
     def _with_impact(self, diff: _Diff, approved: Comparison | None) -> _Diff:
         """Reads the other tables that the changes reach, and holds or refuses what would leave one unprotected."""
-        catalogs = {each.name.catalog for each in (*self._project, *diff.subjects)}
+        catalogs = catalogs_of(each.name for each in (*self._project, *diff.subjects))
         reaching = [*diff.changes, *_left_out_of(diff.changes, approved, diff.live)]
         if reach.bearing_on_access(reaching):
             diff = self._with_views(diff, catalogs)
         live, unseen = self.read_reached(diff.live, reaching, catalogs)
         changes = prerequisites.held_for_gaps(Impact(diff.changes, live).changes(), diff.contracts, live)
+        changes = governed_tags.held_for_definitions(changes, diff.left_out, diff.contracts, live)
         findings = [
             *diff.findings,
             *policy_findings(Impact(changes, live), frozenset(each.name for each in diff.contracts), changes),
@@ -211,7 +215,7 @@ class Comparer:
         untraced = dict.fromkeys(unknown - names if names else (), "What this view shows is unknown.")
         names |= untraced.keys() & approved.context.keys()  # the planner could trace these
         if names:  # a catalog that the caller is not shown all of may hold more views
-            catalogs = {FullName.of([each.name.catalog]) for each in self._project}
+            catalogs = {FullName.of([catalog]) for catalog in catalogs_of(each.name for each in self._project)}
             untraced |= self.reader.listing(catalogs, [SecurableType.TABLE]).unseen
         live, unread = self.reader.with_objects(diff.live, names)
         tables = sorted(names & live.objects.keys())

@@ -41,8 +41,10 @@ class _Examined:
 
 def check_caller(contracts: Contracts, role: Role | None, workspace: "Workspace") -> DoctorReport:
     governed, glob_findings = Comparer(workspace.reader, contracts, contracts.environment, clock.now()).governed()
-    report = _examine(governed, contracts.environment, workspace, role)
-    return replace(report, findings=(*report.findings, *glob_findings))
+    report = _examine([c for c in governed if not c.name.is_governed_tag], contracts.environment, workspace, role)
+    message = "Whether it may create or manage this governed tag is not checked."
+    tags = (Finding(codes.UNCONFIRMED, Level.NOTE, message, securable=c.name) for c in governed if c.tag)
+    return replace(report, findings=(*report.findings, *glob_findings, *tags))
 
 
 def _examine(

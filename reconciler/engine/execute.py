@@ -10,7 +10,7 @@ from reconciler.applying import gate, preflight
 from reconciler.applying.runner import JournalWriter, Openings, Progress, Runner
 from reconciler.engine.comparison import Comparer
 from reconciler.model import codes
-from reconciler.model.changes import Change, Kind, Lane
+from reconciler.model.changes import Change, Kind, Lane, Phase
 from reconciler.model.contract import Contract, Desired, Environment
 from reconciler.model.findings import Finding, Level
 from reconciler.model.names import FullName, fold
@@ -113,6 +113,8 @@ def write(
 
 
 def _takes_time_to_act(change: Change, live: LiveState) -> bool:
+    if change.securable.is_governed_tag:
+        return change.phase in (Phase.GOVERN, Phase.ENTITLE)
     governed = change.kind is Kind.TAG and live.may_govern(change.name)
     return change.adds_protection or (change.after is not None and (governed or change.kind is Kind.POLICY))
 

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reconciler.contracts import Contracts, load
-from reconciler.contracts.discovery import PROJECT_FILES
+from reconciler.contracts.discovery import PROJECT_FILES, TAG
 from reconciler.contracts.loader import absolute, project_root
 from reconciler.engine.target import Connect, OpenTarget
 from reconciler.importing import yaml_text
 from reconciler.importing.documents import Importer
 from reconciler.importing.file_names import path_of
 from reconciler.importing.gathering import Gathered, gather
+from reconciler.importing.governed_tags import tag_documents
 from reconciler.importing.saving import save_all
 from reconciler.model import codes
 from reconciler.model.changes import Kind, Section
@@ -46,10 +47,13 @@ def import_contracts(
     root = project_root(str(out / "any"))  # the folder need not be there yet
     has_project = any(os.path.lexists(root / name) for name in PROJECT_FILES)
     existing = load([str(root if has_project else out)], env, allow_empty=True)
+    importer = Importer(kinds, existing.environment)
     with connect(existing.environment) as opened:
         gathered, found = gather(opened.workspace.reader, asked, kinds, exclude)
-    importer = Importer(kinds, existing.environment)
+        users = [actual for actual, _ in gathered if Kind.GOVERNED_TAG in kinds]
+        tags = tag_documents(opened.workspace.reader, users, importer, {each.name for each in existing.objects})
     by_object = dict(_files(gathered, importer, existing, out))
+    by_object |= {name: {out / path_of(name, TAG): yaml_text.dump(document)} for name, document in tags.items()}
     files = {path: text for own in by_object.values() for path, text in own.items()}
     if files and not has_project:
         files[out / PROJECT_FILES[0]] = _PROJECT + yaml_text.dump({"name": asked[0][0]})

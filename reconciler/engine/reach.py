@@ -22,6 +22,7 @@ _TO_CHANGE_ROWS = ON_ROWS | TO_USE | {ALL_PRIVILEGES, MANAGE}
 
 def bearing_on_access(changes: Iterable[Change]) -> list[Change]:
     kinds = (Kind.TAG, Kind.GRANT, Kind.OWNER, Kind.EXPIRY)
+    changes = (change for change in changes if not change.securable.is_governed_tag)
     return [c for c in changes if c.lane is Lane.ELEVATED and (c.kind.protects or c.kind in kinds)]
 
 

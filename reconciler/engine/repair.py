@@ -131,7 +131,7 @@ def _check_target(applied: Applied, opened: OpenTarget) -> None:
 
 
 def _governed(applied: Applied, reader: "Reader", now: datetime) -> tuple[list[Contract], list[Finding]]:
-    """Each object's contract at its own base."""
+    """Each object's contract at its own base. A governed tag is the whole account's, and is never repaired."""
     base = applied.base
     found: dict[FullName, Contract] = {}
     findings: list[Finding] = []
@@ -146,7 +146,7 @@ def _governed(applied: Applied, reader: "Reader", now: datetime) -> tuple[list[C
     for at, change in applied.ledger.written if applied.ledger else ():
         if at > base.of(name := change.securable).applied_at:  # an apply that did not finish with it
             found[name] = with_written(found.get(name) or Contract(name, change.source), change)
-    return [found[name] for name in sorted(found)], findings
+    return [found[name] for name in sorted(found) if not name.is_governed_tag], findings
 
 
 def _named(names: Sequence[str], governed: Sequence[Contract], findings: list[Finding]) -> Sequence[Contract]:

@@ -25,7 +25,7 @@ from reconciler.model.contract import Contract, Desired, Environment
 from reconciler.model.directory import Directory
 from reconciler.model.findings import Finding, Level
 from reconciler.model.lineage import Lineage
-from reconciler.model.names import FullName, fold, matches_any
+from reconciler.model.names import FullName, catalogs_of, fold, matches_any
 from reconciler.model.plan import Comparison
 from reconciler.model.privileges import TO_USE
 from reconciler.model.roles import Role
@@ -55,7 +55,11 @@ class Reviewer:
     ) -> tuple[Comparison, LiveState]:
         """The policies of the tables that the `approved` plan relied on are read whatever changes."""
         relied_on = {name for name, each in approved.relies_on.items() if each.protections}
-        changes, guardrails = comparison.enforced, self.desired.guardrails
+        changes, guardrails = (
+            [c for c in comparison.enforced if not c.securable.is_governed_tag],
+            self.desired.guardrails,
+        )
+        subjects = [contract for contract in subjects if not contract.name.is_governed_tag]
         judged = [contract.name for contract in subjects]
         now, causes, unseen = self._surroundings.read(changes, live, judged, lambda table, _: table.name in relied_on)
         transition = self._transition(now, State(project(now.live, changes), now.directory, now), subjects)
@@ -88,9 +92,9 @@ class Reviewer:
             *comparison.changes,
             *(_revoke(f) for f in comparison.findings if f.grant and f.level is not Level.NOTE),
         ]
-        governed = {contract.name for contract in subjects}
+        governed = {contract.name for contract in subjects if not contract.name.is_governed_tag}
         # A contract that declares nothing still names its catalog, or `ignore` would end the search for PII there.
-        catalogs = {FullName.of([each.name.catalog]) for each in (*subjects, *self.desired.objects)}
+        catalogs = {FullName.of([c]) for c in catalogs_of(each.name for each in (*subjects, *self.desired.objects))}
         listing = self.reader.listing(catalogs, [SecurableType.TABLE])
         live, strays, unsearched = self._with_stray_pii(live, listing, governed)
         live, views = self._with_views_of_pii(live, catalogs, governed | strays)

@@ -18,7 +18,7 @@ from reconciler.model import codes
 from reconciler.model.approval import ApprovalKind, Effect, Need
 from reconciler.model.changes import Action, Change, Kind
 from reconciler.model.lineage import tables_consulted
-from reconciler.model.names import FullName
+from reconciler.model.names import FullName, catalogs_of
 from reconciler.model.plan import Comparison
 from reconciler.model.privileges import EXECUTE, TO_USE, implies
 from reconciler.model.securables import SecurableType
@@ -44,9 +44,7 @@ def effects_of(
     pending, written = _pending_and_written(fresh, approved or Comparison(), live)
     reader, surroundings = comparer.reader, Surroundings(comparer.reader, comparer.desired, comparer.environment)
     contracts = surroundings.contracts
-    catalogs = {
-        name.catalog for name in (*contracts, *(c.securable for c in (*pending, *written) if c.kind.is_written))
-    }
+    catalogs = catalogs_of((*contracts, *(c.securable for c in (*pending, *written) if c.kind.is_written)))
     written, live = with_tag_readers(written, live, list(contracts.values()), reader, with_access=True)
     changes = [*written, *pending]
     undoing = [replace(change, before=change.after, after=change.before) for change in written]

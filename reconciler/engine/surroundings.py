@@ -52,6 +52,7 @@ class Surroundings:
         relevant = [
             change for change in changes if change.kind not in (Kind.COMMENT, Kind.SAFEGUARD) and not change.is_regrant
         ]
+        relevant = [change for change in relevant if not change.securable.is_governed_tag]
         # A grant last, since that is the line which a reviewer will look for.
         relevant.sort(key=lambda change: change.phase.opens or change.loosens_protection)
         above = {c.securable: c.source for c in relevant if c.securable.is_container and c.kind in _GIVING}

@@ -163,7 +163,15 @@ class Importer:
             case Kind.POLICY:
                 policies = (attached for _, attached in sorted(actual.own_policies().items()))
                 return [(f"The policy {each.name!r}", "policies", partial(self._policy, each)) for each in policies]
-            case Kind.COMMENT | Kind.TAG | Kind.FUNCTION | Kind.CONSTRAINT | Kind.EXPIRY | Kind.SAFEGUARD:
+            case (
+                Kind.GOVERNED_TAG
+                | Kind.COMMENT
+                | Kind.TAG
+                | Kind.FUNCTION
+                | Kind.CONSTRAINT
+                | Kind.EXPIRY
+                | Kind.SAFEGUARD
+            ):
                 return []
 
     def _grant(self, actual: LiveObject, principal: str) -> Document | None:

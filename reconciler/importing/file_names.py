@@ -14,7 +14,7 @@ _LONGEST_STEM = 40
 
 
 def path_of(name: FullName, kind: str) -> PurePosixPath:
-    folders = map(_safe, name.path[:2])
+    folders = ["governed-tags"] if name.is_governed_tag else map(_safe, name.path[:2])
     return PurePosixPath(*folders, f"{_safe(name.path[-1])}.{kind}.yaml")
 
 

@@ -5,7 +5,18 @@ from datetime import datetime
 from functools import cache
 from typing import Any, Protocol
 
-from reconciler.kinds import approval_only, comment, constraint, function, grant, owner, policy, protection, tag
+from reconciler.kinds import (
+    approval_only,
+    comment,
+    constraint,
+    function,
+    governed_tag,
+    grant,
+    owner,
+    policy,
+    protection,
+    tag,
+)
 from reconciler.kinds.common import Declarations
 from reconciler.kinds.subject import Subject
 from reconciler.model.changes import Change, Kind, Value
@@ -77,6 +88,8 @@ def module_of(kind: Kind) -> KindModule:
             return owner
         case Kind.CONSTRAINT:
             return constraint
+        case Kind.GOVERNED_TAG:
+            return governed_tag
         case Kind.EXPIRY | Kind.SAFEGUARD:
             return approval_only
 

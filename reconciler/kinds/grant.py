@@ -18,7 +18,7 @@ from reconciler.model.display import shown
 from reconciler.model.expiry import ENDLESS, Expiry
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.function_bodies import may_read_data
-from reconciler.model.names import EVERYONE, FullName, fold
+from reconciler.model.names import EVERYONE, FullName, could_be_group, fold
 from reconciler.model.privileges import (
     ALL_PRIVILEGES,
     EVER_NEEDED,
@@ -36,7 +36,7 @@ from reconciler.model.roles import RequiredPrivilege, Role, of_role
 from reconciler.model.securables import ObjectType, accepted_by
 from reconciler.model.spelling import suggest
 from reconciler.model.state import Grant, LiveObject
-from reconciler.model.writes import Statement
+from reconciler.model.writes import PermissionEdit, Statement, Write
 from reconciler.sql import quoting
 from reconciler.sql.quoting import identifier, securable
 
@@ -137,15 +137,19 @@ def opposite(contract: Contract, actual: LiveObject, now: datetime) -> LiveObjec
 
 
 def required_privileges(name: FullName, _: ObjectType) -> list[RequiredPrivilege]:
-    return [RequiredPrivilege(MANAGE, name)]
+    return [] if name.is_governed_tag else [RequiredPrivilege(MANAGE, name)]
 
 
 def batch_key(change: Change, _: ObjectType) -> Hashable:
     return change.principal, change.privilege == ALL_PRIVILEGES  # that one stands alone in the grammar
 
 
-def write(batch: Sequence[Change], _: ObjectType) -> Statement:
+def write(batch: Sequence[Change], _: ObjectType) -> Write:
     first = batch[0]
+    if first.securable.is_governed_tag:
+        return PermissionEdit(
+            str(first.securable), first.principal, tuple(c.privilege for c in batch), bool(first.after)
+        )
     privileges = ", ".join(quoting.privilege(change.privilege) for change in batch)
     verb, preposition = ("REVOKE", "FROM") if first.after is None else ("GRANT", "TO")
     return Statement(f"{verb} {privileges} ON {securable(first.securable)} {preposition} {identifier(first.principal)}")
@@ -187,7 +191,8 @@ def _revoke(subject: Subject, access: Access, grant: Grant) -> Change | None:
     )
     if source := access.offboarded.get(grant.identity[0]):
         offboarded = Membership(MembershipEvent.OFFBOARDED)
-        return replace(revoke, source=source, level=Level.ERROR, held=None, reason="offboarded", membership=offboarded)
+        held = access.held if access.written_in else None
+        return replace(revoke, source=source, level=Level.ERROR, held=held, reason="offboarded", membership=offboarded)
     for expired in access.grants or ():
         if expired.identity == grant.identity and expired.expired(subject.now):
             return replace(
@@ -264,7 +269,9 @@ def _unmanaged(subject: Subject, access: Access, grant: Grant) -> Finding:
             if removal.identity[0] == grant.identity[0] and implies(ALL_PRIVILEGES, removal.privilege):
                 message = f"{what} still gives {sql_name(removal.privilege)}, which the contract removes."
                 return subject.finding(codes.UNMANAGED, Level.WARNING, message, removal.source, "Remove it too.")
-    if access.grants is None or access.only_use:
+    is_caller = grant.identity[0] in subject.actual.caller_principals and not could_be_group(grant.principal)
+    as_creator = subject.actual.name.is_governed_tag and grant.privilege == MANAGE and is_caller
+    if access.grants is None or access.only_use or as_creator:
         return subject.unmanaged(what)
     if grant.privilege != ALL_PRIVILEGES and (role := _role_needing(subject, grant, is_named=False)):
         return replace(subject.unmanaged(what), suggestion=f"The {role} identity needs it.")

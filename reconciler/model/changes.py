@@ -7,6 +7,7 @@ from typing import NamedTuple
 from reconciler.model.expiry import Expiry
 from reconciler.model.findings import ChangedBy, Level, Source, Waived
 from reconciler.model.functions import Definition
+from reconciler.model.governed_tags import DESCRIPTION, KEY
 from reconciler.model.names import FullName, fold
 from reconciler.model.policies import Policy
 from reconciler.model.securables import SecurableType
@@ -17,6 +18,7 @@ Value = str | Binding | Definition | Policy | None
 
 WAITS_FOR_COLUMN = "a mask or row filter waits for its column"
 WAITS_FOR_VISIBILITY = "protection that it relies on could not be checked"
+WAITS_FOR_DEFINITION = "it waits for a governed tag that another environment writes"
 
 
 class Section(StrEnum):
@@ -39,6 +41,7 @@ class Kind(StrEnum):
     POLICY = "policy"
     OWNER = "owner"
     CONSTRAINT = "constraint"
+    GOVERNED_TAG = "governed_tag"  # its definition
     EXPIRY = "expiry"  # a grant is to end at another time
     SAFEGUARD = "safeguard"  # a rule, a class or the approval itself is to be looser
 
@@ -53,6 +56,8 @@ class Kind(StrEnum):
             case Kind.COMMENT | Kind.TAG:
                 return Section.ANNOTATIONS
             case Kind.GRANT | Kind.ROW_FILTER | Kind.MASK | Kind.FUNCTION | Kind.POLICY | Kind.OWNER:
+                return Section.ACCESS
+            case Kind.GOVERNED_TAG:
                 return Section.ACCESS
             case Kind.CONSTRAINT:
                 return Section.QUALITY
@@ -70,6 +75,8 @@ class Kind(StrEnum):
             case Kind.ROW_FILTER | Kind.MASK | Kind.FUNCTION | Kind.POLICY:
                 return True
             case Kind.COMMENT | Kind.TAG | Kind.GRANT | Kind.OWNER | Kind.CONSTRAINT | Kind.EXPIRY | Kind.SAFEGUARD:
+                return False
+            case Kind.GOVERNED_TAG:
                 return False
 
 
@@ -112,23 +119,25 @@ class Phase(IntEnum):
     """Close, then open: in between, no one can read what they could in neither the old nor the new state."""
 
     REVOKE = 1
-    MAKE_WAY = 2  # drops each CHECK of a table that is to get a mask or a row filter
-    DEFINE = 3  # functions that nothing uses yet
-    PROTECT = 4
-    REDEFINE = 5  # before a swap, so that a column never gets a function's old body
-    REPLACE = 6
-    GRANT = 7
-    UNPROTECT = 8
+    GOVERN = 2  # governed tags and their new values
+    ENTITLE = 3  # who may assign and manage them: the writer may be one, and about to set the tag
+    MAKE_WAY = 4  # drops each CHECK of a table that is to get a mask or a row filter
+    DEFINE = 5  # functions that nothing uses yet
+    PROTECT = 6
+    REDEFINE = 7  # before a swap, so that a column never gets a function's old body
+    REPLACE = 8
+    GRANT = 9
+    UNPROTECT = 10
     # Comments change no one's access, so they wait for nothing and hold nothing back.
-    DESCRIBE = 9
+    DESCRIBE = 11
     # Nor do constraints. A foreign key needs a primary key, which needs NOT NULL, and they go in reverse.
-    UNLINK = 10
-    UNCONSTRAIN = 11
-    CONSTRAIN = 12
-    KEY = 13
-    LINK = 14
-    RECORD = 15
-    OWN = 16  # the old owner may lose the right to finish
+    UNLINK = 12
+    UNCONSTRAIN = 13
+    CONSTRAIN = 14
+    KEY = 15
+    LINK = 16
+    RECORD = 17
+    OWN = 18  # the old owner may lose the right to finish
 
     @property
     def holds_later_phases(self) -> bool:
@@ -140,7 +149,7 @@ class Phase(IntEnum):
 
     @property
     def opens(self) -> bool:
-        return self in (Phase.GRANT, Phase.UNPROTECT, Phase.OWN)
+        return self in (Phase.ENTITLE, Phase.GRANT, Phase.UNPROTECT, Phase.OWN)
 
 
 _PHASE_BY_ACTION = {Action.ADD: Phase.PROTECT, Action.UPDATE: Phase.REPLACE, Action.REMOVE: Phase.UNPROTECT}
@@ -244,6 +253,10 @@ class Change:
         match self.kind:
             case Kind.COMMENT:
                 return Phase.DESCRIBE
+            case Kind.GOVERNED_TAG:
+                return Phase.DESCRIBE if self.key == DESCRIPTION or self.after is None else Phase.GOVERN
+            case Kind.GRANT if self.securable.is_governed_tag and self.action is Action.ADD:
+                return Phase.ENTITLE
             case Kind.GRANT:
                 return Phase.GRANT if self.action is Action.ADD else Phase.REVOKE
             case Kind.TAG | Kind.ROW_FILTER | Kind.MASK | Kind.POLICY:
@@ -288,6 +301,10 @@ class Change:
         """What is changed, in words, such as `tag 'pii' on column 'email'`."""
         if self.kind is Kind.GRANT:
             return f"grant of {self.after or self.before} to '{self.key}'"
+        if self.kind is Kind.GOVERNED_TAG and self.key != DESCRIPTION:
+            return "definition" if self.key == KEY else f"value '{self.after or self.before}'"
+        if self.kind is Kind.GOVERNED_TAG:
+            return DESCRIPTION
         if self.is_on_field:
             return f"comment on field '{self.column}'"
         if self.kind is Kind.EXPIRY:

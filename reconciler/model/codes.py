@@ -94,6 +94,7 @@ BAD_NAME = _code("bad-name", "No pipeline will create this name: it is a constan
 UNKNOWN_FUNCTION = _code("unknown-function", "The function does not exist.")
 BAD_SIGNATURE = _code("bad-signature", "The function does not fit the columns that it would be given.")
 BAD_TAG = _code("bad-tag", "A tag's key or value is not allowed, or there are too many tags.")
+TAG_VALUE_IN_USE = _code("tag-value-in-use", "A value to remove from a governed tag is still used, or may be.")
 BAD_PRIVILEGE = _code("bad-privilege", "This privilege cannot be granted on this object.")
 BAD_POLICY = _code("bad-policy", "The policy cannot be created as it is written.")
 BAD_OWNER = _code("bad-owner", "This object cannot be handed to that owner.")

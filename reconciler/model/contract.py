@@ -11,7 +11,7 @@ from reconciler.model.expiry import ENDLESS, Expiry
 from reconciler.model.findings import Level, Source
 from reconciler.model.functions import Definition, FunctionTest
 from reconciler.model.guardrails import Guardrails, Loosening
-from reconciler.model.names import FullName, fold, is_internal, matches_any, most_specific
+from reconciler.model.names import FullName, catalogs_of, fold, is_internal, matches_any, most_specific
 from reconciler.model.policies import Policy
 from reconciler.model.quality import Feed, Quality
 from reconciler.model.securables import WITH_DATA, SecurableType
@@ -77,6 +77,7 @@ class Access:
     enforced: bool = True
     level: Level = Level.WARNING
     reconciles: bool = False  # whether a plan may undo what was closed by hand
+    written_in: str | None = None  # the environment that writes a governed tag, if that is another
 
     @property
     def manages_grants(self) -> bool:
@@ -84,7 +85,16 @@ class Access:
 
     @property
     def held(self) -> str | None:
+        if self.written_in:
+            return f"only the environment '{self.written_in}' writes it"
         return None if self.enforced else "validate_only"
+
+
+@dataclass(frozen=True, slots=True)
+class DeclaredTag:
+    values: Mapping[str, Source]
+    removed: Mapping[str, Source]
+    description: Declared[str] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +127,7 @@ class Contract:
     past: History | None = None
     quality: Quality | None = None
     feed: Feed | None = None
+    tag: DeclaredTag | None = None  # of a governed tag
 
     @property
     def version(self) -> str | None:
@@ -221,7 +232,7 @@ class Desired:
         """Those that the project governs."""
         named = (name for grant_set in self.grant_sets for name in grant_set.named)
         globbed = {glob.split(".")[0] for grant_set in self.grant_sets for glob in grant_set.globs}
-        return {name.catalog for name in (*(each.name for each in self.objects), *self.elsewhere, *named)} | globbed
+        return catalogs_of((*(each.name for each in self.objects), *self.elsewhere, *named)) | globbed
 
     def past_of(self, name: FullName) -> GrantSetHistory | None:
         return most_specific(self.behind, name) or self.grant_set_history

@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple, TypeVar
 
@@ -67,6 +67,10 @@ class FullName(NamedTuple):
         return self.type is SecurableType.TABLE
 
     @property
+    def is_governed_tag(self) -> bool:
+        return self.type is SecurableType.GOVERNED_TAG
+
+    @property
     def is_container(self) -> bool:
         return self.type in CONTAINERS
 
@@ -75,7 +79,7 @@ class FullName(NamedTuple):
         """With its type, unless it is a table."""
         if self.type is SecurableType.PROJECT:
             return "the project"
-        return str(self) if self.is_table else f"{self.type} {self}".rstrip()
+        return str(self) if self.is_table else f"{self.type.replace('_', ' ')} {self}".rstrip()
 
     def covers(self, other: "FullName") -> bool:
         """Whether it is the other, or above it."""
@@ -90,6 +94,15 @@ PROJECT = FullName("project", "", "", SecurableType.PROJECT)
 @cache
 def _parents(path: tuple[str, ...]) -> tuple[FullName, ...]:
     return tuple(FullName.of(path[:depth]) for depth in range(1, len(path) + 1))
+
+
+def governed_tag(key: str) -> FullName:
+    """The one name that keeps its case."""
+    return FullName.of([key], SecurableType.GOVERNED_TAG)
+
+
+def catalogs_of(names: Iterable[FullName]) -> set[str]:
+    return {name.catalog for name in names if not name.is_governed_tag}
 
 
 def contents_of(container: FullName) -> FullName:

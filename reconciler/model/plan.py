@@ -8,7 +8,7 @@ from reconciler.model import codes
 from reconciler.model.access import Review
 from reconciler.model.approval import ApprovalKind, Need
 from reconciler.model.base import Base
-from reconciler.model.changes import WAITS_FOR_COLUMN, WAITS_FOR_VISIBILITY, Change, Kind, Lane
+from reconciler.model.changes import WAITS_FOR_COLUMN, WAITS_FOR_DEFINITION, WAITS_FOR_VISIBILITY, Change, Kind, Lane
 from reconciler.model.findings import Finding, Level, is_complete
 from reconciler.model.names import FullName
 from reconciler.model.reliances import Reliance
@@ -79,9 +79,8 @@ class Comparison:
     def pending(self) -> tuple[Change, ...]:
         """What must be written before the base moves."""
         waiting = set(self.waiting)
-        return tuple(
-            c for c in self.changes if c.held in (None, WAITS_FOR_COLUMN, WAITS_FOR_VISIBILITY) and c not in waiting
-        )
+        for_now = (None, WAITS_FOR_COLUMN, WAITS_FOR_DEFINITION, WAITS_FOR_VISIBILITY)
+        return tuple(c for c in self.changes if c.held in for_now and c not in waiting)
 
     @property
     def blockers(self) -> tuple[Finding, ...]:

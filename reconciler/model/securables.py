@@ -16,6 +16,7 @@ class SecurableType(StrEnum):
     TABLE = "table"  # views too
     VOLUME = "volume"
     FUNCTION = "function"
+    GOVERNED_TAG = "governed_tag"  # the account's, so it is in no catalog
     PROJECT = "project"  # none of Unity Catalog's: it holds the settings that need approval
 
 
@@ -141,7 +142,7 @@ def name_levels(securable: SecurableType) -> tuple[SecurableType, ...]:
     """What each part of its name is, such as catalog, schema and volume."""
     if securable is SecurableType.METASTORE:
         return ()
-    if securable is SecurableType.PROJECT:
+    if securable in (SecurableType.PROJECT, SecurableType.GOVERNED_TAG):
         return (securable,)
     return *name_levels(SECURABLES[securable].parent), securable
 
@@ -156,6 +157,8 @@ def grantable_on(securable: SecurableType) -> frozenset[str]:
 @cache
 def accepted_by(object_type: ObjectType) -> frozenset[str]:
     """The privileges that can be granted on an object whose type has been read."""
+    if object_type is SecurableType.GOVERNED_TAG:
+        return frozenset({"ASSIGN", "MANAGE"})
     if object_type in _ON_TABLES:
         return _ON_ANYTHING.union(_ON_TABLES[object_type])
     return grantable_on(SecurableType(object_type))

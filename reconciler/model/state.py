@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from reconciler.model.function_bodies import called_by
 from reconciler.model.functions import Definition
+from reconciler.model.governed_tags import TagDefinition
 from reconciler.model.names import FullName, fold
 from reconciler.model.policies import Attached
 from reconciler.model.quality import LiveConstraints
@@ -78,6 +79,7 @@ class LiveObject:
     checks: Mapping[str, str] | None = None  # each CHECK's condition by name, if the table's details were read
     # By the folded path that a statement takes, from the column on. None: not read.
     field_comments: Mapping[tuple[str, ...], str] | None = None
+    tag: TagDefinition | None = None  # of a governed tag
 
     @property
     def has_query(self) -> bool:

@@ -1,5 +1,6 @@
 """One request that changes the catalog. The runner orders, journals and verifies it without knowing its form."""
 
+import json
 import threading
 from dataclasses import dataclass
 from typing import Protocol
@@ -9,6 +10,8 @@ class Transport(Protocol):
     """The ways to send something to a workspace."""
 
     def run_statement(self, statement: str, stop: threading.Event) -> None: ...
+
+    def edit_governed_tag(self, edit: "DefinitionEdit | PermissionEdit", stop: threading.Event) -> None: ...
 
 
 class Write(Protocol):
@@ -26,3 +29,44 @@ class Statement:
 
     def send(self, transport: Transport, stop: threading.Event) -> None:
         transport.run_statement(self.text, stop)
+
+
+@dataclass(frozen=True, slots=True)
+class DefinitionEdit:
+    """It names only the difference, so the values that others add are kept."""
+
+    key: str
+    creates: bool = False
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    description: str | None = None  # None leaves it as it is
+
+    @property
+    def text(self) -> str:
+        parts = {"add values": self.added or None, "remove values": self.removed or None}
+        said = (f"{what} {_quoted(v)}" for what, v in (parts | {"describe": self.description}).items() if v is not None)
+        return f"REST: governed tag {_quoted(self.key)}: {', '.join([*['create'] * self.creates, *said])}"
+
+    def send(self, transport: Transport, stop: threading.Event) -> None:
+        transport.edit_governed_tag(self, stop)
+
+
+@dataclass(frozen=True, slots=True)
+class PermissionEdit:
+    key: str
+    principal: str
+    privileges: tuple[str, ...]
+    gives: bool
+
+    @property
+    def text(self) -> str:
+        verb, preposition = ("grant", "to") if self.gives else ("revoke", "from")
+        what = f"{verb} {', '.join(self.privileges)} {preposition} {_quoted(self.principal)}"
+        return f"REST: governed tag {_quoted(self.key)}: {what}"
+
+    def send(self, transport: Transport, stop: threading.Event) -> None:
+        transport.edit_governed_tag(self, stop)
+
+
+def _quoted(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -79,8 +79,10 @@ def _has_defaults(signature: Signature | Absent | None) -> bool:
 
 
 def _actual(contract: Contract, live: LiveState) -> LiveObject | None:
-    """A function is the one thing that is created, if its schema is there."""
+    """Only a governed tag is created, and a function if its schema is there."""
     name = contract.name
+    if contract.tag and name in live.missing:
+        return LiveObject(name, name.type, grants=())
     if contract.function and name in live.missing and name.parents[-1] in live.owners:
         return LiveObject(name, SecurableType.FUNCTION, grants=())
     return live.objects.get(name)

@@ -1,8 +1,10 @@
 """Which changes must wait because one that closes access did not happen."""
 
 from reconciler.model.changes import Change, Kind, Lane, Phase
+from reconciler.model.governed_tags import VALUE
 from reconciler.model.lineage import Lineage
 from reconciler.model.names import FullName
+from reconciler.model.policies import Policy
 from reconciler.model.privileges import TO_READ
 from reconciler.model.state import LiveState
 
@@ -20,9 +22,14 @@ class Dependencies:
         self._shown: dict[FullName, Change] = {}
         self._revokes: dict[FullName, Change] = {}
         self._any_protection: Change | None = None
+        self._definitions: list[Change] = []  # what a governed tag lacks to be usable
 
     def add(self, unfinished: Change) -> None:
         if not unfinished.phase.holds_later_phases:
+            return
+        if unfinished.securable.is_governed_tag:
+            _keep_earliest(self._at, unfinished.securable, unfinished)
+            self._definitions += [] if unfinished.phase is Phase.REVOKE else [unfinished]
             return
         reached = (unfinished.securable, *unfinished.affects)
         for name in reached:
@@ -44,7 +51,10 @@ class Dependencies:
         """The unfinished change that this one waits for."""
         if change.is_regrant or change.phase.leaves_access_alone:
             return None
-        candidates, reached = [self._at.get(change.securable)], (change.securable, *change.affects)
+        candidates, reached = (
+            [self.definition_for(change), self._at.get(change.securable)],
+            (change.securable, *change.affects),
+        )
         if change.lane is Lane.ELEVATED and (change.phase.opens or change.loosens_protection):
             candidates += [self._at.get(name) for name in change.affects]
             candidates += [self._inherited.get(parent) for name in reached for parent in name.parents]
@@ -52,6 +62,10 @@ class Dependencies:
         if change.phase in (Phase.GRANT, Phase.OWN):
             candidates.append(self._beneath.get(change.securable))
         return next((earlier for earlier in candidates if earlier and earlier.phase < change.phase), None)
+
+    def definition_for(self, change: Change) -> Change | None:
+        """The unfinished change to a governed tag that a tag or a policy needs."""
+        return next((earlier for earlier in self._definitions if _needs(change, earlier)), None)
 
     def _through_views(self, change: Change, reached: tuple[FullName, ...]) -> list[Change | None]:
         """A looser mask opens the views above it, and so does a grant to their owner."""
@@ -63,6 +77,16 @@ class Dependencies:
         places = sorted({place for view in above | unknown for place in view.with_parents})
         found = [self._any_protection] if granted & self._lineage.unknown else []
         return [*found, *map(self._revokes.get, places), *map(self._shown.get, sorted(above | granted))]
+
+
+def _needs(change: Change, definition: Change) -> bool:
+    key = str(definition.securable)
+    if isinstance(change.after, Policy):
+        return definition.phase is Phase.GOVERN and any(test.may_read(key) for test in change.after.conditions())
+    is_other_value = (
+        definition.kind is Kind.GOVERNED_TAG and definition.key == VALUE and definition.after != change.after
+    )
+    return change.kind is Kind.TAG and change.name == key and not is_other_value
 
 
 def _keep_earliest(known: dict[FullName, Change], name: FullName, change: Change) -> None:

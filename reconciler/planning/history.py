@@ -32,11 +32,15 @@ def restoring(names: Sequence[str], governed: Sequence[FullName]) -> Restores:
     """Each name is a catalog's, a schema's or an object's in one."""
     prefixes = {name_parts(name) for name in names}
     for prefix in prefixes:
-        if not any(each.path[: len(prefix)] == prefix for each in governed):
+        if not any(_starts(each, prefix) for each in governed):
             name = ".".join(prefix)
             advice = suggest(name, map(str, governed)) or "Name it as the plan does, after the environment's renames."
             raise ReconcilerError(error(codes.USAGE, f"--restore {name!r} matches nothing with a contract.", advice))
-    return lambda change: any(change.securable.path[: len(prefix)] == prefix for prefix in prefixes)
+    return lambda change: any(_starts(change.securable, prefix) for prefix in prefixes)
+
+
+def _starts(name: FullName, prefix: tuple[str, ...]) -> bool:
+    return tuple(map(fold, name.path[: len(prefix)])) == prefix  # a governed tag's name keeps its case
 
 
 def with_origins(found: Iterable[Change | Finding], subject: Subject, restores: Restores) -> Iterator[Change | Finding]:

@@ -58,7 +58,7 @@ def what_remains(desired: Desired, live: LiveState, directory: Directory) -> Ite
                 advice = (
                     f"Take it out of that group. `reconciler access --principal '{principal}'` lists all it reaches."
                 )
-                place = FullName.of([min(granted[group]).catalog])
+                place = min(granted[group]).with_parents[0]
                 yield Finding(codes.OFFBOARDED, Level.WARNING, message, advice, place, source=source)
         if unknown := [
             group for group in sorted(granted.keys() - desired.offboarded.keys()) if directory.is_opaque(group)

@@ -82,9 +82,12 @@ def applying_policies(metastore: Metastore, table: Table, reader: Access) -> lis
 
 def _require_dependencies(metastore: Metastore, policy: Policy) -> None:
     for test in tag_tests(policy):
-        if metastore.get(GovernedTag, test.key) is None:
+        if (governed := metastore.get(GovernedTag, test.key)) is None:
             message = f"{policy.label} refers to the governed tag '{test.key}', which does not exist."
             raise SqlError("INVALID_PARAMETER_VALUE.UC_ABAC_UNKNOWN_TAG_POLICY", message)
+        if test.value and test.value not in governed.values:
+            message = f"{policy.label} refers to the value '{test.value}', which the tag '{test.key}' does not allow."
+            raise SqlError("INVALID_PARAMETER_VALUE.UC_ABAC_INVALID_TAG_POLICY_VALUE", message)
     if metastore.get(Function, policy.binding.function) is None:
         message = f"{policy.label} depends on the function {policy.binding.function}, which does not exist."
         raise SqlError("UC_DEPENDENCY_DOES_NOT_EXIST", message)

@@ -18,6 +18,7 @@ class Quirk(StrEnum):
     THROTTLED_STATEMENTS = "throttled-statements"
     SLOW_ME = "slow-me"
     GROUP_LIST_TIMES_OUT = "group-list-times-out"
+    SLOW_GOVERNED_TAGS = "slow-governed-tags"
     # These keep something from the identities of the set-up guide, or from those with less.
     METADATA_HIDES_TABLES = "metadata-hides-tables"
     METADATA_HIDES_COLUMNS = "metadata-hides-columns"
@@ -31,6 +32,8 @@ class Quirk(StrEnum):
     POLICIES_NEED_MANAGE = "policies-need-manage"
     TAGS_NEED_SELECT = "tags-need-select"
     MASKS_BLOCK_DESCRIBE = "masks-block-describe"
+    TAG_RULES_NEED_MANAGE = "tag-rules-need-manage"
+    MANAGERS_CANNOT_ASSIGN = "managers-cannot-assign"
     ME_DENIED = "me-denied"
     SCIM_NEEDS_ADMIN = "scim-needs-admin"
     AUDIT_OMITS_TABLES = "audit-omits-tables"

@@ -40,6 +40,7 @@ class Principal(Record):
     id: str = field(default_factory=lambda: str(uuid.uuid4().int % 10**15))
     display_name: str | None = None
     members: Sequence[str] = ()
+    creates_tags: bool = False  # it has CREATE on the account's governed tags
 
     @property
     def is_group(self) -> bool:
@@ -52,6 +53,9 @@ class GovernedTag(Record):
     id: str = field(default_factory=new_id)
     values: Sequence[str] = ()
     assigners: Sequence[str] = ()
+    managers: Sequence[str] = ()
+    description: str = ""
+    usable_at: int = 0  # in milliseconds
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -66,6 +66,7 @@ class Scratch:
     stop: threading.Event
     flags: Sequence[str] = ()
     identities: Mapping[Role, tuple[str, Workspace]] = field(default_factory=dict)  # each with its profile
+    makes_tags: bool = False  # whether it may make governed tags
     _prefix: str = ""
     _folder: Path = Path()
 

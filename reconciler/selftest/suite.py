@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from reconciler.model import codes
 from reconciler.model.findings import ReconcilerError, error
 from reconciler.selftest.behaviours import BEHAVIOURS, OUT_OF_REACH
+from reconciler.selftest.governed_tags import GOVERNED_TAGS
 from reconciler.selftest.identities import IDENTITIES, grants_for
 from reconciler.selftest.scenarios import SCENARIOS
 from reconciler.selftest.scratch import FUNCTIONS, Scratch
 from reconciler.sql.quoting import full_name, identifier
 from reconciler.unity.errors import NoWarehouseError, StatementError, UnityError
 
-CHECKS = (*BEHAVIOURS, *SCENARIOS, *IDENTITIES, *OUT_OF_REACH)
+CHECKS = (*BEHAVIOURS, *SCENARIOS, *IDENTITIES, *GOVERNED_TAGS, *OUT_OF_REACH)
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from databricks.sdk import errors as sdk_errors
 from databricks.sdk.core import ApiClient, Config
 
 from reconciler.unity.errors import (
+    ConflictError,
     CredentialsError,
     DeniedError,
     NotFoundError,
@@ -34,7 +35,7 @@ _PAUSES_AFTER_SERVER_ERROR = (0.5, 2.0)
 _MAX_MESSAGE_LENGTH = 600
 _BEARER = re.compile(r"Bearer \S+")
 _JSON_WEB_TOKEN = re.compile(r"eyJ[\w-]+\.[\w-]+\.[\w-]*")
-_REFUSALS = (sdk_errors.BadRequest, sdk_errors.ResourceConflict, sdk_errors.NotImplemented)
+_REFUSALS = (sdk_errors.BadRequest, sdk_errors.NotImplemented)
 
 log = structlog.get_logger()
 
@@ -74,6 +75,11 @@ class Api:
         self._client = ApiClient(config)
         self._refusal: DeniedError | None = None  # of the credentials
 
+    @property
+    def account_id(self) -> str | None:
+        """From the SDK's configuration, or else from what the host says of itself."""
+        return self._config.account_id
+
     def get(self, path: str, query: Mapping[str, object] | None = None) -> Json:
         return retrying_read(lambda: self._call("GET", path, query=dict(query or {})))
 
@@ -92,6 +98,15 @@ class Api:
 
     def post(self, path: str, body: Json) -> Json:
         return self._call("POST", path, body=body)
+
+    def put(self, path: str, body: Json) -> Json:
+        return self._call("PUT", path, body=body)
+
+    def patch(self, path: str, body: Json, update_mask: str) -> Json:
+        return self._call("PATCH", path, body=body, query={"update_mask": update_mask})
+
+    def delete(self, path: str) -> Json:
+        return self._call("DELETE", path)
 
     def _call(self, method: str, path: str, **arguments: Any) -> Json:
         if self._refusal:
@@ -139,6 +154,8 @@ class Api:
             return UnavailableError("the answer is not JSON")
         if isinstance(problem, sdk_errors.NotFound):
             return NotFoundError(message)
+        if isinstance(problem, sdk_errors.ResourceConflict):
+            return ConflictError(message)
         # The SDK raises ValueError when a token exchange is refused.
         if isinstance(problem, sdk_errors.PermissionDenied | sdk_errors.Unauthenticated | ValueError):
             return DeniedError(message)

@@ -17,6 +17,8 @@ from reconciler import __version__
 from reconciler.model import codes
 from reconciler.model.contract import Environment
 from reconciler.model.findings import ReconcilerError, error
+from reconciler.model.writes import DefinitionEdit, PermissionEdit
+from reconciler.unity import governed_tags
 from reconciler.unity.api import Api, Json, clean_message
 from reconciler.unity.credentials import ReusedCredentials
 from reconciler.unity.errors import UnavailableError, UnityError, UnreachableError
@@ -61,6 +63,9 @@ class Workspace:
     def run_statement(self, statement: str, stop: threading.Event) -> None:
         self.warehouse.write(statement, stop)
 
+    def edit_governed_tag(self, edit: DefinitionEdit | PermissionEdit, stop: threading.Event) -> None:
+        governed_tags.write(self.api, edit, stop)
+
 
 def connect(environment: Environment, endpoint: Endpoint | None = None) -> Workspace:
     retry_seconds = _seconds("RECONCILER_RETRY_SECONDS", 30)
@@ -98,6 +103,7 @@ def _configure(endpoint: Endpoint | None) -> Config:
             "warehouse_id": endpoint.warehouse_id,
             "auth_type": "pat",
             "profile": "",
+            "account_id": "",
             "http_adapter": _NoProxy(pool_maxsize=20),
         }
     elif os.environ.get("DATABRICKS_TOKEN") and not any(map(os.environ.get, _OTHER_CREDENTIALS)):

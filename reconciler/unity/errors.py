@@ -30,6 +30,10 @@ class NotFoundError(UnityError):
     pass
 
 
+class ConflictError(UnityError):
+    """Someone else made or changed it first."""
+
+
 class DeniedError(UnityError):
     pass
 

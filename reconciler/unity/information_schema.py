@@ -136,6 +136,17 @@ def tables_with_pii(query: Query, catalog: str = "system") -> set[FullName]:
     return {FullName.of([cell or "" for cell in row[:3]]) for row in rows if marks_pii(row[3] or "", row[4] or "")}
 
 
+def carriers(query: Query, key: str, value: str) -> list[str]:
+    """The objects and columns with this tag, in every catalog, as far as the caller may see."""
+    found: list[str] = []
+    for view in (*_TAGS, _COLUMN_TAGS):
+        parts = dict.fromkeys(["catalog_name", *view.naming.split(", "), *["column_name"] * (view is _COLUMN_TAGS)])
+        source = f"system.information_schema.{view.name} WHERE tag_name = :key AND tag_value = :value"
+        rows = query(f"SELECT {', '.join(parts)} FROM {source}", {"key": key, "value": value})
+        found += (".".join(cell or "" for cell in row) for row in rows)
+    return sorted(found)
+
+
 def some_tables_in(query: Query, catalog: str, view_name: str) -> list[tuple[FullName, str, str]]:
     """Tables that a view has rows about, each with its owner and its schema's."""
     view = next(each for each in (_OBJECTS[_TABLE], *_TAGS, _COLUMN_TAGS, _MASKS, _FILTERS) if each.name == view_name)

@@ -18,7 +18,7 @@ from reconciler.model.roles import RequiredPrivilege
 from reconciler.model.securables import RUN_AS_OWNER, SecurableType, TableType
 from reconciler.model.state import Listing, LiveObject, LiveState
 from reconciler.model.views import View
-from reconciler.unity import audit, evidence, information_schema, references, views
+from reconciler.unity import audit, evidence, governed_tags, information_schema, references, views
 from reconciler.unity.caller_privileges import CallerPrivileges
 from reconciler.unity.constraints import with_constraints
 from reconciler.unity.directory import read_directory, read_display_names
@@ -72,7 +72,9 @@ class Reader:
         """The objects, and what their contracts refer to. Without access, only comments and tags are read."""
         functions = references.functions(self._rest, self._query, contracts)
         live = self._read(contracts, functions, Depth.GOVERNED if with_access else Depth.DESCRIPTIONS)
-        present = [contract for contract in contracts if contract.name in live.objects or contract.function]
+        present = [
+            contract for contract in contracts if contract.name in live.objects or contract.function or contract.tag
+        ]
         has_tags = with_access or any(contract.annotations.tags or contract.policies for contract in present)
         if with_access:
             live = self._with_standing(live, present)
@@ -262,6 +264,12 @@ class Reader:
         }
         return {name for answer in answers.values() if isinstance(answer, set) for name in answer}, failed
 
+    def governed_keys(self) -> list[str]:
+        return list(self._rest.tag_policies())
+
+    def carriers(self, key: str, value: str) -> list[str]:
+        return information_schema.carriers(self._query, key, value)
+
     def directory(self, principals: Iterable[str]) -> Directory:
         with suppress(UnityError):
             return read_directory(self._rest, principals)
@@ -309,10 +317,15 @@ class Reader:
 
     def _read(self, contracts: Sequence[Contract], functions: Functions, depth: Depth) -> LiveState:
         by_catalog: defaultdict[str, dict[FullName, Contract]] = defaultdict(dict)
+        tags: dict[FullName, bool] = {}
         for contract in contracts:
-            by_catalog[contract.name.catalog][contract.name] = contract
+            if contract.name.is_governed_tag:
+                lists_grants = contract.access is not None and contract.access.manages_grants
+                tags[contract.name] = depth is Depth.GRANTS or (lists_grants and depth is not Depth.DESCRIPTIONS)
+            else:
+                by_catalog[contract.name.catalog][contract.name] = contract
         visibility = self._visibility()
-        results: dict[FullName, LiveObject | UnityError | None] = {}
+        results = governed_tags.read(self._rest, self._caller, tags)
         owners: dict[FullName, str] = {}
         for catalog, named in by_catalog.items():
             try:

@@ -17,6 +17,8 @@ from reconciler.unity.policies import attached
 from reconciler.unity.rows import checks_among
 
 SCIM = "/api/2.0/preview/scim/v2"
+TAG_POLICIES = "/api/2.1/tag-policies"
+RULE_SETS = "/api/2.0/preview/accounts/access-control/rule-sets"
 _TABLES = "/api/2.1/unity-catalog/tables"
 _SCIM_PAGE = 1000
 BUILT_IN_LOCAL_GROUPS = ("admins", "users")
@@ -51,6 +53,7 @@ class Rest:
     def __init__(self, api: Api) -> None:
         self._get = api.get
         self._items = api.items
+        self._account_id = api.account_id
 
     def caller(self) -> Caller:
         me = self._get(f"{SCIM}/Me", {"excludedAttributes": "entitlements"})  # they make it slow
@@ -157,9 +160,23 @@ class Rest:
 
     def governed_tags(self) -> dict[str, frozenset[str]]:
         return {
-            policy["tag_key"]: frozenset(value["name"] for value in policy.get("values") or ())
-            for policy in self._items("/api/2.1/tag-policies", "tag_policies")
+            key: frozenset(value["name"] for value in policy.get("values") or ())
+            for key, policy in self.tag_policies().items()
         }
+
+    def tag_policies(self) -> dict[str, Json]:
+        return {_required(policy, "tag_key"): policy for policy in self._items(TAG_POLICIES, "tag_policies")}
+
+    def tag_rules(self, policy: Json) -> Json:
+        """Who may assign and manage one governed tag. Those who may for all tags are not in it."""
+        name = f"accounts/{self.account()}/tagPolicies/{_required(policy, 'id')}/ruleSets/default"
+        answer = self._get(RULE_SETS, {"name": name, "etag": ""})
+        return answer | {"name": name, "etag": _required(answer, "etag")}
+
+    def account(self) -> str:
+        if not self._account_id:
+            raise UnityError("the host does not give its account's id, so set DATABRICKS_ACCOUNT_ID")
+        return self._account_id
 
     def principals(self, name: str) -> list[Json]:
         """The user or service principal of that name, or else the groups, without their members."""

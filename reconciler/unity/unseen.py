@@ -18,7 +18,11 @@ class UnseenError(UnityError):
 
 
 def why_unseen(name: FullName, problem: UnityError) -> str:
-    return str(problem) if isinstance(problem, UnseenError) else f"The {name.type} could not be read: {problem}."
+    return (
+        str(problem)
+        if isinstance(problem, UnseenError)
+        else f"The {name.type.replace('_', ' ')} could not be read: {problem}."
+    )
 
 
 def for_want_of(need: RequiredPrivilege, caller: Caller, why: str, *, harmless: bool = True) -> UnseenError:

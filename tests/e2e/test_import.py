@@ -299,5 +299,7 @@ def test_import_followed_by_plan_is_empty(generated):
         assert (planned.code, planned.changes, set(planned.codes) - {"bad-name"}) == (0, [], set()), planned.out
         assert [found for found in planned.findings("unmanaged") if "'class.name'" not in found["message"]] == []
         made = sum(bool(re.match("CREATE (?!GROUP|GOVERNED|POLICY)", statement)) for statement in statements)
-        assert planned.json["tables_checked"] + planned.json["others_checked"] == made
+        assert planned.json["tables_checked"] + planned.json["others_checked"] == made + len(
+            list(bench.folder.rglob("*.tag.yaml"))
+        )
         assert all(re.fullmatch(r"[a-z0-9_+/.-]{1,220}", name) for name in files(bench))

@@ -8,7 +8,9 @@ from contextlib import ExitStack
 import pytest
 
 from reconciler.sandbox import Quirk, Server, parse_quirks
+from reconciler.sandbox.records import GovernedTag
 from reconciler.selftest import suite
+from reconciler.selftest.governed_tags import GOVERNED_TAGS
 from reconciler.selftest.identities import IDENTITIES
 from tests.support.relay import DENIED, altered, no_rows, pretended_success
 
@@ -17,6 +19,7 @@ OWNER = "owner@example.com"
 SETUP = f"""
 CREATE USER `{OWNER}`; CREATE CATALOG scratch_lab; CREATE GROUP `Lab-Readers`;
 GRANT USE CATALOG ON CATALOG scratch_lab TO `account users`; GRANT CREATE SCHEMA ON CATALOG scratch_lab TO `{OWNER}`;
+GRANT CREATE GOVERNED TAG TO `{OWNER}`;
 """ + "".join(f"CREATE USER `{role}-bot@example.com`;" for role in ROLES)
 
 
@@ -41,6 +44,7 @@ def selftest(bench, monkeypatch):
         (bench.folder / "config").write_text(profiles)
         monkeypatch.setenv("DATABRICKS_CONFIG_FILE", str(bench.folder / "config"))
         flags = [flag for role in roles for flag in (f"--{role}-profile", role)]
+        flags += ["--governed-tags"] if only and not {check.name for check in GOVERNED_TAGS}.isdisjoint(only) else []
         return (bench.run if text else bench.json)("selftest", "--catalog", catalog, "--group", group, *flags)
 
     with ExitStack() as stack:
@@ -63,6 +67,14 @@ def test_with_profiles_it_tries_the_privileges(selftest):
     assert (run.code, having(run, "passed")) == (0, names), run.err
 
 
+def test_on_request_it_tries_governed_tags_and_deletes_them(bench, selftest):
+    names = {check.name for check in GOVERNED_TAGS}
+    run = selftest(only=names, roles=())
+    assert (run.code, having(run, "passed")) == (0, names), run.err
+    with bench.sandbox.transaction(None) as scope:
+        assert all(tag.key.startswith("class.") for tag in scope.metastore.every(GovernedTag))
+
+
 def test_it_passes_under_every_quirk_at_once_names_nothing_and_leaves_nothing(bench, selftest):
     before = estate(bench)
     run = selftest("all")
@@ -79,6 +91,7 @@ def test_it_passes_under_every_quirk_at_once_names_nothing_and_leaves_nothing(be
 def test_each_quirk_has_a_check_that_notices_it(selftest, monkeypatch, quirk):
     monkeypatch.setattr("reconciler.sandbox.rest.server._SLOW_ME_SECONDS", 0.3)
     monkeypatch.setattr("reconciler.selftest.behaviours._SLOW_SECONDS", 0.2)
+    monkeypatch.setattr("reconciler.selftest.governed_tags._PAUSE_SECONDS", 0.2)
     (check,) = (check for check in suite.CHECKS if check.quirk == quirk)
     roles = [role for role in ROLES if check.name.startswith(role)]
     caller = None if quirk is Quirk.AUDIT_OMITS_TABLES else OWNER

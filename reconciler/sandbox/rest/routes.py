@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from reconciler.sandbox.quirks import Quirks
-from reconciler.sandbox.rest import policies, scim, unity_catalog
+from reconciler.sandbox.rest import policies, scim, tag_policies, unity_catalog
 from reconciler.sandbox.rest.limits import Limits
 from reconciler.sandbox.rest.messages import ApiError, Json, Request, bad_token
 from reconciler.sandbox.rest.warehouse import Warehouse
@@ -16,6 +16,8 @@ from reconciler.sandbox.sandbox import Sandbox
 _STATEMENTS = "/api/2.0/sql/statements"
 _SCIM = "/api/2.0/preview/scim/v2"
 _CATALOG = "/api/2.1/unity-catalog"
+_TAGS = "/api/2.1/tag-policies"
+_RULE_SETS = "/api/2.0/preview/accounts/access-control/rule-sets"
 _NAME = "([^/]+)"
 _TAGGED = "(catalogs|schemas|tables|columns|volumes)"
 _INDEX = "([0-9]{1,9})"
@@ -30,7 +32,9 @@ _METASTORE_READS: dict[str, Callable[..., Json]] = {
     f"{_CATALOG}/policies/{_NAME}/{_NAME}/{_NAME}": policies.get_policy,
     f"{_CATALOG}/current-metastore-assignment": unity_catalog.metastore_assignment,
     f"{_CATALOG}/metastore_summary": unity_catalog.metastore_summary,
-    "/api/2.1/tag-policies": unity_catalog.tag_policies,
+    _TAGS: tag_policies.list_all,
+    f"{_TAGS}/{_NAME}": tag_policies.get,
+    _RULE_SETS: tag_policies.get_rules,
     f"{_SCIM}/Me": scim.me,
     f"{_SCIM}/(Users|Groups|ServicePrincipals)": scim.list_principals,
 }
@@ -64,6 +68,7 @@ class Router:
 
         warehouse = Warehouse(sandbox_for, caller, limits, quirks, warehouse_id=warehouse_id, host=host)
         discovery = {"oidc_endpoint": f"{host}/oidc", "workspace_id": str(unity_catalog.WORKSPACE_ID)}
+        discovery["account_id"] = tag_policies.ACCOUNT_ID
         self._authorization = f"Bearer {token}".encode()
         self._routes = [
             _Route("POST", f"{_STATEMENTS}/?", warehouse.execute),
@@ -72,6 +77,10 @@ class Router:
             _Route("GET", f"{_STATEMENTS}/{_NAME}/result/chunks/{_INDEX}", warehouse.chunk),
             _Route("GET", f"/results/{_NAME}/{_INDEX}", warehouse.download, needs_token=False),
             _Route("GET", "/.well-known/databricks-config", lambda request: discovery, needs_token=False),
+            _Route("POST", _TAGS, in_transaction(tag_policies.create)),
+            _Route("PATCH", f"{_TAGS}/{_NAME}", in_transaction(tag_policies.update)),
+            _Route("DELETE", f"{_TAGS}/{_NAME}", in_transaction(tag_policies.delete)),
+            _Route("PUT", _RULE_SETS, in_transaction(tag_policies.put_rules)),
             *(_Route("GET", pattern, in_transaction(read)) for pattern, read in _METASTORE_READS.items()),
         ]
 

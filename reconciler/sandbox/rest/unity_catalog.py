@@ -1,4 +1,4 @@
-"""The Unity Catalog and tag policy calls."""
+"""The Unity Catalog calls."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -14,7 +14,6 @@ from reconciler.sandbox.records import (
     Binding,
     Column,
     Function,
-    GovernedTag,
     Key,
     Schema,
     Securable,
@@ -129,17 +128,6 @@ def entity_tags(scope: Scope, request: Request, limits: Limits, entity_type: str
         for key, value in holder.tags.items()
     ]
     return page(request, "tag_assignments", assignments, limits.page_size)
-
-
-def tag_policies(scope: Scope, request: Request, limits: Limits) -> Json:
-    policies = [
-        without_nulls(tag_key=tag.key, id=tag.id, values=[{"name": value} for value in tag.values])
-        for tag in sorted(scope.metastore.every(GovernedTag), key=lambda tag: tag.key)
-    ]
-    size = request.integer("page_size") or limits.page_size
-    if size < 0:
-        raise bad_request("page_size cannot be negative.")
-    return page(request, "tag_policies", policies, min(size, limits.page_size))
 
 
 def find_securable(scope: Scope, securable_type: type[S], name: str) -> S:

@@ -34,6 +34,7 @@ _Statement = Callable[[Scope, Cursor], Result | None]
 
 _STATEMENTS: dict[str, _Statement] = {
     "COMMENT ON": comments.comment_on,
+    "GRANT CREATE GOVERNED TAG TO": governed_tags.grant_create,
     "GRANT ASSIGN ON GOVERNED TAG": governed_tags.grant_assign,
     "REVOKE ASSIGN ON GOVERNED TAG": governed_tags.revoke_assign,
     "GRANT": grants.grant,

@@ -18,12 +18,22 @@ def create(scope: Scope, cursor: Cursor) -> None:
     values = cursor.parenthesized(cursor.string, may_be_empty=True) if cursor.accept("VALUES") else []
     if scope.metastore.get(GovernedTag, key):
         raise SqlError("ALREADY_EXISTS", f"The governed tag '{key}' already exists.")
-    check_key(key)
-    for value in values:
+    store(scope, GovernedTag(key=key, values=list(dict.fromkeys(values))))
+
+
+def store(scope: Scope, tag: GovernedTag) -> None:
+    check_key(tag.key)
+    for value in tag.values:
         check_value(value)
-    if len(values) > MAX_VALUES or len(scope.metastore.every(GovernedTag)) >= MAX_GOVERNED_TAGS + len(SYSTEM_TAGS):
+    others = sum(each.key != tag.key for each in scope.metastore.every(GovernedTag))
+    if len(tag.values) > MAX_VALUES or others >= MAX_GOVERNED_TAGS + len(SYSTEM_TAGS):
         raise invalid(f"An account can have {MAX_GOVERNED_TAGS} governed tags, with {MAX_VALUES} values each.")
-    scope.metastore.put(GovernedTag(key=key, values=list(dict.fromkeys(values))))
+    scope.metastore.put(tag)
+
+
+def grant_create(scope: Scope, cursor: Cursor) -> None:
+    scope.access.require_admin("manage governed tags")
+    scope.metastore.put(replace(scope.metastore.principal(cursor.principal()), creates_tags=True))
 
 
 def drop(scope: Scope, cursor: Cursor) -> None:

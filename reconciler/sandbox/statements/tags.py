@@ -6,7 +6,7 @@ from dataclasses import replace
 from reconciler.sandbox.errors import SqlError, invalid
 from reconciler.sandbox.metastore import SYSTEM_TAGS
 from reconciler.sandbox.quirks import Quirk
-from reconciler.sandbox.records import Column, GovernedTag, Securable, Table, Tags
+from reconciler.sandbox.records import Column, GovernedTag, Securable, Table, Tags, now_in_milliseconds
 from reconciler.sandbox.scope import Scope
 from reconciler.sandbox.securables import keywords_of
 from reconciler.sandbox.sql.cursor import Cursor
@@ -107,5 +107,10 @@ def _require_rights(scope: Scope, securable: Securable, keys: Collection[str]) -
     scope.require_select_under(Quirk.TAGS_NEED_SELECT, securable)
     for key in keys:
         governed = scope.metastore.get(GovernedTag, key)
-        if governed and not scope.access.is_admin and scope.access.identities.isdisjoint(governed.assigners):
+        if governed is None:
+            continue
+        if governed.usable_at > now_in_milliseconds():
+            raise invalid(f"The governed tag '{key}' is not ready yet.")
+        managers = () if Quirk.MANAGERS_CANNOT_ASSIGN in scope.quirks else governed.managers
+        if not scope.access.is_admin and scope.access.identities.isdisjoint((*governed.assigners, *managers)):
             raise SqlError("PERMISSION_DENIED", f"User does not have ASSIGN on the governed tag '{key}'.")

@@ -108,7 +108,8 @@ def identity(change):
 
 
 def test_the_steps_are_the_whole_plan_and_have_every_kind(bench, planned):
-    assert {change["kind"] for change in planned} == {kind for kind in Kind if kind.is_written}
+    in_sql = {kind for kind in Kind if kind.is_written} - {Kind.GOVERNED_TAG}  # that one has a sweep of its own
+    assert {change["kind"] for change in planned} == in_sql
     assert bench.apply().code == 0
     assert sorted([step for step in STEPS if step in write] for write in bench.writes) == [
         [s] for s in sorted(STEPS)

@@ -13,10 +13,11 @@ from tests.support.paths import ROOT
 
 
 def test_each_type_has_a_row_a_schema_for_its_file_and_a_place_in_reports():
-    assert SECURABLES.keys() == set(SecurableType) - {SecurableType.METASTORE, SecurableType.PROJECT}
+    outside = {SecurableType.PROJECT, SecurableType.GOVERNED_TAG}
+    assert SECURABLES.keys() == set(SecurableType) - {SecurableType.METASTORE, *outside}
     assert [each for each in WITH_OWN_FILE if not (ROOT / f"schemas/{each}.schema.json").exists()] == []
     report = json.loads((ROOT / "schemas/report.schema.json").read_text())
-    assert set(report["$defs"]["securable_type"]["enum"]) == {*SECURABLES, SecurableType.PROJECT}
+    assert set(report["$defs"]["securable_type"]["enum"]) == {*SECURABLES, *outside}
 
 
 @pytest.mark.parametrize("securable", SECURABLES)
