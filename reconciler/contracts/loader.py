@@ -16,6 +16,7 @@ from reconciler.contracts.discovery import (
     ROLE,
     SHARED,
     STANDALONE,
+    TAG,
     BundleFiles,
     find_one,
     find_under,
@@ -23,6 +24,7 @@ from reconciler.contracts.discovery import (
 from reconciler.contracts.environment import OTHER_PLATFORMS, EnvironmentFile, read_environment
 from reconciler.contracts.files import Files, in_use, using
 from reconciler.contracts.garbage_collection import long_lived
+from reconciler.contracts.governed_tags import resolve_tag
 from reconciler.contracts.grants import check_removals, resolve_shared
 from reconciler.contracts.keys import with_distinct_keys
 from reconciler.contracts.offboarding import Overruling, read_offboarded
@@ -346,6 +348,7 @@ class _Loader:
 def _resolve(files: BundleFiles, project: Project, scope: Scope) -> list[Contract]:
     others = [(files.files[kind], SecurableType(kind)) for kind in STANDALONE if kind in files.files]
     found = [resolve_bundle(files, project, scope), *(resolve_standalone(*each, project, scope) for each in others)]
+    found += [resolve_tag(files.files[TAG], project, scope)] if TAG in files.files else []
     return [contract for contract in found if contract]
 
 
