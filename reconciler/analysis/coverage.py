@@ -1,15 +1,18 @@
 """How much of the catalog the contracts govern."""
 
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
 
 from reconciler.analysis.access.states import Transition
+from reconciler.analysis.classify.suspects import suspects_in
 from reconciler.model import codes
-from reconciler.model.access import Coverage
+from reconciler.model.access import Coverage, PiiCoverage, PiiShare
 from reconciler.model.contract import Desired
 from reconciler.model.findings import Finding, Level
 from reconciler.model.names import FullName, matches_any
 from reconciler.model.protection import protections_in_force
-from reconciler.model.state import Listing
+from reconciler.model.securables import TableType
+from reconciler.model.state import Listing, LiveObject
 from reconciler.model.wording import and_more
 
 _MAX_NAMED = 5
@@ -30,6 +33,33 @@ def coverage(listing: Listing, desired: Desired, governed: Collection[FullName],
             if not masking.table.comments.get(column, "").strip():
                 undescribed.append(f"{name}.{spelling}")
     return Coverage(not listing.unseen, len(tables), tuple(map(str, bare)), tuple(unmasked), tuple(undescribed))
+
+
+def pii_coverage(tables: Collection[LiveObject], transition: Transition, *, complete: bool) -> PiiCoverage:
+    """A struct counts as one column. Plain views are left out, since they store nothing and take no mask."""
+    schemas: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    owners: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    unclassified: list[str] = []
+    for table in (table for table in tables if table.type is not TableType.VIEW):
+        name, contract = table.name, transition.contracts.get(table.name)
+        # The check has read every table that has PII, with its masks and policies.
+        classified = transition.pii(name).keys() & table.columns.keys() if name in transition.after.live.objects else ()
+        suspected = {path[0] for path in suspects_in(table, contract)}.difference(classified)
+        if not classified and not suspected:
+            continue
+        protected = {column for column in classified if transition.after.masking(name).protections.get(column)}
+        complete &= table.policies is not None or len(protected) == len(classified)
+        unclassified += (f"{name}.{table.columns[column]}" for column in suspected)
+        counts = Counter(likely=len(classified) + len(suspected), classified=len(classified), protected=len(protected))
+        schemas[str(name.parents[-1])] += counts
+        owners[(contract and contract.responsible) or table.owner or "unknown"] += counts
+    return PiiCoverage(complete, _shares(schemas), _shares(owners), tuple(sorted(unclassified)))
+
+
+def _shares(counts: Mapping[str, Counter[str]]) -> tuple[PiiShare, ...]:
+    """Those with the most left to do come first."""
+    shares = (PiiShare(name, own["likely"], own["classified"], own["protected"]) for name, own in counts.items())
+    return tuple(sorted(shares, key=lambda share: (share.protected - share.likely, share.name)))
 
 
 def not_compared(transition: Transition, governed: Collection[FullName], unread: Collection[FullName]) -> Finding:

@@ -19,6 +19,7 @@ from reconciler.cli import (
     apply,
     auditing,
     check,
+    classify,
     github,
     importing,
     init,
@@ -58,6 +59,7 @@ github_app = typer.Typer(help="Steps for GitHub Actions workflows.", rich_markup
 
 app.command()(init.init)
 app.command("import")(importing.import_)
+app.command()(classify.classify)
 app.command()(offline.validate)
 app.command()(offline.validate_bundle)
 app.command()(testing.test)

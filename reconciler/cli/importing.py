@@ -40,7 +40,7 @@ def import_(
     output: Output = Format.TEXT,
 ) -> ExitCode:
     """Write contracts from what Unity Catalog holds today. Writes nothing to it."""
-    asked, kinds = list(map(_path, names)), _kinds(only)
+    asked, kinds = list(map(path_named, names)), _kinds(only)
     if os.path.lexists(out) and not out.is_dir():
         raise ReconcilerError(error(codes.USAGE, f"{out} is not a folder.", "Choose another --out."))
     opened, objects, files, found = import_contracts(
@@ -59,7 +59,7 @@ def import_(
     return ExitCode.OK if is_complete(found) else ExitCode.FAILED
 
 
-def _path(text: str) -> tuple[str, ...]:
+def path_named(text: str) -> tuple[str, ...]:
     parts = name_parts(text)
     if len(parts) > 3 or not all(parts) or "${" in text:
         raise ReconcilerError(

@@ -80,7 +80,7 @@ def _read(
     live, unread = surroundings.completed(live, list(live.objects), (), list(live.objects))
     now = State(live, surroundings.directory([live], [principal or EVERYONE]))
     findings = [
-        *_not_found(paths, named, listing),
+        *not_found(paths, named, listing),
         *(Finding(codes.COULD_NOT_CHECK, Level.ERROR, why, securable=name) for name, why in (unseen | unread).items()),
         *_about_principals(now.directory, principal),
     ]
@@ -90,7 +90,7 @@ def _read(
     return Transition(now, now, surroundings.contracts), names & live.objects.keys(), findings
 
 
-def _not_found(paths: Sequence[_Path], named: set[FullName], listing: Listing) -> Iterator[Finding]:
+def not_found(paths: Sequence[_Path], named: set[FullName], listing: Listing) -> Iterator[Finding]:
     for path in paths:
         why, is_there = listing.unseen.get(FullName.of(path[:2])), any(n.path[: len(path)] == path for n in named)
         if why and (len(path) < 3 or not is_there):

@@ -12,14 +12,14 @@ from reconciler.analysis.access.handovers import unsafe_handovers
 from reconciler.analysis.access.refreshes import broken_refreshes
 from reconciler.analysis.access.states import Transition
 from reconciler.analysis.attribution import ACTIONS, Attribution
-from reconciler.analysis.coverage import coverage, not_compared
+from reconciler.analysis.coverage import coverage, not_compared, pii_coverage
 from reconciler.analysis.guardrails import evaluate
 from reconciler.analysis.guardrails.checks import GuardrailChecks
 from reconciler.analysis.reliances import reliances
 from reconciler.engine.reach import places_rewritten
 from reconciler.engine.surroundings import Surroundings, may_rely_on_a_policy
 from reconciler.model import codes
-from reconciler.model.access import Audit, Cohort, Review
+from reconciler.model.access import Audit, Cohort, PiiCoverage, Review
 from reconciler.model.changes import Change, Kind
 from reconciler.model.contract import Contract, Desired, Environment
 from reconciler.model.directory import Directory
@@ -100,6 +100,7 @@ class Reviewer:
         transition = self._transition(State(project(now.live, undone), now.directory), now, subjects)
         access = access_changes(transition, causes)
         checks, names = self._checks(transition), governed | {cohort.entry.securable for cohort in access}
+        dim = [*listing.unseen, *self.reader.may_hide_tags(catalogs)]
         findings = [
             *evaluate.of_the_catalog(checks, names, guardrails),
             *(f for f in evaluate.of_the_catalog(checks, strays - names, guardrails) if _fails(f)),
@@ -115,11 +116,21 @@ class Reviewer:
                 for name, why in sorted(unsearched.items())
             ),
             *unseen_findings(unseen),
-            not_compared(transition, governed, [*listing.unseen, *self.reader.may_hide_tags(catalogs)]),
+            not_compared(transition, governed, dim),
         ]
         report, audit = self._attributed(self._finished(comparison, findings, access, transition))
-        covered = coverage(listing, self.desired, governed, transition)
+        pii = self._pii_coverage(listing, governed, transition, complete=not (dim or unseen or unsearched))
+        covered = replace(coverage(listing, self.desired, governed, transition), pii=pii)
         return replace(report, review=replace(report.review, audit=audit, coverage=covered))
+
+    def _pii_coverage(
+        self, listing: Listing, governed: Collection[FullName], transition: Transition, *, complete: bool
+    ) -> PiiCoverage:
+        live, is_part = transition.after.live, bool(self.desired.elsewhere)
+        names = {n for n in listing.names if n in governed or not (is_part or self._ignores(n))} - live.unseen.keys()
+        rest, unread = self.reader.described(names - live.objects.keys())
+        tables = [*(live.objects[name] for name in names & live.objects.keys()), *rest.values()]
+        return pii_coverage(tables, transition, complete=complete and not (unread or live.unseen or is_part))
 
     def _with_stray_pii(
         self, live: LiveState, listing: Listing, governed: Collection[FullName]

@@ -4,7 +4,17 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from reconciler.model.access import Ability, AccessChange, Audit, Coverage, Direction, Doubt, Review
+from reconciler.model.access import (
+    Ability,
+    AccessChange,
+    Audit,
+    Coverage,
+    Direction,
+    Doubt,
+    PiiCoverage,
+    PiiShare,
+    Review,
+)
 from reconciler.model.changes import Change
 from reconciler.model.findings import ChangedBy, Finding, Waived
 from reconciler.model.names import FullName
@@ -14,14 +24,14 @@ from reconciler.model.state import Binding
 from reconciler.model.stored_names import decode_name
 
 _COVERAGE_LISTS = ("tables_without_contract", "unmasked_pii_columns", "undescribed_columns")
+_COUNTS, _SHARES = ("likely", "classified", "protected"), ("by_schema", "by_owner")
 
 
 def encode_review(review: Review) -> dict[str, Any]:
     fields = {
         "access_changes": None if review.access is None else list(map(encode_access, review.access)),
         "operations": review.operations,
-        "coverage": review.coverage
-        and asdict(review.coverage) | {k: list(getattr(review.coverage, k)) for k in _COVERAGE_LISTS},
+        "coverage": review.coverage and _encode_coverage(review.coverage),
         "audit": review.audit and asdict(review.audit),
         "display_names": review.display_names or None,
     }
@@ -33,12 +43,31 @@ def decode_review(document: dict[str, Any]) -> Review:
     return Review(
         None if access is None else tuple(map(_decode_access, access)),
         document.get("operations", {}),
-        Coverage(coverage["complete"], coverage["tables"], *(tuple(coverage[k]) for k in _COVERAGE_LISTS))
-        if coverage
-        else None,
+        _decode_coverage(coverage) if coverage else None,
         Audit(audit["status"], audit["detail"]) if audit else None,
         document.get("display_names", {}),
     )
+
+
+def _encode_coverage(coverage: Coverage) -> dict[str, Any]:
+    fields: dict[str, Any] = {"complete": coverage.complete, "tables": coverage.tables}
+    fields |= {key: list(getattr(coverage, key)) for key in _COVERAGE_LISTS}
+    if pii := coverage.pii:
+        fields["pii"] = {
+            "complete": pii.complete,
+            **{key: getattr(pii.total, key) for key in _COUNTS},
+            **{key: list(map(asdict, getattr(pii, key))) for key in _SHARES},
+            "unclassified_columns": list(pii.unclassified_columns),
+        }
+    return fields
+
+
+def _decode_coverage(fields: dict[str, Any]) -> Coverage:
+    without_contract, unmasked, undescribed = (tuple(fields[key]) for key in _COVERAGE_LISTS)
+    if pii := fields.get("pii"):
+        schemas, owners = (tuple(PiiShare(s["name"], *(s[k] for k in _COUNTS)) for s in pii[key]) for key in _SHARES)
+        pii = PiiCoverage(pii["complete"], schemas, owners, tuple(pii["unclassified_columns"]))
+    return Coverage(fields["complete"], fields["tables"], without_contract, unmasked, undescribed, pii)
 
 
 def encode_reliances(relies_on: Mapping[FullName, Reliance]) -> dict[str, Any]:

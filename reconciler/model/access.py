@@ -108,12 +108,36 @@ class ColumnFlow:
 
 
 @dataclass(frozen=True, slots=True)
+class PiiShare:
+    """Counts of columns, each a part of the one before."""
+
+    name: str  # of a schema or an owner
+    likely: int
+    classified: int
+    protected: int
+
+
+@dataclass(frozen=True, slots=True)
+class PiiCoverage:
+    complete: bool
+    by_schema: tuple[PiiShare, ...]
+    by_owner: tuple[PiiShare, ...]
+    unclassified_columns: tuple[str, ...]
+
+    @property
+    def total(self) -> PiiShare:
+        counts = [(each.likely, each.classified, each.protected) for each in self.by_schema]
+        return PiiShare("all", *map(sum, zip((0, 0, 0), *counts, strict=True)))
+
+
+@dataclass(frozen=True, slots=True)
 class Coverage:
     complete: bool
     tables: int
     tables_without_contract: tuple[str, ...]
     unmasked_pii_columns: tuple[str, ...]
     undescribed_columns: tuple[str, ...]
+    pii: PiiCoverage | None = None  # None in a report of an earlier release
 
 
 @dataclass(frozen=True, slots=True)

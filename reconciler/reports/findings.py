@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from reconciler.model import codes
-from reconciler.model.access import Audit, Coverage
+from reconciler.model.access import Audit, Coverage, PiiCoverage, PiiShare
 from reconciler.model.changes import Change
 from reconciler.model.findings import Finding, Level, is_complete
 from reconciler.model.guardrails import RULES
@@ -18,6 +18,7 @@ AT_THE_TOP = (codes.GATE_CHANGED, codes.RULES_OFF)
 
 _MAX_UNMANAGED_NOTES_A_TABLE = 5
 _MAX_TABLES_NAMED = 10
+_MAX_SHARES = 5
 
 
 def count(number: int, noun: str) -> str:
@@ -108,6 +109,26 @@ def coverage_lines(coverage: Coverage) -> Iterator[str]:
     for what, names in listed.items():
         examples = f": {', '.join(names[:3])}{', ...' * (len(names) > 3)}" if names else ""
         yield f"{len(names):,} {what}{examples}"
+    if (pii := coverage.pii) and (pii.by_schema or not pii.complete):
+        yield pii_total(pii)
+        for kind, shares in (("schema", pii.by_schema), ("owner", pii.by_owner)):
+            yield from (f"{kind} {share.name}: {_share(share)}" for share in shares[:_MAX_SHARES])
+            if len(shares) > _MAX_SHARES:
+                yield f"and {count(len(shares) - _MAX_SHARES, f'more {kind}')}; JSON and HTML list all"
+
+
+def pii_total(pii: PiiCoverage) -> str:
+    return f"Likely PII{'' if pii.complete else ', counted in part only'}: {_share(pii.total)}"
+
+
+def part_of(part: int, whole: int) -> str:
+    """Rounds down, so that 100% means all."""
+    return f"{part:,} of {whole:,}" + (f" ({100 * part // whole}%)" if whole else "")
+
+
+def _share(share: PiiShare) -> str:
+    classified, protected = part_of(share.classified, share.likely), part_of(share.protected, share.classified)
+    return f"{classified} classified, {protected} protected"
 
 
 def about_the_audit(audit: Audit | None) -> str | None:

@@ -23,7 +23,7 @@ from reconciler.model.plan import Comparison
 from reconciler.reports.access import doubt_words, exposes_pii, with_members
 from reconciler.reports.cards import SECTIONS, Card, cards
 from reconciler.reports.entries import entries
-from reconciler.reports.findings import count
+from reconciler.reports.findings import count, part_of, pii_total
 from reconciler.reports.overview import overview
 
 _ASSETS = Path(__file__).parent / "assets"
@@ -59,6 +59,8 @@ def as_html(document: Document) -> str:
         sections={name: text for name, text in SECTIONS.items() if name in used},
         gaps=_gaps(comparison.review.coverage),
         gap_titles=_GAP_TITLES,
+        part_of=part_of,
+        pii_total=pii_total,
         version=__version__,
         style=style,
         style_hash=_hash(style),

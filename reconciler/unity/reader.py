@@ -120,6 +120,24 @@ class Reader:
                 objects[name] = with_protections(LiveObject(name, found.type, *described), bound.protections)
         return self.with_policies(LiveState(objects, unseen=unseen), (name for name in objects if name.is_table))
 
+    def described(self, names: Collection[FullName]) -> tuple[dict[FullName, LiveObject], Unseen]:
+        """Columns, comments, tags and owners as the views list them, with no call for any one table."""
+        objects: dict[FullName, LiveObject] = {}
+        unseen: Unseen = {}
+        for catalog in sorted({name.parents[0] for name in names}):
+            own = {name for name in names if name.catalog == catalog.catalog}
+            try:
+                bulk = information_schema.read_catalog(self._query, catalog.catalog, own, with_access=False)
+            except NoWarehouseError:
+                raise
+            except UnityError as problem:
+                unseen[catalog] = why_unseen(catalog, problem)
+                continue
+            for name, found in ((name, bulk[name]) for name in own & bulk.keys()):
+                described = (found.columns, found.column_types, found.comments, found.tags)
+                objects[name] = LiveObject(name, found.type, *described, owner=found.owner or None)
+        return objects, unseen
+
     def rows(self) -> Rows:
         return Rows(self._query)
 

@@ -1,6 +1,5 @@
 """The guardrails that judge a state. docs/guardrails.md gives the reason for each."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
@@ -8,6 +7,7 @@ from datetime import date
 from reconciler.analysis.access.exposure import State
 from reconciler.analysis.access.holders import UNSEEN, has, may_also_be
 from reconciler.analysis.access.states import Transition
+from reconciler.analysis.classify.suspects import suspects_in
 from reconciler.analysis.guardrails.pii import PiiChecks, owners_of
 from reconciler.analysis.guardrails.violations import GuardrailViolation
 from reconciler.model import codes
@@ -17,12 +17,6 @@ from reconciler.model.privileges import ALL_PRIVILEGES, MANAGE, ON_DATA, ON_ROWS
 from reconciler.model.securables import SecurableType
 from reconciler.model.state import Grant, LiveObject
 from reconciler.model.tags import DAY
-
-_TELLING = re.compile(
-    r"(.*_)?(e_?mail(_address)?|phone(_number)?|mobile(_number)?|ssn|passport(_number)?|iban|(credit_)?card_number|credit_card"
-    r"|tax_id|national_id|birth_?date|date_of_birth|dob|(first|last|full|given|family)_?name|surname|ip_address"
-    r"|(home|street|postal)_address)"
-)
 
 
 @dataclass(frozen=True)
@@ -84,20 +78,14 @@ class GuardrailChecks:
 
     def _of_tags(self, table: LiveObject) -> Iterator[GuardrailViolation]:
         tags = self.transition.tags(table.name)
-        classified = {tag.column for tag, _ in tags if tag.key.lower() == "pii"}
-        classified |= (
-            {fields[0].path[0] for fields in self.transition.pii_columns(table.name).values()}
-            if table.has_query
-            else set()
-        )
-        detected = {tag.column: tag.key for tag, _ in tags if tag.key.startswith("class.")}
-        for column, spelling in table.columns.items():
-            if column not in classified and (column in detected or _TELLING.fullmatch(column)):
-                sign = f"is tagged {detected[column]}" if column in detected else "is named like personal data"
-                message, advice = (
-                    f"The column '{spelling}' {sign}, and has no 'pii'.",
-                    "Classify it, or say `pii: false`.",
-                )
+        suspects = suspects_in(table, self.transition.contracts.get(table.name))
+        shown = self.transition.pii_columns(table.name).values() if suspects and table.has_query else ()
+        by_lineage = {field.path[:depth] for fields in shown for field in fields for depth in (1, None)}
+        for path, suspect in suspects.items():
+            if path not in by_lineage:
+                spelling = ".".join((table.columns[path[0]], *path[1:]))
+                message = f"The column '{spelling}' has no 'pii', and looks personal: {suspect.reason}."
+                advice = "Classify it, or say `pii: false`. `reconciler classify` proposes rules."
                 yield GuardrailViolation(codes.PII_UNDECLARED, table.name, spelling, Level.WARNING, message, advice)
         # The contract's day comes last, and so counts: moving it is the way to put this off.
         for place, day in {tag.column: value for tag, value in tags if tag.key == "deprecated_removal_date"}.items():
