@@ -10,7 +10,7 @@ from itertools import groupby
 
 from reconciler.reports.terminal import escape
 
-_PLAIN_WORD = re.compile(r"""[("']?([A-Za-z]+(['-][A-Za-z]+)*(\(s\))?|\d{1,6})[)"']?[.,;:]?""")
+_PLAIN_WORD = re.compile(r"""[("']?([A-Za-z]+(['-][A-Za-z]+)*(\(s\))?|\d{1,6}%?)[)"']?[.,;:]?""")
 _LONGEST_LINE = 2000
 # For the notice that something was cut, and the link that follows.
 _RESERVED_BYTES = 800

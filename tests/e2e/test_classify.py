@@ -62,7 +62,7 @@ def test_contracts_and_ignore_are_respected_and_a_table_gets_no_pattern(bench):
     bench.write("project.yaml", {"governance": {"ignore": "*.leads"}})
     assert proposed(bench.json("classify")).keys() == {"t.phone", "customers.Email", "customers.c1", "customers.note"}
     assert [rule["columns"] for rule in bench.json("classify", "main.s.t").json["rules"]] == [["main.s.t.phone"]]
-    assert "main.s.*.email  its name says 'email'\n      main.s.customers.Email" in bench.run("classify", "main.s").out
+    assert "main.s.*.phone  its name says 'phone'\n      main.s.t.phone" in bench.run("classify", "main.s").out
 
 
 def test_lineage_in_both_directions(bench):
@@ -133,7 +133,7 @@ def test_coverage_by_schema_and_owner_in_every_format(bench):
         "unclassified_columns": ["main.hr.staff.dob", "main.hr.staff.name", "main.s.t.phone"],
     }
     for output in ("text", "markdown", "html"):
-        page = shown(bench, document, output).replace("\\", "")
+        page = shown(bench, document, output)
         assert "Likely PII: 2 of 5 (40%) classified, 1 of 2 (50%) protected" in page
         assert "1 of 3 (33%)" in page
     assert "<sales>" not in page

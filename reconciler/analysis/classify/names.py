@@ -12,7 +12,9 @@ from reconciler.model.types import family_of
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _FIRST_PHRASE = re.compile(r"[.,;:(\n]| (?:for|to|in|at|on|as|by|from|that|which|when|where|with|used|if) ")
-_TERMS = {**known.OF_PEOPLE, **dict.fromkeys(known.ADDRESS_PARTS, "address"), **known.USUALLY, **known.PERSONAL}
+_PARTS = dict.fromkeys((*known.ADDRESS_PARTS, known.ADDRESS_LINE), "address")
+_TERMS = known.OF_PEOPLE | _PARTS | known.USUALLY | known.PERSONAL
+_ENDINGS = frozenset(term[start:] for term in _TERMS for start in range(len(term)))  # most names have none
 _MOST_WORDS_IN_A_TERM = 4
 _MOST_WORDS_IN_A_PHRASE = 6
 _TEXT = frozenset({"string", "binary", "variant", "map"})
@@ -64,7 +66,7 @@ def guesses(holder: str, columns: Sequence[tuple[str, str, str]]) -> Iterator[tu
     for at, (term, whose, is_bare, by_comment) in read:
         pii_type, is_part = _TERMS[term], term in known.ADDRESS_PARTS
         reason = f"its {'comment' if by_comment else 'name'} says '{term}'"
-        if whose is About.THINGS:
+        if whose is About.THINGS or (term == known.ADDRESS_LINE and about is not About.ADDRESSES):
             continue
         if term in known.PERSONAL or whose is About.PEOPLE or (whose is About.ADDRESSES and is_part):
             yield at, Guess(pii_type, reason + " of a person" * (term not in known.PERSONAL), not by_comment)
@@ -107,7 +109,7 @@ def _fits(reading: _Reading, data_type: str) -> bool:
 
 
 def _read(words: list[str]) -> _Reading | None:
-    if not known.NOT_THE_VALUE.isdisjoint(words):
+    if _ENDINGS.isdisjoint(words) or not known.NOT_THE_VALUE.isdisjoint(words):
         return None
     for start in range(len(words)):  # the longest term first
         for end in range(min(start + _MOST_WORDS_IN_A_TERM, len(words)), start, -1):
@@ -128,6 +130,8 @@ def _about(words: Sequence[str]) -> About | None:
     last = next((word for word in reversed(words) if word in known.OF_A_PERSON or word not in known.FILLERS), "")
     if last in known.PEOPLE or last in known.OF_A_PERSON:
         return About.PEOPLE
+    if last in ("location", "locations"):
+        return About.ADDRESSES if _about(words[:-1]) is About.PEOPLE else About.THINGS
     if last in known.ADDRESSES:
         return About.THINGS if _about(words[:-1]) is About.THINGS else About.ADDRESSES
     return About.THINGS if last in known.THINGS else None
@@ -136,7 +140,8 @@ def _about(words: Sequence[str]) -> About | None:
 @lru_cache(maxsize=1 << 14)
 def _subject(holder: str) -> About | None:
     words = [word for word in map(_singular, _words(holder)) if word not in known.TABLE_FILLERS]
-    return _about(words)
+    is_ledger = "." not in holder and not known.OF_A_PERSON.isdisjoint(words[-1:])  # a table `billing`, not a struct
+    return None if is_ledger else _about(words)
 
 
 def _singular(word: str) -> str:

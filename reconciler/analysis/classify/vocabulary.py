@@ -17,7 +17,7 @@ PERSONAL = _terms(
     surname forename forenames maidenname birthname preferredname namefirst namelast vorname nachname geburtsname
     familienname prenom nomdefamille apellido apellidos apellidopaterno apellidomaterno primernombre nombrecompleto
     sobrenome nomecompleto cognome voornaam achternaam nazwisko imie fornamn efternamn familiya realname""",
-    birth_date="""dob birthdate birthday birthdt bday dateofbirth datebirth birthyear yearofbirth yob bornon bornat
+    birth_date="""dob birthdate birthday birthdt bday dateofbirth datebirth birthyear birthmonth yearofbirth yob bornon bornat
     geburtsdatum geburtstag datenaissance datedenaissance fechanacimiento fechadenacimiento nacimiento nascimento
     datanascita datadinascita geboortedatum""",
     ssn="ssn socialsecurity socialsecuritynumber ssnlast",
@@ -36,7 +36,7 @@ PERSONAL = _terms(
 # A person's, unless the column or its table is about a company, a place or a machine.
 USUALLY = _terms(
     email="""email emailaddress emailaddr emailid mailaddress emailadresse emailadres courriel correo
-    correoelectronico adressemail""",
+    correoelectronico adressemail bcc""",
     phone="""phone telephone tel mobile cellphone mobilephone fax msisdn whatsapp telefon telefonnummer rufnummer
     handynummer telefono telefone celular cellulare telefoon telefoonnummer movil contactnumber contactno cellnumber""",
     address="""address addr addressline addrline street streetaddress streetname housenumber houseno zip zipcode
@@ -57,18 +57,20 @@ OF_PEOPLE = _terms(
     bank_account="accountnumber accountno",
     document="licensenumber licencenumber",
     device_id="deviceid",
-    other="age race login edad idade",
+    other="age race login edad idade facebook linkedin twitter instagram skype",
 )
 # Personal beside an address, or about people.
 ADDRESS_PARTS = _set(
     """city town suburb apartment latitude longitude lat lon lng stadt ort wohnort ville ciudad cidade bairro citta
     woonplaats"""
 )
+ADDRESS_LINE = "line"  # only in a table or a struct of addresses
 PEOPLE = _set(
     """person people user customer cust client employee emp staff member patient student teacher contact guest passenger
     driver applicant candidate subscriber recipient sender buyer payer payee holder cardholder author owner manager
     spouse mother father guardian beneficiary donor volunteer attendee participant visitor resident doctor physician
     lead borrower traveler traveller player worker profile individual kin reviewer assignee signer insured kunde kunden
+    youth judge responsible submitter requester approver speaker instructor admin administrator respondent
     mitarbeiter benutzer personne utilisateur salarie cliente usuario empleado persona paciente alumno pessoa
     funcionario aluno utente dipendente klant medewerker gebruiker"""
 )
@@ -80,7 +82,7 @@ THINGS = _set(
     facility plant site venue hotel restaurant school hospital airport station department brand product item server host
     node cluster gateway proxy network subnet router smtp service contract token memory file archive web url pod vm
     instance listen bind dns support noreply firma empresa entreprise societe azienda tienda loja filiale city country
-    region"""
+    region employer group team api institution agency clinic"""
 )
 # A name that starts with or holds one of these is a fact about the value: `has_email`, `days_to_birthday`.
 NOT_THE_VALUE = _set(
@@ -99,7 +101,7 @@ LINKS = _set("of de del do da di du van")
 # At the end of a table's name, they do not say what its rows are.
 TABLE_FILLERS = _set(
     """dim tbl table raw stg staging bronze silver gold clean history hist snapshot archive backup copy tmp v data info
-    detail master current latest scd list"""
+    detail master current latest scd"""
 )
 
 # Databricks' `class.*` tags, by their name without any country.

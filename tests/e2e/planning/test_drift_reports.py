@@ -75,7 +75,9 @@ def test_coverage(governed):
     governed.sql("CREATE TABLE main.s.new (i INT); CREATE TABLE main.s.x__tmp (i INT)")
     governed.sql("ALTER TABLE main.s.t ALTER COLUMN phone SET TAGS ('pii' = 'true')")
     governed.write("project.yaml", {"governance": {"ignore": "*__tmp"}})
-    assert governed.json("drift").json["coverage"] == {
+    coverage = governed.json("drift").json["coverage"]
+    assert coverage.pop("pii")["by_schema"] == [{"name": "main.s", "likely": 2, "classified": 2, "protected": 1}]
+    assert coverage == {
         "complete": True,
         "tables": 2,
         "tables_without_contract": ["main.s.new"],

@@ -191,7 +191,7 @@ def test_an_owner_reads_any_number_of_tables_with_the_same_calls(bench):
         return len(bench.relay.requests) - bench.calls("/result/chunks/"), bench.calls("SELECT")
 
     assert calls_for(range(2)) == calls_for(range(2, 150))
-    assert bench.calls("SELECT") == 9 + 4 + 4  # the tables; their parents and functions; coverage, stray PII and views
+    assert bench.calls("SELECT") == 9 + 4 + 8  # the tables; their parents and functions; coverage, stray PII and views
 
 
 def test_a_reader_lists_each_tables_grants_once_and_several_at_a_time(bench):
@@ -209,7 +209,7 @@ def test_a_reader_lists_each_tables_grants_once_and_several_at_a_time(bench):
     bench.relay.on("effective-permissions/table/", beside_another, times=2)
     assert (bench.run("drift").code, together.broken) == (0, False)
     first_pages = [r for r in bench.relay.requests if r.mentions("permissions/table/") and not r.mentions("page_token")]
-    assert (len(first_pages), bench.calls("SELECT")) == (len(tables), 17)
+    assert (len(first_pages), bench.calls("SELECT")) == (len(tables), 21)
 
 
 @pytest.mark.parametrize("links", [True, False], ids=["links", "by-schema"])
