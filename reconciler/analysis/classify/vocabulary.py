@@ -17,9 +17,9 @@ PERSONAL = _terms(
     surname forename forenames maidenname birthname preferredname namefirst namelast vorname nachname geburtsname
     familienname prenom nomdefamille apellido apellidos apellidopaterno apellidomaterno primernombre nombrecompleto
     sobrenome nomecompleto cognome voornaam achternaam nazwisko imie fornamn efternamn familiya realname""",
-    birth_date="""dob birthdate birthday birthdt bday dateofbirth datebirth birthyear birthmonth yearofbirth yob bornon bornat
-    geburtsdatum geburtstag datenaissance datedenaissance fechanacimiento fechadenacimiento nacimiento nascimento
-    datanascita datadinascita geboortedatum""",
+    birth_date="""dob birthdate birthday birthdt bday dateofbirth datebirth birthyear birthmonth yearofbirth yob
+    bornon bornat geburtsdatum geburtstag datenaissance datedenaissance fechanacimiento fechadenacimiento nacimiento
+    nascimento datanascita datadinascita geboortedatum""",
     ssn="ssn socialsecurity socialsecuritynumber ssnlast",
     national_id="""nationalid nationalidnumber nationalidentity nationalinsurance socialinsurance nino cpf dni curp bsn
     pesel aadhaar aadhar nric personnummer codicefiscale cedula sozialversicherungsnummer numerosecu citizenid""",
