@@ -17,6 +17,7 @@ from reconciler.github.choices import BRANCH, ENVIRONMENT, Choices, suffix
 from reconciler.model import codes
 from reconciler.model.approval import ApprovalKind
 from reconciler.model.findings import ReconcilerError, error
+from reconciler.model.ready_masks import READY_MASKS
 from reconciler.reports import terminal
 
 # GitHub reads only the first that it finds, so a new one would switch an old one off.
@@ -26,11 +27,17 @@ _FORMS = {
     "--reviewer": "Give one GitHub login, and repeat the option for each further one.",
     "--security-team": "Write @ORG/TEAM or @LOGIN.",
     "--branch": "Give a name such as main or release/prod.",
+    "--mask": f"Use one of: {', '.join(READY_MASKS)}.",
     "--env": "Give a name such as dev or prod-eu, in lower case and of at most 40 characters.",
 }
 _TAKEN = {"local": "The starter's sandbox has that name."} | dict.fromkeys(
     ("true", "false", "yes", "no", "on", "off", "null"), "YAML does not read it as a name."
 )
+_MASK_FILE = """\
+target: {{schema: security, function: mask_{0}}}  # in the project's default catalog
+mask: "{0}"
+except: []  # the groups that see the value
+"""
 
 
 class Gate(StrEnum):
@@ -59,6 +66,10 @@ def init(
         ),
     ] = None,
     repair: Annotated[bool, typer.Option("--repair", help="Also write the workflow that runs repair.")] = False,
+    masks: Annotated[
+        list[str] | None,
+        typer.Option("--mask", metavar="NAME", help=f"Also write a ready mask: {', '.join(READY_MASKS)}. Repeatable."),
+    ] = None,
     action: Annotated[
         str | None,
         typer.Option(
@@ -80,6 +91,11 @@ def init(
     )
     files = starter.starter_files(choices)
     kept = {name: found for name in files if (found := _in_the_way(folder, name))}
+    # These are asked for by name, so they also go into a project that is there.
+    for mask in masks or ():
+        name = f"contracts/mask_{_checked('--mask', mask, '|'.join(READY_MASKS))}.function.yaml"
+        files[name] = _MASK_FILE.format(mask)
+        kept |= {name: name} if os.path.lexists(folder / name) else {}
     new = {name: text for name, text in files.items() if name not in kept}
     _write_all(folder, new)
     terminal.show(_lines(folder, choices, files, kept, new), sys.stdout)

@@ -4,16 +4,41 @@ import re
 from collections.abc import Iterator
 
 from reconciler.contracts.document import Map, as_text
+from reconciler.contracts.ready_masks import ready_mask
 from reconciler.contracts.scope import Scope
 from reconciler.model import codes
 from reconciler.model.contract import Declared
 from reconciler.model.findings import Source
 from reconciler.model.functions import PLACEHOLDER, Definition, FunctionTest, Parameter, body_error
 from reconciler.model.names import fold
+from reconciler.model.ready_masks import PARAMETER
 from reconciler.model.types import normal_type, type_error
 
 
-def read_definition(document: Map, scope: Scope) -> Declared[Definition]:
+def read_function(
+    document: Map, scope: Scope, *, intact: bool
+) -> tuple[Declared[Definition], tuple[tuple[FunctionTest, Source], ...]]:
+    description = document.get("description")
+    comment = description and description.rstrip()
+    tests: list[FunctionTest] = []
+    if "mask" in document:
+        source = document.at("mask")
+        data_type, body, tests = ready_mask(
+            document, _type(document, "type", scope) if "type" in document else None, scope
+        )
+        definition = Definition((Parameter(PARAMETER, data_type),), data_type, body, comment)
+    else:
+        source = document.at("body")
+        definition = _written_out(document, comment, scope)
+    own = _tests(document, len(definition.parameters), scope, intact=intact)
+    return Declared(definition, source), (*((test, source) for test in tests), *own)
+
+
+def _written_out(document: Map, comment: str | None, scope: Scope) -> Definition:
+    for key in ("except", "type"):
+        if key in document:
+            message = f"'{key}' goes with 'mask', and does nothing beside a 'body'."
+            scope.problems.error(codes.BAD_FUNCTION, document.at(key), message, "Remove it, or use a ready mask.")
     source = document.at("body")
     parameters: list[Parameter] = []
     for entry in document.entries("parameters"):
@@ -25,15 +50,10 @@ def read_definition(document: Map, scope: Scope) -> Declared[Definition]:
     body = PLACEHOLDER.sub(lambda match: _renamed(match, source, scope), document.text("body") or "").strip()
     if problem := body_error(body):
         scope.problems.error(codes.BAD_FUNCTION, source, f"The body {problem[0]}.", problem[1])
-    description = document.get("description")
-    definition = Definition(
-        tuple(parameters), _type(document, "returns", scope), body, description and description.rstrip()
-    )
-    return Declared(definition, source)
+    return Definition(tuple(parameters), _type(document, "returns", scope), body, comment)
 
 
-def read_function_tests(document: Map, scope: Scope, *, intact: bool) -> Iterator[tuple[FunctionTest, Source]]:
-    taken = len(document.entries("parameters"))
+def _tests(document: Map, taken: int, scope: Scope, *, intact: bool) -> Iterator[tuple[FunctionTest, Source]]:
     for entry in document.entries("tests"):
         arguments = tuple(map(as_text, entry.get("arguments") or ()))
         if intact and len(arguments) != taken:

@@ -7,7 +7,7 @@ from reconciler.contracts.access import resolve_access
 from reconciler.contracts.annotations import resolve_description
 from reconciler.contracts.bundle import default_parts, read_metadata
 from reconciler.contracts.document import Map
-from reconciler.contracts.functions import read_definition, read_function_tests
+from reconciler.contracts.functions import read_function
 from reconciler.contracts.project import Project
 from reconciler.contracts.scope import Scope
 from reconciler.contracts.structure import read_checked
@@ -36,10 +36,7 @@ def resolve_standalone(path: Path, of: SecurableType, project: Project, scope: S
         ignored=frozenset({"access"} if access is None else ()),
     )
     if of is SecurableType.FUNCTION:
-        definition, function_tests = (
-            read_definition(document, scope),
-            tuple(read_function_tests(document, scope, intact=intact)),
-        )
+        definition, function_tests = read_function(document, scope, intact=intact)
         contract = replace(contract, function=definition, function_tests=function_tests) if access else contract
     else:
         annotations = resolve_description(document, problems)

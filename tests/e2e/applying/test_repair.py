@@ -174,7 +174,12 @@ def test_a_tag_that_lifts_a_policy_stays_pending(bench, git, condition):
 
 
 def test_no_tag_is_written_while_a_mask_with_no_contract_reads_tags(bench, git):
-    land(bench, git, annotations={"table": {"description": "d", "tags": {"tier": "public"}}}, access={"column_masks": [MASK]})
+    land(
+        bench,
+        git,
+        annotations={"table": {"description": "d", "tags": {"tier": "public"}}},
+        access={"column_masks": [MASK]},
+    )
     bench.sql(f"""
         {REBUILD} {INHERITED} CREATE TABLE main.s.u (email STRING); INSERT INTO main.s.u VALUES ('secret');
         CREATE FUNCTION main.s.by_tier(v STRING) RETURNS STRING RETURN
