@@ -79,16 +79,13 @@ def test_the_tutorials_commands_print_what_it_shows(tmp_path, monkeypatch):
         assert is_excerpt(shown, printed), f"{commands}\nThe tutorial shows:\n{shown}\nIt printed:\n{printed}"
 
 
-def test_the_recipes_for_teams_print_what_they_show(tmp_path, monkeypatch):
-    page = (ROOT / "docs" / "team-recipes.md").read_text(encoding="utf-8")
-    ship = re.search(r"## Ship a change.*?```sh\n(.*?)```", page, re.DOTALL)[1]
-    monkeypatch.chdir(tmp_path)
-    for variable in ("AUTHOR_NAME", "AUTHOR_EMAIL", "COMMITTER_NAME", "COMMITTER_EMAIL"):
-        monkeypatch.setenv(f"GIT_{variable}", "tester@example.com")
+def follow(page, monkeypatch, ship=None):
+    """A YAML block starts with its file's name."""
     terminal, printed, checked = Terminal(), "", 0
     for step in re.finditer(r"```(\w+)\n(.*?)```|\[Ship it\]|Once that time has passed", page, re.DOTALL):
         if step[1] == "yaml":
-            Path(step[2].split()[1]).write_text(step[2])
+            name, _, place = step[2].partition("\n")[0].removeprefix("# ").partition(", ")
+            Path(name).write_text((Path(name).read_text() if place else "") + step[2])
         elif step[1] == "text":
             assert is_excerpt(step[2], printed), f"The page shows:\n{step[2]}\nIt printed:\n{printed}"
             checked += 1
@@ -97,3 +94,27 @@ def test_the_recipes_for_teams_print_what_they_show(tmp_path, monkeypatch):
         else:
             printed = terminal.run(step[2] or ship)
     assert checked == page.count("```text")
+
+
+def test_the_recipes_for_teams_print_what_they_show(tmp_path, monkeypatch):
+    page = (ROOT / "docs" / "team-recipes.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    for variable in ("AUTHOR_NAME", "AUTHOR_EMAIL", "COMMITTER_NAME", "COMMITTER_EMAIL"):
+        monkeypatch.setenv(f"GIT_{variable}", "tester@example.com")
+    follow(page, monkeypatch, ship=re.search(r"## Ship a change.*?```sh\n(.*?)```", page, re.DOTALL)[1])
+
+
+def test_one_apply_masks_the_email_columns_of_200_tables(bench, monkeypatch):
+    spellings = ["email", "contact_email", "EmailAddress", "e_mail"]
+    columns = {f"customers_{number}": spellings[number % len(spellings)] for number in range(200)}
+    bench.sql("DROP TABLE main.s.t; CREATE SCHEMA main.security; GRANT SELECT ON SCHEMA main.s TO analysts")
+    bench.sql(
+        "".join(
+            f"CREATE TABLE main.s.{table} AS SELECT 'a@example.com' AS {column}, 'sent' AS email_status;"
+            for table, column in columns.items()
+        )
+    )
+    page = (ROOT / "docs" / "classification.md").read_text(encoding="utf-8")
+    follow(page.partition("## Mask every e-mail column")[2], monkeypatch)
+    seen = {row for table in columns for row in bench.seen_by("analyst@example.com", "*", table)}
+    assert seen == {("***", "sent")}
