@@ -11,7 +11,6 @@ from reconciler.model.function_bodies import may_read_data
 from reconciler.model.lineage import Lineage
 from reconciler.model.names import FullName
 from reconciler.model.plan import Comparison
-from reconciler.model.policies import Condition
 from reconciler.model.state import Binding, LiveState, TagId
 from reconciler.model.tags import is_pii_key
 
@@ -124,13 +123,8 @@ def _through_policies(table: TableImpact, changes: Sequence[Change], live: LiveS
         above = (live.objects.get(parent) for parent in change.securable.parents if change.column is None)
         overrides = any(parent is None or TagId(None, change.name) in parent.tags for parent in above)
         conditions = (each for policy in in_force for each in policy.conditions() if each.may_read(change.name))
-        if any(overrides or not _only_adds(each) for each in conditions):
+        if any(overrides or not each.only_adds for each in conditions):
             yield change, "it may lift a mask or filter"
-
-
-def _only_adds(condition: Condition) -> bool:
-    """Whether it stays true when a tag is added."""
-    return condition.text is None or (condition.operator in ("and", "or") and all(map(_only_adds, condition.operands)))
 
 
 def _may_fetch(binding: Binding, live: LiveState, stale: set[FullName]) -> bool:

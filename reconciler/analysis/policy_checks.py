@@ -235,8 +235,8 @@ def _signature_in_use(change: Change, impact: Impact) -> Iterator[Finding]:
 
 
 def _fits(table_impact: TableImpact, protection: Protection, signature: Signature) -> bool:
-    passed = len(protection.binding.columns) + (protection.column is not None)
-    if protection.binding.has_constant or passed != signature.accepted:
+    passed = len(protection.binding.arguments) + (protection.column is not None)
+    if protection.binding.has_constant or protection.binding.constants or passed != signature.accepted:
         return False
     returns_right = protection.column is not None or signature.returns == "boolean"
     return returns_right and type_mismatch(table_impact.table, protection.column, protection.binding, signature) is None

@@ -14,7 +14,7 @@ from reconciler.model.names import EVERYONE, FullName, fold
 from reconciler.model.privileges import KNOWN, MANAGE, TO_READ
 from reconciler.model.protection import Protection
 from reconciler.model.reliances import Reliance, ReliedProtection
-from reconciler.model.state import Binding, LiveState
+from reconciler.model.state import LiveState
 from reconciler.model.views import View
 
 
@@ -65,19 +65,21 @@ def _protection(protection: Protection, live: LiveState) -> ReliedProtection:
     own = behind[function] if function in live.objects and live.objects[function].is_sql else None
     return ReliedProtection(
         protection.column,
-        Binding(function, tuple(map(fold, protection.binding.columns))),
+        protection.binding.folded(),
         {name: _hash(definition) if definition else None for name, definition in sorted(behind.items())},
         frozenset(map(fold, policy.to if policy else [EVERYONE])),
         frozenset(map(fold, policy.exempt if policy else ())),
         protection.certain,
         hides_all=own is not None and is_constant(own.body),
-        hides_nothing=_hides_nothing(function, live, is_mask=protection.column is not None),
+        hides_nothing=_hides_nothing(protection, live),
     )
 
 
-def _hides_nothing(function: FullName, live: LiveState, *, is_mask: bool) -> bool:
-    body, is_in = body_of(function, live), only_in()
-    return body is not None and (body.shows(is_in) is Shows.ALL if is_mask else body.passes_all(is_in))
+def _hides_nothing(protection: Protection, live: LiveState) -> bool:
+    body, is_in = body_of(protection, live), only_in()
+    return body is not None and (
+        body.shows(is_in) is Shows.ALL if protection.column is not None else body.passes_all(is_in)
+    )
 
 
 def _definitions(name: FullName, live: LiveState) -> dict[str, str]:

@@ -1,11 +1,12 @@
 """Turns an access section into grants, masks, a row filter, policies and an owner."""
 
-from reconciler.contracts.document import Map
+from reconciler.contracts.document import Map, Seq
 from reconciler.contracts.grants import check_removals, read_grants
-from reconciler.contracts.policies import read_policies
+from reconciler.contracts.policies import read_constant, read_policies
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.scope import Scope
 from reconciler.model import codes
+from reconciler.model.constants import Constant
 from reconciler.model.contract import Access, Declared
 from reconciler.model.findings import Level
 from reconciler.model.names import fold
@@ -102,8 +103,15 @@ def _binding(entry: Map, columns_key: str, scope: Scope) -> Binding | None:
     if entry.get("applies_to"):
         message = "'applies_to' is recorded only: the function decides who sees what."
         scope.problems.note(codes.APPLIES_TO, entry.at("applies_to"), message)
-    columns = list(entry.names(columns_key))
-    for column, source in columns:
-        scope.check_identifier("column", column, source)
+    listed = entry.get(columns_key)
+    arguments: list[str | Constant] = []
+    for each, source in (
+        zip(listed, listed.sources, strict=True) if isinstance(listed, Seq) else entry.names(columns_key)
+    ):
+        if isinstance(each, Map):
+            arguments.append(read_constant(each, scope))
+        else:
+            scope.check_identifier("column", each, source)
+            arguments.append(each)
     function = scope.function(entry["function"], entry.at("function"))
-    return None if function is None else Binding(function, tuple(column for column, _ in columns))
+    return None if function is None else Binding.of(function, arguments)

@@ -97,7 +97,7 @@ def _derive_tags(part: Map, tags: dict[str, Declared[str]], problems: Problems) 
 def _remove_tags(part: Map, tags: dict[str, Declared[str]], problems: Problems) -> None:
     for key, source in part.names("remove_tags"):
         other = tags.get(key)
-        if key.startswith(tag_rules.SYSTEM_PREFIXES):
+        if tag_rules.belongs_to_databricks(key):
             message = f"The tag '{key}' belongs to Databricks, and is never removed."
             problems.error(codes.BAD_TAG, source, message, "Take it out of 'remove_tags'.")
         elif "," in key:
@@ -148,7 +148,7 @@ def _pii_defaults(part: Map) -> Iterator[_Tag]:
 def _tag_errors(key: str, value: str | None) -> tuple[tuple[str, str], ...]:
     """Each with its fix."""
     found = []
-    if key.startswith(tag_rules.SYSTEM_PREFIXES):
+    if tag_rules.belongs_to_databricks(key):
         message = f"The tag '{key}' belongs to Databricks, and contracts do not manage it."
         found.append((message, "Remove it; use 'pii' to classify a column."))
     elif problem := tag_rules.key_error(key):

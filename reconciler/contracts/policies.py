@@ -1,12 +1,13 @@
 """Reads the attribute-based policies of a catalog, schema or access file."""
 
-from reconciler.contracts.document import Map
+from reconciler.contracts.document import Map, Seq, as_text
 from reconciler.contracts.scope import Scope
 from reconciler.model import codes
 from reconciler.model import tags as tag_rules
+from reconciler.model.constants import Constant
 from reconciler.model.contract import Declared
 from reconciler.model.names import fold, identifier_error, object_name_error
-from reconciler.model.policies import COLUMN_MASK, Condition, Policy
+from reconciler.model.policies import COLUMN_MASK, Condition, Policy, Values
 
 _MAX_PRINCIPALS = 20
 _MAX_COLUMNS = 3
@@ -35,7 +36,16 @@ def read_policies(section: Map, scope: Scope) -> dict[str, Declared[Policy]]:
 def _policy(entry: Map, scope: Scope) -> Policy:
     problems = scope.problems
     to, exempt = (sorted({scope.principal(*each) for each in entry.names(key)}) for key in ("to", "except"))
-    matches = [entry["match"], *entry.entries("using")] if "match" in entry else entry.entries("using")
+    arguments: list[Condition | Constant] = [Condition.of(_tags(entry["match"], scope))] if "match" in entry else []
+    for each in entry.entries("using"):
+        # A tag that is named `constant` is matched with a list.
+        is_constant = "constant" in each and not isinstance(each["constant"], Seq)
+        arguments.append(read_constant(each, scope) if is_constant else Condition.of(_tags(each, scope)))
+    matches = [each for each in arguments if isinstance(each, Condition)]
+    when = Condition.of(_tags(entry.section("when"), scope), _tags(entry.section("unless"), scope))
+    if when.unless and _excludes_all(when):
+        message = "'unless' leaves out every table that 'when' finds."
+        problems.warning(codes.BAD_POLICY, entry.at("unless"), message, "Correct one of them.")
     if entry["type"] == COLUMN_MASK and "match" not in entry:
         advice = "Add the tags of the columns to mask, as in `match: {pii_type: email}`."
         problems.error(codes.MISSING_KEY, entry.source, "A column mask has no 'match'.", advice)
@@ -55,15 +65,34 @@ def _policy(entry: Map, scope: Scope) -> Policy:
         scope.function(entry["function"], entry.at("function")),
         tuple(to),
         tuple(exempt),
-        _condition(entry.section("when"), scope),
-        tuple(_condition(tags, scope) for tags in matches),
+        when,
+        tuple(arguments),
         comment=description,
     )
 
 
-def _condition(tags: Map, scope: Scope) -> Condition:
+def read_constant(entry: Map, scope: Scope) -> Constant:
+    text = entry.text("constant")
+    if text is None or len(entry) > 1:
+        message = "A constant takes one value, which is not null, and no other key."
+        scope.problems.error(codes.BAD_VALUE, entry.at("constant"), message, "Write it like {constant: 4}.")
+    return Constant(text or "")
+
+
+def _excludes_all(when: Condition) -> bool:
+    return all(
+        key in dict(when.tags)
+        and ((key, None) in when.unless or all(test in when.unless for test in when.tags if test[0] == key))
+        for key, _ in when.unless
+    )
+
+
+def _tags(tags: Map, scope: Scope) -> dict[str, Values]:
     for key in tags:
         if not key.startswith(tag_rules.SYSTEM_PREFIXES) and (problem := tag_rules.key_error(key)):
             message = f"No tag can have the key {key!r}: it {problem}."
             scope.problems.error(codes.BAD_TAG, tags.at(key), message, "Write `key: value`, or `key:` for any value.")
-    return Condition.of({key: tags.text(key) for key in tags})
+    return {
+        key: [as_text(each) or "" for each in own] if isinstance(own, Seq) else as_text(own)
+        for key, own in tags.items()
+    }

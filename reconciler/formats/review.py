@@ -6,6 +6,7 @@ from typing import Any
 
 from reconciler.model.access import Ability, AccessChange, Audit, Coverage, Direction, Doubt, Review
 from reconciler.model.changes import Change
+from reconciler.model.constants import decode_constants, encode_constants
 from reconciler.model.findings import ChangedBy, Finding, Waived
 from reconciler.model.names import FullName
 from reconciler.model.reliances import Reliance, ReliedProtection
@@ -49,6 +50,7 @@ def encode_reliances(relies_on: Mapping[FullName, Reliance]) -> dict[str, Any]:
                     "column": each.column,
                     "function": str(each.binding.function),
                     "columns": list(each.binding.columns),
+                    **encode_constants(each.binding.constants),
                     "bodies": {str(function): body for function, body in each.bodies.items()},
                     "to": sorted(each.to),
                     "except": sorted(each.exempt),
@@ -67,7 +69,9 @@ def encode_reliances(relies_on: Mapping[FullName, Reliance]) -> dict[str, Any]:
 
 def decode_reliances(document: dict[str, Any]) -> dict[FullName, Reliance]:
     def protection(each: dict[str, Any]) -> ReliedProtection:
-        binding = Binding(decode_name(each["function"], SecurableType.FUNCTION), tuple(each["columns"]))
+        binding = Binding(
+            decode_name(each["function"], SecurableType.FUNCTION), tuple(each["columns"]), decode_constants(each)
+        )
         bodies = {decode_name(name, SecurableType.FUNCTION): body for name, body in each["bodies"].items()}
         return ReliedProtection(
             each["column"], binding, bodies, frozenset(each["to"]), frozenset(each["except"]), each["certain"]

@@ -11,13 +11,14 @@ from reconciler.importing.yaml_text import Inline
 from reconciler.model import codes
 from reconciler.model import tags as tag_rules
 from reconciler.model.changes import Kind
+from reconciler.model.constants import Constant
 from reconciler.model.contract import Environment
 from reconciler.model.fields import field_named, fields_of
 from reconciler.model.findings import Finding, Level
 from reconciler.model.function_bodies import FULL_NAME_ADVICE, short_names
 from reconciler.model.functions import PLACEHOLDER, body_error
 from reconciler.model.names import FullName, fold, identifier_error, object_name_error
-from reconciler.model.policies import COLUMN_MASK, ROW_FILTER, Attached, Condition
+from reconciler.model.policies import COLUMN_MASK, ROW_FILTER, Attached, Condition, by_key
 from reconciler.model.privileges import sql_name
 from reconciler.model.securables import SecurableType, grantable_on, name_levels
 from reconciler.model.state import Absent, Binding, LiveObject, Signature
@@ -93,7 +94,7 @@ class Importer:
     def _tags(self, actual: LiveObject) -> defaultdict[str | None, dict[str, str]]:
         by_column: defaultdict[str | None, dict[str, str]] = defaultdict(dict)
         for (column, key), value in actual.tags.items() if Kind.TAG in self.kinds else ():
-            if key.startswith(tag_rules.SYSTEM_PREFIXES):
+            if tag_rules.belongs_to_databricks(key):
                 continue
             if problem := tag_rules.key_error(key) or tag_rules.value_error(value):
                 self._leave_out(actual, f"The tag {key!r}", f"its key or value {problem}")
@@ -175,8 +176,9 @@ class Importer:
 
     def _binding(self, column: str | None, binding: Binding) -> Document:
         if binding.has_constant:
-            raise _InexpressibleError("it is passed a constant")
-        function, columns = self._function(binding.function), list(map(_identifier, binding.columns))
+            raise _InexpressibleError("it is passed a constant that the caller is not shown")
+        function = self._function(binding.function)
+        columns = [_identifier(each) if isinstance(each, str) else _constant(each) for each in binding.arguments]
         if column is None:
             return Inline(_present(function=function, columns=columns))
         return Inline(_present(column=_identifier(column), function=function, using_columns=columns))
@@ -185,20 +187,22 @@ class Importer:
         policy = attached.policy
         if policy.type not in (COLUMN_MASK, ROW_FILTER) or policy.function is None:
             raise _InexpressibleError("contracts hold only masks and row filters")
-        terms = [term for term in policy.arguments if isinstance(term, Condition)]
-        if policy.also_matches or len(terms) < len(policy.arguments):
-            raise _InexpressibleError("it passes a constant, or matches a column that it does not pass")
-        if any(condition.text is not None for condition in policy.conditions()):
-            raise _InexpressibleError("a condition is more than tags joined by AND")
-        matches = [Inline(term.tags) for term in terms]
+        if policy.also_matches:
+            raise _InexpressibleError("it matches a column that it does not pass")
+        _, *on_columns = policy.conditions()
+        if any(each.text is not None for each in policy.conditions()) or any(each.unless for each in on_columns):
+            raise _InexpressibleError("a condition is more than 'match', 'when' and 'unless' can say")
+        using = [_constant(term) if isinstance(term, Constant) else _matching(term) for term in policy.arguments]
+        match = using.pop(0) if using and isinstance(policy.arguments[0], Condition) else None
         start = {"name": _identifier(attached.name), "type": policy.type, "function": self._function(policy.function)}
         return start | _present(
             description=Kind.COMMENT in self.kinds and policy.comment,
             to=list(map(self._principal, policy.to)),
             **{"except": list(map(self._principal, policy.exempt))},
-            match=matches and matches[0],
-            using=matches[1:],
-            when=Inline(policy.when.tags),
+            match=match,
+            using=using,
+            when=Inline(by_key(policy.when.tags)),
+            unless=Inline(by_key(policy.when.unless)),
         )
 
     def _written(self, name: FullName) -> tuple[str, ...]:
@@ -230,6 +234,21 @@ def _identifier(name: str) -> str:
     if problem:
         raise _InexpressibleError(f"the name {name!r} {problem}")
     return name
+
+
+def _constant(constant: Constant) -> Document:
+    if constant.is_sql:
+        raise _InexpressibleError(f"it is passed {constant.text}, and a contract's constants are text")
+    return Inline(constant=constant.text)
+
+
+def _matching(condition: Condition) -> Document:
+    tags = by_key(condition.tags)
+    if "constant" in tags and not isinstance(tags["constant"], list):  # it would be read as a constant
+        if tags["constant"] is None:
+            raise _InexpressibleError("it matches any value of a tag named 'constant'")
+        tags["constant"] = [tags["constant"]]
+    return Inline(tags)
 
 
 def _present(**fields: object) -> Document:

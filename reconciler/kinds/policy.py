@@ -17,10 +17,20 @@ from reconciler.kinds.signatures import policy_function_findings
 from reconciler.kinds.subject import Subject
 from reconciler.model import codes
 from reconciler.model.changes import Change, Kind, Value
+from reconciler.model.constants import Constant
 from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.names import FullName, fold
-from reconciler.model.policies import COLUMN_MASK, ROW_FILTER, Attached, Condition, Policy, same_policy
+from reconciler.model.policies import (
+    COLUMN_MASK,
+    ROW_FILTER,
+    Attached,
+    Condition,
+    Policy,
+    TagTests,
+    by_key,
+    same_policy,
+)
 from reconciler.model.privileges import MANAGE
 from reconciler.model.roles import RequiredPrivilege
 from reconciler.model.securables import ObjectType, SecurableType, TableType
@@ -116,7 +126,10 @@ def write(batch: Sequence[Change], _: ObjectType) -> Statement:
         return Statement(f"DROP {subject}")
     is_mask = policy.type == COLUMN_MASK
     columns = {f"column_{n}": term for n, term in enumerate(policy.arguments, start=1) if isinstance(term, Condition)}
-    using = list(columns)[is_mask:]
+    using = [
+        literal(term.text) if isinstance(term, Constant) else f"column_{n}"
+        for n, term in enumerate(policy.arguments, start=1)
+    ][is_mask:]
     clauses = (
         f"CREATE OR REPLACE {subject}",
         policy.comment and f"COMMENT {literal(policy.comment)}",
@@ -124,7 +137,7 @@ def write(batch: Sequence[Change], _: ObjectType) -> Statement:
         f"TO {', '.join(map(identifier, policy.to))}",
         policy.exempt and f"EXCEPT {', '.join(map(identifier, policy.exempt))}",
         "FOR TABLES",
-        policy.when.tags and f"WHEN {_condition(policy.when)}",
+        policy.when != Condition() and f"WHEN {_condition(policy.when)}",
         columns and f"MATCH COLUMNS {', '.join(f'{_condition(term)} AS {alias}' for alias, term in columns.items())}",
         is_mask and "ON COLUMN column_1",
         using and f"USING COLUMNS ({', '.join(using)})",
@@ -153,7 +166,7 @@ def decode(_: Kind, stored: Any) -> Policy:
         tuple(stored["to"]),
         tuple(stored["except"]),
         _decode_condition(stored["when"]),
-        tuple(term["constant"] if "constant" in term else _decode_condition(term) for term in stored["arguments"]),
+        tuple(Constant.decode(term) if "constant" in term else _decode_condition(term) for term in stored["arguments"]),
         tuple(map(_decode_condition, stored["also_matches"])),
         stored["description"],
     )
@@ -179,7 +192,9 @@ def _obstacles(subject: Subject, wanted: Policy, source: Source, *, differs: boo
 
 def _tag_errors(subject: Subject, wanted: Policy) -> Iterator[tuple[str, str]]:
     governed = subject.live.governed_tags
-    for key, value in dict.fromkeys(tag for condition in wanted.conditions() for tag in condition.tags):
+    for key, value in dict.fromkeys(
+        tag for condition in wanted.conditions() for tag in condition.tags + condition.unless
+    ):
         if governed is None or key.startswith(SYSTEM_PREFIXES):  # whether those are listed is not known
             continue
         if key not in governed:
@@ -194,17 +209,29 @@ def _tag_errors(subject: Subject, wanted: Policy) -> Iterator[tuple[str, str]]:
 
 
 def _condition(condition: Condition) -> str:
-    return " AND ".join(
-        f"has_tag({literal(key)})" if value is None else f"has_tag_value({literal(key)}, {literal(value)})"
-        for key, value in condition.tags
-    )
+    unless = condition.unless and f"NOT ({_tests(condition.unless)})"
+    return " AND ".join(str(part) for part in (_tests(condition.tags), unless) if part)
 
 
-def _encode_term(term: Condition | str) -> dict[str, object]:
-    if isinstance(term, str):
-        return {"constant": term}
-    return {"tags": dict(term.tags)} if term.text is None else {"condition": term.text}
+def _tests(tests: TagTests) -> str:
+    choices: dict[str, list[str]] = {}
+    for key, value in tests:
+        test = f"has_tag({literal(key)})" if value is None else f"has_tag_value({literal(key)}, {literal(value)})"
+        choices.setdefault(key, []).append(test)
+    return " AND ".join(f"({' OR '.join(own)})" if own[1:] else own[0] for own in choices.values())
+
+
+def _encode_term(term: Condition | Constant) -> dict[str, object]:
+    if isinstance(term, Constant):
+        return term.encode()
+    if term.text is not None:
+        return {"condition": term.text}
+    return {"tags": by_key(term.tags), **({"unless": by_key(term.unless)} if term.unless else {})}
 
 
 def _decode_condition(term: dict[str, Any]) -> Condition:
-    return Condition(text=term["condition"]) if "condition" in term else Condition.of(term.get("tags", {}))
+    return (
+        Condition(text=term["condition"])
+        if "condition" in term
+        else Condition.of(term.get("tags", {}), term.get("unless"))
+    )

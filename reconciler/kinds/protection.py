@@ -16,6 +16,7 @@ from reconciler.kinds.signatures import function_findings
 from reconciler.kinds.subject import Subject
 from reconciler.model import codes
 from reconciler.model.changes import Action, Change, Kind, Value
+from reconciler.model.constants import decode_constants, encode_constants
 from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.names import FullName, fold
@@ -27,7 +28,7 @@ from reconciler.model.state import Binding, LiveObject, same_binding
 from reconciler.model.stored_names import decode_name
 from reconciler.model.writes import Statement
 from reconciler.sql import ddl
-from reconciler.sql.quoting import full_name, identifier
+from reconciler.sql.quoting import full_name, identifier, literal
 
 _ANY_BINDING = Binding(FullName("", "", ""))
 _COLUMNS_FIELD = {Kind.MASK: "using_columns", Kind.ROW_FILTER: "columns"}
@@ -88,7 +89,8 @@ def write(batch: Sequence[Change], object_type: ObjectType) -> Statement:
     alter, binding = ddl.alter(change.securable, object_type, change.column), _new_binding(change)
     if binding is None:
         return Statement(f"{alter} DROP {'MASK' if change.kind is Kind.MASK else 'ROW FILTER'}")
-    function, columns = full_name(binding.function), ", ".join(map(identifier, binding.columns))
+    function = full_name(binding.function)
+    columns = ", ".join(identifier(each) if isinstance(each, str) else literal(each.text) for each in binding.arguments)
     if change.kind is Kind.ROW_FILTER:
         return Statement(f"{alter} SET ROW FILTER {function} ON ({columns})")
     return Statement(f"{alter} SET MASK {function}" + (f" USING COLUMNS ({columns})" if columns else ""))
@@ -96,11 +98,16 @@ def write(batch: Sequence[Change], object_type: ObjectType) -> Statement:
 
 def encode(kind: Kind, value: Value) -> object:
     assert isinstance(value, Binding)
-    return {"function": str(value.function), _COLUMNS_FIELD[kind]: list(value.columns)}
+    return {
+        "function": str(value.function),
+        _COLUMNS_FIELD[kind]: list(value.columns),
+        **encode_constants(value.constants),
+    }
 
 
 def decode(kind: Kind, stored: Any) -> Binding:
-    return Binding(decode_name(stored["function"], SecurableType.FUNCTION), tuple(stored[_COLUMNS_FIELD[kind]]))
+    function = decode_name(stored["function"], SecurableType.FUNCTION)
+    return Binding(function, tuple(stored[_COLUMNS_FIELD[kind]]), decode_constants(stored))
 
 
 def describe(changes: Sequence[Change]) -> str:
@@ -130,7 +137,7 @@ def _diff_one(
         if obstacles := list(_obstacles_to_binding(subject, column, wanted, source, enforced)):
             yield from obstacles
             return
-        wanted = Binding(wanted.function, tuple(table.columns[fold(name)] for name in wanted.columns))
+        wanted = replace(wanted, columns=tuple(table.columns[fold(name)] for name in wanted.columns))
     elif not table.has(column):
         if meant := near_miss(column or "", table.masks):
             message = f"{table.name} has no column '{column}' to take a mask off."
@@ -147,6 +154,9 @@ def _diff_one(
         yield from function_findings(subject, name, wanted, source, differs=differs)
     if differs:
         kind = Kind.ROW_FILTER if column is None else Kind.MASK
+        if current and current.constants and not (wanted and wanted.constants):
+            # Only a contract with constants needs a caller that sees them, and planner and writer must agree.
+            current = replace(current, constants=(), has_constant=True)
         reason = "it is passed a constant now" if current and current.has_constant else None
         yield Change(kind, table.name, current, wanted, source, name, level=Level.ERROR, reason=reason, held=held)
 

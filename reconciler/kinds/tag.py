@@ -60,6 +60,7 @@ def diff(subject: Subject) -> Iterator[Change | Finding]:
     yield from changes
     if tags is not annotations.tags:
         yield from _not_written(subject, tags)
+    yield from _refused_keys(subject, changes)
     yield from _refused_values(subject, changes)
     yield from _exceeded_limits(subject, [change for change in changes if change.action is Action.ADD])
     for tag in actual.tags:
@@ -153,6 +154,16 @@ def _not_written(subject: Subject, written: Tags) -> Iterator[Finding]:
             message = f"The column '{tag.column}' {said}, but a field of it is PII, at {written[tag].source}."
             advice = "Take this off the column: its fields decide it."
             yield subject.obstacle(codes.TAG_CONFLICT, message, source, advice, tag.column, blocking=True)
+
+
+def _refused_keys(subject: Subject, changes: Sequence[Change]) -> Iterator[Finding]:
+    for change in changes:
+        if change.action is Action.ADD and "." in change.name and not subject.live.may_govern(change.name):
+            message = (
+                f"Only a governed tag that Databricks defines may have a dot in its key, and '{change.name}' is none."
+            )
+            advice = suggest(change.name, subject.live.governed_tags or ()) or "Use letters, digits and underscores."
+            yield subject.obstacle(codes.BAD_TAG, message, change.source, advice, change.column, blocking=True)
 
 
 def _refused_values(subject: Subject, changes: list[Change]) -> Iterator[Finding]:

@@ -34,7 +34,7 @@ _LIST = _Shape(r",", "a list", "Give each name an entry of its own.")
 _CONSTANT = _Shape(
     r"""(?i)^([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?(bd|[lsydf])?|true|false|null|\w* ?(['"]).*\5)$""",
     "a constant",
-    "Contracts pass only columns. Put the constant in a function that calls this one, and name that function.",
+    "Write it as {constant: VALUE}.",
 )
 _OF_COLUMNS = (
     _TEMPLATE,
@@ -115,7 +115,7 @@ def _of_column(missing: Finding, contract: Contract) -> Finding:
     if not any(each and name in each.columns and source == missing.source for each, source in protections.values()):
         return _refusal(missing, name, _OF_COLUMNS) or missing
     # YAML drops the quotes of ['EU'].
-    hinted = replace(missing, suggestion=f"{missing.suggestion} A constant cannot be passed.")
+    hinted = replace(missing, suggestion=f"{missing.suggestion} A constant is written as {{constant: VALUE}}.")
     return _refusal(missing, name, (_CONSTANT, *_OF_COLUMNS)) or hinted
 
 

@@ -4,8 +4,9 @@ import json
 import re
 
 from reconciler.model.changes import Value
+from reconciler.model.constants import Constant
 from reconciler.model.functions import Definition
-from reconciler.model.policies import COLUMN_MASK, Condition, Policy
+from reconciler.model.policies import COLUMN_MASK, Condition, Policy, TagTests
 from reconciler.model.state import Binding
 
 _PLAIN = re.compile(r"[\w.@/-]+")
@@ -14,7 +15,8 @@ _PLAIN = re.compile(r"[\w.@/-]+")
 def shown(value: Value, *, always_quoted: bool = False) -> str:
     """Quoted unless it is one plain word, so that a value cannot pass for more of the report."""
     if isinstance(value, Binding):
-        return str(value.function) + (f"({', '.join(map(shown, value.columns))})" if value.columns else "")
+        arguments = [shown(each) if isinstance(each, str) else str(each) for each in value.arguments]
+        return str(value.function) + (f"({', '.join(arguments)})" if arguments else "")
     if isinstance(value, Definition):
         return f"{signature_of(value)}: {shown(value.body, always_quoted=True)}"
     if isinstance(value, Policy):
@@ -46,7 +48,16 @@ def _policy(policy: Policy) -> str:
     return " ".join(str(clause) for clause in clauses if clause) + _comment(policy.comment)
 
 
-def _term(term: Condition | str) -> str:
-    if isinstance(term, str) or term.text is not None:
-        return shown(term if isinstance(term, str) else term.text, always_quoted=True)
-    return f"[{', '.join(shown(key) + ('' if value is None else f'={shown(value)}') for key, value in term.tags)}]"
+def _term(term: Condition | Constant) -> str:
+    if isinstance(term, Constant):
+        return str(term)
+    if term.text is not None:
+        return shown(term.text, always_quoted=True)
+    if not term.unless:
+        return _tags(term.tags)
+    return f"{_tags(term.tags)} unless {_tags(term.unless)}".removeprefix("[] ")
+
+
+def _tags(tests: TagTests) -> str:
+    listed = {key: [shown(value) for own, value in tests if own == key and value is not None] for key, _ in tests}
+    return f"[{', '.join(shown(key) + ('=' + '|'.join(values) if values else '') for key, values in listed.items())}]"

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from reconciler.model.constants import Constant
 from reconciler.model.policies import COLUMN_MASK, ROW_FILTER, Attached, Condition
 from reconciler.model.securables import TableType
 from reconciler.model.state import Binding, LiveObject, LiveState
@@ -35,12 +36,9 @@ def protections_in_force(table: LiveObject, live: LiveState) -> list[Protection]
         inherited = {tag.key: value for parent in parents if parent for tag, value in parent.tags.items()}
         columns = {column: by_column[column] for column in sorted(table.columns)}
         for attached in table.policies:
-            applies = attached.policy.when.holds(inherited | by_column[None])
-            if (
-                None in parents
-                and attached.policy.when != Condition()
-                and not attached.policy.when.holds(by_column[None])
-            ):
+            when = attached.policy.when
+            applies = when.holds(inherited | by_column[None])
+            if None in parents and not (when.only_adds and when.holds(by_column[None])):
                 applies = None
             if applies is not False:
                 found += _through(attached, columns, certain=applies is True)
@@ -51,7 +49,7 @@ def _through(attached: Attached, columns: Mapping[str, _Tags], *, certain: bool)
     policy = attached.policy
     if policy.function is None or policy.type not in (COLUMN_MASK, ROW_FILTER):
         return
-    passed: list[dict[str, bool | None]] = []
+    passed: list[dict[str | Constant, bool | None]] = []
     for wanted in (*policy.arguments, *policy.also_matches):
         if isinstance(wanted, Condition):
             passed.append({name: holds for name, tags in columns.items() if (holds := wanted.holds(tags)) is not False})
@@ -63,9 +61,8 @@ def _through(attached: Attached, columns: Mapping[str, _Tags], *, certain: bool)
     names = tuple(next(iter(matched)) for matched in passed[: len(policy.arguments)])
     ambiguous = any(len(matched) > 1 for matched in passed[policy.type == COLUMN_MASK : len(policy.arguments)])
     if policy.type == ROW_FILTER:
-        yield Protection(None, Binding(policy.function, names), attached, certain, ambiguous)
+        yield Protection(None, Binding.of(policy.function, names), attached, certain, ambiguous)
     elif names:
         for column, holds in passed[0].items():
-            yield Protection(
-                column, Binding(policy.function, names[1:]), attached, certain and holds is True, ambiguous
-            )
+            binding = Binding.of(policy.function, names[1:])
+            yield Protection(str(column), binding, attached, certain and holds is True, ambiguous)

@@ -1,31 +1,49 @@
 """What Unity Catalog holds, as far as the caller could see."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
+from reconciler.model.constants import Constant, Constants
 from reconciler.model.function_bodies import called_by
 from reconciler.model.functions import Definition
 from reconciler.model.names import FullName, fold
 from reconciler.model.policies import Attached
 from reconciler.model.quality import LiveConstraints
 from reconciler.model.securables import ObjectType, SecurableType, TableType
+from reconciler.model.tags import USERS_SYSTEM_TAGS
 from reconciler.model.views import View
 
 
 @dataclass(frozen=True, slots=True)
 class Binding:
-    """A mask or row filter: a function and the columns passed to it (for a mask, after the masked one)."""
+    """A mask or row filter: a function and what is passed to it (for a mask, after the masked one)."""
 
     function: FullName
     columns: tuple[str, ...] = ()
-    # Contracts cannot pass one. Not every caller can see one either, so it stays out of plans and their digests.
+    constants: Constants = ()
+    # It is passed one that is not in `constants`. Not every caller can see that, so it stays out of plans and digests.
     has_constant: bool = field(default=False, compare=False)
 
+    @classmethod
+    def of(cls, function: FullName, arguments: Sequence[str | Constant]) -> "Binding":
+        constants = tuple((at, each) for at, each in enumerate(arguments) if isinstance(each, Constant))
+        return cls(function, tuple(each for each in arguments if isinstance(each, str)), constants)
+
+    @property
+    def arguments(self) -> list[str | Constant]:
+        arguments: list[str | Constant] = list(self.columns)
+        for at, constant in self.constants:
+            arguments.insert(at, constant)
+        return arguments
+
+    def folded(self) -> "Binding":
+        return replace(self, columns=tuple(map(fold, self.columns)))
+
     def __str__(self) -> str:
-        return f"{self.function}({', '.join(self.columns)})" if self.columns else str(self.function)
+        return f"{self.function}({', '.join(map(str, self.arguments))})" if self.arguments else str(self.function)
 
 
 def same_binding(one: Binding | None, other: Binding | None) -> bool:
@@ -33,7 +51,7 @@ def same_binding(one: Binding | None, other: Binding | None) -> bool:
         return one is other
     if one.has_constant or other.has_constant:
         return False
-    return one.function == other.function and list(map(fold, one.columns)) == list(map(fold, other.columns))
+    return one == other or one.folded() == other.folded()
 
 
 class Grant(NamedTuple):
@@ -186,7 +204,7 @@ class LiveState:
         return found
 
     def may_govern(self, tag_key: str) -> bool:
-        return self.governed_tags is None or tag_key in self.governed_tags
+        return self.governed_tags is None or tag_key in self.governed_tags or tag_key in USERS_SYSTEM_TAGS
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,19 +9,25 @@ RESTRICTED = "restricted"
 PII_FIELDS = "pii_fields"  # on a struct column, such as `email:restricted geo.lat:internal`
 _PII_KEYS = frozenset({"pii", "pii_type", "sensitivity", PII_FIELDS})
 SYSTEM_PREFIXES = ("class.", "system.")
+USERS_SYSTEM_TAGS = frozenset({"system.certification_status"})  # Databricks defines these, and users set them
 DAY = re.compile(r"\d{4}-\d\d-\d\d")  # the only form of a removal date that is compared with today
 
 MAX_PER_OBJECT = 50
 MAX_ON_COLUMNS_OF_A_TABLE = 1000
 _MAX_KEY_LENGTH = 255
 _MAX_VALUE_LENGTH = 256
-# The documentation and the server's own message bar different sets; this is both.
-_BARRED_IN_KEYS = re.compile(r"[.,\-=/:><%&?\\\x00-\x1f]")
+# The documentation and the server's own message bar different sets; this is both, less the dot.
+# A predefined governed tag may have one, so the plan judges that.
+_BARRED_IN_KEYS = re.compile(r"[,\-=/:><%&?\\\x00-\x1f]")
 
 
 def is_pii_key(key: str) -> bool:
     """In any case: `PII` is another tag to Unity Catalog, but not to a reader."""
     return key.lower() in _PII_KEYS
+
+
+def belongs_to_databricks(key: str) -> bool:
+    return key.startswith(SYSTEM_PREFIXES) and key not in USERS_SYSTEM_TAGS
 
 
 def marks_pii(key: str, value: str) -> bool:

@@ -20,7 +20,8 @@ from reconciler.sandbox.records import (
 
 ADMIN = "admin@example.com"
 EVERYONE = "account users"
-SYSTEM_TAGS = ("class.email_address", "class.name", "class.phone_number")
+SYSTEM_TAGS = ("class.email_address", "class.name", "class.phone_number", "system.certification_status")
+_SYSTEM_VALUES = {"system.certification_status": ["certified", "deprecated"]}
 
 R = TypeVar("R", bound=Record)
 Change = tuple[str, str, Record | None]  # kind, key, and the record unless it was removed
@@ -45,7 +46,7 @@ class Metastore:
         metastore.put(Principal(key=ADMIN, name=ADMIN, principal_type="user"))
         metastore.put(Principal(key=EVERYONE, name=EVERYONE, principal_type="group"))
         for key in SYSTEM_TAGS:
-            metastore.put(GovernedTag(key=key))
+            metastore.put(GovernedTag(key=key, values=_SYSTEM_VALUES.get(key, [])))
         return metastore
 
     def copy(self) -> Self:

@@ -3,6 +3,7 @@
 import time
 from datetime import date, timedelta
 
+from reconciler.model.constants import Constant
 from reconciler.model.roles import Role
 from reconciler.model.securables import SecurableType
 from reconciler.model.types import normal_type
@@ -105,7 +106,7 @@ def mask_arguments(scratch: Scratch) -> str | None:
     scratch.sql(f"CREATE FUNCTION {scratch['f']}(v STRING, a STRING, b INT, c STRING) RETURNS STRING RETURN '***'")
     scratch.table(f"ALTER COLUMN Secret SET MASK {scratch['f']} USING COLUMNS (region, id, 'x')")
     binding = scratch.workspace.rest.details(scratch.name()).protections.get("secret")
-    found = binding and (binding.columns, binding.has_constant)
+    found = binding and (binding.columns, binding.constants == ((2, Constant("x")),))
     scratch.expect("the table's details tell the constant from the columns", found, (("region", "id"), True))
     try:
         listed = scratch.listed("column_masks", "using_columns")

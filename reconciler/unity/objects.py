@@ -211,6 +211,7 @@ class CatalogRead:
         differing = [c for c, wanted in declared.items() if not same_binding(table.protection(c), wanted)]
         absent = [column for column in declared if table.protection(column) is None]
         has_constant = any(self._may_hide_a_constant(c, declared[c]) for c in declared if c not in differing)
+        has_constant |= any(wanted and wanted.constants for wanted in declared.values())
         confirmed = bool(listed.protections) and listed.protections_listed
         confirmed = confirmed or is_listed(masks=True) or is_listed(masks=False)
         has_pii = any(is_pii_key(tag.key) for tag in (*table.tags, *contract.annotations.tags))

@@ -4,9 +4,10 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from reconciler.model.names import METASTORE, FullName
-from reconciler.model.policies import Attached, Condition, Policy
+from reconciler.model.policies import Attached, Condition, Policy, TagTests, tag_tests
 from reconciler.model.sql_text import parsed
 from reconciler.unity.api import Json
+from reconciler.unity.constants import read_constant
 from reconciler.unity.errors import UnityError
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def _policy(info: Json) -> Policy:
     using = [*([{"alias": options["on_column"]}] if "on_column" in options else []), *(options.get("using") or ())]
     aliases = [each.get("alias", "").lower() for each in using]
     arguments = (
-        dict(matches)[alias] if alias else str(each.get("constant", each))
+        dict(matches)[alias] if alias else read_constant(str(each.get("constant", each)))
         for alias, each in zip(aliases, using, strict=True)
     )
     return Policy(
@@ -67,11 +68,25 @@ def _condition(node: "Expr") -> Condition:
         if len(texts) == len(node.expressions):
             return Condition.of({texts[0]: texts[1] if len(texts) == 2 else None})
     if isinstance(node, exp.Not):
-        return Condition(text="", operator="not", operands=(_condition(node.this),))
+        inner = _condition(node.this)
+        if inner.text is None and not (inner.tags and inner.unless):
+            return Condition(inner.unless, unless=inner.tags)
+        return Condition(text="", operator="not", operands=(inner,))
     if not isinstance(node, exp.And | exp.Or):
         return Condition(text="")
     left, right = _condition(node.left), _condition(node.right)
-    tags = dict(left.tags + right.tags)
-    if isinstance(node, exp.And) and left.text is right.text is None and len(tags) == len(left.tags + right.tags):
-        return Condition.of(tags)
-    return Condition(text="", operator=node.key, operands=(left, right))
+    joined = _joined(left, right, both=isinstance(node, exp.And)) if left.text is right.text is None else None
+    return joined or Condition(text="", operator=node.key, operands=(left, right))
+
+
+def _joined(left: Condition, right: Condition, *, both: bool) -> Condition | None:
+    """As a contract would have it, however it is bracketed and wherever NOT stands. None if no contract can."""
+    if not both and (left.tags or right.tags) and (left.unless or right.unless):
+        return None
+    tags, unless = _merged(left.tags, right.tags, both=both), _merged(left.unless, right.unless, both=not both)
+    return None if tags is None or unless is None else Condition(tags, unless=unless)
+
+
+def _merged(left: TagTests, right: TagTests, *, both: bool) -> TagTests | None:
+    fits = dict(left).keys().isdisjoint(dict(right)) if both else len(dict(left + right)) == 1
+    return tag_tests(left + right) if fits or not left or not right else None

@@ -12,6 +12,7 @@ from reconciler.model.securables import SECURABLES, SecurableType
 from reconciler.model.state import Binding, Grant, Signature
 from reconciler.model.types import normal_type
 from reconciler.unity.api import METASTORE_ASSIGNMENT, Api, Json, catalog_path
+from reconciler.unity.constants import read_constant
 from reconciler.unity.errors import DeniedError, UnityError
 from reconciler.unity.policies import attached
 from reconciler.unity.rows import checks_among
@@ -235,13 +236,14 @@ def _inherited_from(held: Json, securable_type: str) -> str | None:
 def _binding(info: Json, names_field: str, arguments_field: str) -> Binding:
     # The list of names may leave constants out or hold them, so the older field counts where it is there.
     arguments = info.get(arguments_field) or ()
-    columns = [argument["column"] for argument in arguments if argument.get("column")]
     try:
         function = FullName.of_function(_required(info, "function_name"))
     except ValueError as problem:
         raise UnityError(f"a mask or filter cannot be understood: {problem}") from None
     if arguments:
-        return Binding(function, tuple(columns), has_constant=len(columns) < len(arguments))
+        return Binding.of(
+            function, [each.get("column") or read_constant(str(each.get("constant", each))) for each in arguments]
+        )
     return Binding(function, tuple(info.get(names_field) or ()))
 
 

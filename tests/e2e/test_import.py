@@ -150,10 +150,10 @@ def test_what_a_contract_cannot_hold_is_named_and_the_rest_still_plans(bench):
         CREATE FUNCTION main.s.optional(v STRING DEFAULT 'x') RETURNS STRING RETURN v;
         CREATE FUNCTION main.s.python(v STRING) RETURNS STRING LANGUAGE PYTHON AS $$ return v $$;
         CREATE FUNCTION main.s.braces(v STRING) RETURNS STRING RETURN '{{ principal:x }}';
-        ALTER TABLE main.s.t ALTER COLUMN email SET MASK main.s.hide_in_eu USING COLUMNS ('EU');
+        ALTER TABLE main.s.t ALTER COLUMN email SET MASK main.s.hide_in_eu USING COLUMNS (NULL);
         ALTER TABLE main.s.t SET TAGS ('contains_pii' = 'true');
-        CREATE POLICY p ON SCHEMA main.s COLUMN MASK main.s.hide TO eng FOR TABLES WHEN NOT has_tag('kind')
-        MATCH COLUMNS has_tag('kind') AS c ON COLUMN c""")
+        CREATE POLICY p ON SCHEMA main.s COLUMN MASK main.s.hide TO eng FOR TABLES
+        MATCH COLUMNS NOT has_tag('kind') AS c ON COLUMN c""")
     run = imported(bench)
     assert (run.code, run.codes) == (0, ["not-imported"] * 6)
     assert (bench.plan().code, bench.plan().changes) == (0, [])

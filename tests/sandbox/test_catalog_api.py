@@ -103,6 +103,7 @@ def test_tag_policies_are_paged(sql, connect):
         "class.email_address": [],
         "class.name": [],
         "class.phone_number": [],
+        "system.certification_status": ["certified", "deprecated"],
         "tier": ["gold", "tin"],
     }
 

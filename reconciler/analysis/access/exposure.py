@@ -233,7 +233,7 @@ class State:
     def _is_altered(self, field: Field, origin: Field) -> bool:
         """Whether it may show that origin in another form, so that what hides the stored value may not hide this."""
         masks = self.masking(field.table).protections.get(field.path[0], ())
-        bodies = filter(None, (body_of(each.binding.function, self.live) for each in masks))
+        bodies = filter(None, (body_of(each, self.live) for each in masks))
         return any(body.alters for body in bodies) or self._query_alters(field, origin)
 
     def _query_alters(self, field: Field, origin: Field) -> bool:

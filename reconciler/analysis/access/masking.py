@@ -86,10 +86,10 @@ class TableMasking:
         self._live = live
         self._directory = directory
         self.protections: defaultdict[str | None, list[Protection]] = defaultdict(list)
-        self._bodies: dict[FullName, Body | None] = {}
+        self._bodies: dict[Protection, Body | None] = {}
         for protection in protections_in_force(table, live):
             self.protections[protection.column].append(protection)
-            self._bodies[protection.binding.function] = body_of(protection.binding.function, live)
+            self._bodies[protection] = body_of(protection, live)
 
     def verdict(self, principal: str, column: str | None, field: FieldPath = (), form: Form = Form.ANY) -> Verdict:
         protections = self.protections.get(column, ())
@@ -104,18 +104,19 @@ class TableMasking:
         """What its masks may return in its place: another column of the table, or any of a table that they read."""
         found: list[tuple[Protection, FullName, str | None]] = []
         for protection in self.protections.get(column, ()):
-            function, passed = protection.binding.function, protection.binding.columns
-            body = self._bodies[function]
-            shown = body.borrows(lambda _: None) if body else range(len(passed))
-            found += ((protection, self.table.name, fold(name)) for at, name in enumerate(passed) if at in shown)
+            function, passed = protection.binding.function, protection.binding.arguments
+            body = self._bodies[protection]
+            shown = body.borrows(lambda _: None, len(passed)) if body else range(len(passed))
+            names = (name for at, name in enumerate(passed) if at in shown and isinstance(name, str))
+            found += ((protection, self.table.name, fold(name)) for name in names)
             found += ((protection, table, None) for table in tables_consulted(function, self._live) if None in shown)
         return found
 
     def of_borrowed(self, principal: str, protection: Protection, column: str | None) -> Verdict:
-        function, passed = protection.binding.function, list(map(fold, protection.binding.columns))
-        body, at = self._bodies[function], passed.index(column) if column else None
+        function, passed = protection.binding.function, protection.binding.folded().arguments
+        body, at = self._bodies[protection], passed.index(column) if column else None
         verdict = as_a_mask(
-            lambda is_in: body.borrows(is_in).get(at, Shows.NOTHING) if body else Shows.UNKNOWN,
+            lambda is_in: body.borrows(is_in, len(passed)).get(at, Shows.NOTHING) if body else Shows.UNKNOWN,
             body.groups if body else (),
             is_in_for(principal, self._directory),
             f"the mask on {self.table.spelling(protection.column)}",
@@ -136,7 +137,7 @@ class TableMasking:
         """Those that its masks may show more than others. With `all_ways`, all that it tells readers apart by."""
         named: set[str] = set()
         for protection in (each for column, own in self.protections.items() if column or all_ways for each in own):
-            named.update(body.groups if (body := self._bodies[protection.binding.function]) else ())
+            named.update(body.groups if (body := self._bodies[protection]) else ())
             if protection.via:
                 named.update(protection.via.policy.exempt, protection.via.policy.to if all_ways else ())
         return named
@@ -170,7 +171,7 @@ class TableMasking:
 
     def _through(self, protection: Protection, principal: str, field: FieldPath, form: Form) -> Verdict:
         is_in = is_in_for(principal, self._directory)
-        what, body = "the row filter", self._bodies[protection.binding.function]
+        what, body = "the row filter", self._bodies[protection]
         if protection.column is None:
             verdict = self._of_rows(protection, body, is_in)
         else:
@@ -206,8 +207,8 @@ class TableMasking:
             return Verdict(Seen.UNREAD, f"the row filter, {function}, could not be read, and may pass every row")
         if body.passes_all(is_in):
             return Verdict(Seen.EXEMPT, "the row filter passes every row for it")
-        # With a constant, a default or a column given twice, not every row is possible.
-        any_row = len(self.table.columns.keys() & map(fold, protection.binding.columns)) == len(body.parameters)
+        # With a constant of unknown value, a default or a column given twice, not every row is possible.
+        any_row = len(self.table.columns.keys() & map(fold, protection.binding.columns)) == body.open_parameters
         if body.denies_some(is_in, any_row=any_row):
             return Verdict(Seen.HIDDEN)
         opaque = [group for group in body.groups if is_in(group) is None]

@@ -1,10 +1,12 @@
-"""Puts the bodies of SQL functions in place of their calls, so that one reading of an expression covers them."""
+"""Puts the bodies of SQL functions in place of their calls, and constants in place of their parameters."""
 
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from reconciler.analysis.sql.conditions import reference
-from reconciler.model.functions import Definition
+from reconciler.model.constants import Constant, Constants
+from reconciler.model.functions import Definition, Parameter
 from reconciler.model.names import FullName, fold
 from reconciler.model.securables import SecurableType
 from reconciler.model.sql_text import parsed
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from sqlglot.expressions import Expr
 
 _MOST_NODES = 20_000  # calls of calls can double at each step
+_DIGITS = {"tinyint": 2, "smallint": 4, "int": 9, "bigint": 18}  # that always fit
 
 
 def call_of(node: "Expr") -> "tuple[tuple[str, ...], list[Expr]] | None":
@@ -41,6 +44,34 @@ def inlined(tree: "Expr", definitions: Mapping[FullName, Definition]) -> "Expr":
             pending += body.find_all(exp.Dot)
     root: Expr = holder.this.pop()
     return root
+
+
+def with_constants(tree: "Expr", parameters: tuple[Parameter, ...], constants: Constants) -> "tuple[Expr, int]":
+    """Changes the tree, and counts the parameters filled. One that is left may hold anything."""
+    from sqlglot import exp
+
+    if not constants or tree.find(exp.Query, exp.Lambda):  # a name there may mean something else
+        return tree, 0
+    given = ((parameters[at], each) for at, each in constants if at < len(parameters))
+    values = {fold(name): value for (name, kind), each in given if (value := _as_cast(each, kind.lower()))}
+    holder = exp.Paren(this=tree)
+    for column in list(holder.find_all(exp.Column)):
+        if not column.table and fold(column.name) in values:
+            column.replace(values[fold(column.name)].copy())
+    return holder.this.pop(), len(values)
+
+
+def _as_cast(constant: Constant, data_type: str) -> "Expr | None":
+    """The value that the parameter gets, where no cast can round it or fail."""
+    from sqlglot import exp
+
+    if constant.is_sql:
+        return exp.Null() if constant.text.lower() == "null" else None
+    if data_type == "boolean" and constant.text in ("true", "false"):
+        return exp.Boolean(this=constant.text == "true")
+    if data_type in _DIGITS and re.fullmatch(rf"-?[0-9]{{1,{_DIGITS[data_type]}}}", constant.text):
+        return exp.Literal.number(int(constant.text))
+    return exp.Literal.string(constant.text) if data_type == "string" else None
 
 
 def _with_arguments(definition: Definition, arguments: "list[Expr]") -> "Expr | None":

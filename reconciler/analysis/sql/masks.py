@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
-from reconciler.analysis.sql.calls import inlined
+from reconciler.analysis.sql.calls import inlined, with_constants
 from reconciler.analysis.sql.conditions import TRUE, Case, groups_in, reference, telling_rows
 from reconciler.analysis.sql.flows import (
     MOST_CHARACTERS,
@@ -21,8 +21,10 @@ from reconciler.analysis.sql.flows import (
     merged,
 )
 from reconciler.analysis.sql.samples import Form
+from reconciler.model.constants import Constants
 from reconciler.model.functions import Definition
 from reconciler.model.names import EVERYONE, PROJECT, FullName, fold
+from reconciler.model.protection import Protection
 from reconciler.model.sql_text import parsed
 from reconciler.model.state import LiveState
 from reconciler.model.types import FieldPath, leaves
@@ -48,25 +50,33 @@ def sql_behind(function: FullName, live: LiveState) -> dict[FullName, Definition
     return {name: each for name, each in live.functions_behind(function).items() if each and live.objects[name].is_sql}
 
 
-def body_of(function: FullName, live: LiveState) -> "Body | None":
+def body_of(protection: Protection, live: LiveState) -> "Body | None":
+    function, is_mask = protection.binding.function, protection.column is not None
+    constants = tuple((at + is_mask, each) for at, each in protection.binding.constants)
     definitions = sql_behind(function, live)
     own = definitions.pop(function, None)
-    return _body(own, frozenset(definitions.items())) if own else None
+    return _body(own, frozenset(definitions.items()), constants) if own else None
 
 
 @lru_cache(maxsize=4096)
-def _body(definition: Definition, callees: frozenset[tuple[FullName, Definition]]) -> "Body":
-    return Body(definition, dict(callees))
+def _body(definition: Definition, callees: frozenset[tuple[FullName, Definition]], constants: Constants) -> "Body":
+    return Body(definition, dict(callees), constants)
 
 
 class Body:
     """A function's expression, with those of the functions that it calls. Its parameters are its columns."""
 
-    def __init__(self, definition: Definition, callees: Mapping[FullName, Definition] | None = None) -> None:
+    def __init__(
+        self, definition: Definition, callees: Mapping[FullName, Definition] | None = None, constants: Constants = ()
+    ) -> None:
         self.parameters = definition.parameters
+        self.open_parameters = len(self.parameters)  # those that no constant has filled
         self._tree = None
         with suppress(RecursionError):
-            self._tree = (tree := parsed(definition.body)) and inlined(tree.copy(), callees or {})
+            if tree := parsed(definition.body):
+                tree, filled = with_constants(tree.copy(), self.parameters, constants)
+                self.open_parameters -= filled
+                self._tree = inlined(tree, callees or {})
         self.groups = groups_in(self._tree)
         self._leaves = {fold(name): [(fold(name), *leaf) for leaf in leaves(kind)] for name, kind in self.parameters}
         self._flows = lru_cache(maxsize=None)(self._trace)
@@ -88,7 +98,7 @@ class Body:
                 shown = max(shown, Shows.UNKNOWN)  # another column's raw value may stand in for it
         return shown
 
-    def borrows(self, is_in: IsIn) -> dict[int | None, Shows]:
+    def borrows(self, is_in: IsIn, passed: int) -> dict[int | None, Shows]:
         """As a mask: what it shows of each further argument, by position. None is the tables that it reads."""
         flows, names = self._flows(memberships(self.groups, is_in), Form.ANY), list(self._leaves)
         if flows is None:
@@ -98,6 +108,11 @@ class Body:
             if source != WHO and source.path[:1] != (names[0],) and flow.shows > Shows.TELLS:
                 at = names.index(source.path[0]) - 1 if source.path else None
                 found[at] = max(flow.shows, found.get(at, flow.shows))
+        # Constants that were not listed may have moved an argument to a later parameter.
+        unlisted = len(names) - 1 - passed
+        for at in range(passed):
+            if at not in found and any(at + step in found for step in range(1, unlisted + 1)):
+                found[at] = Shows.UNKNOWN
         return found
 
     @cached_property

@@ -61,7 +61,7 @@ def check_key(key: str) -> None:
         raise invalid(f"A tag key takes 1 to {MAX_KEY_LENGTH} characters, with no leading or trailing space.")
     if key.startswith("class."):
         raise invalid(
-            f"The sandbox has no tag '{key}'. Only the predefined class.* tags exist here: {', '.join(SYSTEM_TAGS)}."
+            f"The sandbox has no tag '{key}'. Only these predefined tags exist here: {', '.join(SYSTEM_TAGS)}."
         )
     if any(char in _BARRED_IN_KEYS for char in key):
         raise invalid(f"The tag key '{key}' contains a reserved character ({' '.join(_BARRED_IN_KEYS)}).")

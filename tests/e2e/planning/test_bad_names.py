@@ -116,7 +116,7 @@ def test_odd_names_that_may_still_come_are_only_missing(bench):
     bench.write("all.grants.yaml", {"tables": "main.later.?_*", "grants": [grant("eng")]})
     planned = bench.plan()
     assert (planned.code, sorted(planned.codes)) == (0, ["missing-column"] * (len(names) + 1) + ["missing-table"])
-    assert planned.out.count("A constant cannot be passed.") == 1
+    assert planned.out.count("A constant is written as {constant: VALUE}.") == 1
 
 
 def test_a_base_that_has_such_names_does_not_stop_their_correction(bench, git):

@@ -192,7 +192,7 @@ DEEP_BY_ALIAS = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in 
         ("columns:\n  a:\n    pii: {type: email}\n    tags: {pii_type: name}", "tag-conflict", 4, "line 3"),
         ("table:\n  tags: {contains_pii: true}\ncolumns: {a: {pii: false}}", "pii-without-column", 2, "'pii'"),
         ("columns:\n  '${env:HOME}': {}", "bad-name", 2, "${"),
-        ("table:\n  tags: {system.certification_status: certified}", "bad-tag", 2, "belongs to Databricks"),
+        ("table:\n  tags: {system.other: certified}", "bad-tag", 2, "belongs to Databricks"),
         ("table:\n  remove_tags: a, b", "bad-tag", 2, "[a, b]"),
         ("columns:\n  a:\n    pii: {type: email}\n    tags: {pii: false}", "tag-conflict", 4, "line 3"),
         ("table: {description: Contact address, verified}", "unknown-key", 1, "quotes"),
@@ -253,7 +253,7 @@ def test_a_bad_access_file(project, content, code, said):
 
 def test_all_errors_come_at_once(project):
     project.contract("a", annotations="table: [", access="grnts: []\ngrants: [{principal: x, privileges: USAGE}]")
-    project.contract("b", annotations="policy: loud\ntable:\n  tags: {a.b: c}")
+    project.contract("b", annotations="policy: loud\ntable:\n  tags: {a-b: c}")
     project.write("c.acess.yaml", "grants: []")
     assert [found["source"] for found in errors(project)] == [
         "a.access.yaml:1",

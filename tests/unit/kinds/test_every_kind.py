@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from reconciler import kinds
 from reconciler.formats.documents import decode_change, encode_change
 from reconciler.model.changes import Change, Kind, Lane, Membership, MembershipEvent, Origin, Phase
+from reconciler.model.constants import Constant
 from reconciler.model.contract import Access, Annotations, Contract, Declared, DeclaredGrant, Environment, History
 from reconciler.model.expiry import Expiry
 from reconciler.model.findings import Level, Source
@@ -31,7 +32,9 @@ TAGGED = Condition.of({"k": "v"})
 words = st.sampled_from(["x", "y"])
 columns = st.sampled_from(["a", "b"])
 tag_ids = st.builds(TagId, st.none() | columns, words)
-bindings = st.builds(Binding, st.sampled_from([F, G]), st.sampled_from([(), ("b",)]))
+bindings = st.builds(
+    Binding, st.sampled_from([F, G]), st.sampled_from([(), ("b",)]), st.sampled_from([(), ((0, Constant("4")),)])
+)
 policies = st.builds(
     Policy, st.just(COLUMN_MASK), st.sampled_from([F, G]), st.tuples(words), arguments=st.just((TAGGED,))
 )
@@ -128,9 +131,18 @@ def stored(change):
 
 VALUES = {
     Kind.ROW_FILTER: Binding(F, ("a", "b")),
-    Kind.MASK: Binding(F, ("b",)),
+    Kind.MASK: Binding.of(F, (Constant("4"), "b", Constant("NULL", is_sql=True))),
     Kind.FUNCTION: Definition((Parameter("v", "string"),), "string", "'***'", "hides"),
-    Kind.POLICY: Policy(COLUMN_MASK, F, ("x",), ("y",), TAGGED, (TAGGED, "'4'"), (Condition(text="a OR b"),), "hides"),
+    Kind.POLICY: Policy(
+        COLUMN_MASK,
+        F,
+        ("x",),
+        ("y",),
+        Condition.of({"k": ["a", "b"]}, {"z": None}),
+        (TAGGED, Constant("4")),
+        (Condition(text="a OR b"),),
+        "hides",
+    ),
 }
 # A saved plan is not trusted with these: apply works them out again. Drift reports store the last two.
 NOT_IN_A_PLAN = {
