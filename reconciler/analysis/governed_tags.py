@@ -61,5 +61,5 @@ def held_for_definitions(
 def may_name(condition: Condition, key: str, value: str) -> bool:
     """A condition that is not understood may name anything."""
     if condition.text is None:
-        return (key, value) in condition.tags
+        return (key, value) in condition.tags + condition.unless
     return condition.operator is None or any(may_name(operand, key, value) for operand in condition.operands)
