@@ -36,13 +36,15 @@ def read_policies(section: Map, scope: Scope) -> dict[str, Declared[Policy]]:
 def _policy(entry: Map, scope: Scope) -> Policy:
     problems = scope.problems
     to, exempt = (sorted({scope.principal(*each) for each in entry.names(key)}) for key in ("to", "except"))
-    arguments: list[Condition | Constant] = [Condition.of(_tags(entry["match"], scope))] if "match" in entry else []
+    arguments: list[Condition | Constant] = (
+        [Condition.of(read_tag_values(entry["match"], scope))] if "match" in entry else []
+    )
     for each in entry.entries("using"):
         # A tag that is named `constant` is matched with a list.
         is_constant = "constant" in each and not isinstance(each["constant"], Seq)
-        arguments.append(read_constant(each, scope) if is_constant else Condition.of(_tags(each, scope)))
+        arguments.append(read_constant(each, scope) if is_constant else Condition.of(read_tag_values(each, scope)))
     matches = [each for each in arguments if isinstance(each, Condition)]
-    when = Condition.of(_tags(entry.section("when"), scope), _tags(entry.section("unless"), scope))
+    when = Condition.of(read_tag_values(entry.section("when"), scope), read_tag_values(entry.section("unless"), scope))
     if when.unless and _excludes_all(when):
         message = "'unless' leaves out every table that 'when' finds."
         problems.warning(codes.BAD_POLICY, entry.at("unless"), message, "Correct one of them.")
@@ -87,7 +89,7 @@ def _excludes_all(when: Condition) -> bool:
     )
 
 
-def _tags(tags: Map, scope: Scope) -> dict[str, Values]:
+def read_tag_values(tags: Map, scope: Scope) -> dict[str, Values]:
     for key in tags:
         if not key.startswith(tag_rules.SYSTEM_PREFIXES) and (problem := tag_rules.key_error(key)):
             message = f"No tag can have the key {key!r}: it {problem}."

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from reconciler.contracts.document import Map, Seq
 from reconciler.contracts.grants import read_expiry
+from reconciler.contracts.policies import read_tag_values
 from reconciler.contracts.scope import Scope
 from reconciler.model import codes
 from reconciler.model.contract import Contract, DeclaredGrant, GrantSet
@@ -46,9 +47,7 @@ def read_role(name: str, document: Map, scope: Scope, *, in_scope: bool) -> Role
         for text, source in document.names("except")
         if (place := _place(text, source, scope, may_match_schemas=True))
     }
-    where = (
-        Condition.of({key: document["where"].text(key) for key in document["where"]}) if "where" in document else None
-    )
+    where = Condition.of(read_tag_values(document["where"], scope)) if "where" in document else None
     if not any(map(document.get, _PRIVILEGES)):
         message, advice = f"The role {name} gives nothing.", "List what it may `read` or `write`."
         scope.problems.warning(codes.ROLE_MATCHES_NOTHING, document.source, message, advice)

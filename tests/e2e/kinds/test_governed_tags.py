@@ -165,6 +165,11 @@ def test_a_narrowed_plan_cannot_leave_the_definition_out(bench):
             "MATCH COLUMNS has_tag_value('kind', 'email') OR has_tag_value('kind', 'fax') AS c ON COLUMN c",
             "the policy 'q' on main.s.t",
         ),
+        (
+            "CREATE POLICY q ON TABLE main.s.t COLUMN MASK main.s.hide TO eng FOR TABLES "
+            "WHEN NOT has_tag_value('kind', 'fax') MATCH COLUMNS has_tag('kind') AS c ON COLUMN c",
+            "the policy 'q' on main.s.t",
+        ),
     ],
 )
 def test_a_value_in_use_is_not_removed_even_by_an_approved_plan(bench, use, user):

@@ -139,7 +139,7 @@ def test_a_revoke_by_hand_is_drift_and_is_not_undone(bench, git):
 def test_where_goes_by_declared_tags_which_are_elevated(bench, git):
     bench.sql("ALTER TABLE main.sales.raw_orders SET TAGS ('domain' = 'sales')")
     bench.contract("orders", annotations={"table": {"tags": {"domain": "sales", "tier": "1"}}})
-    role(bench, "analysts", read=["main.*.*"], where={"domain": "sales"})
+    role(bench, "analysts", read=["main.*.*"], where={"domain": ["sales", "retail"]})
     planned = land(bench, git)
     given = USE | {("main.sales.orders", "SELECT")}
     lanes = {c["key"]: c["lane"] for c in planned.json["changes"] if c["kind"] == "tag"}
