@@ -182,6 +182,8 @@ def rules(bench: Bench) -> None:
         command, folder = (*RECONCILER, "plan", "--detailed-exitcode"), estate.classified(by_rules=by_rules)
         visited = visit(command, estate.sandbox_with_classes(), OWNER, bench.latency, folder)
         _say(f"plan, classified by {'rules' if by_rules else 'lines'}, {estate.size:,} tables, simulated: {visited}")
+        if "[unmanaged]" in visited.stdout:
+            sys.exit("The contracts do not declare the classes that the sandbox has.")
         return visited
 
     turns = [(planned(by_rules=True), planned(by_rules=False)) for _ in range(bench.runs)]

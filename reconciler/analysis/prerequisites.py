@@ -42,9 +42,17 @@ def prerequisites_of(
     return list(found.values())
 
 
-def held_for_gaps(changes: Iterable[Change], contracts: Sequence[Contract], live: LiveState) -> tuple[Change, ...]:
+def held_for_gaps(
+    changes: Iterable[Change], contracts: Sequence[Contract], live: LiveState, about_rules: Iterable[Finding]
+) -> tuple[Change, ...]:
     """Holds what would open a table whose protection waits for a column, or could not be checked."""
     dependencies, policies = Dependencies(live), _may_have_policies(contracts, live)
+    for found in about_rules:  # where rules could not be matched, any column may lack its class and its mask
+        if found.code == codes.COULD_NOT_CHECK and (place := found.securable) and found.source:
+            beneath = tuple(name for name in live.objects if place.covers(name))
+            dependencies.add(
+                Change(Kind.MASK, place, None, "", found.source, held=WAITS_FOR_VISIBILITY, affects=beneath)
+            )
     for contract in contracts:
         gap = Change(Kind.MASK, contract.name, None, "", contract.source, held=WAITS_FOR_COLUMN)
         if contract.name in live.unseen and (_protects(contract) or (policies and _sets_governed_tag(contract, live))):

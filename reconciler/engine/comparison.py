@@ -192,7 +192,9 @@ class Comparer:
         if reach.bearing_on_access(reaching):
             diff = self._with_views(diff, catalogs)
         live, unseen = self.read_reached(diff.live, reaching, catalogs)
-        changes = prerequisites.held_for_gaps(Impact(diff.changes, live).changes(), diff.contracts, live)
+        changes = prerequisites.held_for_gaps(
+            Impact(diff.changes, live).changes(), diff.contracts, live, self.about_rules
+        )
         changes = governed_tags.held_for_definitions(changes, diff.left_out, diff.contracts, live)
         findings = [
             *diff.findings,

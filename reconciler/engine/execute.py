@@ -78,6 +78,8 @@ def apply_plan(
     outcomes = sorted([*written, *recorded, *admitted.settled], key=lambda each: each.change.order)
     failures += _failures(admitted.settled, live, privileges, workspace.caller)
     left_out = [f for f in saved.findings if f.code == codes.COULD_NOT_CHECK and f.securable not in touched]
+    said = {found.securable for found in left_out}
+    left_out += (f for f in comparer.about_rules if f.code == codes.COULD_NOT_CHECK and f.securable not in said)
     return tuple(outcomes), (*failures, *warnings, *left_out, *fresh.findings)
 
 

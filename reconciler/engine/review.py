@@ -94,7 +94,9 @@ class Reviewer:
         ]
         governed = {contract.name for contract in subjects if not contract.name.is_governed_tag}
         # A contract that declares nothing still names its catalog, or `ignore` would end the search for PII there.
-        catalogs = {FullName.of([c]) for c in catalogs_of(each.name for each in (*subjects, *self.desired.objects))}
+        ruled = (glob.tables for rule in self.desired.rules if rule.in_scope for glob in rule.columns)
+        named = (*ruled, *(each.name for each in (*subjects, *self.desired.objects)))
+        catalogs = {FullName.of([catalog]) for catalog in catalogs_of(named)}
         listing = self.reader.listing(catalogs, [SecurableType.TABLE])
         live, strays, unsearched = self._with_stray_pii(live, listing, governed)
         live, views = self._with_views_of_pii(live, catalogs, governed | strays)

@@ -54,7 +54,7 @@ def _document(actual: LiveObject, importer: Importer) -> Document:
     parts = {
         "written_in": environment.name,
         "description": actual.tag.description,
-        "values": list(actual.tag.values),
+        "values": [value for value in actual.tag.values if value],
         **{privilege.lower(): names for privilege, names in holders.items()},
     }
     return {"target": Inline(tag=str(actual.name)), **{key: value for key, value in parts.items() if value}}

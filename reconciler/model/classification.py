@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName
 from reconciler.model.policies import Condition
+from reconciler.model.state import TagId
 
 FILE_MARK = ".classify."  # in the name of a file of rules
 UNKNOWN_TYPE = "unknown"
@@ -53,4 +54,5 @@ class Candidate:
     tags: Mapping[str, str]  # only those that rules ask about
 
 
+Labels = Mapping[tuple[FullName, TagId], str]
 Candidates = Mapping[FullName, list[Candidate]]

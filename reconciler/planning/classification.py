@@ -34,7 +34,8 @@ class _Matcher:
         self._rules = [(rule, _by_column(rule.columns), _by_column(rule.excepted)) for rule in rules]
         self._known: dict[tuple[str, str], list[tuple[_Match, tuple[str, ...], tuple[str, ...]]]] = {}
 
-    def matches(self, table: FullName, columns: Iterable[Candidate]) -> Iterator[_Match]:
+    def matches(self, table: FullName, columns: Sequence[Candidate]) -> Iterator[_Match]:
+        dotted = {fold(column.name) for column in columns if "." in column.name}
         for column in columns:
             if (key := (column.name, column.data_type)) not in self._known:
                 self._known[key] = list(self._possible(*key))
@@ -44,7 +45,8 @@ class _Matcher:
                     and not matches_any(excepted, table)
                     and match.rule.tagged.holds(column.tags)
                 ):
-                    yield match
+                    # A column of that name hides the field from contracts, so its whole struct is classified.
+                    yield match._replace(column=match.root) if match.column in dotted else match
 
     def _possible(self, name: str, data_type: str) -> Iterator[tuple[_Match, tuple[str, ...], tuple[str, ...]]]:
         root = fold(name)
@@ -86,7 +88,7 @@ def classified(desired: D, candidates: Candidates) -> tuple[D, list[Finding]]:
             used[id(match.rule)].append((name, match.column))
         if not matches or (own and "annotations" in own.ignored):
             continue
-        current = _outermost([match for match in matches if id(match.rule) in present], own)
+        current = _by_place([match for match in matches if id(match.rule) in present], own)
         for column, rivals in current.items():
             typed = [match.rule for match in rivals if match.rule.pii_type != UNKNOWN_TYPE and match.is_plain]
             for other in (rule for rule in typed if rule.pii_type != typed[0].pii_type):
@@ -101,19 +103,23 @@ def classified(desired: D, candidates: Candidates) -> tuple[D, list[Finding]]:
     return later, [*_unmatched(desired.rules, used), *(_dispute(*rules, names) for rules, names in disputed.items())]
 
 
-def _outermost(matches: Sequence[_Match], own: Contract | None) -> dict[str, list[_Match]]:
-    """By column or field, strictest first. A contract's own word wins, and a struct's class covers its fields."""
+def _by_place(matches: Sequence[_Match], own: Contract | None) -> dict[str, list[_Match]]:
+    """By column or field, strictest first. A contract's own word wins, also on the struct above a field."""
     deleted = own.past.deleted if own and own.past else {}
     tags = own.annotations.tags if own else {}
     found: defaultdict[str, list[_Match]] = defaultdict(list)
-    matched = {match.column for match in matches}
-    for match in sorted(matches, key=lambda each: -SENSITIVITIES.index(each.rule.sensitivity)):
+    for match in sorted(matches, key=lambda each: _precedence(each.rule)):
         steps = match.column.removeprefix(match.root).split(".")
-        *above, itself = (match.root + ".".join(steps[:depth]) for depth in range(1, len(steps) + 1))
-        is_said = any((tag := TagId(place, "pii")) in tags and tag not in deleted for place in (*above, itself))
-        if not is_said and matched.isdisjoint(above):
+        places = (match.root + ".".join(steps[:depth]) for depth in range(1, len(steps) + 1))
+        is_said = any((tag := TagId(place, "pii")) in tags and tag not in deleted for place in places)
+        if not is_said:
             found[match.column].append(match)
     return found
+
+
+def _precedence(rule: Rule) -> tuple[int, bool, str]:
+    """Never the order of the lines, which a merge could change with nothing to approve."""
+    return -SENSITIVITIES.index(rule.sensitivity), rule.pii_type == "other", rule.pii_type
 
 
 def _tags(by_column: Mapping[str, Sequence[_Match]]) -> _Tags:
@@ -140,12 +146,12 @@ def _with_rules(
     tags = given | kept
     if history and past:
         for rule, commit in (pair for pair in history.rules if pair[0] not in desired.rules):
-            for tag, (_, source) in _tags(_outermost([each for each in matches if each.rule == rule], own)).items():
+            for tag, (_, source) in _tags(_by_place([each for each in matches if each.rule == rule], own)).items():
                 if tag not in tags or tag in deleted:
                     tags[tag], deleted[tag] = Declared(None, source), commit
         then = history.at_base.rules if history.at_base else ()
         at_base = past.at_base or Contract(own.name, own.source)
-        asked = _tags(_outermost([each for each in matches if each.rule in then], at_base)) | dict(
+        asked = _tags(_by_place([each for each in matches if each.rule in then], at_base)) | dict(
             at_base.annotations.tags
         )
         at_base = replace(at_base, annotations=replace(at_base.annotations, tags=asked))

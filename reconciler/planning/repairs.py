@@ -9,8 +9,9 @@ from reconciler.kinds.common import enforced_access
 from reconciler.model.changes import Change, Kind
 from reconciler.model.contract import Access, Contract, Declared, DeclaredGrant, Desired
 from reconciler.model.display import shown
+from reconciler.model.fields import field_named
 from reconciler.model.guardrails import Loosening
-from reconciler.model.names import FullName
+from reconciler.model.names import FullName, matches_any, matches_text
 from reconciler.model.state import Binding, LiveState, TagId, same_binding
 from reconciler.planning.loosenings import setting
 from reconciler.planning.touched import by_name
@@ -20,7 +21,7 @@ _LET_GO = "not put back after a rebuild"
 
 def no_longer_repaired(then: Desired, now: Desired, applied_at: datetime) -> Iterator[Loosening]:
     """A line that is deleted takes no mask off. And on a table that is gone, no edit is a change to approve."""
-    current = by_name(now)
+    current, earlier = by_name(now), by_name(then)
     for old in then.objects:
         new = current.get(old.name, Contract(old.name, old.source))
         if new is old or old.name in now.elsewhere:
@@ -39,6 +40,30 @@ def no_longer_repaired(then: Desired, now: Desired, applied_at: datetime) -> Ite
                 what = f"tag {tag.key}" + (f" on {tag.column}" if tag.column else "")
                 applies = partial(_may_be_matched, tag, None if "annotations" in new.ignored else is_rebuilt)
                 yield _loosening(new, what, value, _LET_GO if asked is None else asked, applies)
+    for new in now.objects if then.rules else ():
+        yield from _overruling_rules(earlier.get(new.name), new, then, applied_at)
+
+
+def _overruling_rules(old: Contract | None, new: Contract, then: Desired, applied_at: datetime) -> Iterator[Loosening]:
+    """A contract wins over the rules, whose tags are in no line that could be compared."""
+    if new is old:
+        return
+    old = old or Contract(new.name, new.source)
+    globs = tuple(g.column for rule in then.rules for g in rule.columns if matches_any((str(g.tables),), new.name))
+    if globs and "annotations" in new.ignored - old.ignored:
+        yield _loosening(new, "classification by rules", "enforced", "ignored", lambda _: True)
+    for tag in new.annotations.tags if globs else ():
+        if tag.key == "pii" and tag.column and tag not in old.annotations.tags:
+            is_due = partial(_is_yet_to_come, new.name, tag.column, applied_at, matches_text(globs, tag.column))
+            yield _loosening(new, f"classification of {tag.column}", "by rules", "by its contract", is_due)
+
+
+def _is_yet_to_come(name: FullName, column: str, applied_at: datetime, is_matched: bool, live: LiveState) -> bool:
+    """Whether a rule's tags may be missing, so that no change to them shows the reviewer what the line does."""
+    actual = live.objects.get(name)
+    is_struct = actual is None or "struct<" in actual.column_types.get(column, "struct<")
+    is_there = actual is not None and (actual.has(column) or field_named(actual, column) is not None)
+    return (is_matched or is_struct) and (_is_rebuilt(name, applied_at, live) or (actual is not None and not is_there))
 
 
 def changed_rules(then: Desired, now: Desired) -> Iterator[Loosening]:

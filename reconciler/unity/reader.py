@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 
-from reconciler.model.classification import Candidate, Candidates, Rule
+from reconciler.model.classification import Candidate, Candidates, Labels, Rule
 from reconciler.model.contract import Contract, EvidenceSchema
 from reconciler.model.directory import Directory
 from reconciler.model.events import Event
@@ -177,7 +177,9 @@ class Reader:
         inside = (name for name in names if any(place in places for place in name.with_parents))
         return Listing(tuple(sorted(inside)), frozenset(missing), unseen)
 
-    def candidates(self, places: Collection[FullName], rules: Sequence[Rule]) -> tuple[Candidates, Unseen]:
+    def candidates(
+        self, places: Collection[FullName], rules: Sequence[Rule], declared: Labels
+    ) -> tuple[Candidates, Unseen]:
         """The columns that rules may match in those catalogs and schemas. Only BROWSE proves that all are listed."""
         found: dict[FullName, list[Candidate]] = {}
         unseen, visibility = dict(self.listing(places, [SecurableType.TABLE]).unseen), self._visibility()
@@ -185,7 +187,7 @@ class Reader:
             own = [place for place in places if place.catalog == catalog]
             try:
                 bulk = information_schema.list_catalog(self._query, catalog, own, [])
-                found |= read_candidates(self._query, catalog, rules) if bulk else {}
+                found |= read_candidates(self._query, catalog, rules, declared) if bulk else {}
                 for place in (place for place in own if place in bulk and not visibility.browses(place, bulk)):
                     why = f"Nothing shows that information_schema lists all columns here for {self._caller.name}."
                     unseen.setdefault(place, why_unseen(place, no_browse(self._caller, place, why)))

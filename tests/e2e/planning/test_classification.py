@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.support.bench import BOT, CLEAR, HIDDEN, ROWS, policy
+from tests.support.bench import BOT, CLEAR, HIDDEN, ROWS, grant, policy
 from tests.support.git import TAG, Git
+from tests.support.relay import statement_failure
 
 ESTATE = f"""
 {ROWS} GRANT SELECT ON SCHEMA main.s TO analysts; CREATE SCHEMA main.hr; CREATE CATALOG ops; CREATE SCHEMA ops.ledger;
@@ -167,6 +168,63 @@ def test_columns_that_may_be_hidden_are_not_in_sync(bench, git):
     assert bench.json("drift").json["complete"] is False
     bench.sql("GRANT BROWSE ON CATALOG main TO bots")
     assert bench.plan("--detailed-exitcode").code == 0
+
+
+def test_where_rules_cannot_be_matched_nothing_is_opened(bench, git):
+    rules(bench, RULE)
+    bench.contract(access={"grants": [grant("eng")]})
+    bench.relay.on("ILIKE", statement_failure("[PERMISSION_DENIED] no"))
+    assert (bench.plan().code, bench.apply().code, bench.grants()) == (1, 1, set())
+    assert bench.json("drift").json["coverage"]["tables"] == 3
+
+
+def test_a_weak_rule_on_a_struct_does_not_lower_its_field(bench, git):
+    rules(bench, {"columns": "main.*.*.home", "pii": {}}, {"columns": "main.*.*.*.email", "pii": EMAIL})
+    bench.converge()
+    assert tags(bench) == {"people.home": CLASS}
+
+
+def test_a_label_counts_in_the_plan_that_writes_it(bench, git):
+    bench.contract(annotations={"columns": {"phone": {"tags": {"lab": None}}}})
+    rules(bench, {"columns": "main.*.*.*", "tagged": "lab", "pii": EMAIL})
+    bench.converge()
+    assert tags(bench) == {"t.phone": AS_EMAIL | {"lab": ""}}
+
+
+def test_the_order_of_rules_decides_nothing(bench, git):
+    other = {"columns": "main.s.t.email", "pii": EMAIL | {"type": "other"}}
+    rules(bench, other, RULE)
+    bench.converge()
+    rules(bench, RULE, other)
+    assert (bench.plan().changes, tags(bench)["t.email"]) == ([], AS_EMAIL)
+
+
+def test_awkward_names_are_classified(bench, git):
+    bench.sql("CREATE TABLE main.s.u (`a.email` STRING, a STRUCT<email: STRING>, `Straße` STRING)")
+    rules(bench, {"columns": ["main.s.u.*email", "main.s.u.Straße"], "pii": EMAIL})
+    assert {c["column"]: c["key"] for c in bench.converge().json["changes"] if c["key"] != "sensitivity"} == {
+        "a": "pii",
+        "a.email": "pii_type",
+        "Straße": "pii_type",
+    }
+
+
+@pytest.mark.parametrize(
+    ("sql", "annotations"),
+    [
+        ("SELECT 1", {"policy": "ignore"}),
+        ("DROP TABLE main.s.t", {"columns": {"email": {"pii": False}}}),
+        ("SELECT 1", {"columns": {"next_email": {"pii": False}}}),
+    ],
+)
+def test_with_a_ledger_a_contract_cannot_overrule_a_rule_unapproved(bench, git, sql, annotations):
+    bench.environment(ledger={"catalog": "ops", "schema": "ledger"})
+    rules(bench, RULE)
+    land(bench, git)
+    bench.sql(sql)
+    bench.contract(annotations=annotations)
+    assert [change[1] for change in land(bench, git).changes] == ["safeguard"]
+    assert bench.plan().changes == []
 
 
 def test_the_statements_do_not_grow_with_the_tables(bench, git):
