@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from reconciler.model.classification import Candidate, Labels, Rule
 from reconciler.model.names import FullName, fold, is_internal
 from reconciler.model.types import normal_type
-from reconciler.sql.quoting import identifier
+from reconciler.sql.quoting import identifier, literal
 from reconciler.unity.information_schema import Query
 
-_MOST_PATTERNS = 100
+_MOST_WORDS = 100
 
 
 def read_candidates(
@@ -30,20 +30,27 @@ def read_candidates(
         if name.catalog == catalog:
             tags[name.schema, name.name, tag.column or ""].setdefault(tag.key, text)
 
-    # LIKE only narrows the read, so any character that it may treat otherwise becomes a wildcard.
     globs = {glob.column for rule, glob in own if not rule.tagged.tags} | {column for *_, column in tags}
-    patterns = {f"like_{n}": re.sub(r"[^a-z0-9*]", "*", each).replace("*", "%") for n, each in enumerate(sorted(globs))}
-    wanted = ["c.full_data_type ILIKE '%struct<%'", *(f"c.column_name ILIKE :{each}" for each in patterns)]
-    narrowed = len(patterns) <= _MOST_PATTERNS
+    # This only narrows the read, so it asks for no more than the longest plain word of each name.
+    words = sorted({max(re.split(r"[^a-z0-9_]", glob), key=len) for glob in globs})
+    narrowed = all(words) and len(words) <= _MOST_WORDS
+    wanted = f" AND (c.full_data_type RLIKE {_any_of(['struct<'])}" + (
+        f" OR c.column_name RLIKE {_any_of(words)})" if words else ")"
+    )
     found = defaultdict(list)
     for schema, table, column, data_type in query(
         f"SELECT c.table_schema, c.table_name, c.column_name, c.full_data_type FROM {views}.columns AS c "
         f"JOIN {views}.tables AS t ON t.table_schema = c.table_schema AND t.table_name = c.table_name "
-        "WHERE t.table_type NOT IN ('VIEW', 'METRIC_VIEW')" + (f" AND ({' OR '.join(wanted)})" if narrowed else ""),
-        patterns if narrowed else {},
+        "WHERE t.table_type NOT IN ('VIEW', 'METRIC_VIEW')" + wanted * narrowed,
+        {},
     ):
         own_tags = tags.get((schema or "", table or "", fold(column or "")), {})
         found[FullName(catalog, schema or "", table or "")].append(
             Candidate(column or "", normal_type(data_type or ""), own_tags)
         )
     return {name: columns for name, columns in found.items() if not is_internal(name)}
+
+
+def _any_of(words: Sequence[str]) -> str:
+    """In any case."""
+    return literal(re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", "|".join(words)))

@@ -13,10 +13,8 @@ from reconciler.model.events import Event
 from reconciler.model.findings import Source
 from reconciler.model.function_bodies import called_by
 from reconciler.model.lineage import tables_read_by
-from reconciler.model.names import METASTORE, FullName, contents_of, fold, is_internal
-from reconciler.model.privileges import CREATE_FUNCTION, MANAGE
-from reconciler.model.roles import RequiredPrivilege
-from reconciler.model.securables import RUN_AS_OWNER, SecurableType, TableType
+from reconciler.model.names import METASTORE, FullName, contents_of, is_internal
+from reconciler.model.securables import SecurableType, TableType
 from reconciler.model.state import Listing, LiveObject, LiveState
 from reconciler.model.views import View
 from reconciler.unity import audit, evidence, governed_tags, information_schema, references, views
@@ -39,6 +37,7 @@ from reconciler.unity.objects import (
 from reconciler.unity.parallel import each
 from reconciler.unity.rest import Caller, Details, Rest
 from reconciler.unity.rows import Rows
+from reconciler.unity.standing import with_standing
 from reconciler.unity.unseen import UnseenError, cannot_see_all, no_browse, why_unseen
 from reconciler.unity.visibility import Visibility
 from reconciler.unity.warehouse import Row
@@ -79,7 +78,8 @@ class Reader:
         ]
         has_tags = with_access or any(contract.annotations.tags or contract.policies for contract in present)
         if with_access:
-            live = self._with_standing(live, present)
+            visibility = self._visibility()
+            live = with_standing(live, present, visibility, CallerPrivileges(visibility, self._query, self._caller))
             live = with_constraints(live, present, self._rest, self.rows(), self._caller.name, count=True)
         named = (name for contract in present for name in references.principals_of(contract))
         unknown, local = references.unknown_principals(self._rest, named, live.objects.values())
@@ -390,39 +390,6 @@ class Reader:
             owners=owners,
             caller=self._caller.principals,
         )
-
-    def _with_standing(self, live: LiveState, contracts: Sequence[Contract]) -> LiveState:
-        """Where an owner may change: which of the owners, present and declared, are the caller, and what it manages."""
-        moving: dict[FullName, set[str]] = {}
-        for contract in contracts:
-            actual, old = live.objects.get(contract.name), live.owners.get(contract.name, "")
-            new = (contract.access and contract.access.owner and contract.access.owner.value) or old
-            if fold(old) != fold(new) or (
-                contract.function and (actual and actual.definition) != contract.function.value
-            ):
-                moving[contract.name] = {old, new}
-        if not moving:
-            return live
-        visibility = self._visibility()
-        caller_privileges = CallerPrivileges(visibility, self._query, self._caller)
-
-        def manages(name: FullName) -> bool:
-            need = (
-                RequiredPrivilege(CREATE_FUNCTION, name.parents[-1])
-                if name in live.missing
-                else RequiredPrivilege(MANAGE, name)
-            )
-            return not caller_privileges.lacking(need, live.owners)
-
-        with suppress(UnityError):
-            return replace(
-                live,
-                caller=live.caller
-                | {fold(name) for names in moving.values() for name in names if visibility.is_caller(name)},
-                caller_is_admin=caller_privileges.is_metastore_admin(),
-                caller_manages=frozenset(n for n in moving if live.type_of(n) in RUN_AS_OWNER and manages(n)),
-            )
-        return live
 
 
 def _blank(names: Iterable[FullName]) -> list[Contract]:

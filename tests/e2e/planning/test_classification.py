@@ -173,7 +173,7 @@ def test_columns_that_may_be_hidden_are_not_in_sync(bench, git):
 def test_where_rules_cannot_be_matched_nothing_is_opened(bench, git):
     rules(bench, RULE)
     bench.contract(access={"grants": [grant("eng")]})
-    bench.relay.on("ILIKE", statement_failure("[PERMISSION_DENIED] no"))
+    bench.relay.on("RLIKE", statement_failure("[PERMISSION_DENIED] no"))
     assert (bench.plan().code, bench.apply().code, bench.grants()) == (1, 1, set())
     assert bench.json("drift").json["coverage"]["tables"] == 3
 
