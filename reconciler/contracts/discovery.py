@@ -21,6 +21,8 @@ PROTECTION_KEYS = frozenset({"column_masks", "row_filters"})
 STANDALONE = tuple(map(str, WITH_OWN_FILE))
 SHARED, ROLE, CLASSIFY = "grants", "role", "classify"
 TAG = "tag"
+# Other tools name files so too, so these kinds are known by what they hold.
+_KNOWN_BY = {ROLE: "'members', 'read' or 'write'", CLASSIFY: "rule with 'columns'", TAG: "`target: {tag: KEY}`"}
 ACCESS_KEYS = PROTECTION_KEYS | {"grants", "access_policy", "revoke_unmanaged"}
 
 _KINDS = ("ingestion", *COMPANIONS, "environment")
@@ -190,11 +192,9 @@ def _check_stray(path: Path, bundles: dict[str, BundleFiles], locate: Locate, pr
     elif len(parts) == 3 and _is_of_unknown_kind(path, parts, bundles):
         message = f"{path.name} is named like a contract, but '{parts[1]}' is no kind of contract, so it is not read."
         advice = suggest(parts[1], _ALL_KINDS) or _expected(parts[1]) or f"The kinds are: {', '.join(_ALL_KINDS)}."
-        if parts[1] == CLASSIFY:
-            message, advice = f"{path.name} has no rule with 'columns' and 'pii', so it is not read.", "Give it one."
-        if parts[1] == ROLE:
-            message = f"{path.name} is named like a role, but has no 'members', 'read' or 'write', so it is not read."
-            advice = "Give a role those keys, or rename the file."
+        if lacking := _KNOWN_BY.get(parts[1]):
+            message = f"{path.name} is named like a contract, but has no {lacking}, so it is not read."
+            advice = "Add that, or rename the file."
         problems.warning(codes.MISNAMED_FILE, locate(path), message, advice)
 
 

@@ -136,10 +136,10 @@ def test_a_base_that_has_such_names_does_not_stop_their_correction(bench, git):
 @pytest.mark.parametrize(
     ("name", "text", "advice"),
     [
-        ("reader.role.yaml", "role: reader\ngrants: []", "Give a role those keys"),
-        ("pii_type.tag.yaml", "name: pii_type\nvalues: [email]", "annotations file"),
+        ("reader.role.yaml", "role: reader\ngrants: []", "Add that, or rename"),
+        ("pii_type.tag.yaml", "name: pii_type\nvalues: [email]", "Add that, or rename"),
         ("tags/pii_type.governed-tags.yml", "name: pii_type", "annotations file"),
-        ("reader.role.json", "{}", "Give a role those keys"),
+        ("reader.role.json", "{}", "Add that, or rename"),
         ("other/raw.volumes.yaml", "description: d", "Did you mean 'volume'?"),
         ("other/all.grnts.yaml", "tables: a.b.c", "Did you mean 'grants'?"),
         ("other/x.team.yaml", "members: [a]", "The kinds are: ingestion"),
