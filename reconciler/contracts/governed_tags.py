@@ -28,7 +28,7 @@ def resolve_tag(path: Path, project: Project, scope: Scope) -> Contract | None:
     if document is None or not scope.includes(document):
         return None
     key, source, remove = document["target"]["tag"], document.at("target"), document.section("remove")
-    if problem := tags.key_error(key) or identifier_error(key):
+    if problem := tags.own_key_error(key) or identifier_error(key):
         is_system = key.startswith(tags.SYSTEM_PREFIXES)
         advice = "Databricks defines that tag itself: delete this file." if is_system else "Choose another key."
         problems.error(codes.BAD_TAG, source, f"The tag key {key!r} {problem}.", advice)

@@ -11,7 +11,7 @@ from reconciler.model.governed_tags import ASSIGN
 from reconciler.model.names import FullName, fold, governed_tag, identifier_error
 from reconciler.model.privileges import MANAGE
 from reconciler.model.state import LiveObject
-from reconciler.model.tags import key_error
+from reconciler.model.tags import own_key_error
 from reconciler.unity.errors import UnityError
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def tag_documents(
         importer.findings.append(_left_out(None, f"Governed tags are left out: they could not be listed: {problem}."))
         return {}
     used = (key for key in governed if key in keys or any(test.may_read(key) for test in tests))
-    names = (governed_tag(key) for key in used if not (key_error(key) or identifier_error(key)))
+    names = (governed_tag(key) for key in used if not (own_key_error(key) or identifier_error(key)))
     live = reader.read_grants(name for name in names if name not in defined)
     importer.findings += (_left_out(name, f"It is left out. {why}") for name, why in live.unseen.items())
     return {name: _document(live.objects[name], importer) for name in sorted(live.objects)}

@@ -73,6 +73,11 @@ def key_error(key: str) -> str | None:
     return _text_error(key, _MAX_KEY_LENGTH)
 
 
+def own_key_error(key: str) -> str | None:
+    """For a governed tag that a team defines. Only those that Databricks defines have a dot."""
+    return "holds '.'" if "." in key else key_error(key)
+
+
 def value_error(value: str) -> str | None:
     return _text_error(value, _MAX_VALUE_LENGTH)
 

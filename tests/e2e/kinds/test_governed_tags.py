@@ -277,7 +277,11 @@ def test_repair_render_and_doctor_leave_it_alone(bench, git):
 
 
 def test_import_writes_the_tags_in_use(bench):
-    bench.sql(f"{MASK_BY_POLICY} CREATE GOVERNED TAG unused; GRANT ASSIGN ON GOVERNED TAG kind TO eng;")
+    bench.sql(
+        f"{MASK_BY_POLICY} CREATE GOVERNED TAG unused; GRANT ASSIGN ON GOVERNED TAG kind TO eng;".replace(
+            "VALUES ('email')", "VALUES ('email', '')"
+        )
+    )
     bench.sql("ALTER TABLE main.s.t SET TAGS ('class.name')")
     assert bench.json("import", "main", "--out", "contracts").code == 0
     (file,) = (bench.folder / "contracts").rglob("*.tag.yaml")
@@ -289,6 +293,7 @@ def test_import_writes_the_tags_in_use(bench):
     ("text", "code", "line"),
     [
         ("target: {tag: class.name}", "bad-tag", 1),
+        ("target: {tag: cost.centre}", "bad-tag", 1),
         ("target: {tag: k}\nvalues:\n- a\n- ' b'", "bad-tag", 4),
         ("target:\n  tag: k\nvalues: [a]\nremove: {values: [a]}", "declared-and-removed", 4),
         ("target: {tag: k}\nassign: [a]\nremove: {assign: [a]}", "declared-and-removed", 3),
