@@ -68,11 +68,14 @@ def test_with_profiles_it_tries_the_privileges(selftest):
 
 
 def test_on_request_it_tries_governed_tags_and_deletes_them(bench, selftest):
-    names = {check.name for check in GOVERNED_TAGS}
+    def keys():
+        with bench.sandbox.transaction(None) as scope:
+            return {tag.key for tag in scope.metastore.every(GovernedTag)}
+
+    names, before = {check.name for check in GOVERNED_TAGS}, keys()
     run = selftest(only=names, roles=())
     assert (run.code, having(run, "passed")) == (0, names), run.err
-    with bench.sandbox.transaction(None) as scope:
-        assert all(tag.key.startswith("class.") for tag in scope.metastore.every(GovernedTag))
+    assert keys() == before
 
 
 def test_it_passes_under_every_quirk_at_once_names_nothing_and_leaves_nothing(bench, selftest):

@@ -123,7 +123,11 @@ def test_a_live_table_under_strict_and_then_a_mask(bench):
     del columns["address.zip"]
     bench.write("p.quality.yaml", {"columns": columns | {"address.seen": {"type": "date"}}})
     drift = [(each["code"], each["column"]) for each in bench.json("drift").json["findings"] if each["column"]]
-    assert sorted(drift) == [("column-type", "address.seen"), ("extra-column", "items")]
+    assert sorted(drift) == [
+        ("column-type", "address.seen"),
+        ("extra-column", "items"),
+        ("pii-undeclared", "address.email"),
+    ]
     bench.sql(
         f"CREATE FUNCTION main.s.blank(v {ADDRESS}) RETURNS {ADDRESS} RETURN NULL;"
         "ALTER TABLE main.s.p ALTER COLUMN address SET MASK main.s.blank"
