@@ -77,9 +77,10 @@ def _done(made: Plan, journal: Path | None) -> list[Change]:
         return asked  # a workflow that passes no journal runs this only when its elevated job has succeeded
     place, target = journal or DEFAULT_FOLDER, made.target
     since = made.inputs.base and min(each.applied_at for each in (made.inputs.base, *made.inputs.base.behind.values()))
+    runs, _ = read_journals([place] if place.exists() else [])
     return [
         decode_change(change)
-        for run in read_journals([place] if place.exists() else [])[0]
+        for run in sorted(runs, key=lambda run: run.fields["started_at"])  # a grant's latest expiry counts
         if (run.fields["environment"], run.fields["metastore"]) == (target.environment, target.metastore)
         if not since or datetime.fromisoformat(run.fields["started_at"]) >= since
         for change in run.changes

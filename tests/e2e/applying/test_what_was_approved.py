@@ -167,6 +167,17 @@ def test_extending_an_expiry_is_an_elevated_change(bench, git, longer, after):
     assert bench.plan("--base", TAG).changes == []
 
 
+def test_the_latest_approved_expiry_counts_whatever_the_journals_are_called(bench, git):
+    bench.contract(access=until(2))
+    applied(bench, git)
+    for days, journal in ((10, "runs/z.jsonl"), (30, "runs/a.jsonl")):
+        bench.contract(access=until(days))
+        git.commit()
+        bench.plan("--base", TAG)
+        assert bench.apply("--journal", journal).code == 0
+    assert bench.run("mark-applied", "--journal", "runs").code == 0
+
+
 def test_shortening_an_expiry_needs_no_approval(bench, git):
     bench.contract(access=until(30))
     applied(bench, git)
