@@ -7,12 +7,12 @@ from reconciler.contracts.access import resolve_access
 from reconciler.contracts.annotations import resolve_annotations
 from reconciler.contracts.discovery import COMPANIONS, BundleFiles
 from reconciler.contracts.document import Map
-from reconciler.contracts.ingestion import check_ingestion_keys
+from reconciler.contracts.ingestion import check_ingestion_keys, resolve_feed
 from reconciler.contracts.operations import resolve_operations
 from reconciler.contracts.parsing import read_document
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.project import Project
-from reconciler.contracts.quality import Surroundings, resolve_feed, resolve_quality
+from reconciler.contracts.quality import Surroundings, resolve_quality
 from reconciler.contracts.scope import Scope
 from reconciler.contracts.structure import checked
 from reconciler.model import codes

@@ -13,7 +13,6 @@ from reconciler.model.findings import Source
 from reconciler.model.names import FullName, fold, name_parts
 from reconciler.model.quality import (
     BOUNDS,
-    Feed,
     Key,
     Quality,
     Rule,
@@ -94,14 +93,6 @@ def resolve_quality(ingestion: Map, own: Map, around: Surroundings, scope: Scope
     _check_contradictions(quality, scope)
     _check_constraint_names(quality, scope)
     return quality
-
-
-def resolve_feed(ingestion: Map) -> Feed:
-    source = ingestion.section("source")
-    table, ref = (value if isinstance(value := source.get(key), str) else None for key in ("table", "ref"))
-    if isinstance(ingestion.get("source"), str):
-        table = ingestion["source"]
-    return Feed(ingestion.get("layer", "bronze"), table, ref, source.at("ref" if ref else "table"))
 
 
 def _values(holder: Map, key: str) -> tuple[str, ...]:

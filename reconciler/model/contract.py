@@ -9,12 +9,13 @@ from typing import Generic, NamedTuple, TypeVar
 from reconciler.model.approval import ApprovalPolicy
 from reconciler.model.classification import Rule
 from reconciler.model.expiry import ENDLESS, Expiry
+from reconciler.model.feed import Feed
 from reconciler.model.findings import Level, Source
 from reconciler.model.functions import Definition, FunctionTest
 from reconciler.model.guardrails import Guardrails, Loosening
 from reconciler.model.names import FullName, catalogs_of, fold, is_internal, matches_any, most_specific
 from reconciler.model.policies import Policy
-from reconciler.model.quality import Feed, Quality
+from reconciler.model.quality import Quality
 from reconciler.model.securables import WITH_DATA, SecurableType
 from reconciler.model.state import Binding, TagId
 

@@ -144,15 +144,6 @@ class Quality:
         return [name for name in columns if name not in named]
 
 
-class Feed(NamedTuple):
-    """Where a table's rows come from, as its ingestion file says."""
-
-    layer: str
-    table: str | None = None
-    ref: str | None = None  # layer.table
-    source: Source | None = None
-
-
 class LiveConstraints(NamedTuple):
     not_null: frozenset[str] = frozenset()
     named: Mapping[str, str] = {}  # by folded name, each as it would follow ADD CONSTRAINT name
