@@ -46,8 +46,9 @@ def check(
         results, place = [_check_file(ruled, data)], {"data": str(data)}
         heading: Line = [(f"Data checks on the file {data}", "bold")]
     else:
+        project = {**contracts.elsewhere, **{each.name: each for each in contracts.objects}}
         with open_target(contracts.environment, sandbox) as opened:
-            results = check_tables(ruled, opened.workspace.reader, datetime.now(UTC))
+            results = check_tables(ruled, project, opened.workspace.reader, datetime.now(UTC))
         place = {"target": asdict(opened.target), "connection": asdict(opened.connection)}
         heading = findings.heading("Data checks in", opened.target, opened.connection)
     found = [*(finding for result in results for finding in _findings(result)), *contracts.findings]
@@ -74,6 +75,9 @@ def _check_file(ruled: Sequence[Contract], path: Path) -> Checked:
     except ContractError as problem:
         raise ReconcilerError(error(codes.BAD_DATA_FILE, f"{path}: {problem}")) from None
     checked.note_unchecked(ran.assessment)
+    for rule in ran.assessment.links:
+        message = f"The rule '{rule.name}' was not checked: it takes the table {rule.parent}."
+        checked.say(codes.NOT_CHECKED, Level.NOTE, message, "Check the live table.", rule)
     return checked
 
 

@@ -3,21 +3,24 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import product
 
 from reconciler.contracts.document import Map, Seq, as_text
 from reconciler.contracts.scope import Scope
-from reconciler.expectations.errors import rule_error
+from reconciler.expectations.errors import rule_error, with_columns_read
 from reconciler.expectations.types import canonical
 from reconciler.model import codes
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName, fold, name_parts
 from reconciler.model.quality import (
     BOUNDS,
+    ROW_LIMITS,
     Key,
     Quality,
     Rule,
     RuleType,
     Severity,
+    as_tolerance,
     constraint_name,
     named,
     overlaps,
@@ -26,6 +29,8 @@ from reconciler.model.spelling import near_miss, suggest
 from reconciler.model.tags import PII_FIELDS, marks_pii
 
 _CHECKS = (*BOUNDS, RuleType.ACCEPTED_VALUES, RuleType.PATTERN)
+_WITH_VALUES = (RuleType.TYPE, *_CHECKS, RuleType.PARSES_AS, RuleType.MAX_NULL_RATIO)
+_ON_COLUMNS = (*_WITH_VALUES, "nullable", "unique", "constraint_names")
 _CONSTRAINT_NAME = re.compile(r"\w{1,240}", re.ASCII)
 _MERGING_MODE = re.compile(r"upsert|histor|scd[12]|hash_diff|snapshot_.*soft_delete")
 
@@ -44,13 +49,18 @@ def resolve_quality(ingestion: Map, own: Map, around: Surroundings, scope: Scope
         return None
     severity = Severity.on_fail(own.get("on_quality_fail") or ingestion.get("on_quality_fail") or "fail")
     inline, listed = ingestion.section("quality_rules"), own.section("columns")
-    foreign_keys = tuple(filter(None, (_foreign_key(entry, scope) for entry in own.entries("foreign_keys"))))
-    rules = [*_of_columns(listed, severity, scope), *_of_table(inline, severity), *_of_table(own, severity)]
+    links = list(filter(None, (_foreign_key(entry, severity, scope) for entry in own.entries("foreign_keys"))))
+    rules = [
+        *_of_columns(listed, severity, scope, intact=intact),
+        *_of_table(inline, severity),
+        *_of_table(own, severity),
+    ]
     rules += _of_key(own, "primary_key", severity)
     rules += _of_key(ingestion, "merge_keys", severity) if _MERGING_MODE.search(ingestion.get("mode") or "") else ()
-    rules += (
-        Rule(RuleType.REQUIRED, (c,), (), severity, source=key.source) for key in foreign_keys for c in key.columns
-    )
+    for link, key in links:
+        rules += [*(Rule(RuleType.REQUIRED, (c,), (), link.severity, source=key.source) for c in key.columns), link]
+    # Last, so that adding one never takes the name of a rule that is there.
+    rules += (rule for entry in own.entries("rules") for rule in _of_entry(entry, severity, scope, intact=intact))
     if around.freshness:
         column = tuple(name for name, _ in own.names("freshness_column"))
         rules.append(Rule(RuleType.FRESHNESS, column, (str(around.freshness[0]),), source=around.freshness[1]))
@@ -80,13 +90,13 @@ def resolve_quality(ingestion: Map, own: Map, around: Surroundings, scope: Scope
     quality = Quality(
         named(rules),
         {fold(name): name for name in listed},
-        frozenset(known.union(*(rule.folded for rule in rules))),
+        frozenset(known.union(*(rule.folded_reads for rule in rules))),
         {name: _values(part, "null_values") for name, part in parts.items() if _values(part, "null_values")},
         frozenset(map(fold, _private(described, around.access))),
         custom,
         own.at("constraints") if own.flag("constraints") else None,
         Key(primary_key, own.at("primary_key"), name=primary_name) if primary_key else None,
-        foreign_keys,
+        tuple(key for link, key in links if link.is_absolute),
         {name: part.at("nullable") for name, part in parts.items() if part.flag("nullable")},
         {fold(name): source for name, source in own.names("remove_constraints")},
     )
@@ -101,7 +111,7 @@ def _values(holder: Map, key: str) -> tuple[str, ...]:
     return tuple(text for text in map(as_text, given if isinstance(given, Seq) else [given]) if text is not None)
 
 
-def _of_columns(listed: Map, default: Severity, scope: Scope) -> Iterator[Rule]:
+def _of_columns(listed: Map, default: Severity, scope: Scope, *, intact: bool) -> Iterator[Rule]:
     seen: set[str] = set()
     for name in listed:
         part = listed.section(name)
@@ -111,18 +121,65 @@ def _of_columns(listed: Map, default: Severity, scope: Scope) -> Iterator[Rule]:
         seen.add(fold(name))
         rule = Rule(RuleType.REQUIRED, (name,), (), Severity(part.get("severity", default)), source=listed.at(name))
         yield rule
+        found = list(_on_columns(part, rule, scope))
+        if intact and all(each.rule_type is RuleType.TYPE for each in found):
+            for key in (key for key in ("where", "tolerance") if key in part):
+                message = f"The column '{name}' has no rule on its values for '{key}' to apply to."
+                scope.problems.error(codes.BAD_RULE, part.at(key), message, f"Add a rule, or remove '{key}'.")
+        yield from found
+
+
+def _of_entry(entry: Map, default: Severity, scope: Scope, *, intact: bool) -> list[Rule]:
+    """One of `rules`."""
+    columns = tuple(name for key in ("column", "columns") for name, _ in entry.names(key))
+    blank = Rule(RuleType.REQUIRED, columns, (), Severity(entry.get("severity", default)))
+    found = list(_on_columns(entry, blank, scope)) if columns else []
+    limits = [
+        Rule(limit, (), (entry[limit],), blank.severity, source=entry.at(limit))
+        for limit in ROW_LIMITS
+        if limit in entry
+    ]
+    problem = None
+    if "column" in entry and "columns" in entry:
+        problem = "This entry has both 'column' and 'columns'.", "Keep one of them."
+    elif not columns and (stray := next((key for key in entry if key in _ON_COLUMNS), None)):
+        problem = f"This entry has '{stray}', and names no column.", "Add 'column' or 'columns'."
+    elif not found and (columns or not limits):
+        problem = f"This entry has no rule{' on its columns' * bool(columns)}.", "Add one, such as 'nullable: false'."
+    elif not found and "tolerance" in entry:
+        problem = "A limit on the number of rows takes no tolerance.", "Widen the limit instead."
+    if problem and intact:
+        scope.problems.error(codes.BAD_RULE, entry.source, *problem)
+    return [*found, *(replace(_narrowed(rule, entry), tolerance=None) for rule in limits)]
+
+
+def _on_columns(part: Map, blank: Rule, scope: Scope) -> Iterator[Rule]:
+    """What an entry of `columns` or of `rules` asks of each of the blank's columns, and of them together."""
+    names = part.section("constraint_names")
+    for key in (each for each in names if each not in part):
+        message = f"The column '{blank.columns[0]}' has no '{key}' to name."
+        scope.problems.error(codes.BAD_RULE, names.at(key), message, "Add the rule, or remove its name.")
+    narrowed = _narrowed(blank, part)
+    for column in blank.columns:
         if not part.flag("nullable", default=True):
-            yield replace(rule, rule_type=RuleType.NOT_NULL, source=part.at("nullable"))
-        names = part.section("constraint_names")
-        for rule_type in (each for each in names if each not in part):
-            message = f"The column '{name}' has no '{rule_type}' to name."
-            scope.problems.error(codes.BAD_RULE, names.at(rule_type), message, "Add the rule, or remove its name.")
-        for rule_type in (RuleType.TYPE, *_CHECKS, RuleType.PARSES_AS):
-            if rule_type in part:
-                values = _values(part, rule_type)
-                values = (canonical(values[0]),) if rule_type in (RuleType.TYPE, RuleType.PARSES_AS) else values
-                given = _given_name(names, rule_type, scope)
-                yield replace(rule, rule_type=rule_type, values=values, source=part.at(rule_type), constraint=given)
+            yield replace(narrowed, rule_type=RuleType.NOT_NULL, columns=(column,), source=part.at("nullable"))
+        for rule_type in (each for each in _WITH_VALUES if each in part):
+            values = _values(part, rule_type)
+            yield replace(
+                blank if rule_type is RuleType.TYPE else narrowed,
+                rule_type=rule_type,
+                columns=(column,),
+                values=(canonical(values[0]),) if rule_type in (RuleType.TYPE, RuleType.PARSES_AS) else values,
+                source=part.at(rule_type),
+                constraint=_given_name(names, rule_type, scope),
+            )
+    if part.flag("unique"):
+        yield replace(narrowed, rule_type=RuleType.UNIQUE, source=part.at("unique"))
+
+
+def _narrowed(rule: Rule, entry: Map) -> Rule:
+    where = entry.text("where")
+    return replace(rule, where=where and where.strip(), tolerance=as_tolerance(entry.text("tolerance")))
 
 
 def _given_name(holder: Map, key: str, scope: Scope) -> str | None:
@@ -141,12 +198,13 @@ def _of_table(rules: Map, severity: Severity) -> Iterator[Rule]:
     for rule_type in (RuleType.ACCEPTED_VALUES, RuleType.MAX_NULL_RATIO):
         by_column = rules.section(rule_type)
         yield from (Rule(rule_type, (c,), _values(by_column, c), severity, source=by_column.at(c)) for c in by_column)
-    for rule_type in (RuleType.MIN_ROWS, RuleType.MAX_NULL_RATIO):
+    for rule_type in (*ROW_LIMITS, RuleType.MAX_NULL_RATIO):
         if isinstance(rules.get(rule_type), str):
             yield Rule(rule_type, (), (rules[rule_type],), severity, source=rules.at(rule_type))
     for entry in rules.entries("expressions"):
         own, text = Severity(entry.get("severity", "quarantine")), entry["expression"].strip()
-        yield Rule(RuleType.EXPRESSION, (), (text,), own, entry["name"], entry.get("message"), entry.at("expression"))
+        rule = Rule(RuleType.EXPRESSION, (), (text,), own, entry["name"], entry.get("message"), entry.at("expression"))
+        yield _narrowed(rule, entry)
 
 
 def _of_key(holder: Map, key: str, severity: Severity) -> Iterator[Rule]:
@@ -155,7 +213,7 @@ def _of_key(holder: Map, key: str, severity: Severity) -> Iterator[Rule]:
         yield Rule(RuleType.UNIQUE, tuple(columns), (), severity, source=holder.at(key))
 
 
-def _foreign_key(entry: Map, scope: Scope) -> Key | None:
+def _foreign_key(entry: Map, default: Severity, scope: Scope) -> tuple[Rule, Key] | None:
     columns, theirs = (tuple(name for name, _ in entry.names(key)) for key in ("columns", "referenced_columns"))
     parts, source = name_parts(entry["references"]), entry.at("references")
     for name in theirs:
@@ -168,7 +226,9 @@ def _foreign_key(entry: Map, scope: Scope) -> Key | None:
         scope.problems.error(codes.BAD_RULE, entry.at("referenced_columns"), message, "List as many on each side.")
     elif all(scope.check_object_name(part, source) for part in parts):
         parent = FullName.of((scope.catalog(parts[0], source), *parts[1:]))
-        return Key(columns, entry.source, parent, theirs, _given_name(entry, "name", scope))
+        severity = Severity(entry.get("severity", default))
+        rule = Rule(RuleType.FOREIGN_KEY, columns, theirs, severity, source=entry.source, parent=parent)
+        return _narrowed(rule, entry), Key(columns, entry.source, parent, theirs, _given_name(entry, "name", scope))
     return None
 
 
@@ -182,13 +242,12 @@ def _sound(rules: list[Rule], scope: Scope) -> Iterator[Rule]:
             scope.problems.error(codes.BAD_RULE, rule.source, *problem)
             continue
         if rule.rule_type is RuleType.EXPRESSION:
-            from reconciler.expectations.expressions import columns_of  # sqlglot is slow to import
-
-            if (other := names.setdefault(constraint_name(rule.name), rule)).values != rule.values:
+            other = names.setdefault(constraint_name(rule.name), rule)
+            if (other.conditions, other.tolerance) != (rule.conditions, rule.tolerance):
                 message = f"The expression at {other.source} is also called '{other.name}'."
                 scope.problems.error(codes.BAD_RULE, rule.source, message, "Give each a name of its own.")
-            rule = replace(rule, columns=columns_of(rule.value))
-        for column in rule.columns:
+        rule = with_columns_read(rule)
+        for column in rule.reads:
             scope.check_identifier("column", column, rule.source or Source("", 0))
         yield rule
 
@@ -196,7 +255,7 @@ def _sound(rules: list[Rule], scope: Scope) -> Iterator[Rule]:
 def _check_columns(rules: list[Rule], declared: set[str], known: set[str], scope: Scope) -> None:
     """`columns` need not list them all, so a key or `not_null` may name another."""
     for rule in rules:
-        for column in rule.columns:
+        for column in rule.reads:
             assert rule.source is not None
             message = f"The column '{column}' is not among the contract's columns."
             if not overlaps(fold(column), known):
@@ -208,14 +267,20 @@ def _check_columns(rules: list[Rule], declared: set[str], known: set[str], scope
 
 def _check_contradictions(quality: Quality, scope: Scope) -> None:
     for rule in quality.of(RuleType.NOT_NULL):
-        if source := quality.nullable.get(rule.folded[0]):
+        if rule.is_absolute and (source := quality.nullable.get(rule.folded[0])):
             message = f"'{rule.columns[0]}' is nullable here, but not at {rule.source}."
             scope.problems.error(codes.BAD_RULE, source, message, "Keep one of them.")
+    for least, most in product(quality.of(RuleType.MIN_ROWS), quality.of(RuleType.MAX_ROWS)):
+        if most.where in (None, least.where) and int(most.value) < int(least.value):
+            assert most.source is not None
+            message = f"max_rows is {most.value}, which is below the min_rows of {least.value} at {least.source}."
+            scope.problems.error(codes.BAD_RULE, most.source, message, "Correct one of them.")
 
 
 def _check_constraint_names(quality: Quality, scope: Scope) -> None:
     claims = [(key.name, key.source, True) for key in quality.keys if key.name]
-    for rule in quality.of(*_CHECKS, RuleType.EXPRESSION):
+    conditional = (rule for rule in quality.of(RuleType.NOT_NULL) if rule.where)
+    for rule in (each for each in (*quality.of(*_CHECKS, RuleType.EXPRESSION), *conditional) if not each.tolerance):
         assert rule.source is not None
         claims.append((rule.constraint or constraint_name(*rule.words), rule.source, bool(rule.constraint)))
     first: dict[str, tuple[Source, bool]] = {}

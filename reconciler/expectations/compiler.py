@@ -9,7 +9,7 @@ from reconciler.expectations.dialects import Spark
 from reconciler.expectations.fields import Field
 from reconciler.expectations.types import FORMS, NUMBERS, TIMES, VOID, TypeCategory, category, is_value, type_of_value
 from reconciler.model.names import fold
-from reconciler.model.quality import BOUNDS, ON_ROWS, Quality, Rule, RuleType
+from reconciler.model.quality import BOUNDS, ON_ROWS, ROW_LIMITS, Quality, Rule, RuleType
 
 
 class WrongTypeError(Exception):
@@ -32,7 +32,10 @@ class Compiler:
         return replace(self, fields=fields, types={**self.types, **{name: each.type for name, each in fields.items()}})
 
     def is_on_rows(self, rule: Rule) -> bool:
-        return rule.rule_type in ON_ROWS or (rule.rule_type is RuleType.TYPE and rule.folded[0] in self.casts)
+        """Whether one row can break it. With a tolerance, only the rows together can."""
+        if rule.rule_type is RuleType.TYPE:
+            return rule.folded[0] in self.casts
+        return rule.rule_type in ON_ROWS and not rule.tolerance
 
     def raw(self, column: str) -> str:
         """The column, with NULL for whatever means missing."""
@@ -66,12 +69,21 @@ class Compiler:
 
     def holds(self, rule: Rule) -> str:
         """True for a good row. Only an expression's can be NULL."""
-        if rule.rule_type is RuleType.EXPRESSION:
-            from reconciler.expectations.expressions import with_fields, with_time  # sqlglot is slow to import
+        test = self._holds_anywhere(rule)
+        # Unlike OR, CASE never tries the test on a row that is not judged, where a cast could fail.
+        return f"CASE WHEN {self.condition(rule.where)} THEN {test} ELSE true END" if rule.where else test
 
-            text = with_fields(rule.value, self.fields) if self.fields else rule.value
-            text = text if self.now is None else with_time(text, self.moment)
-            return self.dialect.expression(text, self.value, self._value_types)
+    def condition(self, text: str) -> str:
+        """An expression or a `where`, for this engine."""
+        from reconciler.expectations.expressions import with_fields, with_time  # sqlglot is slow to import
+
+        text = with_fields(text, self.fields) if self.fields else text
+        text = text if self.now is None else with_time(text, self.moment)
+        return self.dialect.expression(text, self.value, self._value_types)
+
+    def _holds_anywhere(self, rule: Rule) -> str:
+        if rule.rule_type is RuleType.EXPRESSION:
+            return self.condition(rule.value)
         column = rule.columns[0]
         value, data_type = self.value(column), self._value_types.get(fold(column))
         if rule.rule_type is RuleType.NOT_NULL:
@@ -90,19 +102,29 @@ class Compiler:
         )
 
     def count(self, rule: Rule) -> str:
-        """An aggregate: how many rows are at fault."""
+        """An aggregate: how many rows are at fault, or for a limit on rows, how many there are."""
+        if rule.rule_type in ROW_LIMITS:
+            return self.judged(rule)
         if rule.rule_type is RuleType.MAX_NULL_RATIO:
-            return f"count(*) - count({self.value(rule.columns[0])})"
+            return f"{self.judged(rule)} - count({self.key(rule)})"
         if rule.rule_type is RuleType.UNIQUE:
-            key = self.key(rule.columns)
+            key = self.key(rule)
             return f"count({key}) - count(DISTINCT {key})"
         return f"count(CASE WHEN NOT {self.passes(rule)} THEN 1 END)"
 
-    def key(self, columns: Iterable[str]) -> str:
-        """NULL if any part is."""
-        values = list(map(self.value, columns))
+    def judged(self, rule: Rule) -> str:
+        """An aggregate: how many rows its `where` selects."""
+        return f"count({self._if_judged(rule, '1')})" if rule.where else "count(*)"
+
+    def key(self, rule: Rule) -> str:
+        """Its columns as one value, which is NULL if any part is, or if the row is not judged."""
+        values = list(map(self.value, rule.columns))
         whole = " AND ".join(f"{value} IS NOT NULL" for value in values)
-        return values[0] if len(values) == 1 else f"CASE WHEN {whole} THEN {self.dialect.row(values)} END"
+        key = values[0] if len(values) == 1 else f"CASE WHEN {whole} THEN {self.dialect.row(values)} END"
+        return self._if_judged(rule, key)
+
+    def _if_judged(self, rule: Rule, value: str) -> str:
+        return f"CASE WHEN {self.condition(rule.where)} THEN {value} END" if rule.where else value
 
     def broken(self, rules: Iterable[Rule]) -> str:
         """The names of the rules that a row breaks, as a Spark array."""
@@ -159,7 +181,11 @@ class Compiler:
 
     def _read_as(self, bound: Rule) -> str:
         """Text is ordered as what it parses as, or else as what its bound is."""
-        parsed = (rule.value for rule in self.quality.of(RuleType.PARSES_AS) if rule.folded == bound.folded)
+        parsed = (
+            rule.value
+            for rule in self.quality.of(RuleType.PARSES_AS)
+            if rule.folded == bound.folded and rule.where in (None, bound.where)
+        )
         return next((each for each in parsed if is_value(bound.value, category(each))), type_of_value(bound.value))
 
     def _among(self, value: str, data_type: str | None, choices: Iterable[str]) -> list[str]:

@@ -84,7 +84,7 @@ def declared(table: FullName, quality: Quality, column_types: Mapping[str, str])
     for rule in quality.rules:
         source = rule.source or quality.constraints
         is_key = primary is not None and not set(rule.folded).isdisjoint(map(fold, primary.columns))
-        if rule.rule_type is RuleType.NOT_NULL and (is_key or rule.severity is not Severity.WARN):
+        if rule.rule_type is RuleType.NOT_NULL and rule.is_absolute and (is_key or rule.severity is not Severity.WARN):
             yield Constraint(
                 None,
                 ConstraintType.NOT_NULL.value,
@@ -92,14 +92,14 @@ def declared(table: FullName, quality: Quality, column_types: Mapping[str, str])
                 source,
                 f"count(*) - count({identifier(rule.columns[0])})",
             )
-        elif _is_check(rule):
+        elif _is_check(rule) and not why_none(rule):
             try:
                 text, breaking = check(compiler.holds(rule)), compiler.count(rule)
             except WrongTypeError:  # then the column's type is the drift
                 text, breaking = check(Compiler(quality, quality.types).holds(rule)), None
             given = _given_name(rule)
             made = Constraint(
-                given or free_name(constraint_name(*rule.words), taken), text, rule.columns, source, breaking
+                given or free_name(constraint_name(*rule.words), taken), text, rule.reads, source, breaking
             )
             has_twin = plain[plain_name("_".join(rule.words))] > 1
             yield made._replace(words=rule.words, is_named=bool(given), has_twin=has_twin)
@@ -121,17 +121,25 @@ def _given_name(rule: Rule) -> str | None:
 
 def _is_check(rule: Rule) -> bool:
     if rule.rule_type is RuleType.EXPRESSION:
-        return rule.severity is Severity.ABORT and not depends_on_time(rule)
-    return (
-        rule.rule_type in (*BOUNDS, RuleType.ACCEPTED_VALUES, RuleType.PATTERN) and rule.severity is not Severity.WARN
-    )
+        return rule.severity is Severity.ABORT
+    checks = (*BOUNDS, RuleType.ACCEPTED_VALUES, RuleType.PATTERN, RuleType.NOT_NULL)
+    return rule.rule_type in checks and rule.severity is not Severity.WARN
 
 
-def depends_on_time(rule: Rule) -> bool:
-    """A row that passed when it was written could fail when it is next rewritten."""
+def why_none(rule: Rule) -> str | None:
+    """Why a rule of a type and severity that makes a constraint does not."""
+    if not (rule.parent or _is_check(rule)):
+        return None
+    if rule.tolerance:
+        return "has a tolerance"
+    if rule.parent and rule.where:
+        return "holds only for some rows"
+    if not rule.conditions:
+        return None
     from reconciler.expectations.expressions import reads_the_clock  # sqlglot is slow to import
 
-    return reads_the_clock(rule.value)
+    # A row that passed when it was written could fail when it is next rewritten.
+    return "depends on the current time" if any(map(reads_the_clock, rule.conditions)) else None
 
 
 def check(condition: str) -> str:

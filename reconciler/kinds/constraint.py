@@ -24,7 +24,7 @@ from reconciler.model.findings import Finding, Level
 from reconciler.model.names import FullName, fold
 from reconciler.model.privileges import MANAGE, MODIFY, SELECT
 from reconciler.model.protection import protections_in_force
-from reconciler.model.quality import LiveConstraints, Quality, RuleType, Severity, free_name, hashed_name, holders
+from reconciler.model.quality import LiveConstraints, Quality, RuleType, free_name, hashed_name, holders
 from reconciler.model.roles import RequiredPrivilege
 from reconciler.model.securables import ObjectType, SecurableType
 from reconciler.model.spelling import suggest
@@ -146,7 +146,7 @@ def _columns(subject: Subject, quality: Quality) -> Iterator[Finding]:
     types = {**actual.column_types, **{name: field.type for name, field in fields.items()}}
     for column, name in (quality.needed if quality.constraints else quality.columns).items():
         if not actual.has(column) and column not in fields and column not in contract.annotations.columns:
-            source = next(rule.source for rule in quality.rules if column in rule.folded) or contract.source
+            source = next(rule.source for rule in quality.rules if column in rule.folded_reads) or contract.source
             advice = suggest(column, [*actual.columns.values(), *fields])
             advice = advice or "Run the pipeline that adds it, or correct the name."
             why = column in quality.dotted and why_missing(column, types)
@@ -248,7 +248,7 @@ def _constraints(subject: Subject, quality: Quality, live: LiveConstraints) -> I
             continue
         if why := _why_not(subject, wanted, fields, quality):
             message = f"'{wanted.label}' is not made a constraint: {why}."
-            advice = None if wanted.parent else "The rule still holds in `reconciler check` and in the pipeline."
+            advice = f"The rule still holds in `reconciler check`{'' if wanted.parent else ' and in the pipeline'}."
             yield subject.finding(codes.NOT_A_CONSTRAINT, Level.NOTE, message, wanted.source, advice)
         else:
             in_the_way = [name for name, text in unwanted.items() if wanted.succeeds(name, text)]
@@ -264,9 +264,9 @@ def _constraints(subject: Subject, quality: Quality, live: LiveConstraints) -> I
             yield replace(blank, column=actual.spelling(column), before=ConstraintType.NOT_NULL.value, source=source)
     for name in unwanted:
         yield replace(subject.unmanaged(f"The constraint '{name}'"), suggestion="remove_constraints drops it.")
-    for rule in quality.of(RuleType.EXPRESSION):
-        if rule.severity is Severity.ABORT and constraints.depends_on_time(rule):
-            message = f"'{rule.name}' depends on the current time, so it is not made a constraint."
+    for rule in quality.rules:
+        if why := constraints.why_none(rule):
+            message = f"'{rule.name}' {why}, so it is not made a constraint."
             yield subject.finding(codes.NOT_A_CONSTRAINT, Level.NOTE, message, rule.source or blank.source)
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from fractions import Fraction
 from typing import NamedTuple
 
 from reconciler.model.findings import Source
@@ -42,13 +43,16 @@ class RuleType(StrEnum):
     PARSES_AS = "parses_as"
     EXPRESSION = "expression"
     UNIQUE = "unique"
+    FOREIGN_KEY = "foreign_key"
     MIN_ROWS = "min_rows"
+    MAX_ROWS = "max_rows"
     MAX_NULL_RATIO = "max_null_ratio"
     NO_EXTRA_COLUMNS = "no_extra_columns"
     FRESHNESS = "freshness"
 
 
 BOUNDS = {RuleType.GREATER_THAN: ">", RuleType.AT_LEAST: ">=", RuleType.LESS_THAN: "<", RuleType.AT_MOST: "<="}
+ROW_LIMITS = (RuleType.MIN_ROWS, RuleType.MAX_ROWS)
 ON_ROWS = frozenset(
     {*BOUNDS, RuleType.NOT_NULL, RuleType.ACCEPTED_VALUES, RuleType.PATTERN, RuleType.PARSES_AS, RuleType.EXPRESSION}
 )
@@ -64,6 +68,10 @@ class Rule:
     message: str | None = None
     source: Source | None = field(default=None, compare=False)
     constraint: str | None = field(default=None, compare=False)  # what the contract calls its CHECK
+    where: str | None = None  # only rows for which this is true are judged
+    tolerance: str | None = None  # as written, "2" or "0.5%", and never zero
+    where_columns: tuple[str, ...] = ()
+    parent: FullName | None = None  # of a foreign key, whose `values` are the columns referred to, if it names them
 
     @property
     def value(self) -> str:
@@ -74,6 +82,30 @@ class Rule:
         return tuple(map(fold, self.columns))
 
     @property
+    def reads(self) -> tuple[str, ...]:
+        return (*self.columns, *self.where_columns)
+
+    @property
+    def folded_reads(self) -> tuple[str, ...]:
+        return tuple(map(fold, self.reads))
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        """The SQL that its author wrote."""
+        own = self.values if self.rule_type is RuleType.EXPRESSION else ()
+        return (*own, self.where) if self.where else own
+
+    @property
+    def is_absolute(self) -> bool:
+        """Whether every row must keep it."""
+        return not (self.where or self.tolerance)
+
+    def tolerated(self, rows: int) -> Fraction:
+        """How many of so many judged rows may be at fault."""
+        limit = self.tolerance or "0"
+        return Fraction(limit[:-1]) * rows / 100 if limit.endswith("%") else Fraction(limit)
+
+    @property
     def words(self) -> tuple[str, ...]:
         """What the name of its CHECK is made from."""
         return (self.name,) if self.rule_type is RuleType.EXPRESSION else (*self.columns, self.rule_type)
@@ -81,7 +113,7 @@ class Rule:
 
 @dataclass(frozen=True, slots=True)
 class Key:
-    """A primary key, or with a parent a foreign one."""
+    """A primary key, or with a parent a foreign one, as a constraint."""
 
     columns: tuple[str, ...]
     source: Source = field(compare=False)
@@ -106,7 +138,7 @@ class Quality:
     custom: Source | None = field(default=None, compare=False)  # rules that only the pipeline can run
     constraints: Source | None = field(default=None, compare=False)  # where they are switched on
     primary_key: Key | None = None
-    foreign_keys: tuple[Key, ...] = ()
+    foreign_keys: tuple[Key, ...] = ()  # those that can be constraints; all are among the rules
     nullable: Mapping[str, Source] = field(default_factory=dict, compare=False)  # said outright
     removed_constraints: Mapping[str, Source] = field(default_factory=dict, compare=False)
 
@@ -127,15 +159,21 @@ class Quality:
         return {rule.folded[0]: rule.value for rule in self.of(RuleType.TYPE)}
 
     @property
+    def null_limited(self) -> set[tuple[str, ...]]:
+        """The columns with a limit on nulls of their own, which takes the place of the one on every column."""
+        return {rule.folded for rule in self.of(RuleType.MAX_NULL_RATIO) if rule.columns and not rule.where}
+
+    @property
     def needed(self) -> dict[str, str]:
         """Every column that a rule reads, as it was first written."""
-        spellings = [column for rule in self.rules for column in rule.columns]
+        spellings = [column for rule in self.rules for column in rule.reads]
         return {fold(column): column for column in spellings} | {fold(column): column for column in spellings[::-1]}
 
     @property
     def dotted(self) -> list[str]:
         """The folded names in rules that may be fields. An expression has a dot in a column only in backticks."""
         columns = {name for rule in self.of(RuleType.EXPRESSION) for name in rule.folded}
+        columns |= {fold(name) for rule in self.rules for name in rule.where_columns}
         return [name for name in self.needed if "." in name and all(name.split(".")) and name not in columns]
 
     def extra(self, columns: Collection[str]) -> list[str]:
@@ -154,6 +192,11 @@ class LiveConstraints(NamedTuple):
     advice: str | None = None  # how to let the caller read it
 
 
+def as_tolerance(text: str | None) -> str | None:
+    """To tolerate no row is to have no tolerance."""
+    return None if text is None or re.fullmatch(r"0+(\.0+)?%?", text) else text
+
+
 def holders(name: str) -> list[str]:
     """What it is inside, if it is a field: `a` and `a.b` for `a.b.c`."""
     return [name[:end] for end, character in enumerate(name) if character == "."]
@@ -168,7 +211,7 @@ def named(rules: Iterable[Rule]) -> tuple[Rule, ...]:
     """One of each, at its strictest severity, and with a name of its own."""
     distinct: dict[object, Rule] = {}
     for rule in rules:
-        identity = (rule.rule_type, rule.folded, rule.values, rule.name)
+        identity = (rule.rule_type, rule.folded, rule.values, rule.name, rule.where, rule.tolerance, rule.parent)
         other = distinct.setdefault(identity, rule)
         if rule.severity.rank > other.severity.rank:
             distinct[identity] = replace(rule, constraint=other.constraint)

@@ -9,10 +9,21 @@ from datetime import date
 from importlib.util import find_spec
 from typing import Any, Literal, TypeVar
 
-from reconciler.expectations.errors import rule_error
+from reconciler.expectations.errors import rule_error, with_columns_read
 from reconciler.model.findings import Level, ReconcilerError
 from reconciler.model.names import fold, identifier_error
-from reconciler.model.quality import Quality, Rule, RuleType, Severity, constraint_name, major_of, named, overlaps
+from reconciler.model.quality import (
+    ON_ROWS,
+    ROW_LIMITS,
+    Quality,
+    Rule,
+    RuleType,
+    Severity,
+    constraint_name,
+    major_of,
+    named,
+    overlaps,
+)
 from reconciler.model.spelling import suggest
 from reconciler.quality.declaring import Check, Column, Columns, as_checks, as_text, as_texts, severity_of
 from reconciler.quality.results import ContractError, ContractViolationError, ValidationResult, Violation
@@ -22,7 +33,7 @@ __all__ = ["Check", "Column", "ContractError", "ContractViolationError", "DataCo
 
 F = TypeVar("F")
 
-_NOT_CHECKS = (RuleType.REQUIRED, RuleType.TYPE, RuleType.NOT_NULL, RuleType.NO_EXTRA_COLUMNS, RuleType.FRESHNESS)
+_NOT_CHECKS = (RuleType.REQUIRED, RuleType.TYPE, RuleType.NO_EXTRA_COLUMNS, RuleType.FRESHNESS, RuleType.FOREIGN_KEY)
 
 log = logging.getLogger("reconciler")
 
@@ -38,6 +49,7 @@ class DataContract:
     max_null_rate: float | None = None  # of each column
     checks: Sequence[Check] = ()  # on several columns
     on_quality_fail: Literal["fail", "warn", "quarantine"] = "fail"
+    max_row_count: int | None = None
     _quality: Quality = field(init=False, repr=False, hash=False)
 
     def __post_init__(self) -> None:
@@ -90,7 +102,10 @@ class DataContract:
         with closing(_frame(data, self._quality)) as frame:
             ran = self._run(frame)
             compiler = ran.assessment.compiler
-            sorting = [r for r in ran.assessment.counts if r.severity is Severity.QUARANTINE and compiler.is_on_rows(r)]
+            # Rows within a tolerance stay. Past it, all that are at fault go.
+            past = [rule for rule, _ in ran.found if rule.rule_type in ON_ROWS]
+            sorting = [r for r in ran.assessment.counts if r.severity is Severity.QUARANTINE]
+            sorting = [rule for rule in sorting if compiler.is_on_rows(rule) or rule in past]
             result = self._result(ran, with_examples(ran, frame, (f for f in ran.found if f[0] not in sorting)))
             if not result.passed:
                 raise ContractViolationError(result)
@@ -107,7 +122,8 @@ class DataContract:
 
     def _result(self, ran: Ran, found: Sequence[Violation]) -> ValidationResult:
         warnings = tuple(each for each in found if each.severity is Severity.WARN)
-        unchecked = (*(rule.name for rule in ran.assessment.cannot_run), *["custom"] * bool(self._quality.custom))
+        skipped = (*ran.assessment.cannot_run, *ran.assessment.links)
+        unchecked = (*(rule.name for rule in skipped), *["custom"] * bool(self._quality.custom))
         for warning in warnings:
             log.warning("%s: %s [%s]", self.name, warning, warning.rule)
         if unchecked:
@@ -165,7 +181,7 @@ def _declared(contract: DataContract) -> Quality:
     return Quality(
         rules,
         names,
-        frozenset(names).union(*(rule.folded for rule in rules)),
+        frozenset(names).union(*(rule.folded_reads for rule in rules)),
         {fold(name): as_texts(column.null_values) for name, column in columns.items() if column.null_values},
         frozenset(fold(name) for name, column in columns.items() if column.pii),
     )
@@ -175,11 +191,15 @@ def _rules(contract: DataContract) -> Iterator[Rule]:
     default = severity_of(contract.on_quality_fail, Severity.ABORT)
     for name, column in contract.columns.items():
         yield from column._rules(name, default)
-    yield from (check._as_rule(None, default) for check in contract.checks)
-    if (rows := contract.min_row_count) is not None:
-        if not as_text(rows).isdecimal():
-            raise ContractError(f"min_row_count is {rows!r}, and must be a whole number.")
-        yield Rule(RuleType.MIN_ROWS, (), (as_text(rows),), default)
+    yield from (check._as_rule(Rule(check.rule, severity=default)) for check in contract.checks)
+    least, most = contract.min_row_count, contract.max_row_count
+    for limit, name, rows in zip(ROW_LIMITS, ("min_row_count", "max_row_count"), (least, most), strict=True):
+        if rows is not None:
+            if not as_text(rows).isdecimal():
+                raise ContractError(f"{name} is {rows!r}, and must be a whole number.")
+            yield Rule(limit, (), (as_text(rows),), default)
+    if least is not None and most is not None and int(most) < int(least):
+        raise ContractError(f"max_row_count is {most}, which is below the min_row_count of {least}.")
     if (rate := contract.max_null_rate) is not None:
         if isinstance(rate, str | bool | date):
             raise ContractError(f"max_null_rate is {rate!r}, and must be a number from 0 to 1.")
@@ -189,11 +209,8 @@ def _rules(contract: DataContract) -> Iterator[Rule]:
 def _sound(rule: Rule, types: Mapping[str, str], names: Mapping[str, str]) -> Rule:
     if problem := rule_error(rule if rule.name else replace(rule, name=" ".join(rule.values)), types):
         raise ContractError(" ".join(problem))
-    if rule.rule_type is RuleType.EXPRESSION:
-        from reconciler.expectations.expressions import columns_of
-
-        rule = replace(rule, columns=columns_of(rule.value))
-    for column in rule.columns:
+    rule = with_columns_read(rule)
+    for column in rule.reads:
         if names and not overlaps(fold(column), names):
             advice = suggest(column, names.values()) or "Add it to `columns`."
             raise ContractError(f"The column '{column}' is not among the contract's columns. {advice}")
@@ -202,10 +219,16 @@ def _sound(rule: Rule, types: Mapping[str, str], names: Mapping[str, str]) -> Ru
 
 def _fields(quality: Quality) -> dict[str, object]:
     """A bundle's rules as they would be written in code."""
-    checks = [(rule, Check(rule.rule_type, rule.values, rule.severity)) for rule in quality.rules]
-    shared = [(r, c) for r, c in checks if len(r.columns) > 1 or r.rule_type is RuleType.EXPRESSION]
-    own = [(r, c) for r, c in checks if (r, c) not in shared and r.rule_type not in _NOT_CHECKS]
-    required = {rule.folded[0] for rule in quality.of(RuleType.NOT_NULL)}
+    plain = [rule for rule in quality.of(RuleType.NOT_NULL, *ROW_LIMITS) if rule.is_absolute]
+    checks = [
+        (rule, Check(rule.rule_type, rule.values, rule.severity, where=rule.where, tolerance=rule.tolerance))
+        for rule in quality.rules
+        if rule.rule_type not in _NOT_CHECKS and rule not in plain
+    ]
+    shared = [(r, c) for r, c in checks if len(r.columns) > 1 or r.rule_type in (RuleType.EXPRESSION, *ROW_LIMITS)]
+    own = [(r, c) for r, c in checks if (r, c) not in shared]
+    required = {name for rule in plain for name in rule.folded}
+    least, most = ([int(rule.value) for rule in plain if rule.rule_type is limit] for limit in ROW_LIMITS)
     columns = {
         name: Column(
             quality.types.get(folded),
@@ -220,6 +243,7 @@ def _fields(quality: Quality) -> dict[str, object]:
     return {
         "columns": Columns(columns),
         "checks": tuple(replace(c, columns=r.columns, name=r.name, message=r.message) for r, c in shared),
-        "min_row_count": max((int(rule.value) for rule in quality.of(RuleType.MIN_ROWS)), default=None),
+        "min_row_count": max(least, default=None),
+        "max_row_count": min(most, default=None),
         "max_null_rate": min(rates, default=None),
     }

@@ -7,12 +7,12 @@ from reconciler.expectations.compiler import Compiler, WrongTypeError
 from reconciler.expectations.errors import CannotRunError
 from reconciler.expectations.fields import fields_of, why_missing
 from reconciler.expectations.types import fits
-from reconciler.model.quality import BOUNDS, Rule, RuleType, overlaps
+from reconciler.model.quality import BOUNDS, ROW_LIMITS, Rule, RuleType, overlaps
 from reconciler.model.spelling import suggest
 from reconciler.quality.results import Violation
 
 _MAX_VALUES_NAMED = 10
-_NEED_NO_COUNT = (RuleType.REQUIRED, RuleType.TYPE, RuleType.MIN_ROWS, RuleType.NO_EXTRA_COLUMNS, RuleType.FRESHNESS)
+_NEED_NO_COUNT = (RuleType.REQUIRED, RuleType.TYPE, RuleType.NO_EXTRA_COLUMNS, RuleType.FRESHNESS)
 _FAULTS = {
     RuleType.TYPE: "is not of type {}",
     RuleType.NOT_NULL: "is null",
@@ -24,6 +24,7 @@ _FAULTS = {
     RuleType.PATTERN: "does not match {}",
     RuleType.PARSES_AS: "does not parse as {}",
     RuleType.UNIQUE: "repeats an earlier value",
+    RuleType.FOREIGN_KEY: "is not found in {}",
 }
 
 
@@ -33,38 +34,42 @@ class Assessment:
         self.compiler = compiler.with_fields(fields_of(compiler.quality, columns, compiler.types))
         self.counts: dict[Rule, str] = {}
         self.cannot_run: dict[Rule, str] = {}  # with the reason
+        self.links: list[Rule] = []  # foreign keys, which take another table; whoever follows one adds its count
         self._quality = compiler.quality
         self._columns = columns
         self._present = {*columns, *self.compiler.fields}
         self._of_shape = list(self._missing_columns())
         for rule in self._rules():
-            if self._present.issuperset(rule.folded):
+            if self._present.issuperset(rule.folded_reads):
                 self._prepare(rule)
 
     @property
     def aggregates(self) -> list[str]:
-        return ["count(*)", *self.counts.values()]
+        return ["count(*)", *self.counts.values(), *map(self.compiler.judged, self._by_where.values())]
+
+    @property
+    def _by_where(self) -> dict[str | None, Rule]:
+        return {rule.where: rule for rule in self.counts if rule.where}
 
     def violations(self, answers: Sequence[int]) -> list[tuple[Rule, Violation]]:
         """`answers` are those of the aggregates."""
-        rows, *counts = answers
+        end = 1 + len(self.counts)
+        judged = {None: answers[0], **dict(zip(self._by_where, answers[end:], strict=True))}
         found = list(self._of_shape)
-        for rule in self._quality.of(RuleType.MIN_ROWS):
-            if rows < int(rule.value):
-                message = f"There are {rows:,} row(s), and at least {int(rule.value):,} are required."
-                found.append((rule, violation(rule, message)))
-        for rule, count in zip(self.counts, counts, strict=True):
-            if count and (rule.rule_type is not RuleType.MAX_NULL_RATIO or count / rows > float(rule.value)):
-                found.append((rule, violation(rule, _described(rule, count, rows), count)))
+        counts = zip(self.counts, answers[1:end], strict=True)
+        for rule, count in sorted(counts, key=lambda each: each[0].rule_type not in ROW_LIMITS):
+            if _is_broken(rule, count, rows := judged[rule.where]):
+                at_fault = None if rule.rule_type in ROW_LIMITS else count
+                found.append((rule, violation(rule, _described(rule, count, rows), at_fault)))
         return found
 
     def may_show(self, rule: Rule) -> bool:
         """Whether it has examples to give, none of them personal."""
         has_values = rule in self.counts and rule.rule_type not in (RuleType.NOT_NULL, RuleType.MAX_NULL_RATIO)
-        return has_values and bool(rule.columns) and not any(overlaps(c, self._quality.pii) for c in rule.folded)
+        return has_values and bool(rule.columns) and not any(overlaps(c, self._quality.pii) for c in rule.folded_reads)
 
     def _rules(self) -> Iterator[Rule]:
-        limited = {rule.folded for rule in self._quality.of(RuleType.MAX_NULL_RATIO)}
+        limited = self._quality.null_limited
         for rule in self._quality.rules:
             if rule.rule_type is RuleType.MAX_NULL_RATIO and not rule.columns:
                 rest = (name for folded, name in self._columns.items() if (folded,) not in limited)
@@ -78,7 +83,9 @@ class Assessment:
         others += (name for name in self.compiler.fields if name not in self._quality.known)
         types = {name: kind for name, kind in self.compiler.types.items() if name in self._present}
         for folded, name in self._quality.needed.items():
-            waiting = [r for r in self._quality.rules if folded in r.folded and r.rule_type is not RuleType.FRESHNESS]
+            waiting = [
+                r for r in self._quality.rules if folded in r.folded_reads and r.rule_type is not RuleType.FRESHNESS
+            ]
             if folded not in self._present and waiting:
                 worst = max(waiting, key=lambda rule: rule.severity.rank)
                 rule = Rule(RuleType.REQUIRED, (name,), (), worst.severity, f"{folded}_required", None, worst.source)
@@ -87,7 +94,9 @@ class Assessment:
                 yield rule, violation(rule, f"{message}. {suggest(name, others) or ''}".rstrip())
 
     def _prepare(self, rule: Rule) -> None:
-        if rule.rule_type not in _NEED_NO_COUNT or self.compiler.is_on_rows(rule):
+        if rule.parent:
+            self.links.append(rule)
+        elif rule.rule_type not in _NEED_NO_COUNT or self.compiler.is_on_rows(rule):
             try:
                 self.counts[rule] = self.compiler.count(rule)
             except CannotRunError as reason:
@@ -110,16 +119,26 @@ def violation(rule: Rule, message: str, rows: int | None = None) -> Violation:
     return Violation(", ".join(rule.columns) or None, word, rows, message, rule.severity, rule.name, (), rule.source)
 
 
+def _is_broken(rule: Rule, count: int, rows: int) -> bool:
+    if rule.rule_type in ROW_LIMITS:
+        return count < int(rule.value) if rule.rule_type is RuleType.MIN_ROWS else count > int(rule.value)
+    if count <= rule.tolerated(rows):
+        return False
+    return rule.rule_type is not RuleType.MAX_NULL_RATIO or count / rows > float(rule.value)
+
+
 def _described(rule: Rule, count: int, rows: int) -> str:
-    grant_set = f"in {count:,} of {rows:,} row(s)"
+    judged = f"{rows:,} row(s)" + (f" where {' '.join(rule.where.split())}" if rule.where else "")
+    if rule.rule_type in ROW_LIMITS:
+        limit = "least {:,} are required" if rule.rule_type is RuleType.MIN_ROWS else "most {:,} are allowed"
+        return f"There are {judged}, and at {limit.format(int(rule.value))}."
+    share = f"in {count:,} of {judged}" + (f", above the tolerance of {rule.tolerance}" if rule.tolerance else "")
     subject = ", ".join(f"'{column}'" for column in rule.columns)
     if rule.rule_type is RuleType.EXPRESSION:
-        return f"'{rule.name}' does not hold {grant_set}: {(rule.message or ' '.join(rule.value.split())).rstrip('.')}."
+        return f"'{rule.name}' does not hold {share}: {(rule.message or ' '.join(rule.value.split())).rstrip('.')}."
     if rule.rule_type is RuleType.MAX_NULL_RATIO:
-        return (
-            f"{subject} is null {grant_set}, or {100 * count / rows:.4g}%; the limit is {100 * float(rule.value):g}%."
-        )
+        return f"{subject} is null {share}, or {100 * count / rows:.4g}%; the limit is {100 * float(rule.value):g}%."
     is_plain = rule.rule_type in (*BOUNDS, RuleType.TYPE, RuleType.PARSES_AS)
     values = [value if is_plain else f"'{value}'" for value in rule.values[:_MAX_VALUES_NAMED]]
     values += ["..."] * (len(rule.values) > _MAX_VALUES_NAMED)
-    return f"{subject} {_FAULTS[rule.rule_type].format(', '.join(values))} {grant_set}."
+    return f"{subject} {_FAULTS[rule.rule_type].format(rule.parent or ', '.join(values))} {share}."

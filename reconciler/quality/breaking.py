@@ -9,8 +9,8 @@ from reconciler.expectations.types import TypeCategory, is_value
 from reconciler.model import codes
 from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level, Source
-from reconciler.model.names import FullName
-from reconciler.model.quality import BOUNDS, Quality, Rule, RuleType, Severity, major_of
+from reconciler.model.names import FullName, fold
+from reconciler.model.quality import BOUNDS, ROW_LIMITS, Quality, Rule, RuleType, Severity, major_of
 
 _LOWER, _UPPER = (RuleType.GREATER_THAN, RuleType.AT_LEAST), (RuleType.LESS_THAN, RuleType.AT_MOST)
 _INCLUSIVE = (RuleType.AT_LEAST, RuleType.AT_MOST)
@@ -34,38 +34,49 @@ def breaking_changes(base: Mapping[FullName, Contract], current: Iterable[Contra
 
 
 def _breaks(old: Quality, new: Quality) -> Iterator[_Break]:
-    promised = [rule for rule in old.rules if rule.severity is not Severity.WARN or rule.rule_type is RuleType.TYPE]
-    kept = [rule for rule in new.rules if rule.severity is not Severity.WARN or rule.rule_type is RuleType.TYPE]
     gone = {name: old.needed[name] for name in old.needed if name not in new.needed and name not in new.known}
     gone = {name: spelled for name, spelled in gone.items() if any(name in r.folded for r in old.of(RuleType.REQUIRED))}
     yield from ((f"the column '{name}' is removed", name, None) for name in gone.values())
-    for rule in promised:
+    for rule in (each for each in old.rules if each.severity is not Severity.WARN or _is_schema(each)):
+        is_any_kept = rule.severity is Severity.WARN or rule.rule_type is RuleType.TYPE
+        kept = (other for other in new.rules if is_any_kept or other.severity is not Severity.WARN)
         if not gone.keys().isdisjoint(rule.folded) or any(_implies(other, rule, new) for other in kept):
             continue
         column = ", ".join(rule.columns) or None
-        successor = next((other for other in new.rules if _succeeds(other, rule)), None)
+        # A rule that was there before is not what this one became.
+        alike = (other for other in new.rules if _succeeds(other, rule) and other not in old.rules)
+        successor = min(alike, key=lambda other: other.where != rule.where, default=None)
         source = successor.source if successor else None
         if rule.rule_type is RuleType.TYPE:
             now = successor.value if successor else "any type"
             yield f"the column '{column}' is retyped from {rule.value} to {now}", column, source
         else:
-            title = f"the expression '{rule.name}'" if rule.rule_type is RuleType.EXPRESSION else _title(rule)
-            verb = "changed" if rule.rule_type in (RuleType.EXPRESSION, RuleType.PATTERN) else "loosened"
-            is_warning = successor is not None and successor.severity is Severity.WARN
-            yield (
-                f"{title} is {'only a warning now' if is_warning else verb if successor else 'removed'}",
-                column,
-                source,
-            )
+            yield f"{_title(rule)} is {_fate(rule, successor)}", column, source
     for name, placeholders in new.null_values.items():
         if name in old.needed and set(placeholders) - set(old.null_values.get(name, ())):
             yield f"'{old.needed[name]}' may hold new placeholders for NULL", old.needed[name], None
-    for key in old.foreign_keys:
-        if key not in new.foreign_keys:
-            yield f"the foreign key to {key.parent} is removed", ", ".join(key.columns), None
+
+
+def _is_schema(rule: Rule) -> bool:
+    """Consumers build on these, whatever happens to a row that breaks them."""
+    return rule.rule_type is RuleType.TYPE or (rule.rule_type is RuleType.FOREIGN_KEY and rule.is_absolute)
+
+
+def _fate(rule: Rule, successor: Rule | None) -> str:
+    if successor is None:
+        return "removed"
+    if successor.severity is Severity.WARN and rule.severity is not Severity.WARN:
+        return "only a warning now"
+    has_no_order = rule.rule_type in (RuleType.EXPRESSION, RuleType.PATTERN, RuleType.FOREIGN_KEY)
+    is_reworded = bool(rule.where and successor.where) and rule.where != successor.where
+    return "changed" if is_reworded or (has_no_order and successor.values != rule.values) else "loosened"
 
 
 def _title(rule: Rule) -> str:
+    if rule.rule_type is RuleType.EXPRESSION:
+        return f"the expression '{rule.name}'"
+    if rule.parent:
+        return f"the foreign key to {rule.parent}"
     return f"the rule {rule.rule_type}" + (f" on '{', '.join(rule.columns)}'" if rule.columns else "")
 
 
@@ -73,18 +84,39 @@ def _succeeds(new: Rule, old: Rule) -> bool:
     if old.rule_type is RuleType.EXPRESSION:
         return new.name == old.name
     alike = next((side for side in (_LOWER, _UPPER) if old.rule_type in side), (old.rule_type,))
-    return new.rule_type in alike and (new.folded == old.folded or old.rule_type is RuleType.UNIQUE)
+    is_on_the_same = new.folded == old.folded or old.rule_type is RuleType.UNIQUE
+    return new.rule_type in alike and new.parent == old.parent and is_on_the_same
 
 
 def _implies(new: Rule, old: Rule, quality: Quality) -> bool:
     """Whether all data that passes the new rule passed the old."""
+    if old.rule_type is RuleType.REQUIRED:
+        return old.folded[0] in new.folded_reads
+    return _asks_as_much(new, old, quality) and _spares_no_more(new, old)
+
+
+def _spares_no_more(new: Rule, old: Rule) -> bool:
+    """By `where` and `tolerance`. A share of some rows says nothing about a share of others."""
+    ours, theirs = ((rule.tolerance or "").endswith("%") for rule in (new, old))
+    if new.tolerance and (ours != theirs or new.tolerated(1) > old.tolerated(1)):
+        return False
+    if new.where and old.where:
+        from reconciler.expectations.expressions import same_expression
+
+        return same_expression(new.where, old.where)
+    if new.where == old.where:
+        return True
+    if old.rule_type is RuleType.MIN_ROWS:  # here it is asking it of fewer rows that asks more
+        return not old.where
+    return not new.where and not ours and new.rule_type is not RuleType.MAX_NULL_RATIO
+
+
+def _asks_as_much(new: Rule, old: Rule, quality: Quality) -> bool:
     match old.rule_type, new.rule_type:
-        case RuleType.REQUIRED, _:
-            return old.folded[0] in new.folded and new.severity is not Severity.WARN
         case RuleType.MAX_NULL_RATIO, RuleType.NOT_NULL:
             return new.folded == old.folded
         case RuleType.MAX_NULL_RATIO, RuleType.MAX_NULL_RATIO:
-            has_own = any(rule.folded == old.folded for rule in quality.of(RuleType.MAX_NULL_RATIO))
+            has_own = old.where or old.folded in quality.null_limited
             return new.folded == (old.folded if has_own else ()) and Decimal(new.value) <= Decimal(old.value)
         case RuleType.UNIQUE, RuleType.UNIQUE:
             return set(new.folded) <= set(old.folded)
@@ -101,8 +133,11 @@ def _implies(new: Rule, old: Rule, quality: Quality) -> bool:
         if ours == theirs:
             return old.rule_type in _INCLUSIVE or new.rule_type not in _INCLUSIVE
         return type(ours) is type(theirs) and bool(ours > theirs) == (old.rule_type in _LOWER)
-    if old.rule_type is RuleType.MIN_ROWS:
-        return int(new.value) >= int(old.value)
+    if old.rule_type in ROW_LIMITS:
+        least, most = (old, new) if old.rule_type is RuleType.MIN_ROWS else (new, old)
+        return int(least.value) <= int(most.value)
+    if old.parent:
+        return list(map(fold, new.values)) == list(map(fold, old.values))
     return set(new.values) <= set(old.values)
 
 

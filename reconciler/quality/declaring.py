@@ -5,19 +5,27 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, Unpack
 
 from reconciler.expectations.types import canonical
-from reconciler.model.quality import Rule, RuleType, Severity
+from reconciler.model.quality import ROW_LIMITS, Rule, RuleType, Severity, as_tolerance
 from reconciler.quality.results import ContractError
 
 SeverityName = Literal["warn", "quarantine", "abort"] | Severity | None
 Scalar = str | int | float | Decimal | date
 
 
+class Options(TypedDict, total=False):
+    """What every check takes. One that is left out is its column's, or else its contract's."""
+
+    severity: SeverityName
+    where: str | None  # a condition in Databricks SQL; other rows are not judged
+    tolerance: int | str | None  # rows that may be at fault, or a share of them such as "0.5%"
+
+
 @dataclass(frozen=True, slots=True)
 class Check:
-    """One rule. With no severity, it has its column's or else its contract's."""
+    """One rule."""
 
     rule: RuleType
     values: tuple[str, ...] = ()
@@ -25,55 +33,62 @@ class Check:
     columns: tuple[str, ...] = ()
     name: str = ""
     message: str | None = None
+    where: str | None = None
+    tolerance: int | str | None = None
 
     @classmethod
-    def greater_than(cls, value: Scalar, *, severity: SeverityName = None) -> "Check":
-        return cls(RuleType.GREATER_THAN, (as_text(value),), severity)
+    def not_null(cls, **options: Unpack[Options]) -> "Check":
+        return cls(RuleType.NOT_NULL, **options)
 
     @classmethod
-    def greater_than_or_equal_to(cls, value: Scalar, *, severity: SeverityName = None) -> "Check":
-        return cls(RuleType.AT_LEAST, (as_text(value),), severity)
+    def greater_than(cls, value: Scalar, **options: Unpack[Options]) -> "Check":
+        return cls(RuleType.GREATER_THAN, (as_text(value),), **options)
 
     @classmethod
-    def less_than(cls, value: Scalar, *, severity: SeverityName = None) -> "Check":
-        return cls(RuleType.LESS_THAN, (as_text(value),), severity)
+    def greater_than_or_equal_to(cls, value: Scalar, **options: Unpack[Options]) -> "Check":
+        return cls(RuleType.AT_LEAST, (as_text(value),), **options)
 
     @classmethod
-    def less_than_or_equal_to(cls, value: Scalar, *, severity: SeverityName = None) -> "Check":
-        return cls(RuleType.AT_MOST, (as_text(value),), severity)
+    def less_than(cls, value: Scalar, **options: Unpack[Options]) -> "Check":
+        return cls(RuleType.LESS_THAN, (as_text(value),), **options)
 
     @classmethod
-    def isin(cls, values: Iterable[Scalar | None], *, severity: SeverityName = None) -> "Check":
-        return cls(RuleType.ACCEPTED_VALUES, as_texts(values), severity)
+    def less_than_or_equal_to(cls, value: Scalar, **options: Unpack[Options]) -> "Check":
+        return cls(RuleType.AT_MOST, (as_text(value),), **options)
 
     @classmethod
-    def matches(cls, pattern: str, *, severity: SeverityName = None) -> "Check":
+    def isin(cls, values: Iterable[Scalar | None], **options: Unpack[Options]) -> "Check":
+        return cls(RuleType.ACCEPTED_VALUES, as_texts(values), **options)
+
+    @classmethod
+    def matches(cls, pattern: str, **options: Unpack[Options]) -> "Check":
         """Anywhere in the value, unless it has ^ and $."""
-        return cls(RuleType.PATTERN, (as_text(pattern),), severity)
+        return cls(RuleType.PATTERN, (as_text(pattern),), **options)
 
     @classmethod
-    def parses_as(cls, type: str, *, severity: SeverityName = None) -> "Check":
-        return cls(RuleType.PARSES_AS, (type_name(type),), severity)
+    def parses_as(cls, type: str, **options: Unpack[Options]) -> "Check":
+        return cls(RuleType.PARSES_AS, (type_name(type),), **options)
 
     @classmethod
-    def unique(cls, *columns: str, severity: SeverityName = None) -> "Check":
+    def unique(cls, *columns: str, **options: Unpack[Options]) -> "Check":
         """Of its own column; among a contract's `checks`, of the columns named."""
         if not all(isinstance(column, str) for column in columns):
             raise ContractError("Check.unique takes each name on its own, as in Check.unique('a', 'b').")
-        return cls(RuleType.UNIQUE, (), severity, columns)
+        return cls(RuleType.UNIQUE, columns=columns, **options)
 
     @classmethod
-    def expression(
-        cls, sql: str, *, name: str = "", message: str | None = None, severity: SeverityName = "quarantine"
-    ) -> "Check":
-        """A condition in Databricks SQL, which must be true for each row."""
-        return cls(RuleType.EXPRESSION, (as_text(sql).strip(),), severity, (), name, message)
+    def expression(cls, sql: str, *, name: str = "", message: str | None = None, **options: Unpack[Options]) -> "Check":
+        """A condition in Databricks SQL, which must be true for each row. Its severity is `quarantine` unless given."""
+        options.setdefault("severity", "quarantine")
+        return cls(RuleType.EXPRESSION, (as_text(sql).strip(),), name=name, message=message, **options)
 
-    def _as_rule(self, column: str | None, default: Severity) -> Rule:
-        if column is None and not self.columns and self.rule is not RuleType.EXPRESSION:
+    def _as_rule(self, around: Rule) -> Rule:
+        """`around` has what its column or contract says."""
+        columns = self.columns or around.columns
+        if not columns and self.rule not in (RuleType.EXPRESSION, *ROW_LIMITS):
             raise ContractError(f"The check {self.rule} needs a column. Put it in a Column's checks.")
-        columns = self.columns or (() if column is None else (column,))
-        return Rule(self.rule, columns, self.values, severity_of(self.severity, default), self.name, self.message)
+        rule = replace(around, rule_type=self.rule, columns=columns, values=self.values)
+        return replace(_with_options(rule, self), name=self.name, message=self.message)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +99,8 @@ class Column:
     pii: bool = False
     null_values: Sequence[Scalar] = ()  # placeholders that mean missing
     severity: SeverityName = None
+    where: str | None = None  # these two are for `nullable` and the checks, and not for the type
+    tolerance: int | str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.nullable, Sequence | Check):  # 'false', or checks given in its place, would allow NULL
@@ -97,9 +114,19 @@ class Column:
         yield required
         if self.type is not None:
             yield replace(required, rule_type=RuleType.TYPE, values=(self.type,))
-        if not self.nullable:
-            yield replace(required, rule_type=RuleType.NOT_NULL)
-        yield from (check._as_rule(name, required.severity) for check in self.checks)
+        checks = self.checks if self.nullable else (Check.not_null(), *self.checks)
+        if not checks and (self.where, self.tolerance) != (None, None):
+            raise ContractError(f"The column '{name}' has no rule on its values for where or tolerance to apply to.")
+        yield from (check._as_rule(_with_options(required, self)) for check in checks)
+
+
+def _with_options(rule: Rule, given: Check | Column) -> Rule:
+    return replace(
+        rule,
+        severity=severity_of(given.severity, rule.severity),
+        where=rule.where if given.where is None else as_text(given.where).strip(),
+        tolerance=rule.tolerance if given.tolerance is None else as_tolerance(as_text(given.tolerance)),
+    )
 
 
 class Columns(Mapping[str, Column]):

@@ -104,13 +104,13 @@ def _unchecked_types(data: Local, quality: Quality) -> Iterator[Finding]:
 
 def _numbers_among_compared(data: Local, quality: Quality) -> frozenset[str]:
     """`low <= high` must not order numbers as text because they have no type, nor because a few are not numbers."""
-    expressions = quality.of(RuleType.EXPRESSION)
-    if not expressions:
+    conditions = {text for rule in quality.rules for text in rule.conditions}
+    if not conditions:
         return frozenset()
     from reconciler.expectations.translation import compared_columns
 
     compiler = Compiler(quality, data.types, data.dialect)
-    compared = {name for rule in expressions for name in compared_columns(rule.value)}
+    compared = {name for text in conditions for name in compared_columns(text)}
     names = sorted(compared & data.columns.keys() - quality.types.keys())
     values = [f"replace({compiler.raw(name)}, ',', '.')" for name in names]
     surpluses = (f"2 * count({compiler.parsed(value, 'double')}) - greatest(count({value}), 1)" for value in values)

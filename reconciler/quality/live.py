@@ -1,6 +1,6 @@
 """Runs contracts' rules on tables in the warehouse. Only counts come back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
@@ -11,6 +11,7 @@ from reconciler.model import codes
 from reconciler.model.codes import Code
 from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level
+from reconciler.model.names import FullName, fold
 from reconciler.model.protection import protections_in_force
 from reconciler.model.quality import Quality, Rule, RuleType
 from reconciler.model.securables import TableType
@@ -20,7 +21,7 @@ from reconciler.quality.results import Violation
 from reconciler.quality.running import read_by
 from reconciler.unity.errors import NoWarehouseError, UnityError
 from reconciler.unity.parallel import each
-from reconciler.unity.rows import Rows, as_moment
+from reconciler.unity.rows import as_moment
 
 if TYPE_CHECKING:
     from reconciler.unity.reader import Reader
@@ -48,10 +49,14 @@ class Checked:
             )
 
 
-def check_tables(contracts: Sequence[Contract], reader: "Reader", now: datetime) -> list[Checked]:
+def check_tables(
+    contracts: Sequence[Contract], project: Mapping[FullName, Contract], reader: "Reader", now: datetime
+) -> list[Checked]:
+    """`project` has the primary keys that foreign keys may refer to."""
     by_name = {contract.name: contract for contract in contracts}
-    live = reader.read_for_data(by_name)
-    answers = each(lambda name: _check(by_name[name], live, reader.rows(), now), by_name)
+    parents = (rule.parent for each in contracts for rule in (each.quality or Quality()).rules if rule.parent)
+    live = reader.read_for_data(dict.fromkeys([*by_name, *parents]))
+    answers = each(lambda name: _check(by_name[name], project, live, reader, now), by_name)
     return [
         answer if isinstance(answer, Checked) else _unread(by_name[name], answer) for name, answer in answers.items()
     ]
@@ -68,19 +73,31 @@ def _unread(contract: Contract, problem: UnityError | str) -> Checked:
     return checked
 
 
-def _check(contract: Contract, live: LiveState, rows: Rows, now: datetime) -> Checked:
-    name, quality = contract.name, contract.quality or Quality()
+def _check(
+    contract: Contract, project: Mapping[FullName, Contract], live: LiveState, reader: "Reader", now: datetime
+) -> Checked:
+    name, quality, rows = contract.name, contract.quality or Quality(), reader.rows()
     if name not in live.objects:
         return _unread(contract, live.unseen.get(name, "The table does not exist, or is hidden from the caller."))
     table = live.objects[name]
     assessment = Assessment(Compiler(quality, table.column_types), table.columns)
+    checked = Checked(contract)
+    _note_hidden(checked, table, live, read_by(quality, table.columns))
+    for rule in assessment.links:
+        try:
+            assessment.counts[rule] = str(_orphans(checked, rule, assessment.compiler, project, live, reader))
+        except NoWarehouseError:
+            raise
+        except UnityError as problem:
+            message = f"The foreign key to {rule.parent} could not be followed: {str(problem).rstrip('.')}."
+            advice = "It takes SELECT on that table, and its primary key or 'referenced_columns'."
+            checked.say(codes.COULD_NOT_CHECK, Level.ERROR, message, advice, rule)
     freshness = next(iter(quality.of(RuleType.FRESHNESS)), None)
     newest = list(_newest(freshness, assessment.compiler)) if freshness else []
     answers = rows.aggregate(name, [*assessment.aggregates, *newest])
     counts = [int(answer or 0) for answer in answers[: len(assessment.aggregates)]]
-    checked = Checked(contract, counts[0], [found for _, found in assessment.violations(counts)])
+    checked.rows, checked.violations = counts[0], [found for _, found in assessment.violations(counts)]
     checked.note_unchecked(assessment)
-    _note_hidden(checked, table, live, quality)
     if freshness and freshness.columns and not newest:
         message = f"Freshness goes by '{freshness.columns[0]}', and the table has no such column of dates or times."
         checked.say(codes.COULD_NOT_CHECK, Level.ERROR, message, "Correct freshness_column.", freshness)
@@ -93,6 +110,31 @@ def _check(contract: Contract, live: LiveState, rows: Rows, now: datetime) -> Ch
                 codes.COULD_NOT_CHECK, Level.ERROR, message, "Set freshness_column in its quality file.", freshness
             )
     return checked
+
+
+def _orphans(
+    checked: Checked,
+    rule: Rule,
+    compiler: Compiler,
+    project: Mapping[FullName, Contract],
+    live: LiveState,
+    reader: "Reader",
+) -> int:
+    assert rule.parent is not None
+    parent = live.objects.get(rule.parent)
+    if parent is None:
+        raise UnityError(live.unseen.get(rule.parent, "it does not exist, or is hidden from the caller"))
+    promised = project[parent.name].quality if parent.name in project else None
+    key = promised and promised.primary_key
+    theirs = rule.values or (key.columns if key else reader.primary_key(parent.name))
+    if len(theirs) != len(rule.columns):
+        raise UnityError(f"its primary key has {len(theirs)} column(s)" if theirs else "it has no primary key")
+    if missing := [column for column in theirs if not parent.has(column)]:
+        raise UnityError(f"it has no column '{missing[0]}'")
+    values, where = list(map(compiler.value, rule.columns)), compiler.condition(rule.where) if rule.where else "true"
+    count = reader.rows().orphans(checked.contract.name, values, parent.name, theirs, where)
+    _note_hidden(checked, parent, live, list(map(fold, theirs)), rule)
+    return count
 
 
 def _newest(freshness: Rule, compiler: Compiler) -> Iterator[str]:
@@ -113,22 +155,25 @@ def _judge_freshness(checked: Checked, rule: Rule, latest: datetime | None, now:
         checked.violations.append(violation(rule, f"{what} is {minutes:,.0f} minutes old, and {sla}."))
 
 
-def _note_hidden(checked: Checked, table: LiveObject, live: LiveState, quality: Quality) -> None:
-    """Whom a mask or filter spares is its function's secret, so each one counts."""
-    read = read_by(quality, table.columns)
+def _note_hidden(
+    checked: Checked, table: LiveObject, live: LiveState, read: Collection[str], link: Rule | None = None
+) -> None:
+    """Whom a mask or filter spares is its function's secret, so each one counts. `link` leads to a parent."""
     advice = "Run as a principal that sees all of it, to be sure."
+    lead = f"Its foreign key refers to {table.name}. " if link else ""
+
+    def say(level: Level, message: str) -> None:
+        checked.say(codes.DATA_HIDDEN, level, lead + message, advice if level is Level.WARNING else None, link)
+
     for protection in protections_in_force(table, live):
+        function = protection.binding.function
         if protection.column is None:
-            message = (
-                f"The row filter {protection.binding.function} applies: only rows that the caller sees were checked."
-            )
-            checked.say(codes.DATA_HIDDEN, Level.WARNING, message, advice)
+            say(Level.WARNING, f"The row filter {function} applies: only rows that the caller sees were checked.")
         elif protection.column in read:
             column = table.columns[protection.column]
-            message = f"'{column}' has the mask {protection.binding.function}: it was checked as the caller sees it."
-            checked.say(codes.DATA_HIDDEN, Level.WARNING, message, advice)
-            checked.findings[-1] = replace(checked.findings[-1], column=column)
+            say(Level.WARNING, f"'{column}' has the mask {function}: it was checked as the caller sees it.")
+            checked.findings[-1] = replace(checked.findings[-1], column=", ".join(link.columns) if link else column)
     if table.type is TableType.VIEW:
-        checked.say(codes.DATA_HIDDEN, Level.NOTE, "It is a view, so masks and filters on its tables may hide data.")
+        say(Level.NOTE, "It is a view, so masks and filters on its tables may hide data.")
     elif table.policies is None:
-        checked.say(codes.DATA_HIDDEN, Level.NOTE, "Its policies could not be listed, and one may mask or filter it.")
+        say(Level.NOTE, "Its policies could not be listed, and one may mask or filter it.")

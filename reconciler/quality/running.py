@@ -60,13 +60,16 @@ def run(quality: Quality, data: Data) -> Ran:
     assessment = Assessment(Compiler(quality, data.types, data.dialect, datetime.now(UTC), data.casts), data.columns)
     for rule in quality.of(RuleType.UNIQUE):
         is_plain = rule in assessment.counts and len(rule.columns) == 1 and rule.folded[0] not in quality.null_values
-        if is_plain and rule.folded[0] in data.columns and (repeats := data.repeats(rule.folded[0])) is not None:
+        is_plain = is_plain and not rule.where and rule.folded[0] in data.columns
+        if is_plain and (repeats := data.repeats(rule.folded[0])) is not None:
             assessment.counts[rule] = str(repeats)
     try:
         answers = data.aggregate(assessment.aggregates)
     except FailedQueryError:
         for rule, aggregate in list(assessment.counts.items()):
-            if problem := data.error_in(aggregate):
+            if problem := data.error_in(
+                f"{aggregate} + {assessment.compiler.judged(rule)}" if rule.where else aggregate
+            ):
                 assessment.cannot_run[rule] = problem
                 del assessment.counts[rule]
         answers = data.aggregate(assessment.aggregates)
@@ -84,7 +87,7 @@ def with_examples(ran: Ran, data: Data, found: Iterable[tuple[Rule, Violation]])
 
 def _examples(rule: Rule, compiler: Compiler, data: Data) -> tuple[str | None, ...]:
     repeated = rule.rule_type is RuleType.UNIQUE
-    where = f"{compiler.key(rule.columns)} IS NOT NULL" if repeated else f"NOT {compiler.passes(rule)}"
+    where = f"{compiler.key(rule)} IS NOT NULL" if repeated else f"NOT {compiler.passes(rule)}"
     values = [(compiler.value if repeated else compiler.raw)(column) for column in rule.columns]
     rows = data.sample([f"CAST({value} AS STRING)" for value in values], where, _EXAMPLES, repeated=repeated)
     return tuple(_example(rule.columns, row) for row in rows)

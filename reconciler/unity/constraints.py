@@ -14,7 +14,7 @@ from reconciler.model.roles import NOT_FOR_THE_READER, RequiredPrivilege
 from reconciler.model.securables import SecurableType
 from reconciler.model.state import LiveObject, LiveState
 from reconciler.sql.ddl import grant_need
-from reconciler.sql.quoting import UnquotableError
+from reconciler.sql.quoting import UnquotableError, identifier
 from reconciler.unity.errors import DeniedError, NotFoundError, NoWarehouseError, StatementError, UnityError
 from reconciler.unity.parallel import each
 from reconciler.unity.rest import Rest
@@ -115,7 +115,9 @@ def _linked(
         referenced = wanted.parent_columns or theirs
         if len(theirs) != len(wanted.columns) or set(map(fold, referenced)) != set(map(fold, theirs)):
             obstacles[wanted.label] = f"{parent} has no primary key that it could refer to"
-        elif wanted.label not in found[name].doubts and (n := rows.orphans(name, wanted.columns, parent, referenced)):
+        elif wanted.label not in found[name].doubts and (
+            n := rows.orphans(name, list(map(identifier, wanted.columns)), parent, referenced)
+        ):
             obstacles[wanted.label] = _against(n)
     return found[name]._replace(obstacles=obstacles)
 
@@ -127,6 +129,10 @@ def _primary_key(
     for planned in missing.get(table, ()):
         if ConstraintType.of(planned.text) is ConstraintType.PRIMARY_KEY and not found[table].unread:
             return () if planned.label in found[table].obstacles else planned.columns
+    return primary_key_of(table, rest)
+
+
+def primary_key_of(table: FullName, rest: Rest) -> tuple[str, ...]:
     return next((columns for columns, parent, _ in rest.keys(table)[1].values() if parent is None), ())
 
 

@@ -33,7 +33,7 @@ from reconciler.unity import (
 from reconciler.unity.beside_catalogs import MetastoreRead
 from reconciler.unity.caller_privileges import CallerPrivileges
 from reconciler.unity.candidates import read_candidates
-from reconciler.unity.constraints import with_constraints
+from reconciler.unity.constraints import primary_key_of, with_constraints
 from reconciler.unity.directory import read_directory, read_display_names
 from reconciler.unity.errors import DeniedError, NoWarehouseError, UnityError
 from reconciler.unity.information_schema import Query
@@ -118,6 +118,9 @@ class Reader:
 
     def described(self, names: Collection[FullName]) -> tuple[dict[FullName, LiveObject], Unseen]:
         return unproven.described(self._query, names)
+
+    def primary_key(self, table: FullName) -> tuple[str, ...]:
+        return primary_key_of(table, self._rest)
 
     def rows(self) -> Rows:
         return Rows(self._query)

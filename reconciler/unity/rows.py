@@ -32,13 +32,16 @@ class Rows:
         listed = ", ".join(f"{aggregate} AS a{position}" for position, aggregate in enumerate(aggregates))
         return self._one_row(f"SELECT {listed} FROM {full_name(table)}")
 
-    def orphans(self, table: FullName, columns: Sequence[str], parent: FullName, theirs: Sequence[str]) -> int:
-        """The rows whose whole key is not among the parent's."""
-        ours, theirs = [f"c.{identifier(name)}" for name in columns], [f"p.{identifier(name)}" for name in theirs]
+    def orphans(
+        self, table: FullName, values: Sequence[str], parent: FullName, theirs: Sequence[str], where: str = "true"
+    ) -> int:
+        """The rows whose whole key is not among the parent's. `values` and `where` are SQL on the table's rows."""
+        key = ", ".join(f"{value} AS k{n}" for n, value in enumerate(values))
+        ours, theirs = [f"c.k{n}" for n in range(len(values))], [f"p.{identifier(name)}" for name in theirs]
         joined = " AND ".join(map(" = ".join, zip(ours, theirs, strict=True)))
-        where = " AND ".join([f"{theirs[0]} IS NULL", *(f"{name} IS NOT NULL" for name in ours)])
-        tables = f"{full_name(table)} AS c LEFT JOIN {full_name(parent)} AS p ON {joined}"
-        return int(self._one_row(f"SELECT count(*) FROM {tables} WHERE {where}")[0] or 0)
+        lost = " AND ".join([f"{theirs[0]} IS NULL", *(f"{name} IS NOT NULL" for name in ours)])
+        tables = f"(SELECT {key} FROM {full_name(table)} WHERE {where}) AS c LEFT JOIN {full_name(parent)} AS p"
+        return int(self._one_row(f"SELECT count(*) FROM {tables} ON {joined} WHERE {lost}")[0] or 0)
 
     def checks(self, table: FullName) -> dict[str, str]:
         """Each CHECK's condition by its folded name. They are in no view, only among the table's properties."""
