@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+import yaml
 
 from reconciler import clock, kinds
 from reconciler.cli.options import (
     DEFAULT_PATHS,
+    DbtManifest,
     DocumentFormat,
     DocumentOutput,
     Env,
@@ -23,14 +25,17 @@ from reconciler.cli.options import (
     UnusedSandboxFile,
 )
 from reconciler.cli.output import emit
-from reconciler.cli.pipelines import CompareWith, RenderAs, dotted_names, render_rules, with_breaking_changes
+from reconciler.cli.pipelines import CompareWith, Form, RenderAs, dotted_names, render_rules, with_breaking_changes
 from reconciler.contracts import Contracts, load
+from reconciler.engine.dbt import with_conflicts
 from reconciler.formats import documents, plan_file
+from reconciler.importing import yaml_text
 from reconciler.model import codes
-from reconciler.model.findings import Finding, Level
+from reconciler.model.findings import Finding, Level, ReconcilerError, error
 from reconciler.model.securables import SECURABLES
 from reconciler.model.state import Listing
 from reconciler.model.wording import with_article
+from reconciler.odcs.export import as_odcs, not_exported
 from reconciler.planning.declared import declared_changes, in_script_order
 from reconciler.planning.grant_sets import spread
 from reconciler.reports import findings, terminal
@@ -45,11 +50,14 @@ def validate(
     output: ReportOutput = ReportFormat.TEXT,
     _: UnusedSandboxFile = None,
     base: CompareWith = None,
+    dbt: DbtManifest = None,
 ) -> ExitCode:
     """Check contract files, offline. Reports every error at once."""
     contracts = load(paths or DEFAULT_PATHS, env)
     if base is not None:
         contracts = with_breaking_changes(contracts, base)
+    if dbt is not None:
+        contracts = with_conflicts(contracts, dbt)
     bundles = [
         {
             "securable": str(each.name),
@@ -89,6 +97,8 @@ def render(
     It has the forms that plain tables take.
     """
     contracts = load(paths or DEFAULT_PATHS, env)
+    if form is Form.ODCS:
+        return _render_odcs(contracts, output)
     if form is not None:
         return render_rules(contracts, form, output)
     spread_out = spread(contracts, Listing())
@@ -136,6 +146,21 @@ def show(
     """Render a saved plan or report, offline."""
     document = plan_file.read_unedited(file)
     emit(output, document, as_lines(document))
+    return ExitCode.OK
+
+
+def _render_odcs(contracts: Contracts, output: Format) -> ExitCode:
+    tables = [each for each in contracts.objects if each.name.is_table]
+    if len(tables) != 1:
+        message = f"--as odcs writes one table's bundle, and the paths hold {len(tables):,}."
+        raise ReconcilerError(error(codes.USAGE, message, "Give that bundle's prefix."))
+    text, found = yaml_text.dump(as_odcs(tables[0])), [*contracts.findings, *not_exported(tables[0])]
+    if output is Format.JSON:
+        environment, contract = contracts.environment.name, yaml.safe_load(text)
+        emit(output, documents.new_document("render", found, environment=environment, contract=contract), [])
+    else:
+        terminal.show(findings.standalone(found), sys.stderr)
+        sys.stdout.write(text)
     return ExitCode.OK
 
 

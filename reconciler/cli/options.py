@@ -67,6 +67,10 @@ JournalFile = Annotated[
     Path | None,
     typer.Option("--journal", metavar="PATH", help="The journal's file or folder. Default: .reconciler/journal."),
 ]
+DbtManifest = Annotated[
+    Path | None,
+    typer.Option("--dbt", metavar="MANIFEST", help="Report what dbt would undo, going by its manifest.json."),
+]
 ContractsPath = Annotated[str, typer.Option("--contracts", metavar="PATH", help="The project's folder.")]
 SandboxFile = Annotated[
     Path | None,

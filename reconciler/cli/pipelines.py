@@ -29,6 +29,7 @@ from reconciler.reports.script import comment, printable
 class Form(StrEnum):
     EXPECTATIONS = "expectations"
     QUARANTINE = "quarantine"
+    ODCS = "odcs"
 
 
 RenderAs = Annotated[Form | None, typer.Option("--as", help="Print the quality rules in this form, for a pipeline.")]

@@ -11,6 +11,7 @@ import typer
 from reconciler.cli.options import (
     DEFAULT_PATHS,
     BaseRef,
+    DbtManifest,
     DocumentFormat,
     DocumentOutput,
     Env,
@@ -62,6 +63,7 @@ def plan(
         typer.Option(metavar="NAME", help="Undo what was closed by hand on this table, schema or catalog. Repeatable."),
     ] = None,
     members: Members = None,
+    dbt: DbtManifest = None,
     env: Env = None,
     sandbox: SandboxFile = None,
     output: DocumentOutput = DocumentFormat.TEXT,
@@ -78,7 +80,14 @@ def plan(
         advice = "Leave out --changed, and give the bundle's path to read less."
         raise ReconcilerError(error(codes.USAGE, "--restore is for objects whose contracts have not changed.", advice))
     made = make_plan(
-        paths or DEFAULT_PATHS, env, base, connecting_to(sandbox), restore or (), changed_only=changed, members=members
+        paths or DEFAULT_PATHS,
+        env,
+        base,
+        connecting_to(sandbox),
+        restore or (),
+        changed_only=changed,
+        members=members,
+        dbt=dbt,
     )
     comparison, document = made.comparison, encode_plan(made, "plan")
     if out is not None:
@@ -99,6 +108,7 @@ def drift(
     fail_on: Annotated[FailOn, typer.Option(help="The lowest level of drift that exits 2.")] = FailOn.WARNING,
     base: BaseRef = None,
     members: Members = None,
+    dbt: DbtManifest = None,
     env: Env = None,
     sandbox: SandboxFile = None,
     output: DocumentOutput = DocumentFormat.TEXT,
@@ -108,7 +118,7 @@ def drift(
     Writes nothing to it.
     """
     _check_out(out)
-    report, failed = check_drift(paths or DEFAULT_PATHS, env, base, connecting_to(sandbox), members)
+    report, failed = check_drift(paths or DEFAULT_PATHS, env, base, connecting_to(sandbox), members, dbt)
     document = encode_plan(report, "drift")
     if out is not None:
         plan_file.save(document, out)

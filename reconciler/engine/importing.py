@@ -20,7 +20,7 @@ from reconciler.kinds import checked_only
 from reconciler.model import codes
 from reconciler.model.changes import Kind, Section
 from reconciler.model.contract import Contract
-from reconciler.model.findings import Finding, Level, ReconcilerError, error
+from reconciler.model.findings import Finding, Level, ReconcilerError, Source, error
 from reconciler.model.names import FullName
 from reconciler.model.state import LiveObject
 from reconciler.planning.required_privileges import written_kinds
@@ -35,6 +35,36 @@ class ImportResult(NamedTuple):
     findings: list[Finding]
 
 
+class Destination(NamedTuple):
+    """The folder to write in, and the project that it is in."""
+
+    out: Path
+    contracts: Contracts
+    claimed: dict[FullName, Contract]
+    has_project: bool
+
+    @classmethod
+    def at(cls, out: Path, env: str | None) -> "Destination":
+        root = project_root(str(out / "any"))  # the folder need not be there yet
+        has_project = any(os.path.lexists(root / name) for name in PROJECT_FILES)
+        existing = load([str(root if has_project else out)], env, allow_empty=True)
+        return cls(out, existing, {contract.name: contract for contract in existing.objects}, has_project)
+
+    def bundle_elsewhere(self, name: FullName) -> Source | None:
+        """Where its contract is, unless it is where an import would write it."""
+        if (own := self.claimed.get(name)) is None:
+            return None
+        file, ours = (
+            absolute(f"{own.source.root or '.'}/{own.source.file}"),
+            absolute(str(self.out / path_of(name, ""))),
+        )
+        is_ours = file.parent == ours.parent and file.name.split(".")[0] == ours.name.split(".")[0]
+        return None if is_ours and file.suffix == ".yaml" else own.source
+
+    def project_file(self, name: str) -> dict[Path, str]:
+        return {} if self.has_project else {self.out / PROJECT_FILES[0]: _PROJECT + yaml_text.dump({"name": name})}
+
+
 def import_contracts(
     asked: Sequence[tuple[str, ...] | FullName],
     kinds: set[Kind],
@@ -45,19 +75,17 @@ def import_contracts(
     *,
     force: bool,
 ) -> ImportResult:
-    root = project_root(str(out / "any"))  # the folder need not be there yet
-    has_project = any(os.path.lexists(root / name) for name in PROJECT_FILES)
-    existing = load([str(root if has_project else out)], env, allow_empty=True)
-    importer = Importer(kinds, existing.environment)
+    destination = Destination.at(out, env)
+    existing = destination.contracts
+    importer = Importer(existing.environment, kinds)
     with connect(existing.environment) as opened:
         gathered, found = gather(opened.workspace.reader, asked, kinds, exclude)
         users = [actual for actual, _ in gathered if Kind.GOVERNED_TAG in kinds]
         tags = tag_documents(opened.workspace.reader, users, importer, {each.name for each in existing.objects})
-    by_object = dict(_files(gathered, importer, existing, out))
+    by_object = dict(_files(gathered, importer, destination))
     by_object |= {name: {out / path_of(name, TAG): yaml_text.dump(document)} for name, document in tags.items()}
     files = {path: text for own in by_object.values() for path, text in own.items()}
-    if files and not has_project:
-        files[out / PROJECT_FILES[0]] = _PROJECT + yaml_text.dump({"name": asked[0][0] or "governance"})
+    files |= destination.project_file(asked[0][0] or "governance") if files else {}
     written = set(save_all(files, force=force))
     return ImportResult(
         opened, list(by_object), {path: path in written for path in files}, [*found, *importer.findings]
@@ -65,13 +93,12 @@ def import_contracts(
 
 
 def _files(
-    gathered: Iterable[Gathered], importer: Importer, existing: Contracts, out: Path
+    gathered: Iterable[Gathered], importer: Importer, destination: Destination
 ) -> Iterator[tuple[FullName, dict[Path, str]]]:
-    claimed = {contract.name: contract for contract in existing.objects}
+    out, existing, claimed, _ = destination
     for actual, signature in gathered:
-        name, prefix = actual.name, out / path_of(actual.name, "")
-        own = claimed.get(name)
-        if own and not _is_bundle(absolute(f"{own.source.root or '.'}/{own.source.file}"), prefix):
+        name, own = actual.name, claimed.get(actual.name)
+        if own and (".ingestion." in Path(own.source.file).name or destination.bundle_elsewhere(name)):
             message = f"It already has a contract, at {own.source.path}, and is left as it is."
             importer.findings.append(Finding(codes.HAS_CONTRACT, Level.NOTE, message, securable=name))
             continue
@@ -119,10 +146,3 @@ def _belongs(kind: Kind, file_kind: str) -> bool:
     return file_kind not in ("annotations", "access") or (kind.section is Section.ANNOTATIONS) == (
         file_kind == "annotations"
     )
-
-
-def _is_bundle(file: Path, prefix: Path) -> bool:
-    if ".ingestion." in file.name:
-        return False
-    ours = absolute(str(prefix))
-    return file.parent == ours.parent and file.suffix == ".yaml" and file.name.split(".")[0] == ours.name.split(".")[0]

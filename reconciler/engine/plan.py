@@ -11,8 +11,10 @@ from reconciler import clock
 from reconciler.analysis.coverage import not_in_the_plan
 from reconciler.analysis.guardrails.evaluate import waived
 from reconciler.contracts import Contracts, load
+from reconciler.dbt.manifest import Manifest, read_manifest
 from reconciler.engine.base import history_from, ledger_in_force, stale
 from reconciler.engine.comparison import Comparer
+from reconciler.engine.dbt import against_the_catalog
 from reconciler.engine.offboarding import offboard
 from reconciler.engine.scopes import needs_shown
 from reconciler.engine.target import Connect, OpenTarget, when_needed
@@ -24,6 +26,7 @@ from reconciler.model.contract import Contract
 from reconciler.model.display_names import principals_in
 from reconciler.model.findings import Finding, Level, ReconcilerError
 from reconciler.model.plan import Comparison, Inputs, Plan
+from reconciler.model.state import LiveState
 from reconciler.planning.compare import has_bad_input
 from reconciler.planning.drift import as_drift, ranked
 from reconciler.planning.history import restoring
@@ -52,11 +55,13 @@ def make_plan(
     *,
     changed_only: bool = False,
     members: bool | None = None,
+    dbt: Path | None = None,
 ) -> Plan:
     """Raises ReconcilerError for a contract that the catalog shows to be wrong, as for broken YAML."""
+    manifest = read_manifest(dbt) if dbt else None
     with _load_and_connect(paths, env, base, connect) as (history, opened):
         return refuse_bad_input(
-            plan_against(history, paths, opened, restore, changed_only=changed_only, members=members)
+            plan_against(history, paths, opened, restore, changed_only=changed_only, members=members, manifest=manifest)
         )
 
 
@@ -68,6 +73,7 @@ def plan_against(
     *,
     changed_only: bool = False,
     members: bool | None = None,
+    manifest: Manifest | None = None,
 ) -> Plan:
     """Plans contracts that are already loaded."""
     contracts = history.contracts
@@ -78,6 +84,7 @@ def plan_against(
     findings = (
         *comparison.findings,
         *_about_the_contracts(contracts, glob_findings),
+        *(against_the_catalog(manifest, comparer, live) if manifest else ()),
         *_about_the_ledger(history, comparison),
         *([_about_the_scope(narrowed=touched is not None)] if changed_only else []),
         not_in_the_plan(contracts, comparison.review.opaque_groups, narrowed=touched is not None),
@@ -93,17 +100,25 @@ class DriftReport(NamedTuple):
 
 
 def check_drift(
-    paths: Sequence[str], env: str | None, base: str | None, connect: Connect, members: bool | None = None
+    paths: Sequence[str],
+    env: str | None,
+    base: str | None,
+    connect: Connect,
+    members: bool | None = None,
+    dbt: Path | None = None,
 ) -> DriftReport:
+    manifest = read_manifest(dbt) if dbt else None
     with _load_and_connect(paths, env, base, connect) as (history, opened):
         contracts = history.contracts
         comparer = _comparer(contracts, opened, members)
         governed, glob_findings = _governed(comparer, None)
         comparison = comparer.drift(governed)
+        with_dbt = against_the_catalog(manifest, comparer, LiveState()) if manifest else []
         named = _with_display_names(replace(comparison, findings=(*comparison.findings, *glob_findings)), comparer)
     findings = (
         *comparison.findings,
         *_about_the_contracts(contracts, glob_findings),
+        *with_dbt,
         *(stale(history.base, contracts) if history.base else ()),
     )
     comparison = replace(named, findings=findings)

@@ -4,39 +4,32 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 from reconciler.importing import tags as tag_folding
+from reconciler.importing.naming import Document, InexpressibleError, Naming, constant, identifier, present
 from reconciler.importing.yaml_text import Inline
 from reconciler.model import codes
 from reconciler.model import tags as tag_rules
 from reconciler.model.changes import Kind
 from reconciler.model.constants import Constant
-from reconciler.model.contract import Environment
 from reconciler.model.fields import field_named, fields_of
 from reconciler.model.findings import Finding, Level
 from reconciler.model.function_bodies import FULL_NAME_ADVICE, short_names
 from reconciler.model.functions import PLACEHOLDER, body_error
-from reconciler.model.names import METASTORE, FullName, fold, identifier_error, object_name_error
+from reconciler.model.names import METASTORE, fold
 from reconciler.model.policies import COLUMN_MASK, ROW_FILTER, Attached, Condition, by_key
 from reconciler.model.privileges import sql_name
 from reconciler.model.securables import SecurableType, grantable_on, name_levels
-from reconciler.model.state import Absent, Binding, LiveObject, Signature
+from reconciler.model.state import Absent, LiveObject, Signature
 from reconciler.model.tags import marks_pii
 from reconciler.model.types import type_error
 
-Document = dict[str, Any]
 _Part = tuple[str, str, Callable[[], object]]  # in words, its key in a contract, and what builds its entry
 
 
-class _InexpressibleError(Exception):
-    """Its text finishes the sentence "It is left out: ..."."""
-
-
 @dataclass(slots=True)
-class Importer:
+class Importer(Naming):
     kinds: Collection[Kind]
-    environment: Environment
     findings: list[Finding] = field(default_factory=list)
 
     def documents(self, actual: LiveObject, signature: Signature | Absent | None) -> dict[str, Document]:
@@ -44,15 +37,15 @@ class Importer:
         name = actual.name
         try:
             keys = [level.word for level in name_levels(name.type)]
-            target: Document = {"target": Inline(zip(keys, self._written(name), strict=True))}
+            target: Document = {"target": Inline(zip(keys, self.written(name), strict=True))}
             if name.type is SecurableType.FUNCTION:
                 return {"function": target | self._definition(actual, signature) | self._access(actual)}
-        except _InexpressibleError as problem:
+        except InexpressibleError as problem:
             self._leave_out(actual, f"The {name.type}", problem)
             return {}
         if not name.is_table:
             # Its name is not renamed, so it says nothing of another environment.
-            limit = _present(only_in=not name.in_catalog and self.environment.name)
+            limit = present(only_in=not name.in_catalog and self.environment.name)
             parts = self._described(actual, None, self._tags(actual)) | self._access(actual) | self._checked(actual)
             return {name.type.word: target | (limit if parts else {}) | parts}
         return {"annotations": target | self._annotations(actual), "access": target | self._access(actual)}
@@ -63,7 +56,7 @@ class Importer:
         if actual.isolated and actual.workspaces is not None and Kind.WORKSPACE in self.kinds:
             bound = sorted(actual.workspaces.items())
             parts["workspaces"] = [
-                Inline(_present(id=key, access=read_only and "read_only")) for key, read_only in bound
+                Inline(present(id=key, access=read_only and "read_only")) for key, read_only in bound
             ]
         if actual.shared is not None and Kind.SHARED_OBJECT in self.kinds:
             written = {new: old for old, new in (self.environment.catalogs or {}).items()}
@@ -83,8 +76,8 @@ class Importer:
         for column, spelling in table.columns.items():
             if part := self._described(table, column, tags):
                 try:
-                    columns[_identifier(spelling)] = part
-                except _InexpressibleError as problem:
+                    columns[identifier(spelling)] = part
+                except InexpressibleError as problem:
                     self._leave_out(table, f"The column {spelling!r}", problem)
                     del tags[column]
         has_pii = any(marks_pii(*pair) for column in columns for pair in tags[fold(column)].items())
@@ -93,7 +86,7 @@ class Importer:
             del tags[None]["contains_pii"]
         if Kind.COMMENT in self.kinds and table.type is SecurableType.TABLE:
             columns |= self._described_fields(table)
-        return _present(table=self._described(table, None, tags), columns=columns)
+        return present(table=self._described(table, None, tags), columns=columns)
 
     def _described_fields(self, table: LiveObject) -> Document:
         fields = [(name, f) for column in table.columns for name, f in fields_of(table, column).items() if f.path]
@@ -104,9 +97,9 @@ class Importer:
             if text := (table.field_comments or {}).get(each.steps, "").rstrip():
                 try:
                     if field_named(table, name) != each:
-                        raise _InexpressibleError("a column has the same name")
-                    described[_identifier(name)] = {"description": text}
-                except _InexpressibleError as problem:
+                        raise InexpressibleError("a column has the same name")
+                    described[identifier(name)] = {"description": text}
+                except InexpressibleError as problem:
                     self._leave_out(table, f"The field {name!r}", problem)
         return described
 
@@ -124,7 +117,7 @@ class Importer:
         return by_column
 
     def _described(self, actual: LiveObject, column: str | None, tags: Mapping[str | None, dict[str, str]]) -> Document:
-        description = _present(description=Kind.COMMENT in self.kinds and actual.comments.get(column, "").rstrip())
+        description = present(description=Kind.COMMENT in self.kinds and actual.comments.get(column, "").rstrip())
         if actual.name.is_table:
             return description | tag_folding.folded(tags[column], on_column=column is not None)
         return description | tag_folding.plain(tags[column])
@@ -132,19 +125,19 @@ class Importer:
     def _definition(self, actual: LiveObject, signature: Signature | Absent | None) -> Document:
         definition = actual.definition
         if definition is None or not actual.is_sql or any(map(type_error, definition.types)):
-            raise _InexpressibleError("contracts hold only scalar SQL functions")
+            raise InexpressibleError("contracts hold only scalar SQL functions")
         if isinstance(signature, Signature) and signature.has_defaults:
-            raise _InexpressibleError("a parameter has a default")
+            raise InexpressibleError("a parameter has a default")
         if problem := body_error(definition.body):
-            raise _InexpressibleError(f"its body {problem[0]}")
+            raise InexpressibleError(f"its body {problem[0]}")
         if PLACEHOLDER.search(definition.body):
-            raise _InexpressibleError("its body holds text that a contract would read as a placeholder")
+            raise InexpressibleError("its body holds text that a contract would read as a placeholder")
         for short in short_names(definition.body):
             message = f"It names {short} without its catalog, so a plan cannot write it again as it is."
             self.findings.append(Finding(codes.SHORT_NAME, Level.WARNING, message, FULL_NAME_ADVICE, actual.name))
-        return _present(
+        return present(
             description=Kind.COMMENT in self.kinds and definition.comment,
-            parameters=[Inline(name=_identifier(name), type=data_type) for name, data_type in definition.parameters],
+            parameters=[Inline(name=identifier(name), type=data_type) for name, data_type in definition.parameters],
             returns=definition.returns,
             body=definition.body,
         )
@@ -159,7 +152,7 @@ class Importer:
                     owner = {key: entry}
                 else:
                     access.setdefault(key, []).extend([entry] if entry else [])
-            except _InexpressibleError as problem:
+            except InexpressibleError as problem:
                 self._leave_out(actual, what, problem)
         return owner | access
 
@@ -168,19 +161,19 @@ class Importer:
         match kind:
             case Kind.OWNER:
                 owner = actual.owner if actual.name != METASTORE else None
-                return [("The owner", "owner", partial(self._principal, owner))] if owner else []
+                return [("The owner", "owner", partial(self.principal, owner))] if owner else []
             case Kind.GRANT:
                 principals = sorted(dict.fromkeys(grant.principal for grant in actual.direct_grants()), key=fold)
                 return [(f"The grant to {who!r}", "grants", partial(self._grant, actual, who)) for who in principals]
             case Kind.ROW_FILTER:
                 binding = actual.row_filter
-                return [("The row filter", "row_filters", partial(self._binding, None, binding))] if binding else []
+                return [("The row filter", "row_filters", partial(self.binding, None, binding))] if binding else []
             case Kind.MASK:
                 masks = (
                     (name, actual.masks[column]) for column, name in actual.columns.items() if column in actual.masks
                 )
                 return [
-                    (f"The mask on column {name!r}", "column_masks", partial(self._binding, name, mask))
+                    (f"The mask on column {name!r}", "column_masks", partial(self.binding, name, mask))
                     for name, mask in masks
                 ]
             case Kind.POLICY:
@@ -204,86 +197,35 @@ class Importer:
         for unknown in sorted(held - grantable_on(actual.name.type)):
             self._leave_out(actual, f"The grant of {unknown} to '{principal}'", "contracts do not know that privilege")
         known = sorted(map(sql_name, held & grantable_on(actual.name.type)))
-        return Inline(principal=self._principal(principal), privileges=known) if known else None
-
-    def _binding(self, column: str | None, binding: Binding) -> Document:
-        if binding.has_constant:
-            raise _InexpressibleError("it is passed a constant that the caller is not shown")
-        function = self._function(binding.function)
-        columns = [_identifier(each) if isinstance(each, str) else _constant(each) for each in binding.arguments]
-        if column is None:
-            return Inline(_present(function=function, columns=columns))
-        return Inline(_present(column=_identifier(column), function=function, using_columns=columns))
+        return Inline(principal=self.principal(principal), privileges=known) if known else None
 
     def _policy(self, attached: Attached) -> Document:
         policy = attached.policy
         if policy.type not in (COLUMN_MASK, ROW_FILTER) or policy.function is None:
-            raise _InexpressibleError("contracts hold only masks and row filters")
+            raise InexpressibleError("contracts hold only masks and row filters")
         if policy.also_matches:
-            raise _InexpressibleError("it matches a column that it does not pass")
+            raise InexpressibleError("it matches a column that it does not pass")
         _, *on_columns = policy.conditions()
         if any(each.text is not None for each in policy.conditions()) or any(each.unless for each in on_columns):
-            raise _InexpressibleError("a condition is more than 'match', 'when' and 'unless' can say")
-        using = [_constant(term) if isinstance(term, Constant) else _matching(term) for term in policy.arguments]
+            raise InexpressibleError("a condition is more than 'match', 'when' and 'unless' can say")
+        using = [constant(term) if isinstance(term, Constant) else _matching(term) for term in policy.arguments]
         match = using.pop(0) if using and isinstance(policy.arguments[0], Condition) else None
-        start = {"name": _identifier(attached.name), "type": policy.type, "function": self._function(policy.function)}
-        return start | _present(
+        start = {"name": identifier(attached.name), "type": policy.type, "function": self.function(policy.function)}
+        return start | present(
             description=Kind.COMMENT in self.kinds and policy.comment,
-            to=list(map(self._principal, policy.to)),
-            **{"except": list(map(self._principal, policy.exempt))},
+            to=list(map(self.principal, policy.to)),
+            **{"except": list(map(self.principal, policy.exempt))},
             match=match,
             using=using,
             when=Inline(by_key(policy.when.tags)),
             unless=Inline(by_key(policy.when.unless)),
         )
 
-    def _written(self, name: FullName) -> tuple[str, ...]:
-        """As a contract names it, before the environment's renames."""
-        if problem := next(filter(None, map(object_name_error, name.path)), None):
-            raise _InexpressibleError(f"the name {str(name)!r} {problem}")
-        if not name.in_catalog:
-            return name.path
-        renames = self.environment.catalogs
-        written = [name.catalog] if renames is None else [old for old, new in renames.items() if new == name.catalog]
-        if not written:
-            raise _InexpressibleError(f"the environment does not list the catalog {name.catalog}")
-        return written[0], *name.path[1:]
-
-    def _function(self, name: FullName) -> str:
-        quoted = (
-            f"`{part.replace('`', '``')}`" if "`" in part or ")" in part else part for part in self._written(name)
-        )
-        return ".".join(quoted)
-
-    def _principal(self, name: str) -> str:
-        renames = self.environment.principals
-        written = next((old for old, new in renames.items() if fold(new) == fold(name)), None)
-        if written is None and fold(name) in renames:
-            raise _InexpressibleError(f"the environment would rename '{name}'")
-        return _identifier(written or name)
-
-
-def _identifier(name: str) -> str:
-    problem = "is in backticks" if len(name) > 2 and name[0] == name[-1] == "`" else identifier_error(name)
-    if problem:
-        raise _InexpressibleError(f"the name {name!r} {problem}")
-    return name
-
-
-def _constant(constant: Constant) -> Document:
-    if constant.is_sql:
-        raise _InexpressibleError(f"it is passed {constant.text}, and a contract's constants are text")
-    return Inline(constant=constant.text)
-
 
 def _matching(condition: Condition) -> Document:
     tags = by_key(condition.tags)
     if "constant" in tags and not isinstance(tags["constant"], list):  # it would be read as a constant
         if tags["constant"] is None:
-            raise _InexpressibleError("it matches any value of a tag named 'constant'")
+            raise InexpressibleError("it matches any value of a tag named 'constant'")
         tags["constant"] = [tags["constant"]]
     return Inline(tags)
-
-
-def _present(**fields: object) -> Document:
-    return {key: value for key, value in fields.items() if value}

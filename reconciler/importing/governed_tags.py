@@ -3,12 +3,13 @@
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from reconciler.importing.documents import Document, Importer
+from reconciler.importing.documents import Importer
+from reconciler.importing.naming import Document, InexpressibleError, present
 from reconciler.importing.yaml_text import Inline
 from reconciler.model import codes
 from reconciler.model.findings import Finding, Level
 from reconciler.model.governed_tags import ASSIGN
-from reconciler.model.names import FullName, fold, governed_tag, identifier_error
+from reconciler.model.names import FullName, governed_tag, identifier_error
 from reconciler.model.privileges import MANAGE
 from reconciler.model.state import LiveObject
 from reconciler.model.tags import own_key_error
@@ -41,14 +42,13 @@ def tag_documents(
 def _document(actual: LiveObject, importer: Importer) -> Document:
     assert actual.tag is not None
     environment = importer.environment
-    written = {fold(new): old for old, new in environment.principals.items()}
     holders: dict[str, list[str]] = {ASSIGN: [], MANAGE: []}
     for principal, privilege, _ in sorted(actual.direct_grants()):
-        if identifier_error(principal) or fold(principal) in environment.principals.keys() - written.keys():
+        try:
+            holders[privilege].append(importer.principal(principal))
+        except InexpressibleError:
             message = f"The grant of {privilege} to {principal!r} is left out: a contract cannot name it here."
             importer.findings.append(_left_out(actual.name, message))
-        else:
-            holders[privilege].append(written.get(fold(principal), principal))
     if why := actual.tag.permissions_unread:
         importer.findings.append(_left_out(actual.name, f"Who may assign and manage it is left out: {why}."))
     parts = {
@@ -57,7 +57,7 @@ def _document(actual: LiveObject, importer: Importer) -> Document:
         "values": [value for value in actual.tag.values if value],
         **{privilege.lower(): names for privilege, names in holders.items()},
     }
-    return {"target": Inline(tag=str(actual.name)), **{key: value for key, value in parts.items() if value}}
+    return {"target": Inline(tag=str(actual.name)), **present(**parts)}
 
 
 def _left_out(name: FullName | None, message: str) -> Finding:

@@ -1,5 +1,6 @@
 """Writes YAML that people like to read, and that the contracts' parser reads back exactly."""
 
+import re
 from typing import Any
 
 import yaml
@@ -11,6 +12,17 @@ _NO_FOLDING = 1_000_000
 
 class Inline(dict[str, Any]):
     """A mapping on one line."""
+
+
+class _Number(str):
+    """Text that is written without quotes."""
+
+    __slots__ = ()
+
+
+def number(text: str) -> str:
+    """The same text, which is written bare if any reader of YAML takes it for that number."""
+    return _Number(text) if re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?", text) else text
 
 
 class _Dumper(yaml.SafeDumper):
@@ -28,6 +40,9 @@ class _Dumper(yaml.SafeDumper):
             style = "'"
         return self.represent_scalar("tag:yaml.org,2002:str", value, style)
 
+    def number(self, value: _Number) -> yaml.Node:
+        return self.represent_scalar(f"tag:yaml.org,2002:{'float' if '.' in value else 'int'}", str(value))
+
     def items(self, values: list[Any]) -> yaml.Node:
         is_flat = not any(isinstance(value, dict) for value in values)
         return self.represent_sequence("tag:yaml.org,2002:seq", values, flow_style=is_flat)
@@ -37,6 +52,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(str, _Dumper.text)
+_Dumper.add_representer(_Number, _Dumper.number)
 _Dumper.add_representer(list, _Dumper.items)
 _Dumper.add_representer(Inline, _Dumper.inline)
 

@@ -1,0 +1,123 @@
+"""The steps of `import --from`: convert another format's tables, and keep the written files in step with it."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from reconciler.engine.importing import Destination
+from reconciler.importing import yaml_text
+from reconciler.importing.drafts import FILES, Choices, Draft
+from reconciler.importing.file_names import path_of
+from reconciler.importing.naming import InexpressibleError, Naming
+from reconciler.importing.saving import save_all
+from reconciler.model import codes
+from reconciler.model.findings import Finding, Level, Source
+from reconciler.model.names import FullName, matches_any
+
+_MARK = "# Imported from {}. Edit the source, or delete this line to keep the file yourself.\n"
+_MARKED = re.compile(re.escape(_MARK).replace(r"\{\}", "(.*)"))
+
+
+class Converter(Protocol):
+    makers: set[str]  # as its drafts name them
+
+    def drafts(self) -> Iterable[Draft]: ...
+
+    def findings(self) -> Iterable[Finding]: ...
+
+
+class Converted(NamedTuple):
+    tables: list[FullName]
+    files: dict[Path, bool]  # False for one that already says the same
+    deleted: list[Path]
+    findings: list[Finding]
+
+
+def convert(
+    read: Callable[[Naming, Choices], Converter],
+    choices: Choices,
+    exclude: tuple[str, ...],
+    out: Path,
+    env: str | None,
+    *,
+    force: bool,
+    check: bool,
+) -> Converted:
+    """With `check`, nothing is written, and the result says what would be."""
+    destination = Destination.at(out, env)
+    converter, marked = read(Naming(destination.contracts.environment), choices), dict(_marked(out))
+    files: dict[Path, str] = {}
+    spared: set[Path] = set()
+    tables, found, unused = [], [], set(choices.pii)
+    for draft in converter.drafts():
+        unused -= draft.labels_found
+        paths = {kind: out / path_of(draft.name, kind) for kind in FILES}
+        if any(matches_any(exclude, place) for place in draft.name.with_parents):
+            spared.update(paths.values())
+            continue
+        if own := destination.bundle_elsewhere(draft.name):
+            found.append(_left(draft.name, f"It already has a contract, at {own.path}, and is left as it is."))
+            continue
+        try:
+            documents = draft.documents()
+        except InexpressibleError as problem:
+            documents = {}
+            draft.say(Level.WARNING, f"The table is left out: {problem}.", None)
+        for kind, document in documents.items():
+            if theirs := _hand_written(paths[kind], marked):
+                found.append(_left(draft.name, f"{theirs} was not written by this command, and is left as it is."))
+            else:
+                files[paths[kind]] = _MARK.format(_one_line(draft.maker)) + yaml_text.dump(document)
+        tables += [draft.name] if documents else []
+        found += dict.fromkeys(draft.findings)
+    found += converter.findings()
+    for label in (each for each in choices.pii if each in unused):
+        message = f"No column has the label {label.key}{f'={label.value}' if label.value else ''}, so it gave no class."
+        found.append(Finding(codes.NOT_IMPORTED, Level.WARNING, message, "Check the spelling in --pii."))
+    ours = set(map(_one_line, converter.makers))
+    left_over = {path: maker for path, maker in marked.items() if path not in files and path not in spared}
+    deleted = sorted(path for path, maker in left_over.items() if maker in ours)
+    for maker in sorted(set(left_over.values()) - ours):
+        message = f"Other files here are from {maker}, which this import did not read."
+        found.append(Finding(codes.HAS_CONTRACT, Level.NOTE, message, "If that source is gone, delete them."))
+    changed = [path for path, text in files.items() if path not in marked or _text_of(path) != text]
+    if check:
+        found += (_stale(path, "differs from its source" if path in marked else "is missing") for path in changed)
+        found += (_stale(path, "is no longer in its source") for path in deleted)
+    else:
+        new_project = destination.project_file(tables[0].catalog) if files else {}
+        save_all({path: files[path] for path in changed} | new_project, force=force, deleted=deleted)
+        files |= new_project
+        changed += new_project
+    return Converted(tables, dict.fromkeys(files, False) | dict.fromkeys(changed, True), deleted, found)
+
+
+def _marked(out: Path) -> Iterator[tuple[Path, str]]:
+    for path in sorted(out.glob("*/*/*.yaml")):
+        if path.is_file() and (found := _MARKED.match(_text_of(path))):
+            yield path, found[1]
+
+
+def _text_of(path: Path) -> str:
+    """A checkout may have changed its line endings."""
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def _hand_written(path: Path, marked: dict[Path, str]) -> Path | None:
+    forms = (path.with_suffix(suffix) for suffix in (".yaml", ".yml", ".json"))
+    return next((each for each in forms if each not in marked and os.path.lexists(each)), None)
+
+
+def _one_line(text: str) -> str:
+    return ascii(text)[1:-1]
+
+
+def _left(name: FullName, message: str) -> Finding:
+    return Finding(codes.HAS_CONTRACT, Level.WARNING, message, securable=name)
+
+
+def _stale(path: Path, state: str) -> Finding:
+    advice = "Run the same command with --force in place of --check."
+    return Finding(codes.STALE_FILE, Level.ERROR, f"The file {state}.", advice, source=Source(path.as_posix(), 1))

@@ -1,0 +1,1 @@
+"""Reads and writes the Open Data Contract Standard, version 3."""
