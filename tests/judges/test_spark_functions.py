@@ -15,7 +15,7 @@ import pytest
 from reconciler.sandbox import Sandbox, SandboxError
 from reconciler.sandbox.query import allowed
 from reconciler.sandbox.query.builtins import BUILTINS
-from tests.sandbox.spark_cases import FUNCTIONS, OPERATORS, POOLS, QUERIES
+from tests.sandbox.spark_cases import FUNCTIONS, INSERTED_INTO, INSERTS, OPERATORS, POOLS, QUERIES
 from tests.support.spark import spark_for_small_queries
 
 pytestmark = pytest.mark.xdist_group("spark")
@@ -78,7 +78,8 @@ def as_json(value):
 
 
 def spark_result(spark, query):
-    frame = spark.sql(re.sub(r"\biff\(", "if(", query))  # a synonym that only Databricks has
+    query = re.sub(r"\biff\(", "if(", query).replace("getdate(", "now(")  # synonyms that only Databricks has
+    frame = spark.sql(query)
     types = [field.dataType.simpleString().replace("void", "string") for field in frame.schema]
     return [tuple(map(as_json, row)) for row in frame.collect()], types
 
@@ -123,3 +124,23 @@ def test_the_sandbox_agrees_with_spark_or_refuses(spark, sandbox, name):
 def test_queries_agree_with_spark(spark, sandbox, query):
     result = sandbox.run_script(query)
     assert (result.rows, list(result.types)) == spark_result(spark, query)
+
+
+@pytest.mark.parametrize("insert", INSERTS)
+def test_inserts_agree_with_spark(spark, insert):
+    from pyspark.errors import PySparkException
+
+    def outcome(run):
+        run("DROP TABLE IF EXISTS inserted")
+        run(f"CREATE TABLE inserted ({INSERTED_INTO})")
+        run("INSERT INTO inserted (a) VALUES (0)")
+        try:
+            run("INSERT " + insert.replace(" t ", " inserted "))
+        except (PySparkException, SandboxError) as error:
+            return re.search(r"\[([A-Z_.]+)\]", str(error))[1]
+        return run("SELECT * FROM inserted ORDER BY a")
+
+    with Sandbox.open(None) as sandbox:
+        sandbox.run_script("CREATE CATALOG c; CREATE SCHEMA c.s")
+        local = outcome(lambda sql: sandbox.run_script(f"USE c.s; {sql}").rows)
+    assert local == outcome(lambda sql: spark_result(spark, sql)[0])

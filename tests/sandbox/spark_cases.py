@@ -93,6 +93,7 @@ FUNCTIONS = {
     "map": ["map('a', {any}, 'b', 1)", "map(1, 'a', 2L, NULL)"],
     "struct": ["struct(1, 'a' AS b)", "struct(2.5, NULL).col1"],
     "named_struct": ["named_struct('a', {any}, 'B c', array(1))", "named_struct('a', 1).A"],
+    "array_compact": ["array_compact({list})", "array_compact(array({part}, NULL))", "array_compact(array(array(1)))"],
     "array_contains": ["array_contains({list}, {n})", "array_contains(array('a', 'é'), {part})"],
     "element_at": ["element_at({list}, {n})", "element_at(map('a', 1), {part})"],
     "size": ["size({list})", "size(map(1, 2))"],
@@ -106,6 +107,13 @@ FUNCTIONS = {
     **_each(
         "row_number rank dense_rank", f"(SELECT sum(n * i) FROM (SELECT i, <f>() OVER (ORDER BY i) n FROM {ROWS}))"
     ),
+    **_each("now getdate", "<f>() = current_timestamp()", "if(false, <f>(), NULL)"),
+    "localtimestamp": ["localtimestamp() = CAST(now() AS TIMESTAMP_NTZ)"],
+    "curdate": ["curdate() = current_date", "if(false, curdate(), NULL)"],
+    "unix_timestamp": [
+        *("unix_timestamp() = unix_timestamp(now())", "unix_timestamp({day})"),
+        "unix_timestamp(TIMESTAMP '1969-12-31 23:59:58.5')",
+    ],
     "current_date": ["current_date() > DATE '2020-01-01'", "if(false, current_date, NULL)"],
     "current_timestamp": ["current_timestamp() > DATE '2020-01-01'", "if(false, current_timestamp, NULL)"],
 }
@@ -166,6 +174,9 @@ OPERATORS = {
 
 NESTED = "(SELECT 1 AS id, named_struct('email', 'e', 'geo', named_struct('lat', 2, 'lon', 3)) AS home) t"
 QUERIES = [
+    f"SELECT * EXCEPT (I, s), i + 1 AS i, i * 2 AS j FROM (SELECT * FROM {ROWS} WHERE f < 2) WHERE i = 1",
+    f"SELECT * EXCEPT (i), string(i) AS i FROM (SELECT i FROM {ROWS}) ORDER BY 1",
+    r"SELECT '\u0041\u00e9\u000a', '\\u0041', '\u00g1', r'\u0041'",
     f"SELECT home.geo.*, t.home.geo.*, id FROM {NESTED}",
     f"SELECT t.home.email, home.geo.lat, t.home.geo.lon + 1 FROM {NESTED}",
     f"SELECT x FROM VALUES (0), (1), (NULL) v(x) WHERE x NOT IN (SELECT i FROM {ROWS}) OR x = 1",
@@ -182,4 +193,23 @@ QUERIES = [
     f"WITH q AS (SELECT * FROM {ROWS}) SELECT (SELECT max(d) + 1 FROM q WHERE q.i = o.i) FROM q o ORDER BY 1",
     f"SELECT i FROM {ROWS} UNION SELECT 2.5 UNION ALL SELECT NULL ORDER BY 1",
     "SELECT t.p.x + 1, p.x FROM VALUES (named_struct('x', 1)), (named_struct('x', 2.5)) t(p) ORDER BY 1",
+]
+
+# Each runs on a new table with these columns and one row.
+INSERTED_INTO = "a INT, B STRING, c STRUCT<x: INT, y: INT>, d ARRAY<STRUCT<x: INT, y: INT>>"
+INSERTS = [
+    "INTO t BY NAME SELECT 'x' AS b, 1 AS A",
+    "INTO TABLE t BY NAME (SELECT 2.5 AS a, 3 AS b)",
+    "OVERWRITE t BY NAME WITH q AS (SELECT 5 AS a) SELECT * FROM q",
+    "OVERWRITE TABLE t BY NAME SELECT 1 AS a WHERE false",
+    "INTO t BY NAME SELECT named_struct('Y', 1, 'x', 2L) AS c, array(named_struct('y', 3, 'x', 4), NULL) AS d",
+    "INTO t (c) SELECT named_struct('y', 1, 'x', 2) AS c",
+    "INTO t BY NAME SELECT NULL AS c",
+    "INTO t BY NAME SELECT named_struct('y', 1) AS c",
+    "INTO t BY NAME SELECT named_struct('x', 1, 'y', 2, 'z', 3) AS c",
+    "INTO t BY NAME SELECT 1 AS a, 2 AS z",
+    "INTO t BY NAME SELECT 1 AS a, 2 AS A",
+    "INTO t BY NAME SELECT 1 AS a, 2 AS b, NULL AS c, NULL AS d, 5 AS e",
+    "INTO t BY NAME VALUES (1)",
+    "INTO t (a) BY NAME SELECT 1 AS a",
 ]

@@ -141,3 +141,22 @@ def test_a_mask_must_be_sql_fit_the_column_and_read_no_protected_table(sql, refu
     assert "not a SQL function" in refusal("ALTER TABLE customers ALTER COLUMN email SET MASK py")
     assert "does not cast" in refusal("ALTER TABLE customers ALTER COLUMN id SET MASK listed")
     assert "may not read" in refusal("ALTER TABLE customers ALTER COLUMN email SET MASK peek")
+
+
+@pytest.mark.usefixtures("usage")
+def test_an_insert_by_name_takes_privileges_and_copies_only_what_its_caller_sees(sql, refusal):
+    sql(
+        """INSERT INTO customers VALUES (1, 'a@x', 'eu'), (2, 'b@x', 'us');
+        ALTER TABLE customers ALTER COLUMN email SET MASK hide;
+        ALTER TABLE customers SET ROW FILTER in_eu ON (region);
+        CREATE TABLE copied (email STRING, id INT NOT NULL)"""
+    )
+    copy = "main.sales.copied BY NAME SELECT * EXCEPT (region) FROM main.sales.customers"
+    for missing, table in (("MODIFY", "copied"), ("SELECT", "copied"), ("SELECT", "customers")):
+        message = refusal(f"INSERT INTO {copy}", "analyst")
+        assert (missing in message, table in message) == (True, True), message
+        sql(f"GRANT {'INSERT' if missing == 'MODIFY' else missing} ON TABLE {table} TO analysts")
+    sql(f"INSERT INTO {copy}", "analyst")
+    assert sql("SELECT * FROM copied") == [("***", 1)]
+    assert "MODIFY" in refusal(f"INSERT OVERWRITE {copy}", "analyst")
+    assert "NOT_NULL" in refusal("INSERT INTO copied BY NAME SELECT 'c@x' AS email")

@@ -41,7 +41,7 @@ def test_a_function_that_cannot_run_is_named_as_written(refusal, call):
         "DROP USER `analyst@example.com`",
         "TRUNCATE TABLE customers",
         "UPDATE customers SET id = 1",
-        "INSERT INTO customers BY NAME SELECT 1 AS id",
+        "INSERT INTO customers REPLACE WHERE id = 1 SELECT 1, 2, 3",
         "CREATE EXTERNAL TABLE t (a INT) LOCATION 's3://b/t'",
         "CREATE TABLE t LIKE customers",
         "CREATE VIEW w WITH SCHEMA EVOLUTION AS SELECT 1",

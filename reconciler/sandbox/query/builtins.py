@@ -9,6 +9,7 @@ from reconciler.sandbox.errors import SqlError, cannot_run_locally
 from reconciler.sandbox.query import arithmetic, text_functions
 from reconciler.sandbox.query.casts import cast, implicit, unify
 from reconciler.sandbox.query.values import (
+    BIGINT,
     BOOLEAN,
     DATE,
     INT,
@@ -23,7 +24,7 @@ from reconciler.sandbox.query.values import (
     text,
     typed,
 )
-from reconciler.sandbox.sql.types import INTEGERS, VOID, DataType, array_type, data_type, map_type, struct_type
+from reconciler.sandbox.sql.types import INTEGERS, TIMES, VOID, DataType, array_type, data_type, map_type, struct_type
 
 _MANY = 10_000
 _ZERO_INDEX = fails(SqlError("INVALID_INDEX_OF_ZERO", "The index 0 is invalid."))
@@ -143,6 +144,12 @@ def _array_contains(array: Value, value: Value) -> Value:
     return fill(template, BOOLEAN, array, _same_type(value, array.type.parts[0]))
 
 
+def _array_compact(array: Value) -> Value:
+    if array.type.family != "array":
+        raise cannot_run_locally(f"array_compact of a value of type {array.type.text}")
+    return fill("""list_filter(@0, lambda "$item": "$item" IS NOT NULL)""", array.type, array)
+
+
 def _size(value: Value) -> Value:
     if value.type.family not in ("array", "map"):
         raise cannot_run_locally(f"size of a value of type {value.type.text}")
@@ -172,6 +179,21 @@ def _date_format(value: Value, pattern: Value) -> Value:
     layout = "".join(_DATE_FIELDS.get(piece, piece) for piece in pieces)
     template = f"CASE WHEN year(@0) BETWEEN 1 AND 9999 THEN strftime(@0, '{layout}') ELSE {refuses('this year')} END"
     return fill(template, STRING, implicit(value, TIMESTAMP))
+
+
+def now(result: DataType = TIMESTAMP) -> Value:
+    """DuckDB's clock stands still for a whole query, as Spark's does."""
+    return typed("get_current_timestamp()", result)
+
+
+def _unix_timestamp(value: Value | None = None) -> Value:
+    if value and value.type.family not in TIMES:
+        raise cannot_run_locally(f"unix_timestamp of a value of type {value.type.text}")
+    return fill("epoch_us(@0) // 1000000", BIGINT, implicit(value or now(), TIMESTAMP))
+
+
+def _clock(name: str) -> Builtin:
+    return Builtin(partial(now, data_type(name)), 0, 0, data_type(name))
 
 
 def _padded(function: str) -> Builtin:
@@ -243,6 +265,10 @@ _SPELLINGS: dict[str, Builtin] = {
     **{name: Builtin(partial(_extreme, name), 2, _MANY) for name in ("greatest", "least")},
     **{name: _template("date", INT, f"{name}(@0)") for name in ("year", "quarter", "month", "day", "dayofmonth")},
     **{name: _template("timestamp", INT, f"{name}(@0)") for name in ("hour", "minute")},
+    "now getdate": _clock("timestamp"),
+    "curdate": _clock("date"),
+    "localtimestamp": _clock("timestamp_ntz"),
+    "unix_timestamp": Builtin(_unix_timestamp, 0, 1, BIGINT),
     "date_add": _template("date int", DATE, "@0 + @1"),
     "date_sub": _template("date int", DATE, "@0 - @1"),
     "datediff": _template("date date", INT, "@0 - @1"),
@@ -263,6 +289,7 @@ _SPELLINGS: dict[str, Builtin] = {
     "array": Builtin(_array, 0, _MANY),
     "map": Builtin(_map, 0, _MANY),
     "named_struct": Builtin(named_struct, 2, _MANY),
+    "array_compact": Builtin(_array_compact, 1, 1),
     "array_contains": Builtin(_array_contains, 2, 2, BOOLEAN),
     "element_at": Builtin(partial(element, first_index=1), 2, 2),
     "size": Builtin(_size, 1, 1, INT),

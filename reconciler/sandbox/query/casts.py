@@ -2,8 +2,8 @@
 
 import datetime
 import re
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 
 from reconciler.sandbox.errors import SqlError, cannot_run_locally
 from reconciler.sandbox.query.values import (
@@ -47,7 +47,7 @@ def cast(value: Value, target: DataType, *, null_on_failure: bool = False) -> Va
     if source == VOID:
         return typed(value.sql, target)
     if source.parts and source.family == target.family and len(source.parts) == len(target.parts):
-        return _cast_parts(value, target, null_on_failure)
+        return _cast_parts(value, target, partial(cast, null_on_failure=null_on_failure))
     if _is_plainly(value.constant, target):
         return typed(value.sql, target)
     if template := _conversion(source, target, null_on_failure):
@@ -108,11 +108,27 @@ def _is_plainly(literal: object, target: DataType) -> bool:
         return False
 
 
-def _cast_parts(value: Value, target: DataType, null_on_failure: bool) -> Value:
-    """Fields go by position, where DuckDB would match them by name."""
+def cast_by_name(value: Value, target: DataType) -> Value:
+    """As INSERT ... BY NAME stores it: the fields of structs are matched by name too."""
+    source, target = value.type, target.computed
+    if source.text == target.text or not source.parts or source.family != target.family:
+        return cast(value, target)
+    given, wanted = ([name.lower() for name in each.names] for each in (source, target))
+    if missing := [name for name in wanted if name not in given]:
+        raise SqlError("INCOMPATIBLE_DATA_FOR_TABLE.CANNOT_FIND_DATA", f"There is no field `{missing[0]}` to write.")
+    if extra := [name for name in given if name not in wanted]:
+        raise SqlError("INCOMPATIBLE_DATA_FOR_TABLE.EXTRA_STRUCT_FIELDS", f"The table has no field `{extra[0]}`.")
+    return _cast_parts(value, target, cast_by_name, list(map(given.index, wanted)))
+
+
+def _cast_parts(
+    value: Value, target: DataType, convert: Callable[[Value, DataType], Value], order: Sequence[int] = ()
+) -> Value:
+    """Fields go by position, where DuckDB would match them by name. `order` has the position that each comes from."""
+    order = order or range(len(target.parts))
 
     def part(sql: str, index: int) -> str:
-        return cast(Value(sql, value.type.parts[index]), target.parts[index], null_on_failure=null_on_failure).sql
+        return convert(Value(sql, value.type.parts[order[index]]), target.parts[index]).sql
 
     def items(sql: str, index: int) -> str:
         return f"""list_transform({sql}, lambda "$item": {part('"$item"', index)})"""
@@ -123,8 +139,8 @@ def _cast_parts(value: Value, target: DataType, null_on_failure: bool) -> Value:
         whole = f"""map({items('map_keys("$whole")', 0)}, {items('map_values("$whole")', 1)})"""
     else:
         fields = (
-            f"""{quoted(name)}: {part(f'struct_extract("$whole", {quoted(old)})', index)}"""
-            for index, (old, name) in enumerate(zip(value.type.names, target.names, strict=True))
+            f"""{quoted(name)}: {part(f'struct_extract("$whole", {quoted(value.type.names[old])})', index)}"""
+            for index, (old, name) in enumerate(zip(order, target.names, strict=True))
         )
         whole = f"{{{', '.join(fields)}}}"
     body = f'CASE WHEN "$whole" IS NOT NULL THEN {whole} END'

@@ -1,6 +1,5 @@
 """The DuckDB form of each allowed expression."""
 
-import datetime
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,7 +11,7 @@ from reconciler.sandbox.errors import CannotRunLocally, SqlError, cannot_run_loc
 from reconciler.sandbox.query import arithmetic, text_functions
 from reconciler.sandbox.query.aggregates import aggregate
 from reconciler.sandbox.query.allowed import ARITHMETIC, COMPARISONS
-from reconciler.sandbox.query.builtins import BUILTINS, choose, comparable, element, named_struct, ordered
+from reconciler.sandbox.query.builtins import BUILTINS, choose, comparable, element, named_struct, now, ordered
 from reconciler.sandbox.query.casts import cast, implicit
 from reconciler.sandbox.query.values import (
     BOOLEAN,
@@ -63,8 +62,7 @@ def adapt(node: exp.Expr, value_of: ValueOf) -> Value | None:
         case exp.Case():
             return _case(node, value_of)
         case exp.CurrentDate() | exp.CurrentTimestamp():
-            now = datetime.datetime.now(datetime.UTC).replace(tzinfo=None).isoformat()
-            return typed(f"TIMESTAMP '{now}'", DATE if isinstance(node, exp.CurrentDate) else TIMESTAMP)
+            return now(DATE if isinstance(node, exp.CurrentDate) else TIMESTAMP)
         case exp.Substring() if node.args.get("start"):
             parts = (node.args.get(key) for key in ("this", "start", "length"))
             return _call("substr", [value_of(part) for part in parts if part])

@@ -26,7 +26,7 @@ _TOKEN = re.compile(
 )
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 _VARIABLE = re.compile(r"\$\{\S+?\}")
-_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_ESCAPE = re.compile(r"\\(?:u((?![dD][89a-fA-F])[0-9a-fA-F]{4})|(.))", re.DOTALL)  # no half of a surrogate pair
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "0": "\0", "Z": "\x1a", "%": "\\%", "_": "\\_"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -96,12 +96,16 @@ def _end_of_comment(text: str, start: int) -> int:
     raise SqlError("UNCLOSED_BRACKETED_COMMENT", "A /* comment is never closed.", line=line_at(text, start))
 
 
+def _unescaped(escape: re.Match[str]) -> str:
+    return chr(int(escape[1], 16)) if escape[1] else _ESCAPES.get(escape[2], escape[2])
+
+
 def _value(kind: TokenKind, text: str) -> str:
     match kind:
         case "string" if text[0] in "rR":
             return text[2:-1]
         case "string":
-            return _ESCAPE.sub(lambda escape: _ESCAPES.get(escape[1], escape[1]), text[1:-1])
+            return _ESCAPE.sub(_unescaped, text[1:-1])
         case "quoted":
             return text[1:-1].replace("``", "`")
         case "dollar_quoted":

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from reconciler.sandbox.errors import SqlError
-from reconciler.sandbox.query.casts import cast
-from reconciler.sandbox.query.compiler import compile_query
+from reconciler.sandbox.query.casts import cast, cast_by_name
+from reconciler.sandbox.query.compiler import compile_query, describe_query
 from reconciler.sandbox.query.parsing import read_query
 from reconciler.sandbox.query.relations import assign_values
 from reconciler.sandbox.query.values import Value
@@ -19,7 +19,7 @@ from reconciler.sandbox.statements import constraints, unimplemented
 from reconciler.sandbox.statements.history import committed
 from reconciler.sandbox.statements.objects import require_distinct
 
-_INSERT_CLAUSES = ("PARTITION", "BY NAME", "REPLACE WHERE", "REPLACE USING", "REPLACE ON", "TABLE")
+_INSERT_CLAUSES = ("PARTITION", "REPLACE WHERE", "REPLACE USING", "REPLACE ON", "TABLE")
 
 
 def select(scope: Scope, cursor: Cursor) -> Result:
@@ -35,13 +35,17 @@ def insert(scope: Scope, cursor: Cursor) -> Result:
     if not all(scope.access.can(privilege, table) for privilege in ("INSERT", *["DELETE"] * overwrite)):
         scope.access.require("MODIFY", table)
     scope.access.require("SELECT", table)
-    unimplemented.refuse(cursor, _INSERT_CLAUSES, "INSERT ...")
     names = [column.name for column in table.columns]
-    if cursor.at("(") and not cursor.at("( SELECT", "( WITH", "( VALUES"):
+    by_name = bool(cursor.accept("BY NAME"))
+    unimplemented.refuse(cursor, _INSERT_CLAUSES, "INSERT ...")
+    if not by_name and cursor.at("(") and not cursor.at("( SELECT", "( WITH", "( VALUES"):
         names = [resolve_column(table, name).name for name in cursor.parenthesized(cursor.identifier)]
         require_distinct(names, "COLUMN_ALREADY_EXISTS")
+    query = read_query(cursor)
+    if by_name:
+        names = _matched(table, describe_query(scope, query.copy()))
 
-    given = stored_rows(scope, read_query(cursor), [resolve_column(table, name) for name in names])
+    given = stored_rows(scope, query, [resolve_column(table, name) for name in names], by_name=by_name)
     positions = [names.index(column.name) if column.name in names else None for column in table.columns]
     rows = [[None if position is None else row[position] for position in positions] for row in given]
     _check_not_null(table.columns, rows)
@@ -53,16 +57,31 @@ def insert(scope: Scope, cursor: Cursor) -> Result:
     return Result(("num_affected_rows", "num_inserted_rows"), [(len(rows), len(rows))], ("bigint", "bigint"))
 
 
-def stored_rows(scope: Scope, query: exp.Expr, columns: Sequence[Column]) -> Sequence[Sequence[str | None]]:
+def _matched(table: Table, given: Sequence[Column]) -> list[str]:
+    """The table's name for each column of the query."""
+    own = {column.name.lower(): column.name for column in table.columns}
+    if len(given) > len(own):
+        message = f"{table.label} has {len(own)} column(s), and got: {', '.join(each.name for each in given)}."
+        raise SqlError("INSERT_COLUMN_ARITY_MISMATCH.TOO_MANY_DATA_COLUMNS", message)
+    require_distinct((column.name for column in given), "INCOMPATIBLE_DATA_FOR_TABLE.AMBIGUOUS_COLUMN_NAME")
+    if extra := [column.name for column in given if column.name.lower() not in own]:
+        raise SqlError("INCOMPATIBLE_DATA_FOR_TABLE.EXTRA_COLUMNS", f"{table.label} has no column `{extra[0]}`.")
+    return [own[column.name.lower()] for column in given]
+
+
+def stored_rows(
+    scope: Scope, query: exp.Expr, columns: Sequence[Column], *, by_name: bool = False
+) -> Sequence[Sequence[str | None]]:
     """A query's rows, converted to the columns' types and in the form in which tables keep them."""
     types = [data_type(column.type) for column in columns]
-    assign_values(query, types)
+    assign_values(query, () if by_name else types)
     sql = compile_query(scope, query)
     given = scope.engine.types(sql)
     if len(given) != len(columns):
         raise SqlError("INSERT_COLUMN_ARITY_MISMATCH", f"Expected {len(columns)} column(s), and got {len(given)}.")
     names = [f"c{n}" for n in range(len(given))]
-    cells = (f"CAST({value.sql} AS VARCHAR)" for value in map(cast, map(Value, names, given), types))
+    values = map(cast_by_name if by_name else cast, map(Value, names, given), types)
+    cells = (f"CAST({value.sql} AS VARCHAR)" for value in values)
     found = scope.engine.run(f"SELECT {', '.join(cells)} FROM ({sql}) AS source({', '.join(names)})").rows
     rows = [list(map(_fitted, row, types)) for row in found]
     _check_not_null(columns, rows)
