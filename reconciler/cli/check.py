@@ -61,7 +61,7 @@ def check(
 def _check_file(ruled: Sequence[Contract], path: Path) -> Checked:
     from reconciler.quality.files import opened  # DuckDB is slow to import
 
-    ruled = [contract for contract in ruled if contract.quality and contract.quality.judges_frames]
+    ruled = [each for each in map(Contract.as_loaded, ruled) if each.quality and each.quality.judges_frames]
     if len(ruled) != 1:
         message = f"--data is checked against one bundle with quality rules, and the paths hold {len(ruled)}."
         raise ReconcilerError(error(codes.USAGE, message, "Give that bundle's prefix."))

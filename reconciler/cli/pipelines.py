@@ -22,6 +22,7 @@ from reconciler.model.findings import Finding, Level, ReconcilerError
 from reconciler.quality import rendering
 from reconciler.quality.breaking import breaking_changes
 from reconciler.quality.rendering import Rendered
+from reconciler.quality.sources import Names, rival_overwrites
 from reconciler.reports import findings, terminal
 from reconciler.reports.script import comment, printable
 
@@ -39,22 +40,25 @@ CompareWith = Annotated[
 
 def render_rules(contracts: Contracts, form: Form, output: Format) -> ExitCode:
     now = datetime.now(UTC).replace(microsecond=0)
-    project = {**contracts.elsewhere, **{each.name: each for each in contracts.objects}}
+    names = Names((*contracts.elsewhere.values(), *contracts.objects), contracts.environment)
     tables: list[Rendered] = []
     found = list(contracts.findings)
     for contract in contracts.objects:
         unplaced = list(rendering.unplaced(contract, contract.quality)) if contract.quality else []
         found += unplaced
-        if any(each.level is Level.ERROR for each in unplaced):
+        if not contract.quality or any(each.level is Level.ERROR for each in unplaced):
             continue
-        if contract.quality and form is Form.EXPECTATIONS:
+        if form is Form.EXPECTATIONS:
             tables.append(rendering.expectations(contract, contract.quality))
-        elif contract.quality:
-            source = rendering.source_of(contract, project, contracts.environment)
-            if isinstance(source, Finding):
-                found.append(source)
-            else:
-                tables.append(rendering.quarantine(contract, contract.quality, source, now))
+            continue
+        # An overwrite comes first, or it would erase what the others have just appended.
+        feeds = sorted((feed for feed in contract.feeds if feed.in_scope), key=lambda feed: not feed.overwrites)
+        found += rival_overwrites(contract.name, feeds)
+        for feed in feeds:
+            try:
+                tables.append(rendering.quarantine(contract, feed, names, now))
+            except ReconcilerError as problem:
+                found += (replace(each, securable=contract.name) for each in problem.findings)
     if not tables:  # then a table that was skipped is all that was asked for
         found = [replace(each, level=Level.ERROR) if each.code == codes.NOT_RENDERED else each for each in found]
     if any(each.level is Level.ERROR for each in found):
@@ -101,7 +105,7 @@ def _script(tables: list[Rendered], form: Form, now: datetime) -> Iterator[str]:
     else:
         yield f"-- The current time is fixed at {now.isoformat(' ')}, so render these again for each run."
     for table in tables:
-        yield f"\n-- {comment(str(table.table))}"
+        yield f"\n-- {comment(str(table.table))}" + (f", loaded by {table.load}" if table.load else "")
         yield from (f"-- Not rendered: {comment(name)} ({why})" for name, why in table.not_rendered.items())
         if table.setup:
             yield f"-- Once, beforehand: {comment(table.setup)}"

@@ -7,7 +7,8 @@ from reconciler.contracts.access import resolve_access
 from reconciler.contracts.annotations import resolve_annotations
 from reconciler.contracts.discovery import COMPANIONS, BundleFiles
 from reconciler.contracts.document import Map
-from reconciler.contracts.ingestion import check_ingestion_keys, resolve_feed
+from reconciler.contracts.feed import resolve_feed
+from reconciler.contracts.ingestion import check_ingestion_keys
 from reconciler.contracts.operations import resolve_operations
 from reconciler.contracts.parsing import read_document
 from reconciler.contracts.problems import Problems
@@ -28,6 +29,16 @@ _VERSION = re.compile(r"\d+\.\d+\.\d+")
 
 
 @dataclass(frozen=True, slots=True)
+class Bundle:
+    """With all that it is read by."""
+
+    files: BundleFiles
+    project: Project
+    scope: Scope
+    in_scope: bool  # whether it is under the paths
+
+
+@dataclass(frozen=True, slots=True)
 class _Sections:
     by_kind: dict[str, Map]
     intact: bool
@@ -36,8 +47,7 @@ class _Sections:
 def resolve_bundle(files: BundleFiles, project: Project, scope: Scope) -> Contract | None:
     """None if the bundle names no table, which is then an error, or has no part for this environment."""
     problems = scope.problems
-    read = _read_sections(files, project, problems)
-    sections = {kind: part for kind, part in read.by_kind.items() if kind == "ingestion" or scope.includes(part)}
+    read, sections = sections_of(files, project, scope)
     if not sections:
         return None
     defaults = project.defaults_for(files.folder)
@@ -58,9 +68,7 @@ def resolve_bundle(files: BundleFiles, project: Project, scope: Scope) -> Contra
     metadata = read_metadata(sections, problems)
     ingestion, sla = sections.get("ingestion", empty), operations.get("freshness_sla_minutes")
     freshness = (sla, _sla_source(sections.get("operations", empty))) if isinstance(sla, int) else None
-    # Whatever `only_in` says: a column is personal in every environment.
-    described = read.by_kind.get("annotations", empty).over(defaults.section("annotations"))
-    around = Surroundings(described, read.by_kind.get("access", empty), freshness)
+    around = surroundings(read.by_kind, defaults, freshness)
     quality = resolve_quality(ingestion, sections.get("quality", empty), around, scope, intact=read.intact)
     return target and Contract(
         *target,
@@ -70,8 +78,21 @@ def resolve_bundle(files: BundleFiles, project: Project, scope: Scope) -> Contra
         metadata=metadata,
         ignored=frozenset(ignored),
         quality=quality,
-        feed=resolve_feed(ingestion),
+        feeds=(resolve_feed(ingestion, defaults, quality),),
     )
+
+
+def sections_of(files: BundleFiles, project: Project, scope: Scope) -> tuple[_Sections, dict[str, Map]]:
+    """All that are written, and those that apply in this environment."""
+    read = _read_sections(files, project, scope.problems)
+    return read, {kind: part for kind, part in read.by_kind.items() if kind == "ingestion" or scope.includes(part)}
+
+
+def surroundings(written: dict[str, Map], defaults: Map, freshness: tuple[int, Source] | None) -> Surroundings:
+    """Whatever `only_in` says: a column is personal in every environment."""
+    empty = Map(defaults.source)
+    described = written.get("annotations", empty).over(defaults.section("annotations"))
+    return Surroundings(described, written.get("access", empty), freshness)
 
 
 def _sla_source(operations: Map) -> Source:

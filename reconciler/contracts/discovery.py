@@ -60,6 +60,7 @@ _KEY_OF_A_ROLE = re.compile(r"""\b(members|read|write)["']?\s*:""")
 _TARGET_OF_A_TAG = re.compile(r"""(^|")target"?:\s*(#.*\n\s*)*(\{\s*)?"?tag"?:""", re.MULTILINE)
 _TARGET = rf"""target["']?:\s*(#.*\n\s*)*(\{{\s*)?["']?({"|".join(STANDALONE)})"""
 _KEY_OF_A_SECURABLE = re.compile(rf"""^(\{{ *)?["']?(grants|access_policy|remove|{_TARGET})["']?:""", re.MULTILINE)
+_TABLE = re.compile(r"""\btable["']?\s*:\s*["']?([^\s,}"']+)""")
 _TOP_LEVEL_KEY = re.compile(r"^(\w+):", re.MULTILINE)
 
 Locate = Callable[[Path], Source]
@@ -111,6 +112,25 @@ def find_one(path: Path, locate: Locate, problems: Problems) -> BundleFiles | No
     names, prefix = [*subfolders, *names], path.name.rsplit(".", 2)[0] if in_use().is_file(path) else path.name
     own = [name for name in names if name.rsplit(".", 2)[0] == prefix or _stem_of_near_miss(name) == prefix]
     return next((found for found in _group(path.parent, own, locate, problems) if found.prefix == prefix), None)
+
+
+def find_beside(folder: Path, locate: Locate) -> list[BundleFiles]:
+    """The bundles in this folder itself that have an ingestion file."""
+    try:
+        names = in_use().folder(folder).names
+    except OSError:
+        return []
+    prefixes = {name.rsplit(".", 2)[0] for name in names if ".ingestion." in name}
+    return _group(folder, [name for name in names if name.rsplit(".", 2)[0] in prefixes], locate, Problems())
+
+
+def tables_named_in(bundle: BundleFiles) -> set[str]:
+    """A glance at a bundle that does not load."""
+    return {name for path in bundle.files.values() for name in in_use().glance(path, _table_names)}
+
+
+def _table_names(start: bytes) -> set[str]:
+    return set(_TABLE.findall(_decoded(start).lower()))
 
 
 def _group(folder: Path, names: list[str], locate: Locate, problems: Problems) -> list[BundleFiles]:

@@ -7,7 +7,6 @@ from reconciler.contracts.document import Map
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.structure import reject_near_misses
 from reconciler.model import codes
-from reconciler.model.feed import Feed
 from reconciler.model.spelling import near_miss
 from reconciler.resources import schema_keys
 
@@ -49,11 +48,3 @@ def _holds_annotations(holder: Map, key: str) -> bool:
 
 def _belongs_under(section: str, key: str) -> str:
     return f"Write it as '{key}' directly under '{section}:', or in the {section} file."
-
-
-def resolve_feed(ingestion: Map) -> Feed:
-    source = ingestion.section("source")
-    table, ref = (value if isinstance(value := source.get(key), str) else None for key in ("table", "ref"))
-    if isinstance(ingestion.get("source"), str):
-        table = ingestion["source"]
-    return Feed(ingestion.get("layer", "bronze"), table, ref, source.at("ref" if ref else "table"))

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from reconciler.contracts.approval_scopes import without_contracts
-from reconciler.contracts.bundle import resolve_bundle
+from reconciler.contracts.bundle import Bundle, resolve_bundle
 from reconciler.contracts.classification import read_rules
 from reconciler.contracts.discovery import (
     CLASSIFY,
@@ -18,6 +18,7 @@ from reconciler.contracts.discovery import (
     STANDALONE,
     TAG,
     BundleFiles,
+    find_beside,
     find_one,
     find_under,
 )
@@ -28,6 +29,7 @@ from reconciler.contracts.garbage_collection import long_lived
 from reconciler.contracts.governed_tags import resolve_tag
 from reconciler.contracts.grants import check_removals, resolve_shared
 from reconciler.contracts.keys import with_distinct_keys
+from reconciler.contracts.objects import Objects
 from reconciler.contracts.offboarding import Overruling, read_offboarded
 from reconciler.contracts.problems import Problems
 from reconciler.contracts.project import Project, Projects
@@ -142,6 +144,7 @@ class _Loader:
         self._safeguards: Safeguards = {}
         self._elsewhere: dict[FullName, Contract] = {}
         self._unheard = Problems()  # of the bundles outside the paths
+        self._found = Objects(self._problems, self._unheard)
         self._empty: list[str] = []
         self._claims = Claims()
 
@@ -152,10 +155,11 @@ class _Loader:
             path = absolute(text)
             project = self._load_path(path, text)
             roots[project.root if project.file or in_use().exists(path) or not self._empty else path] = None
-            if project.file is not None and project.root != path:
+            if project.root != path and (project.file or text not in self._empty):
                 partly_loaded[project.root] = project
         for project in partly_loaded.values():
             self._consult_rest_of(project)
+        self._objects, self._elsewhere = self._found.settled()
         for platform, count in self._skipped.items():
             self._problems.note(codes.OTHER_PLATFORM, None, f"Skipped {count} bundle(s) under contracts/{platform}.")
         environment, projects = self._chosen[0][0] if self._chosen else _NO_ENVIRONMENT, list(self._consulted.values())
@@ -250,9 +254,7 @@ class _Loader:
             return
         scope = _scope(project, chosen, self._problems)
         self._load_shared(files, project, scope, in_scope=True)
-        for contract in self._contracts_of(files, project, scope):
-            self._refuse_duplicate(contract)
-            self._objects.setdefault(contract.name, contract)
+        self._found.add(Bundle(files, project, scope, in_scope=True), self._contracts_of(files, project, scope))
 
     def _contracts_of(self, files: BundleFiles, project: Project, scope: Scope) -> list[Contract]:
         if not (self._with_history or scope.environment.ledger):  # a ledger names a base
@@ -277,30 +279,31 @@ class _Loader:
                 scope.problems.error(codes.DUPLICATE_SECTION, role.source, message, "Give each file a name of its own.")
 
     def _consult_rest_of(self, project: Project) -> None:
-        """A bundle outside the paths is not changed or judged, but must not claim the same object."""
-        unheard = self._unheard
-        for files in self._other_bundles(project, unheard):
-            scope = _scope(project, self._environment_of(files, project, unheard), unheard)
+        """A bundle outside the paths is not changed or judged, unless it is for an object in them."""
+        for files in self._other_bundles(project):
+            own = Problems()
+            scope = _scope(project, self._environment_of(files, project, own), own)
+            bundle, contracts = Bundle(files, project, scope, in_scope=False), self._contracts_of(files, project, scope)
+            self._found.hear_if_shared(bundle, contracts)
+            if project.file is None:
+                self._found.add_if_shared(bundle, contracts)
+                continue
+            self._found.add(bundle, contracts)
             # Always judged: were it left out, its grants would pass for unmanaged and might be revoked.
             self._load_shared(files, project, replace(scope, problems=self._problems), in_scope=False)
-            for contract in self._contracts_of(files, project, scope):
-                self._refuse_duplicate(contract)
-                self._elsewhere[contract.name] = contract
+            for finding in own.findings():
+                self._unheard.add(finding)
 
-    def _other_bundles(self, project: Project, unheard: Problems) -> Iterator[BundleFiles]:
-        owners = Projects(unheard)
-        for files in find_under(project.root, project.locate, unheard):
+    def _other_bundles(self, project: Project) -> Iterator[BundleFiles]:
+        """With no project file the root may be any folder, so it is walked only if its commits are too."""
+        unheard = self._unheard if project.file else Problems()
+        owners, root, is_walked = Projects(unheard), project.root, project.file or self._with_history
+        for files in find_under(root, project.locate, unheard) if is_walked else find_beside(root, project.locate):
             if (files.folder, files.prefix) in self._seen or project.other_platform(files.folder):
                 continue
-            if (owner := owners.above(files.folder)) and owner.root == project.root:
+            if (owners.above(files.folder) or Project(root)).root == root:
+                self._seen.add((files.folder, files.prefix))
                 yield files
-
-    def _refuse_duplicate(self, contract: Contract) -> None:
-        if other := self._objects.get(contract.name):
-            message = f"{contract.name.label} has two bundles: here and at {other.source.path}."
-            self._problems.error(
-                codes.DUPLICATE_TABLE, contract.source, message, f"Keep one bundle for each {contract.name.type}."
-            )
 
     def _environment_of(self, files: BundleFiles, project: Project, problems: Problems) -> EnvironmentFile | None:
         own = None

@@ -12,11 +12,11 @@ _LISTS = frozenset({"owners", "groups"})
 def resolve_operations(section: Map, defaults: Map, problems: Problems) -> dict[str, object]:
     if not (section or defaults):
         return {}
-    flat = _flattened(section, problems).over(_flattened(defaults, problems))
+    flat = flattened(section, problems).over(flattened(defaults, problems))
     return {key: _typed(flat, key) for key, value in flat.items() if value is not None}
 
 
-def _flattened(section: Map, problems: Problems) -> Map:
+def flattened(section: Map, problems: Problems) -> Map:
     flat = Map(section.source)
     for holder in (section, section.section("ownership"), section.section("operations")):
         for key, value in holder.items():

@@ -128,7 +128,7 @@ class Contract:
     ignored: frozenset[str] = frozenset()  # the sections that say `ignore`, which is not the same as being deleted
     past: History | None = None
     quality: Quality | None = None
-    feed: Feed | None = None
+    feeds: tuple[Feed, ...] = ()  # one for each of a table's bundles
     tag: DeclaredTag | None = None  # of a governed tag
 
     @property
@@ -136,6 +136,11 @@ class Contract:
         """The quality file's, if the bundle's files disagree."""
         found = (part.get("contract_version") for part in (self.metadata.get("quality", {}), *self.metadata.values()))
         return next((str(version) for version in found if version is not None), None)
+
+    def as_loaded(self) -> "Contract":
+        """For rows on their way in: if only one of its loads is under the paths, without the others' inline rules."""
+        asked = [feed for feed in self.feeds if feed.in_scope]
+        return replace(self, quality=asked[0].quality) if len(self.feeds) > len(asked) == 1 else self
 
     def protections(self) -> Iterator[tuple[str | None, Declared[Binding]]]:
         """The row filter, under None, then each mask under its column."""

@@ -1,18 +1,20 @@
 """A contract's rules as SQL for a pipeline to run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
 from reconciler.expectations.compiler import Compiler, WrongTypeError
 from reconciler.expectations.fields import declared_fields
 from reconciler.model import codes
-from reconciler.model.contract import Contract, Environment
-from reconciler.model.findings import Finding, Level, Source
-from reconciler.model.names import FullName, name_parts, object_name_error
-from reconciler.model.quality import ON_ROWS, Quality, Rule, RuleType, Severity, holders
-from reconciler.model.spelling import suggest
+from reconciler.model.contract import Contract
+from reconciler.model.feed import Feed
+from reconciler.model.findings import Finding, Level, ReconcilerError, error
+from reconciler.model.names import FullName, fold
+from reconciler.model.quality import ON_ROWS, Quality, Rule, RuleType, Severity, holders, overlaps
 from reconciler.quality.running import BROKEN_RULES
+from reconciler.quality.sources import Names, rows_of
+from reconciler.quality.user_sql import one_line
 from reconciler.sql.quoting import full_name, identifier
 
 _ON_VIOLATION = {
@@ -30,6 +32,7 @@ class Rendered:
     not_rendered: Mapping[str, str]  # each rule's name, and why
     findings: tuple[Finding, ...] = ()
     setup: str | None = None  # to run once, beforehand
+    load: str | None = None  # which of the table's, if it has several
 
 
 def expectations(contract: Contract, quality: Quality) -> Rendered:
@@ -43,37 +46,54 @@ def expectations(contract: Contract, quality: Quality) -> Rendered:
     return Rendered(contract.name, tuple(clauses), dict(_left_out(quality, rules)))
 
 
-def quarantine(contract: Contract, quality: Quality, source: FullName, now: datetime) -> Rendered:
-    """One condition that is never NULL, and its negation, so that each row is in exactly one."""
+def quarantine(contract: Contract, feed: Feed, names: Names, now: datetime) -> Rendered:
+    """A condition that is never NULL, and its negation, put each row in exactly one table. Raises ReconcilerError."""
+    quality = feed.quality or Quality()
     fields, _ = declared_fields(quality)
     casts = {name: kind for name, kind in quality.types.items() if name not in fields}  # a struct is cast whole
     compiler = Compiler(quality, {}, now=now, casts=casts).with_fields(fields)
     rules = [rule for rule in quality.rules if compiler.is_on_rows(rule) and rule.severity is not Severity.WARN]
-    good = "\n  AND ".join(map(compiler.passes, rules)) or "true"
-    cleaned = {
-        identifier(name): compiler.value(name)
+    changed = [
+        name
         for folded, name in quality.columns.items()
         if folded not in fields and (folded in casts or folded in quality.null_values)
-    }
-    kept = [f"* EXCEPT ({', '.join(cleaned)})" if cleaned else "*"]
-    columns = ",\n  ".join([*kept, *(f"{value} AS {name}" for name, value in cleaned.items())])
-    held = full_name(contract.name._replace(name=f"{contract.name.name}_quarantine"))
+    ]
+    held = contract.name._replace(name="_".join(filter(None, (contract.name.name, feed.name, "quarantine"))))
+    rows = rows_of(feed, contract.name, held, names, compiler.moment)
+    if missing := list(_unselected(feed, rules, changed, fields)):
+        raise ReconcilerError(*missing)
+
+    good = "\n  AND ".join(map(compiler.passes, rules)) or "true"
+    kept = f"* EXCEPT ({', '.join(map(identifier, changed))})" if changed else "*"
+    columns = ",\n  ".join([kept, *(f"{compiler.value(name)} AS {identifier(name)}" for name in changed)])
     marks = f"{compiler.broken(rules)} AS {BROKEN_RULES},\n  {compiler.moment} AS {_QUARANTINED_AT}"
+    insert = "INSERT OVERWRITE" if feed.overwrites else "INSERT INTO"
     statements = (
-        f"INSERT INTO {full_name(contract.name)} BY NAME\nSELECT {columns}\nFROM {full_name(source)}\nWHERE {good}",
-        f"INSERT INTO {held} BY NAME\nSELECT *,\n  {marks}\nFROM {full_name(source)}\nWHERE NOT ({good})",
+        f"{insert} {full_name(contract.name)} BY NAME\nSELECT {columns}\nFROM {rows.sql}\nWHERE {good}",
+        f"{insert} {full_name(held)} BY NAME\nSELECT *,\n  {marks}\nFROM {rows.sql}\nWHERE NOT ({good})",
     )
+    if rows.read_the_target:  # which must then be the same for both
+        statements = statements[::-1]
     empty = f"CAST(NULL AS ARRAY<STRING>) AS {BROKEN_RULES}, CAST(NULL AS TIMESTAMP) AS {_QUARANTINED_AT}"
-    setup = f"CREATE TABLE IF NOT EXISTS {held} AS SELECT *, {empty} FROM {full_name(source)} WHERE false"
-    findings = []
-    if quality.pii:
-        message = f"{contract.name}_quarantine will hold personal data, with none of this table's masks."
+    setup = f"CREATE TABLE IF NOT EXISTS {full_name(held)} AS SELECT *, {empty} FROM {one_line(rows.sql)} WHERE false"
+    findings = list(rows.doubts)
+    if any(not feed.columns or overlaps(name, {fold(each.text) for each in feed.columns}) for name in quality.pii):
+        message = f"{held} will hold personal data, with none of this table's masks."
         findings.append(
             Finding(codes.QUARANTINE_PII, Level.WARNING, message, "Give it a contract.", source=contract.source)
         )
     left_out = dict(_left_out(quality, rules))
     left_out |= {f"{name} null_values": "a field is copied as it is" for name in quality.null_values if name in fields}
-    return Rendered(contract.name, statements, left_out, tuple(findings), setup)
+    return Rendered(contract.name, statements, left_out, tuple(findings), setup, feed.name)
+
+
+def _unselected(feed: Feed, rules: list[Rule], changed: list[str], fields: Collection[str]) -> Iterator[Finding]:
+    selected = {fold(each.text) for each in feed.columns}
+    needed = {fold(name): name for name in (*changed, *(column for rule in rules for column in rule.columns))}
+    for folded, name in needed.items() if selected else ():
+        if selected.isdisjoint([folded, *(holders(folded) if folded in fields else ())]):
+            message = f"The rules read the column '{name}', which 'select_columns' leaves out."
+            yield error(codes.NOT_RENDERED, message, "Select it, or remove its rules.", feed.columns[0].source)
 
 
 def unplaced(contract: Contract, quality: Quality) -> Iterator[Finding]:
@@ -99,42 +119,6 @@ def unplaced(contract: Contract, quality: Quality) -> Iterator[Finding]:
             advice = "If it is a field, give its struct a type under 'columns', such as 'struct<email:string>'."
             level = Level.ERROR if is_nested else Level.WARNING
             yield Finding(codes.NOT_RENDERED, level, message, advice, contract.name, source=rules[0].source)
-
-
-def source_of(contract: Contract, project: Mapping[FullName, Contract], environment: Environment) -> FullName | Finding:
-    """The table that its ingestion file reads, or why there is none."""
-    feed = contract.feed
-    if feed is None or not (feed.ref or feed.table):
-        message = f"{contract.name} has no source table to read rows from."
-        fix = "Set source.table, or source.ref: layer.table, in its ingestion file."
-        return Finding(codes.NOT_RENDERED, Level.WARNING, message, fix, contract.name, source=contract.source)
-    if feed.ref:
-        refs = [(f"{each.feed.layer}.{name.name}".lower(), name) for name, each in project.items() if each.feed]
-        matches = [name for ref, name in refs if ref == feed.ref.lower()]
-        matches = [name for name in matches if name.catalog == contract.name.catalog] or matches
-        if len(matches) != 1:
-            message = f"The source {feed.ref!r} is {len(matches) or 'none'} of the project's tables."
-            advice = suggest(feed.ref, dict(refs)) if not matches else None
-            return _bad_source(
-                message, advice or "Write layer.table of a bundle under the same project.yaml.", feed.source
-            )
-        source = matches[0]
-    else:
-        parts = name_parts(feed.table or "")
-        if len(parts) > 3 or any(map(object_name_error, parts)):
-            return _bad_source(
-                f"The source {feed.table!r} is no table's name.", "Use catalog.schema.table.", feed.source
-            )
-        source = FullName.of((*contract.name.path[: 3 - len(parts)], *parts))
-        if len(parts) == 3:
-            source = source._replace(catalog=(environment.catalogs or {}).get(source.catalog, source.catalog))
-    if source == contract.name:
-        return _bad_source(f"{source} is its own source.", "Name the table that it is loaded from.", feed.source)
-    return source
-
-
-def _bad_source(message: str, advice: str, source: Source | None) -> Finding:
-    return Finding(codes.BAD_SOURCE, Level.ERROR, message, advice, source=source)
 
 
 def _never_null(compiler: Compiler, rule: Rule) -> str:

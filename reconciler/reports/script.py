@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from itertools import groupby
 
 from reconciler.model.names import UNPRINTABLE
+from reconciler.model.sql_text import COMMENT, QUOTED
 from reconciler.reports.terminal import escape
 
-_NAME_OR_LITERAL = re.compile(r"`[^`]*`|'(?:\\.|[^'\\])*'")
+_NOT_CODE = re.compile(f"{QUOTED}|{COMMENT}", re.DOTALL)
 
 
 def script(statements: Iterable[tuple[str, str]], environment: str | None) -> str:
@@ -26,7 +27,7 @@ def comment(text: str) -> str:
 
 def printable(statement: str) -> str:
     """In a literal, an escape reads back the same. Outside one, only a function's body has line breaks."""
-    return re.sub(r"\n(\s*)::", r"\n\1/**/::", _NAME_OR_LITERAL.sub(_escaped, statement))
+    return re.sub(r"\n(\s*)::", r"\n\1/**/::", _NOT_CODE.sub(_escaped, statement))
 
 
 def _escaped(match: re.Match[str]) -> str:

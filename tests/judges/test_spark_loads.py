@@ -1,0 +1,19 @@
+"""On Spark, each row that passes a load's filter lands in exactly one of its two tables."""
+
+import pytest
+
+from tests.support.loads import LOADS, check_load
+from tests.support.spark import spark_for_small_queries
+
+pytestmark = pytest.mark.xdist_group("spark")
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    with spark_for_small_queries(tmp_path_factory.mktemp("warehouse")) as session:
+        yield session
+
+
+@pytest.mark.parametrize("name", LOADS)
+def test_a_rendered_load_runs_on_spark(spark, project, name):
+    check_load(project, lambda sql: spark.sql(sql).collect(), "spark_catalog", "default", name)
