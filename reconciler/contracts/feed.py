@@ -68,7 +68,7 @@ def resolve_feed(ingestion: Map, defaults: Map, quality: Quality | None) -> Feed
     query, parts = text(source, "query") or text(source.section("options"), "query"), source.section("table_ref")
     ref = Written(f"{parts.get('layer')}.{parts.get('table')}", parts.source) if parts else text(source, "table_ref")
     ref = ref or text(source, "ref")
-    if query and (table or ref or (kind and kind.text != "sql")):
+    if query and (table or ref or (kind and kind.text.lower() != "sql")):
         advice = "Give `type: sql` and a query, or a table and no query."
         refusals.append(_refusal("The source is both a table and a query.", advice, query.source))
 
@@ -91,7 +91,7 @@ def resolve_feed(ingestion: Map, defaults: Map, quality: Quality | None) -> Feed
         table,
         ref,
         query,
-        connector=kind if kind and kind.text not in _IN_THE_CATALOG else None,
+        connector=kind if kind and kind.text.lower() not in _IN_THE_CATALOG else None,
         condition=condition,
         columns=columns or (),
         overwrites=bool(overwrites),

@@ -69,7 +69,7 @@ def test_what_is_not_honoured_is_refused_by_name(project, keys, named):
 def test_keys_that_change_no_row_are_passed_over(project):
     extensions = {"aws": {"anything": 1}, "databricks": {"delta_properties": {"a": "b"}}}
     harmless = {"description": "d", "dry_run": False, "transform": {}, "extensions": extensions, "merge_keys": "id"}
-    source = {"type": "view", "system": "shop", "table": "raw", "read": {"source_complete": True}}
+    source = {"type": "View", "system": "shop", "table": "raw", "read": {"source_complete": True}}
     assert first(render(project, harmless | {"source": source})) == first(render(project, {}))
 
 
