@@ -19,6 +19,7 @@ from reconciler.git.snapshots import snapshots_of, why_not
 from reconciler.model import codes
 from reconciler.model.contract import Declared
 from reconciler.model.findings import Finding, Level, ReconcilerError
+from reconciler.model.tags import is_pii_key
 from reconciler.quality import rendering
 from reconciler.quality.breaking import breaking_changes
 from reconciler.quality.rendering import Rendered
@@ -33,7 +34,9 @@ class Form(StrEnum):
     ODCS = "odcs"
 
 
-RenderAs = Annotated[Form | None, typer.Option("--as", help="Print the quality rules in this form, for a pipeline.")]
+RenderAs = Annotated[
+    Form | None, typer.Option("--as", help="Print the quality rules for a pipeline, or a bundle as ODCS.")
+]
 CompareWith = Annotated[
     str | None, typer.Option("--base", metavar="REF", help="Fail on breaking changes since this commit.")
 ]
@@ -67,7 +70,7 @@ def render_rules(contracts: Contracts, form: Form, output: Format) -> ExitCode:
     found += (each for table in tables for each in table.findings)
     if output is Format.TEXT:
         terminal.show(findings.standalone(found), sys.stderr)
-        sys.stdout.write("\n".join(_script(tables, form, now)) + "\n")
+        sys.stdout.write("\n".join(_script(tables, form, now, creates=not _protects_anything(contracts))) + "\n")
         return ExitCode.OK
     found += (
         Finding(codes.NOT_RENDERED, Level.NOTE, f"'{name}' is not rendered: {why}.", None, table.table)
@@ -98,7 +101,19 @@ def dotted_names(contracts: Contracts) -> Iterator[Finding]:
             )
 
 
-def _script(tables: list[Rendered], form: Form, now: datetime) -> Iterator[str]:
+def _protects_anything(contracts: Contracts) -> bool:
+    """Then a table of raw rows is for a person to make, since they may come from any of the project's tables."""
+    return bool(contracts.rules or contracts.elsewhere_broken) or any(
+        each.policies
+        or each.ignored
+        or any(each.protections())
+        or (each.quality and each.quality.pii)
+        or any(is_pii_key(tag.key) for tag in each.annotations.tags)
+        for each in (*contracts.objects, *contracts.elsewhere.values())
+    )
+
+
+def _script(tables: list[Rendered], form: Form, now: datetime, *, creates: bool) -> Iterator[str]:
     if not tables:
         yield "-- No table has quality rules."
     elif form is Form.EXPECTATIONS:
@@ -109,7 +124,7 @@ def _script(tables: list[Rendered], form: Form, now: datetime) -> Iterator[str]:
         yield f"\n-- {comment(str(table.table))}" + (f", loaded by {table.load}" if table.load else "")
         yield from (f"-- Not rendered: {comment(name)} ({why})" for name, why in table.not_rendered.items())
         if table.setup:
-            yield f"-- Once, beforehand: {comment(table.setup)}"
+            yield f"{printable(table.setup)};" if creates else f"-- Once, beforehand: {comment(table.setup)}"
         statements = list(map(printable, table.statements))
         yield from (f"{each};" for each in statements) if form is Form.QUARANTINE else [",\n".join(statements)]
 

@@ -165,8 +165,10 @@ NOT_A_CONSTRAINT = _code("not-a-constraint", "A rule stays with `check`, and is 
 COLUMN_TYPE = _code("column-type", "A column has another type than its contract says.")
 EXTRA_COLUMN = _code("extra-column", "A column is not in a strict contract.")
 BREAKING_CHANGE = _code("breaking-change", "A change to a contract can break its consumers.")
-NOT_RENDERED = _code("not-rendered", "`render` leaves something out.")
-BAD_SOURCE = _code("bad-source", "`render --as quarantine` cannot use the pipeline's source.")
+NOT_RENDERED = _code("not-rendered", "`render` leaves something out, or refuses a key of an ingestion file.")
+BAD_SOURCE = _code(
+    "bad-source", "`render --as quarantine` cannot use a load's source, filter or columns, or doubts them."
+)
 QUARANTINE_PII = _code("quarantine-pii", "A quarantine table will hold personal data with no masks.")
 
 _topic("Other commands")
@@ -197,7 +199,7 @@ WRONG_TYPE = _code("wrong-type", "A value has the wrong type.")
 BAD_VALUE = _code("bad-value", "A value is not allowed.")
 NO_TARGET = _code("no-target", "The file does not say which object it is for.")
 TARGET_MISMATCH = _code("target-mismatch", "The files of a bundle name different tables.")
-DUPLICATE_TABLE = _code("duplicate-table", "Two contracts are for one object.")
+DUPLICATE_TABLE = _code("duplicate-table", "Two contracts are for one object, or two loads of one table disagree.")
 DUPLICATE_SECTION = _code("duplicate-section", "A bundle has the same section twice.")
 DUPLICATE_GRANT = _code("duplicate-grant", "A grant is declared twice.")
 DUPLICATE_MASK = _code("duplicate-mask", "A column has two masks.")

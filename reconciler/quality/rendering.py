@@ -89,7 +89,7 @@ def quarantine(contract: Contract, feed: Feed, names: Names, now: datetime) -> R
 
 def _unselected(feed: Feed, rules: list[Rule], changed: list[str], fields: Collection[str]) -> Iterator[Finding]:
     selected = {fold(each.text) for each in feed.columns}
-    needed = {fold(name): name for name in (*changed, *(column for rule in rules for column in rule.columns))}
+    needed = {fold(name): name for name in (*changed, *(column for rule in rules for column in rule.reads))}
     for folded, name in needed.items() if selected else ():
         if selected.isdisjoint([folded, *(holders(folded) if folded in fields else ())]):
             message = f"The rules read the column '{name}', which 'select_columns' leaves out."
