@@ -6,8 +6,24 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from reconciler.expectations.dialects import Spark
+from reconciler.expectations.errors import CannotRunError
 from reconciler.expectations.fields import Field
-from reconciler.expectations.types import FORMS, NUMBERS, TIMES, VOID, TypeCategory, category, is_value, type_of_value
+from reconciler.expectations.fitting import ALWAYS, Fitting, is_short_enough
+from reconciler.expectations.types import (
+    ANY_TIME,
+    FORMS,
+    NAIVE,
+    NUMBERS,
+    SAVED_FORMS,
+    TIMES,
+    VOID,
+    ZONED,
+    Dtype,
+    TypeCategory,
+    category,
+    is_value,
+    type_of_value,
+)
 from reconciler.model.names import fold
 from reconciler.model.quality import BOUNDS, ON_ROWS, ROW_LIMITS, Quality, Rule, RuleType
 
@@ -26,6 +42,8 @@ class Compiler:
     now: datetime | None = None  # None leaves the time to the engine
     casts: Mapping[str, str] = field(default_factory=dict)  # raw columns, and the types to read them as
     fields: Mapping[str, Field] = field(default_factory=dict)
+    dtypes: Mapping[str, str] | None = None  # a frame's or file's own words for its types, if any; None for a table
+    keeps_nan: bool = True  # where `isnan` asks about a column
 
     def with_fields(self, fields: Mapping[str, Field]) -> "Compiler":
         """One that reads these as it reads columns."""
@@ -34,15 +52,49 @@ class Compiler:
     def is_on_rows(self, rule: Rule) -> bool:
         """Whether one row can break it. With a tolerance, only the rows together can."""
         if rule.rule_type is RuleType.TYPE:
-            return rule.folded[0] in self.casts
+            return rule.folded[0] in self.casts or self.fit(rule) not in (None, ALWAYS)
         return rule.rule_type in ON_ROWS and not rule.tolerance
+
+    def meant(self, rule: Rule) -> str:
+        """The type that a type rule asks of this data."""
+        declared, actual = rule.value, self.types.get(rule.folded[0])
+        if not isinstance(declared, Dtype) or actual is None:
+            return declared
+        if declared.meaning == NAIVE and self.dialect.is_local:  # Spark gives such times its session's zone
+            return "timestamp_ntz"
+        is_a_time = declared.meaning in (NAIVE, ANY_TIME) and category(actual) is TypeCategory.TIMESTAMP
+        return actual if is_a_time or declared.meaning == (self.dtypes or {}).get(rule.folded[0]) else declared
+
+    def fit(self, rule: Rule) -> str | None:
+        """What a value must meet to be of a type rule's type, or None if none can."""
+        column, wanted = rule.columns[0], self.meant(rule)
+        raw, actual = self.raw(column), self.types.get(fold(column))
+        if fold(column) not in self.casts:
+            return actual and Fitting(self.dialect, self.dtypes is not None).condition(raw, actual, wanted)
+        value = self.value(column) if actual else self._cast(column)
+        tests = [f"{value} IS NOT NULL", is_short_enough(value, wanted)]
+        if category(actual) is TypeCategory.TEXT and category(wanted) is TypeCategory.DECIMAL:  # the cast rounds
+            tests.append(f"try_cast(CAST({value} AS STRING) AS DOUBLE) = try_cast({raw} AS DOUBLE)")
+        if category(actual) is TypeCategory.TEXT and wanted == "timestamp_ntz":
+            tests.append(f"NOT {self.dialect.matches(raw, ZONED)}")
+        return " AND ".join(test for test in tests if test != ALWAYS)
+
+    def answers(self, rule: Rule) -> str:
+        """The name of the column in which a local frame keeps what a Python function said of each row."""
+        if not self.dialect.is_local:
+            raise CannotRunError("it is a Python function, which runs only on pandas, Polars and Arrow data")
+        return f"(answers {self.quality.rules.index(rule)})"
 
     def raw(self, column: str) -> str:
         """The column, with NULL for whatever means missing."""
         name, data_type = self._stored(column), self.types.get(fold(column))
-        missing = (
-            [self.dialect.is_nan(name, data_type)] if data_type and category(data_type) is TypeCategory.FLOAT else []
-        )
+        if data_type == VOID:
+            return "NULL"
+        missing = []
+        if data_type and category(data_type) is TypeCategory.FLOAT:
+            missing.append(self.dialect.is_nan(name, data_type))
+        elif category(data_type) is TypeCategory.TEXT and category(self.casts.get(fold(column))) in NUMBERS:
+            missing.append(f"lower(trim({name})) = 'nan'")
         if placeholders := self.quality.null_values.get(fold(column)):
             # In text that is read as a number, -1.0 is the placeholder -1 too.
             is_number = category(data_type) is TypeCategory.TEXT and category(self.casts.get(fold(column))) in NUMBERS
@@ -54,17 +106,17 @@ class Compiler:
         if wanted is None:
             return self.raw(column)
         if category(self.types.get(fold(column))) is TypeCategory.TEXT:
-            return self.parsed(self.raw(column), wanted)
+            return self.parsed(self.raw(column), wanted, SAVED_FORMS)
         cast = self._cast(column)
         is_float = category(wanted) is TypeCategory.FLOAT
         return f"CASE WHEN {self.dialect.is_nan(cast, wanted)} THEN NULL ELSE {cast} END" if is_float else cast
 
-    def parsed(self, text: str, data_type: str) -> str:
+    def parsed(self, text: str, data_type: str, forms: Mapping[TypeCategory, str] = FORMS) -> str:
         """NULL unless the text, less spaces around it, is plainly a value of the type."""
         cast = f"try_cast(trim({text}) AS {self.dialect.type(data_type)})"
-        if category(data_type) not in FORMS:
+        if category(data_type) not in forms:
             return text
-        plain = self.dialect.matches(text, rf"^ *(?:{FORMS[category(data_type)]}) *\z")
+        plain = self.dialect.matches(text, rf"^ *(?:{forms[category(data_type)]}) *\z")
         return f"CASE WHEN {plain} THEN {cast} END"
 
     def holds(self, rule: Rule) -> str:
@@ -79,18 +131,29 @@ class Compiler:
 
         text = with_fields(text, self.fields) if self.fields else text
         text = text if self.now is None else with_time(text, self.moment)
-        return self.dialect.expression(text, self.value, self._value_types)
+        return self.dialect.expression(text, self._in_condition, self._value_types)
+
+    def _in_condition(self, column: str, is_asked_if_nan: bool) -> str:
+        """Were NaN taken for NULL there too, `NOT isnan(x)` could never fail."""
+        if is_asked_if_nan and self.keeps_nan:
+            return f"try_cast({self._stored(column)} AS DOUBLE)"
+        return self.value(column)
+
+    def _present(self, column: str) -> str:
+        """A file's text that does not parse breaks the type, and is not missing too. A load would write NULL for it."""
+        return self.raw(column) if fold(column) in self.types else self.value(column)
 
     def _holds_anywhere(self, rule: Rule) -> str:
         if rule.rule_type is RuleType.EXPRESSION:
             return self.condition(rule.value)
+        if rule.rule_type is RuleType.FUNCTION:
+            return self.dialect.identifier(self.answers(rule))
         column = rule.columns[0]
         value, data_type = self.value(column), self._value_types.get(fold(column))
         if rule.rule_type is RuleType.NOT_NULL:
-            return f"{value} IS NOT NULL"
+            return f"{self._present(column)} IS NOT NULL"
         if rule.rule_type is RuleType.TYPE:
-            cast = value if fold(column) in self.types else self._cast(column)
-            return f"{self.raw(column)} IS NULL OR {cast} IS NOT NULL"
+            return f"{self.raw(column)} IS NULL OR {self.fit(rule)}"
         return "true" if data_type == VOID else f"{value} IS NULL OR {self._test(rule, value, data_type)}"
 
     def passes(self, rule: Rule) -> str:
@@ -106,7 +169,7 @@ class Compiler:
         if rule.rule_type in ROW_LIMITS:
             return self.judged(rule)
         if rule.rule_type is RuleType.MAX_NULL_RATIO:
-            return f"{self.judged(rule)} - count({self.key(rule)})"
+            return f"{self.judged(rule)} - count({self.if_judged(rule, self._present(rule.columns[0]))})"
         if rule.rule_type is RuleType.UNIQUE:
             key = self.key(rule)
             return f"count({key}) - count(DISTINCT {key})"
@@ -114,16 +177,16 @@ class Compiler:
 
     def judged(self, rule: Rule) -> str:
         """An aggregate: how many rows its `where` selects."""
-        return f"count({self._if_judged(rule, '1')})" if rule.where else "count(*)"
+        return f"count({self.if_judged(rule, '1')})" if rule.where else "count(*)"
 
     def key(self, rule: Rule) -> str:
         """Its columns as one value, which is NULL if any part is, or if the row is not judged."""
         values = list(map(self.value, rule.columns))
         whole = " AND ".join(f"{value} IS NOT NULL" for value in values)
         key = values[0] if len(values) == 1 else f"CASE WHEN {whole} THEN {self.dialect.row(values)} END"
-        return self._if_judged(rule, key)
+        return self.if_judged(rule, key)
 
-    def _if_judged(self, rule: Rule, value: str) -> str:
+    def if_judged(self, rule: Rule, value: str) -> str:
         return f"CASE WHEN {self.condition(rule.where)} THEN {value} END" if rule.where else value
 
     def broken(self, rules: Iterable[Rule]) -> str:
@@ -161,6 +224,10 @@ class Compiler:
         if kind is TypeCategory.OTHER:
             raise WrongTypeError(data_type)
         text = value if kind is TypeCategory.TEXT else f"CAST({value} AS STRING)"
+        declared = category(self.quality.types.get(rule.folded[0]))
+        if kind is TypeCategory.FLOAT and declared is TypeCategory.INTEGER and self.dtypes is not None:  # 12, not 12.0
+            whole = f"try_cast({value} AS BIGINT)"
+            text = f"CASE WHEN {whole} = {value} THEN CAST({whole} AS STRING) ELSE {text} END"
         if rule.rule_type is RuleType.PATTERN:
             return self.dialect.matches(text, rule.value)
         if rule.rule_type is RuleType.PARSES_AS:

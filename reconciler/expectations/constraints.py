@@ -77,7 +77,8 @@ class Constraint(NamedTuple):
 def declared(table: FullName, quality: Quality, column_types: Mapping[str, str]) -> Iterator[Constraint]:
     """A rule that only warns must not fail a writer, and so is none."""
     assert quality.constraints is not None
-    compiler = Compiler(quality, {**quality.types, **column_types})
+    # The text of a CHECK must stay as tables have it, or each would be dropped and added again.
+    compiler = Compiler(quality, {**quality.types, **column_types}, keeps_nan=False)
     primary = quality.primary_key
     taken = {name for name in (*map(_given_name, quality.rules), *(key.name for key in quality.keys)) if name}
     plain = Counter(plain_name("_".join(rule.words)) for rule in quality.rules)
@@ -96,7 +97,7 @@ def declared(table: FullName, quality: Quality, column_types: Mapping[str, str])
             try:
                 text, breaking = check(compiler.holds(rule)), compiler.count(rule)
             except WrongTypeError:  # then the column's type is the drift
-                text, breaking = check(Compiler(quality, quality.types).holds(rule)), None
+                text, breaking = check(Compiler(quality, quality.types, keeps_nan=False).holds(rule)), None
             given = _given_name(rule)
             made = Constraint(
                 given or free_name(constraint_name(*rule.words), taken), text, rule.reads, source, breaking

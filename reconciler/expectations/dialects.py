@@ -13,6 +13,8 @@ from reconciler.sql import quoting
 class Spark:
     """Databricks too."""
 
+    is_local = False
+
     def identifier(self, name: str) -> str:
         return quoting.identifier(name)
 
@@ -39,14 +41,20 @@ class Spark:
         fields = ", ".join(f"'c{position}', {value}" for position, value in enumerate(values))
         return f"named_struct({fields})"
 
-    def expression(self, text: str, value_of: Callable[[str], str], types: Mapping[str, str]) -> str:
+    def for_all(self, array: str, item: str, condition: str) -> str:
+        return f"forall({array}, {item} -> {condition})"
+
+    def expression(self, text: str, value_of: Callable[[str, bool], str], types: Mapping[str, str]) -> str:
+        """`value_of` takes a column's name, and whether it is what `isnan` is asked about."""
         from reconciler.expectations.expressions import with_columns  # sqlglot is slow to import
 
-        return with_columns(text, lambda name: None if value_of(name) == self.identifier(name) else value_of(name))
+        return with_columns(text, value_of)
 
 
 class DuckDB(Spark):
     """In a session whose time zone is UTC."""
+
+    is_local = True
 
     def __init__(self, numbers: frozenset[str] = frozenset()) -> None:
         self._numbers = numbers  # columns of text that are ordered against each other as numbers
@@ -81,7 +89,10 @@ class DuckDB(Spark):
     def row(self, values: list[str]) -> str:
         return f"row({', '.join(values)})"
 
-    def expression(self, text: str, value_of: Callable[[str], str], types: Mapping[str, str]) -> str:
+    def for_all(self, array: str, item: str, condition: str) -> str:
+        return f"len(list_filter({array}, lambda {item}: NOT {condition})) = 0"
+
+    def expression(self, text: str, value_of: Callable[[str, bool], str], types: Mapping[str, str]) -> str:
         from reconciler.expectations.translation import for_duckdb
 
         return for_duckdb(text, value_of, types, self._numbers)

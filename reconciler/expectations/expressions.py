@@ -81,12 +81,23 @@ def columns_of(text: str) -> tuple[str, ...]:
     return tuple({fold(root.name): root.name for root in _roots(with_time(text, "NULL"))}.values())
 
 
-def with_columns(text: str, value_of: Callable[[str], str | None]) -> str:
+def with_columns(text: str, value_of: Callable[[str, bool], str]) -> str:
     """Each column replaced in the text itself, since sqlglot does not write every literal back as it was."""
     for root in sorted(_roots(text), key=lambda root: -root.meta.get("start", 0)):
-        if "start" in root.meta and (value := value_of(root.name)):
+        if "start" in root.meta and (value := value_of(root.name, is_asked_if_nan(root.parent))) != identifier(
+            root.name
+        ):
             text = text[: root.meta["start"]] + value + text[root.meta["end"] + 1 :]
     return text
+
+
+def is_asked_if_nan(column: exp.Expr | None) -> bool:
+    if not isinstance(column, exp.Column) or len(column.parts) > 1:
+        return False
+    outer = column.parent
+    while isinstance(outer, exp.Paren):
+        outer = outer.parent
+    return isinstance(outer, exp.IsNan)
 
 
 def with_fields(text: str, fields: Collection[str]) -> str:

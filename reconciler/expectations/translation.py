@@ -6,25 +6,28 @@ from sqlglot import exp
 
 from reconciler.expectations import duckdb_sql
 from reconciler.expectations.errors import CannotRunError
-from reconciler.expectations.expressions import as_spark_reads
-from reconciler.expectations.types import NUMBERS, TIMES, TypeCategory, category
+from reconciler.expectations.expressions import as_spark_reads, is_asked_if_nan
+from reconciler.expectations.types import NUMBERS, TIMES, VOID, TypeCategory, category
 from reconciler.model.names import fold
 
 _ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 _COMPARISONS = (*_ORDERINGS, exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In)
-_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs, exp.Floor, exp.Ceil)
+_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs, exp.Floor, exp.Ceil, exp.Round)
 _ON_DATES = (exp.Year, exp.Month, exp.Day, exp.TsOrDsAdd, exp.DateDiff, exp.TsOrDsToDate)
 _PORTABLE = {
     *(*_COMPARISONS, *_ARITHMETIC, *_ON_DATES, exp.And, exp.Or, exp.Not, exp.Is, exp.Paren, exp.Case, exp.If),
     *(exp.Column, exp.Identifier, exp.Literal, exp.Null, exp.Boolean, exp.Var, exp.Interval),
     *(exp.Cast, exp.TryCast, exp.DataType, exp.DataTypeParam, exp.Coalesce, exp.Nullif, exp.Greatest, exp.Least),
     *(exp.Like, exp.ILike, exp.RegexpLike, exp.Length, exp.Lower, exp.Upper, exp.Trim, exp.Concat, exp.DPipe),
-    *(exp.Substring, exp.StartsWith, exp.EndsWith, exp.Contains),
+    *(exp.Substring, exp.StartsWith, exp.EndsWith, exp.Contains, exp.ArraySize, exp.IsNan),
 }
 _WHOLE = exp.DataType.INTEGER_TYPES
+_MOST_PLACES = 15
 
 
-def for_duckdb(text: str, value_of: Callable[[str], str], types: Mapping[str, str], numbers: frozenset[str]) -> str:
+def for_duckdb(
+    text: str, value_of: Callable[[str, bool], str], types: Mapping[str, str], numbers: frozenset[str]
+) -> str:
     tree = exp.Paren(this=as_spark_reads(text))
     for node in tree.walk():
         if reason := _obstacle(node):
@@ -37,19 +40,41 @@ def for_duckdb(text: str, value_of: Callable[[str], str], types: Mapping[str, st
                 wanted[id(column)] = "DOUBLE"
                 if not isinstance(column.parent, _ORDERINGS):
                     strict.add(id(column))
+    maps = {id(size) for size in tree.find_all(exp.ArraySize) if types.get(fold(size.this.name), "").startswith("map")}
     for node in reversed(list(tree.walk())):
         if isinstance(node, exp.Column):
             root, *fields = (part.name for part in node.parts)
-            value = ".".join([value_of(root), *map(duckdb_sql.field, fields)])
+            fields = [] if types.get(fold(root)) == VOID else fields
+            value = ".".join([value_of(root, is_asked_if_nan(node)), *map(duckdb_sql.field, fields)])
             cast = "CAST" if id(node) in strict else "TRY_CAST"
             node.replace(exp.Var(this=f"{cast}({value} AS {wanted[id(node)]})" if wanted[id(node)] else value))
         elif isinstance(node, exp.RegexpLike):
             node.replace(exp.Var(this=duckdb_sql.matches(node.this.sql("duckdb"), node.expression.name)))
+        elif isinstance(node, exp.ArraySize):
+            node.replace(
+                exp.Var(this=f"{'cardinality' if id(node) in maps else 'array_length'}({node.this.sql('duckdb')})")
+            )
+        elif isinstance(node, exp.IsNan):
+            node.replace(exp.Var(this=f"coalesce(isnan(TRY_CAST({node.this.sql('duckdb')} AS DOUBLE)), false)"))
+        elif isinstance(node, exp.Round):
+            node.replace(exp.Var(this=_rounded(node.this.sql("duckdb"), _places(node))))
         elif isinstance(node, exp.Div | exp.Mod):
             node.set("expression", exp.Nullif(this=node.expression, expression=exp.Literal.number(0)))
         elif isinstance(node, exp.Cast) and node.to.this in _WHOLE:  # DuckDB rounds, and Spark cuts
             node.set("this", exp.Var(this=f"trunc(TRY_CAST({node.this.sql('duckdb')} AS DECIMAL(38, 18)))"))
     return tree.sql("duckdb")
+
+
+def _rounded(value: str, places: int | None) -> str:
+    """Spark rounds the digits that a double prints as, so 1.005 goes up. DuckDB multiplies, and it goes down."""
+    digits = f"if(typeof({value}) = 'FLOAT', CAST(CAST({value} AS DOUBLE) AS VARCHAR), CAST({value} AS VARCHAR))"
+    exact, plain = f"round(TRY_CAST({digits} AS DECIMAL(38, 18)), {places})", f"round({value}, {places})"
+    return f"coalesce(cast_to_type(CAST({exact} AS VARCHAR), {plain}), {plain})"
+
+
+def _places(node: exp.Round) -> int | None:
+    given = node.args.get("decimals") or exp.Literal.number(0)
+    return int(given.to_py()) if given.is_int and abs(int(given.to_py())) <= _MOST_PLACES else None
 
 
 def _obstacle(node: exp.Expr) -> str | None:
@@ -61,6 +86,8 @@ def _obstacle(node: exp.Expr) -> str | None:
         return "LIKE with an escape"
     if isinstance(node, exp.Substring) and not all(_is_positive(part) for part in list(node.iter_expressions())[1:]):
         return "substring with other than positive numbers"
+    if isinstance(node, exp.Round) and (_places(node) is None or node.args.get("truncate")):
+        return f"round with other than a number of places up to {_MOST_PLACES}"
     return "a date format" if node.args.get("format") else None
 
 
@@ -71,8 +98,11 @@ def _is_positive(node: exp.Expr) -> bool:
 def _read_as(column: exp.Column, types: Mapping[str, str]) -> str | None:
     """Spark converts text that meets a number or a time, and DuckDB does not."""
     parent = column.parent
-    if category(types.get(fold(column.parts[0].name))) is not TypeCategory.TEXT or parent is None:
+    data_type = types.get(fold(column.parts[0].name))
+    if (category(data_type) is not TypeCategory.TEXT and data_type != VOID) or parent is None:
         return None
+    if data_type == VOID and isinstance(parent, _ON_DATES):  # a bare NULL would fit several of DuckDB's functions
+        return "INTEGER" if isinstance(parent, exp.TsOrDsAdd) and column is parent.expression else "DATE"
     others = [other.unnest() for other in parent.iter_expressions() if other is not column]
     kinds = {_family(other, types) for other in others}
     if isinstance(parent, _COMPARISONS + _ARITHMETIC) and not kinds.isdisjoint(TIMES):

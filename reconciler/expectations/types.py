@@ -24,9 +24,9 @@ NUMBERS = (TypeCategory.INTEGER, TypeCategory.DECIMAL, TypeCategory.FLOAT)
 TIMES = (TypeCategory.DATE, TypeCategory.TIMESTAMP)
 VOID = "void"  # of a column that holds only nulls
 
-_INTEGERS = ("tinyint", "smallint", "int", "bigint")
+INTEGERS = ("tinyint", "smallint", "int", "bigint")
 _FAMILIES = {
-    **dict.fromkeys(_INTEGERS, TypeCategory.INTEGER),
+    **dict.fromkeys(INTEGERS, TypeCategory.INTEGER),
     **dict.fromkeys(("float", "double"), TypeCategory.FLOAT),
     **dict.fromkeys(("string", "varchar", "char"), TypeCategory.TEXT),
     **dict.fromkeys(("timestamp", "timestamp_ntz"), TypeCategory.TIMESTAMP),
@@ -36,7 +36,7 @@ _FAMILIES = {
 }
 # Those of pandas, Polars and Arrow. An unsigned integer stands for the smallest type that holds it.
 _SPELLINGS = {
-    **dict(zip(("int8", "int16", "int32", "int64"), _INTEGERS, strict=True)),
+    **dict(zip(("int8", "int16", "int32", "int64"), INTEGERS, strict=True)),
     "uint8": "smallint",
     "uint16": "int",
     "uint32": "bigint",
@@ -49,6 +49,8 @@ _SPELLINGS = {
     **dict.fromkeys(("str", "object", "category", "categorical", "utf8", "large_string", "text", "varchar"), "string"),
     **dict.fromkeys(("datetime", "datetime64"), "timestamp"),
 }
+NAIVE, ANY_TIME = "naive", "any time"
+_MEANINGS = {"object": "object", "category": "category", "datetime": ANY_TIME, "datetime64": ANY_TIME}
 
 _FRACTION = r"[+-]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)"
 _DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
@@ -62,12 +64,27 @@ FORMS = {
     TypeCategory.DATE: _DAY,
     TypeCategory.TIMESTAMP: f"{_DAY}(?:{_CLOCK})?",
 }
+# A file may also have what pandas and spreadsheets write: 12.0 for a whole number, and 1.25E+03 for a decimal.
+SAVED_FORMS = FORMS | {TypeCategory.INTEGER: "[+-]?[0-9]+(?:[.]0+)?", TypeCategory.DECIMAL: FORMS[TypeCategory.FLOAT]}
+ZONED = r":[0-9.]+(?:Z|[+-][0-9:]+) *\z"
 TYPE_NAMES = (*_FAMILIES, *_SPELLINGS)
 
 
+class Dtype(str):
+    """The table's type for a library's spelling, which in a frame means something that no such type does."""
+
+    meaning: str
+
+
 def canonical(text: str) -> str:
-    bare = re.sub(r"\[.*\]$", "", text.strip().lower())
-    return _SPELLINGS.get(bare) or normal_type(bare if category(bare) is not TypeCategory.OTHER else text)
+    spelling = text.strip().lower()
+    bare = re.sub(r"\[.*\]$|(?<=^datetime)\(.*\)$", "", spelling)
+    plain = _SPELLINGS.get(bare) or normal_type(bare if category(bare) is not TypeCategory.OTHER else text)
+    is_naive = re.fullmatch(r"(datetime64|timestamp)\[\w+\](\[pyarrow\])?|datetime\(.*time_zone=none\)", spelling)
+    if meaning := NAIVE if is_naive else _MEANINGS.get(spelling):
+        plain = Dtype(plain)
+        plain.meaning = meaning
+    return plain
 
 
 def struct_type(fields: Iterable[tuple[str, str]]) -> str:
@@ -90,22 +107,6 @@ def is_type(data_type: str) -> bool:
         return found is not None and int(found[2]) <= int(found[1]) and 1 <= int(found[1]) <= 38
     plain = without_collation(data_type)
     return category(plain) is TypeCategory.OTHER or re.fullmatch(r"\w+(?<!char)|\w*char\(\d+\)", plain) is not None
-
-
-def fits(actual: str, declared: str) -> bool:
-    """Whether every value of the actual type is one of the declared type. Frames know no lengths and few zones."""
-    actual, declared = without_collation(actual), without_collation(declared)
-    kind = category(declared)
-    if actual in (declared, VOID):
-        return True
-    if kind is not category(actual):
-        return False
-    if kind is TypeCategory.INTEGER:
-        return _INTEGERS.index(actual) < _INTEGERS.index(declared)
-    if kind is TypeCategory.DECIMAL:
-        (digits, scale), (most_digits, most_scale) = (map(int, re.findall(r"\d+", each)) for each in (actual, declared))
-        return scale <= most_scale and digits - scale <= most_digits - most_scale
-    return declared == "double" or kind in (TypeCategory.TEXT, TypeCategory.TIMESTAMP)
 
 
 def is_value(text: str, kind: TypeCategory) -> bool:

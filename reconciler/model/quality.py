@@ -2,11 +2,11 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName, fold
@@ -42,6 +42,7 @@ class RuleType(StrEnum):
     PATTERN = "pattern"
     PARSES_AS = "parses_as"
     EXPRESSION = "expression"
+    FUNCTION = "function"  # in Python, so only a contract in code has one
     UNIQUE = "unique"
     FOREIGN_KEY = "foreign_key"
     MIN_ROWS = "min_rows"
@@ -53,8 +54,9 @@ class RuleType(StrEnum):
 
 BOUNDS = {RuleType.GREATER_THAN: ">", RuleType.AT_LEAST: ">=", RuleType.LESS_THAN: "<", RuleType.AT_MOST: "<="}
 ROW_LIMITS = (RuleType.MIN_ROWS, RuleType.MAX_ROWS)
+OWN_LOGIC = (RuleType.EXPRESSION, RuleType.FUNCTION)  # these are known by the names that their authors give them
 ON_ROWS = frozenset(
-    {*BOUNDS, RuleType.NOT_NULL, RuleType.ACCEPTED_VALUES, RuleType.PATTERN, RuleType.PARSES_AS, RuleType.EXPRESSION}
+    {*BOUNDS, *OWN_LOGIC, RuleType.NOT_NULL, RuleType.ACCEPTED_VALUES, RuleType.PATTERN, RuleType.PARSES_AS}
 )
 
 
@@ -72,6 +74,7 @@ class Rule:
     tolerance: str | None = None  # as written, "2" or "0.5%", and never zero
     where_columns: tuple[str, ...] = ()
     parent: FullName | None = None  # of a foreign key, whose `values` are the columns referred to, if it names them
+    function: Callable[[Any], Any] | None = field(default=None, hash=False)
 
     @property
     def value(self) -> str:
@@ -209,9 +212,9 @@ def overlaps(name: str, others: Collection[str]) -> bool:
 
 def named(rules: Iterable[Rule]) -> tuple[Rule, ...]:
     """One of each, at its strictest severity, and with a name of its own."""
-    distinct: dict[object, Rule] = {}
+    distinct: dict[Rule, Rule] = {}
     for rule in rules:
-        identity = (rule.rule_type, rule.folded, rule.values, rule.name, rule.where, rule.tolerance, rule.parent)
+        identity = replace(rule, columns=rule.folded, severity=Severity.ABORT)
         other = distinct.setdefault(identity, rule)
         if rule.severity.rank > other.severity.rank:
             distinct[identity] = replace(rule, constraint=other.constraint)

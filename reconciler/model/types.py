@@ -50,7 +50,12 @@ def normal_type(text: str) -> str:
 
 def struct_fields(text: str) -> list[tuple[str, str]]:
     """The folded name and the type of each of a struct's own fields."""
-    parsed = _parsed(text) if text.startswith("struct<") else None
+    return parts_of(text) if text.startswith("struct<") else []
+
+
+def parts_of(text: str) -> list[tuple[str, str]]:
+    """A struct's fields; or with no names, an array's element, or a map's key and value."""
+    parsed = _parsed(text)
     return [(_unquoted(name or ""), str(part)) for name, part in parsed.parts] if parsed else []
 
 

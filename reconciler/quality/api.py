@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import date
 from importlib.util import find_spec
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 from reconciler.expectations.errors import rule_error, with_columns_read
 from reconciler.model.findings import Level, ReconcilerError
@@ -27,7 +27,7 @@ from reconciler.model.quality import (
 from reconciler.model.spelling import suggest
 from reconciler.quality.declaring import Check, Column, Columns, as_checks, as_text, as_texts, severity_of
 from reconciler.quality.results import ContractError, ContractViolationError, ValidationResult, Violation
-from reconciler.quality.running import Frame, Ran, run, with_examples
+from reconciler.quality.running import Frame, Ran, by_folded_name, read_by, run, with_examples
 
 __all__ = ["Check", "Column", "ContractError", "ContractViolationError", "DataContract"]
 
@@ -40,7 +40,7 @@ log = logging.getLogger("reconciler")
 
 @dataclass(frozen=True)
 class DataContract:
-    """What data must look like. It takes pandas, Polars, Arrow and Spark frames."""
+    """What data must look like. It takes pandas, Polars (also lazy), Arrow and Spark frames."""
 
     name: str
     version: str | None
@@ -86,7 +86,7 @@ class DataContract:
 
     def validate(self, data: Any) -> ValidationResult:
         """What `enforce` would raise for. Broken `warn` rules are logged."""
-        with closing(_frame(data, self._quality)) as frame:
+        with closing(_frame(_collected(data, self._quality), self._quality)) as frame:
             ran = self._run(frame)
             return self._result(ran, with_examples(ran, frame, ran.found))
 
@@ -99,6 +99,9 @@ class DataContract:
 
     def split(self, data: F) -> tuple[F, F]:
         """The good rows, and the quarantined ones with a column `_broken_rules`. Other violations raise."""
+        if _is_lazy(data):
+            good, bad = self.split(cast("Any", data).collect())
+            return good.lazy(), bad.lazy()
         with closing(_frame(data, self._quality)) as frame:
             ran = self._run(frame)
             compiler = ran.assessment.compiler
@@ -116,7 +119,8 @@ class DataContract:
         stuck = {rule: why for rule, why in ran.assessment.cannot_run.items() if rule.severity is not Severity.WARN}
         if stuck:
             lines = (f"{r.source.path + ': ' if r.source else ''}'{r.name}': {why}" for r, why in stuck.items())
-            advice = "Rewrite them, or check a Spark DataFrame or the live table."
+            is_sql = not any(rule.function for rule in stuck)
+            advice = f"Rewrite them{', or check a Spark DataFrame or the live table' * is_sql}."
             raise ContractError("\n".join([f"These rules of {self.name} cannot be run on this data. {advice}", *lines]))
         return ran
 
@@ -132,9 +136,30 @@ class DataContract:
         return ValidationResult(self.name, self.version, ran.rows, violations, warnings, unchecked)
 
 
-def _frame(data: Any, quality: Quality) -> Frame:
+def _kinds(data: Any) -> set[tuple[str, str]]:
     """Told by its class's name, so that no library is imported to ask."""
-    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(data).__mro__}
+    return {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(data).__mro__}
+
+
+def _is_lazy(data: Any) -> bool:
+    return ("polars", "LazyFrame") in _kinds(data)
+
+
+def _collected(data: Any, quality: Quality) -> Any:
+    """Of a LazyFrame, only the columns that rules read are computed. The others are there by name."""
+    if not _is_lazy(data):
+        return data
+    import polars as pl
+
+    columns = by_folded_name(data.collect_schema().names())
+    read = set(read_by(quality, columns))
+    if not read or any(not rule.columns for rule in quality.of(RuleType.FUNCTION)):
+        return data.collect()
+    return data.with_columns(pl.lit(None).alias(columns[name]) for name in columns if name not in read).collect()
+
+
+def _frame(data: Any, quality: Quality) -> Frame:
+    kinds = _kinds(data)
     if ("pyspark", "DataFrame") in kinds and not type(data).__module__.startswith("pyspark.pandas"):
         from reconciler.quality.spark import SparkFrame
 
@@ -142,8 +167,7 @@ def _frame(data: Any, quality: Quality) -> Frame:
     known = {("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch")}
     library = next((library for library, _ in kinds & known), None)
     if library is None:
-        advice = " Call collect() first." if ("polars", "LazyFrame") in kinds else ""
-        raise TypeError(f"A {type(data).__name__} is no pandas, Polars or Spark DataFrame, or Arrow table.{advice}")
+        raise TypeError(f"A {type(data).__name__} is no pandas, Polars or Spark DataFrame, or Arrow table.")
     if find_spec("pyarrow") is None:
         raise ImportError(f"Checking {library} data needs pyarrow: pip install 'governance-reconciler[{library}]'")
     from reconciler.quality import frames
@@ -176,7 +200,8 @@ def _declared(contract: DataContract) -> Quality:
         raise ContractError("A column is listed twice; case makes no difference.")
     types = {fold(name): column.type for name, column in columns.items() if column.type}
     rules = named(_sound(rule, types, names) for rule in _rules(contract))
-    if len({constraint_name(rule.name) for rule in rules}) < len(rules):
+    in_sql = [rule for rule in rules if not rule.function]  # one function may serve several columns
+    if len({constraint_name(rule.name) for rule in in_sql}) < len(in_sql):
         raise ContractError("Two expressions have one name. Give each its own.")
     return Quality(
         rules,
@@ -191,7 +216,7 @@ def _rules(contract: DataContract) -> Iterator[Rule]:
     default = severity_of(contract.on_quality_fail, Severity.ABORT)
     for name, column in contract.columns.items():
         yield from column._rules(name, default)
-    yield from (check._as_rule(Rule(check.rule, severity=default)) for check in contract.checks)
+    yield from (check._as_rule(Rule(RuleType.REQUIRED, severity=default)) for check in contract.checks)
     least, most = contract.min_row_count, contract.max_row_count
     for limit, name, rows in zip(ROW_LIMITS, ("min_row_count", "max_row_count"), (least, most), strict=True):
         if rows is not None:

@@ -6,8 +6,8 @@ from dataclasses import replace
 from reconciler.expectations.compiler import Compiler, WrongTypeError
 from reconciler.expectations.errors import CannotRunError
 from reconciler.expectations.fields import fields_of, why_missing
-from reconciler.expectations.types import fits
-from reconciler.model.quality import BOUNDS, ROW_LIMITS, Rule, RuleType, overlaps
+from reconciler.expectations.types import TypeCategory, category
+from reconciler.model.quality import BOUNDS, OWN_LOGIC, ROW_LIMITS, Rule, RuleType, holders, overlaps
 from reconciler.model.spelling import suggest
 from reconciler.quality.results import Violation
 
@@ -35,6 +35,7 @@ class Assessment:
         self.counts: dict[Rule, str] = {}
         self.cannot_run: dict[Rule, str] = {}  # with the reason
         self.links: list[Rule] = []  # foreign keys, which take another table; whoever follows one adds its count
+        self.mistyped: set[str] = set()  # columns whose type alone breaks or stops a rule
         self._quality = compiler.quality
         self._columns = columns
         self._present = {*columns, *self.compiler.fields}
@@ -60,8 +61,20 @@ class Assessment:
         for rule, count in sorted(counts, key=lambda each: each[0].rule_type not in ROW_LIMITS):
             if _is_broken(rule, count, rows := judged[rule.where]):
                 at_fault = None if rule.rule_type in ROW_LIMITS else count
-                found.append((rule, violation(rule, _described(rule, count, rows), at_fault)))
+                told = replace(rule, values=(self.compiler.meant(rule),)) if rule.rule_type is RuleType.TYPE else rule
+                found.append((rule, violation(rule, _described(told, count, rows), at_fault)))
         return found
+
+    def give_up(self, rule: Rule, why: str) -> None:
+        self.counts.pop(rule, None)
+        self.cannot_run[rule] = why
+        self.mistyped.update(rule.folded_reads)
+
+    def settle(self, rule: Rule, *, holds: bool) -> None:
+        """With one answer for all rows, there is none to count or to quarantine."""
+        del self.counts[rule]
+        if not holds:
+            self._of_shape.append((rule, violation(rule, f"'{rule.name}' does not hold{_explained(rule)}.")))
 
     def may_show(self, rule: Rule) -> bool:
         """Whether it has examples to give, none of them personal."""
@@ -89,6 +102,7 @@ class Assessment:
             if folded not in self._present and waiting:
                 worst = max(waiting, key=lambda rule: rule.severity.rank)
                 rule = Rule(RuleType.REQUIRED, (name,), (), worst.severity, f"{folded}_required", None, worst.source)
+                self.mistyped.update(self._present.intersection(holders(folded)))
                 why = folded in self._quality.dotted and why_missing(folded, types)
                 message = why or f"The column '{name}' is missing"
                 yield rule, violation(rule, f"{message}. {suggest(name, others) or ''}".rstrip())
@@ -100,14 +114,18 @@ class Assessment:
             try:
                 self.counts[rule] = self.compiler.count(rule)
             except CannotRunError as reason:
-                self.cannot_run[rule] = str(reason)
+                self.give_up(rule, str(reason))
             except WrongTypeError as actual:
                 message = f"'{rule.columns[0]}' is {actual}, so its rule {rule.rule_type} cannot hold."
                 self._of_shape.append((rule, violation(rule, message)))
-        elif rule.rule_type is RuleType.TYPE and not fits(
-            actual_type := self.compiler.types[rule.folded[0]], rule.value
-        ):
-            self._of_shape.append((rule, violation(rule, f"'{rule.columns[0]}' is {actual_type}, not {rule.value}.")))
+                self.mistyped.update(rule.folded)
+        elif rule.rule_type is RuleType.TYPE and self.compiler.fit(rule) is None:
+            found, wanted = self.compiler.types[rule.folded[0]], self.compiler.meant(rule)
+            message = f"'{rule.columns[0]}' is {found}, not {wanted}"
+            if category(found) is category(wanted) is TypeCategory.TIMESTAMP:
+                message += f": its times have {'a' if found == 'timestamp' else 'no'} time zone"
+            self._of_shape.append((rule, violation(rule, f"{message}.")))
+            self.mistyped.update(rule.folded)
         elif rule.rule_type is RuleType.NO_EXTRA_COLUMNS:
             for name in (self._columns[folded] for folded in self._quality.extra(self._columns)):
                 message = f"The column '{name}' is not in the contract, whose schema_policy is strict."
@@ -115,8 +133,13 @@ class Assessment:
 
 
 def violation(rule: Rule, message: str, rows: int | None = None) -> Violation:
-    word = rule.name if rule.rule_type is RuleType.EXPRESSION else rule.rule_type.value
+    word = rule.name if rule.rule_type in OWN_LOGIC else rule.rule_type.value
     return Violation(", ".join(rule.columns) or None, word, rows, message, rule.severity, rule.name, (), rule.source)
+
+
+def _explained(rule: Rule) -> str:
+    text = rule.message or " ".join("".join(rule.values).split())
+    return text and f": {text.rstrip('.')}"
 
 
 def _is_broken(rule: Rule, count: int, rows: int) -> bool:
@@ -134,8 +157,9 @@ def _described(rule: Rule, count: int, rows: int) -> str:
         return f"There are {judged}, and at {limit.format(int(rule.value))}."
     share = f"in {count:,} of {judged}" + (f", above the tolerance of {rule.tolerance}" if rule.tolerance else "")
     subject = ", ".join(f"'{column}'" for column in rule.columns)
-    if rule.rule_type is RuleType.EXPRESSION:
-        return f"'{rule.name}' does not hold {share}: {(rule.message or ' '.join(rule.value.split())).rstrip('.')}."
+    if rule.rule_type in OWN_LOGIC:
+        of_column = f" for {subject}" if subject and rule.function else ""
+        return f"'{rule.name}' does not hold{of_column} {share}{_explained(rule)}."
     if rule.rule_type is RuleType.MAX_NULL_RATIO:
         return f"{subject} is null {share}, or {100 * count / rows:.4g}%; the limit is {100 * float(rule.value):g}%."
     is_plain = rule.rule_type in (*BOUNDS, RuleType.TYPE, RuleType.PARSES_AS)

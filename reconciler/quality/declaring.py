@@ -1,14 +1,14 @@
 """The parts of a contract that is written in code."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import InitVar, dataclass, replace
 from datetime import date
 from decimal import Decimal
 from typing import Any, Literal, TypedDict, Unpack
 
-from reconciler.expectations.types import canonical
-from reconciler.model.quality import ROW_LIMITS, Rule, RuleType, Severity, as_tolerance
+from reconciler.expectations.types import Dtype, canonical
+from reconciler.model.quality import OWN_LOGIC, ROW_LIMITS, Rule, RuleType, Severity, as_tolerance
 from reconciler.quality.results import ContractError
 
 SeverityName = Literal["warn", "quarantine", "abort"] | Severity | None
@@ -25,9 +25,9 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """One rule."""
+    """One rule, made by one of the methods, or as `Check(function, name=...)` for one in Python."""
 
-    rule: RuleType
+    rule: RuleType | Callable[[Any], Any]
     values: tuple[str, ...] = ()
     severity: SeverityName = None
     columns: tuple[str, ...] = ()
@@ -35,6 +35,10 @@ class Check:
     message: str | None = None
     where: str | None = None
     tolerance: int | str | None = None
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.rule, RuleType) or (callable(self.rule) and not self.values and not self.columns)):
+            raise ContractError("Write Check(function, name='...'), or use a method such as Check.greater_than(0).")
 
     @classmethod
     def not_null(cls, **options: Unpack[Options]) -> "Check":
@@ -85,24 +89,34 @@ class Check:
     def _as_rule(self, around: Rule) -> Rule:
         """`around` has what its column or contract says."""
         columns = self.columns or around.columns
-        if not columns and self.rule not in (RuleType.EXPRESSION, *ROW_LIMITS):
+        rule = replace(_with_options(around, self), columns=columns, name=self.name, message=self.message)
+        if not isinstance(self.rule, RuleType):
+            own = getattr(self.rule, "__name__", "")
+            return replace(
+                rule, rule_type=RuleType.FUNCTION, function=self.rule, name=self.name or own * own.isidentifier()
+            )
+        if not columns and self.rule not in (*OWN_LOGIC, *ROW_LIMITS):
             raise ContractError(f"The check {self.rule} needs a column. Put it in a Column's checks.")
-        rule = replace(around, rule_type=self.rule, columns=columns, values=self.values)
-        return replace(_with_options(rule, self), name=self.name, message=self.message)
+        return replace(rule, rule_type=self.rule, values=self.values)
 
 
 @dataclass(frozen=True, slots=True)
 class Column:
     type: str | None = None
-    nullable: bool = True
+    nullable: bool = True  # pandera's default is False
     checks: Sequence[Check] = ()
     pii: bool = False
     null_values: Sequence[Scalar] = ()  # placeholders that mean missing
     severity: SeverityName = None
     where: str | None = None  # these two are for `nullable` and the checks, and not for the type
     tolerance: int | str | None = None
+    dtype: InitVar[Any] = None  # pandera's name for `type`
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, dtype: Any) -> None:
+        if dtype is not None:
+            if self.type is not None:
+                raise ContractError("dtype is another name for type. Give only one of them.")
+            object.__setattr__(self, "type", dtype)
         if isinstance(self.nullable, Sequence | Check):  # 'false', or checks given in its place, would allow NULL
             raise ContractError(f"nullable is {self.nullable!r}, and must be True or False.")
         object.__setattr__(self, "type", None if self.type is None else type_name(self.type))
@@ -170,6 +184,8 @@ def as_checks(checks: Iterable[Check] | Check) -> tuple[Check, ...]:
 
 def type_name(given: Any) -> str:
     """Also of a dtype, or of a class such as `str`. Python's int and float have 64 bits."""
+    if isinstance(given, Dtype):
+        return given
     return {int: "bigint", float: "double"}.get(given) or canonical(getattr(given, "__name__", None) or str(given))
 
 

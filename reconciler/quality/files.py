@@ -1,5 +1,6 @@
 """A CSV or Parquet file as data to check."""
 
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -14,7 +15,6 @@ from reconciler.expectations.fields import holding
 from reconciler.expectations.types import FORMS, TypeCategory, category
 from reconciler.model import codes
 from reconciler.model.findings import Finding, Level
-from reconciler.model.names import fold
 from reconciler.model.quality import Quality, RuleType
 from reconciler.quality.csv_reader import LONGEST_FIELD, SAVE_AGAIN, Csv, refuse
 from reconciler.quality.local import Local
@@ -71,6 +71,14 @@ def _read_parquet(data: Local, path: Path, source: Path) -> None:
     except duckdb.Error:
         refuse(path, 1, "It is not a whole Parquet file.", "Write or copy it again.")
     data.read(relation, list(data.columns))
+    # Spark writes times that have a zone as INT96, which DuckDB reads as having none.
+    schema = data.query(f"SELECT type, duckdb_type FROM parquet_schema({_literally(data, source)})")
+    stored = (kind for kind, read in schema if re.fullmatch(r"TIMESTAMP(_\w+)?", read or ""))
+
+    def as_written(found: re.Match[str]) -> str:
+        return "timestamp" if next(stored, None) == "INT96" else found[0]
+
+    data.types = {name: re.sub(r"\btimestamp_ntz\b(?!:)", as_written, kind) for name, kind in data.types.items()}
 
 
 def _read_csv(data: Local, clean: Path, header: list[str], quality: Quality) -> None:
@@ -78,21 +86,15 @@ def _read_csv(data: Local, clean: Path, header: list[str], quality: Quality) -> 
     types = quality.types
     fields = ", ".join(f"'c{position}': 'VARCHAR'" for position in range(len(header)))
     layout = f"""header = false, auto_detect = false, delim = ',', quote = '"', escape = '"', columns = {{{fields}}}"""
-    cells = [
-        f"CASE WHEN lower(trim(c{n})) <> 'nan' THEN c{n} END"
-        if category(types.get(fold(name))) is TypeCategory.FLOAT
-        else f"c{n}"
-        for n, name in enumerate(header)
-        if name
-    ]
+    cells = [f"c{position}" for position, name in enumerate(header) if name]
     source = f"read_csv({_literally(data, clean)}, {layout}, max_line_size = {LONGEST_FIELD})"
     data.query(f"CREATE TABLE fields AS SELECT {', '.join(cells) or 'NULL'} FROM {source}")
     data.read("fields", list(data.columns) or [""])
     data.casts = {name: kind for name, kind in types.items() if category(kind) in FORMS}
     data.dialect = DuckDB(_numbers_among_compared(data, quality))
     # A CSV has no way to hold these, so there is nothing to tell from it.
-    as_read = holding(quality, data.columns).union(data.casts)
-    data.types = {**data.types, **{name: kind for name, kind in types.items() if name not in as_read}}
+    others = {name for name, kind in types.items() if category(kind) is TypeCategory.OTHER}
+    data.types = {**data.types, **{name: types[name] for name in others - holding(quality, data.columns)}}
 
 
 def _unchecked_types(data: Local, quality: Quality) -> Iterator[Finding]:

@@ -1,6 +1,8 @@
 """pandas, Polars and Arrow data, which DuckDB reads as Arrow, in place where the layout allows."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Sequence, Sized
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
@@ -8,15 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler.expectations.compiler import Compiler
+from reconciler.expectations.errors import CannotRunError
 from reconciler.expectations.fields import holding
 from reconciler.expectations.types import VOID
 from reconciler.model.names import fold
 from reconciler.model.quality import Quality, Rule
+from reconciler.quality import objects
 from reconciler.quality.local import Local
 from reconciler.quality.results import ContractError
 from reconciler.quality.running import BROKEN_RULES, by_folded_name, read_by
 
-_MIXED = "of mixed types"
 _MOST_DIGITS = 38  # of a decimal, in Databricks and DuckDB alike
 _BATCH_ROWS = 2**17  # DuckDB gives each batch to one thread
 
@@ -30,12 +33,44 @@ class ArrowFrame(Local):
         positions = {name: position for position, name in enumerate(columns)}
         arrays = {name: self._readable(columns[name], positions[name]) for name in read_by(quality, columns)}
         # A table with no column has no length.
-        self._table = table = pa.table(arrays or {"_": pa.nulls(len(frame))})
+        table = pa.table(arrays or {"_": pa.nulls(len(frame))})
         super().__init__()
         self.columns = columns
+        self.dtypes = {name: self._dtype(positions[name]) for name in arrays}
+        self._show(table)
+
+    def _show(self, table: Any) -> None:
+        self._table = table
         self.connection.register("frame", pa.Table.from_batches(table.to_batches(_BATCH_ROWS), table.schema))
         self.read("frame", table.column_names)
         self.types = {**self.types, **self._noted}
+
+    def call(self, rule: Rule, compiler: Compiler) -> bool | None:
+        """The function gets the rows that are judged, in the frame's own library. In a column, NULL passes."""
+        assert rule.function is not None
+        if rule.columns and rule.folded[0] not in self.columns:
+            raise CannotRunError("a function takes a whole column, and not a field")
+        with self.running() as connection:
+            selected = compiler.key(rule) if rule.columns else compiler.if_judged(rule, "1")
+            mask = connection.sql(f"SELECT ({selected}) IS NOT NULL FROM data").to_arrow_table()[0].combine_chunks()
+        given = self._given(mask, list(self.columns).index(rule.folded[0]) if rule.columns else None)
+        try:
+            answer = rule.function(given)
+        except Exception as problem:
+            if not mask.true_count:  # the type of a blank column may lack what the function uses
+                return True
+            detail = "" if compiler.quality.pii else f": {problem}"  # it may quote a value
+            raise CannotRunError(f"it raised {type(problem).__name__}{detail}") from None
+        if isinstance(answer, pa.BooleanScalar):
+            return bool(answer.as_py())
+        if type(answer).__name__ in ("bool", "bool_"):  # NumPy's too
+            return bool(answer)
+        if not self._is_in_step(answer, given) or (answers := _booleans(answer, mask.true_count)) is None:
+            raise CannotRunError("it must return True or False, or one of them for each row that it is given, in order")
+        name = compiler.answers(rule)
+        others = self._table.select([each for each in self._table.column_names if each != name])
+        self._show(others.append_column(name, pc.replace_with_mask(pc.invert(mask), mask, answers)))
+        return None
 
     def repeats(self, column: str) -> int | None:
         """Sorting whole numbers takes a fifth of the time of DuckDB's hash table."""
@@ -71,6 +106,8 @@ class ArrowFrame(Local):
             if array.type.precision > _MOST_DIGITS:
                 raise ContractError(f"The column '{name}' has over {_MOST_DIGITS} digits. Round it, or cast it.")
             return array.cast(pa.decimal128(array.type.precision, array.type.scale))
+        if own := re.search(r"extension<(?!arrow\.)([\w.]+)", str(array.type)):  # DuckDB sees only how it is stored
+            self._noted[fold(name)] = own[1]
         if pa.types.is_null(array.type):
             self._noted[fold(name)] = VOID
         return array.cast(pa.float32()) if pa.types.is_float16(array.type) else array
@@ -84,8 +121,35 @@ class ArrowFrame(Local):
         } or {"_": pa.nulls(len(is_null))}
         return pa.StructArray.from_arrays(list(fields.values()), list(fields), mask=is_null)
 
+    def _of_objects(self, name: str, cells: Any) -> Any:
+        with suppress(pa.ArrowException, OverflowError, TypeError):
+            array = pa.array(cells, from_pandas=True)
+            if not objects.was_coerced(cells, array.type):
+                return array
+        cells = list(cells)
+        is_null = list(map(objects.is_missing, cells))
+        if name not in self._structs or not all(
+            isinstance(c, dict) or no for c, no in zip(cells, is_null, strict=True)
+        ):
+            self._noted[name] = objects.type_of(cells)
+            return objects.as_text(cells)
+        # Field by field, so that one of mixed types does not hide the others.
+        cells = [cell if isinstance(cell, dict) else {} for cell in cells]
+        keys = dict.fromkeys(key for cell in cells for key in cell if fold(f"{name}.{key}") not in self.columns)
+        arrays = [self._of_objects(fold(f"{name}.{key}"), [cell.get(key) for cell in cells]) for key in keys]
+        return self._struct(name, list(map(str, keys)), arrays, pa.array(is_null, pa.bool_()))
+
     def _names(self) -> Sequence[object]:
         return list(self._frame.schema.names)
+
+    def _dtype(self, position: int) -> str:
+        return "category" if pa.types.is_dictionary(self._frame.schema.types[position]) else ""
+
+    def _given(self, mask: Any, position: int | None) -> Any:
+        return (self._frame if position is None else self._frame.column(position)).filter(mask)
+
+    def _is_in_step(self, answer: Any, given: Any) -> bool:
+        return True
 
     def _column(self, name: str, position: int) -> Any:
         return self._frame.column(position)
@@ -102,28 +166,23 @@ class PandasFrame(ArrowFrame):
         return list(self._frame.columns)
 
     def _column(self, name: str, position: int) -> Any:
-        return self._array(name, self._frame.iloc[:, position])
-
-    def _array(self, name: str, series: Any) -> Any:
+        series = self._frame.iloc[:, position]
         if str(series.dtype) in ("float32", "float64"):
             return pa.array(series.to_numpy(), from_pandas=False)  # the rules see to NaN, which saves a pass here
-        try:
-            return pa.array(series, from_pandas=True)
-        except (pa.ArrowException, OverflowError, TypeError):
-            if name in self._structs and all(isinstance(cell, dict) for cell in series.dropna()):
-                return self._of_dicts(name, series)
-            self._noted[name] = _MIXED
-            return pa.array(series.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True)
+        if str(series.dtype) != "object":
+            with suppress(pa.ArrowException, TypeError):
+                return pa.array(series, from_pandas=True)
+        return self._of_objects(name, series.to_numpy(dtype=object))
 
-    def _of_dicts(self, name: str, series: Any) -> Any:
-        """Field by field, so that one of mixed types does not hide the others."""
-        import pandas as pd
+    def _dtype(self, position: int) -> str:
+        return str(self._frame.iloc[:, position].dtype)
 
-        cells = [cell if isinstance(cell, dict) else {} for cell in series]
-        keys = dict.fromkeys(key for cell in cells for key in cell if fold(f"{name}.{key}") not in self.columns)
-        fields = (pd.Series([cell.get(key) for cell in cells], dtype=object) for key in keys)
-        arrays = [self._array(fold(f"{name}.{key}"), field) for key, field in zip(keys, fields, strict=True)]
-        return self._struct(name, list(map(str, keys)), arrays, pa.array(series.isna()))
+    def _given(self, mask: Any, position: int | None) -> Any:
+        whole = self._frame if position is None else self._frame.iloc[:, position]
+        return whole.loc[mask.to_numpy(zero_copy_only=False)]
+
+    def _is_in_step(self, answer: Any, given: Any) -> bool:
+        return not hasattr(answer, "iloc") or bool(answer.index.equals(given.index))
 
     def _rows(self, mask: Any) -> Any:
         return self._frame.loc[mask.to_numpy(zero_copy_only=False)]
@@ -139,7 +198,18 @@ class PolarsFrame(ArrowFrame):
         return list(self._frame.columns)
 
     def _column(self, name: str, position: int) -> Any:
-        return self._frame.to_series(position).to_arrow()
+        series = self._frame.to_series(position)
+        # As Arrow, objects would be their addresses.
+        return self._of_objects(name, series.to_list()) if self._dtype(position) == "object" else series.to_arrow()
+
+    def _dtype(self, position: int) -> str:
+        name = self._frame.to_series(position).dtype.base_type().__name__
+        return {"Object": "object", "Categorical": "category", "Enum": "category"}.get(name, "")
+
+    def _given(self, mask: Any, position: int | None) -> Any:
+        import polars as pl
+
+        return (self._frame if position is None else self._frame.to_series(position)).filter(pl.Series(mask))
 
     def _rows(self, mask: Any) -> Any:
         import polars as pl
@@ -150,3 +220,19 @@ class PolarsFrame(ArrowFrame):
         import polars as pl
 
         return frame.with_columns(pl.Series(BROKEN_RULES, lists))
+
+
+def _booleans(answer: Any, rows: int) -> Any:
+    """None unless there is one for each row. A missing one is false, as in an expression."""
+    if not isinstance(answer, Sized) or len(answer) != rows or len(getattr(answer, "shape", ())) > 1:
+        return None
+    try:
+        array = answer.to_arrow() if hasattr(answer, "to_arrow") else answer
+        array = array if isinstance(array, pa.Array | pa.ChunkedArray) else pa.array(array, from_pandas=True)
+    except (pa.ArrowException, TypeError, ValueError):
+        return None
+    if not rows:
+        return pa.array([], pa.bool_())
+    if not pa.types.is_boolean(array.type):
+        return None
+    return pc.fill_null(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array, False)

@@ -23,6 +23,7 @@ _TYPES = {
     "uinteger": "bigint",
     "ubigint": "decimal(20,0)",
     "hugeint": "decimal(38,0)",
+    **dict.fromkeys(("timestamp", "timestamp_s", "timestamp_ms", "timestamp_ns"), "timestamp_ntz"),
     "null": "void",
     '"null"': "void",
 }
@@ -36,6 +37,7 @@ class Local:
         self.columns: Mapping[str, str] = {}
         self.types: Mapping[str, str] = {}
         self.casts: Mapping[str, str] = {}
+        self.dtypes: Mapping[str, str] = {}
         self.connection = duckdb.connect(config=_OFFLINE)
         self.connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
 
@@ -49,7 +51,7 @@ class Local:
             f"#{position}{'::VARCHAR' if found.id == 'uuid' else ''} AS {self.dialect.identifier(name)}"
             for position, (name, found) in enumerate(types.items(), 1)
         )
-        self.connection.execute(f"CREATE TEMPORARY VIEW data AS SELECT {', '.join(cells)} FROM {relation}")
+        self.connection.execute(f"CREATE OR REPLACE TEMPORARY VIEW data AS SELECT {', '.join(cells)} FROM {relation}")
         self.types = {name: _type(found) for name, found in types.items()}
 
     def error_in(self, aggregate: str) -> str | None:
@@ -99,4 +101,4 @@ def _type(found: Any) -> str:
         return f"map<{','.join(_type(part) for _, part in found.children)}>"
     if found.id == "struct":
         return struct_type((name, _type(part)) for name, part in found.children)
-    return "timestamp" if found.id.startswith("timestamp") else _TYPES.get(found.id, str(found).lower())
+    return _TYPES.get(found.id) or ("timestamp" if found.id.startswith("timestamp") else str(found).lower())

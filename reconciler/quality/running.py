@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from reconciler.expectations.compiler import Compiler
 from reconciler.expectations.dialects import Spark
+from reconciler.expectations.errors import CannotRunError
 from reconciler.expectations.fields import holding
+from reconciler.expectations.types import VOID
 from reconciler.model.names import fold
 from reconciler.model.quality import Quality, Rule, RuleType
 from reconciler.quality.assessment import Assessment
@@ -26,6 +28,7 @@ class Data(Protocol):
     columns: Mapping[str, str]  # by folded name
     types: Mapping[str, str]
     casts: Mapping[str, str]
+    dtypes: Mapping[str, str]
 
     def error_in(self, aggregate: str) -> str | None:
         """Why the engine cannot answer it, if it cannot."""
@@ -37,6 +40,12 @@ class Data(Protocol):
 
     def sample(self, values: Sequence[str], where: str, limit: int, *, repeated: bool) -> Iterable[Sequence[Any]]:
         """Distinct rows in order; with `repeated`, only those that are there more than once."""
+
+
+@runtime_checkable
+class InPython(Protocol):
+    def call(self, rule: Rule, compiler: Compiler) -> bool | None:
+        """Runs a rule's function. None if it answered for each row, which SQL can then read."""
 
 
 class Frame(Data, Protocol):
@@ -57,7 +66,25 @@ class Ran:
 
 
 def run(quality: Quality, data: Data) -> Ran:
-    assessment = Assessment(Compiler(quality, data.types, data.dialect, datetime.now(UTC), data.casts), data.columns)
+    """A column with no value has only the type that a library made up for it, so that is never held against it."""
+    compiler = Compiler(quality, data.types, data.dialect, datetime.now(UTC), data.casts, dtypes=data.dtypes)
+    ran = _judged(Assessment(compiler, data.columns), data)
+    if names := sorted(ran.assessment.mistyped):
+        filled = data.aggregate([f"count({ran.assessment.compiler.raw(name)})" for name in names])
+        if blank := {name: VOID for name, count in zip(names, filled, strict=True) if not count}:
+            return _judged(Assessment(replace(compiler, types={**data.types, **blank}), data.columns), data)
+    return ran
+
+
+def _judged(assessment: Assessment, data: Data) -> Ran:
+    quality = assessment.compiler.quality
+    for rule in [rule for rule in assessment.counts if rule.function]:
+        assert isinstance(data, InPython)
+        try:
+            if (holds := data.call(rule, assessment.compiler)) is not None:
+                assessment.settle(rule, holds=holds)
+        except (CannotRunError, FailedQueryError) as reason:
+            assessment.give_up(rule, str(reason))
     for rule in quality.of(RuleType.UNIQUE):
         is_plain = rule in assessment.counts and len(rule.columns) == 1 and rule.folded[0] not in quality.null_values
         is_plain = is_plain and not rule.where and rule.folded[0] in data.columns
@@ -70,8 +97,7 @@ def run(quality: Quality, data: Data) -> Ran:
             if problem := data.error_in(
                 f"{aggregate} + {assessment.compiler.judged(rule)}" if rule.where else aggregate
             ):
-                assessment.cannot_run[rule] = problem
-                del assessment.counts[rule]
+                assessment.give_up(rule, problem)
         answers = data.aggregate(assessment.aggregates)
     return Ran(assessment, answers[0], assessment.violations(answers))
 

@@ -25,6 +25,7 @@ class SparkFrame:
         self.columns: Mapping[str, str] = by_folded_name(frame.columns)
         self.types: Mapping[str, str] = {fold(column.name): _type(column.dataType) for column in frame.schema}
         self.casts: Mapping[str, str] = {}
+        self.dtypes: Mapping[str, str] = {}
 
     def close(self) -> None:
         """The session is the caller's."""

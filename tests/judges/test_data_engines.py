@@ -177,6 +177,8 @@ TRANSLATED = [
     "year(`the day`) = 2026 AND month(`the day`) = 1 AND day(`the day`) = 1",
     "datediff(`the day`, DATE '2026-01-01') > 0 OR date_add(`the day`, 1) = to_date('2026-01-01')",
     "`the day` + INTERVAL 1 DAY > '2026-01-01' AND `the day` < now()",
+    "round(price) = 3 OR round(x, 1) = 0.3 OR round(n, -1) = 10",
+    "isnan(x) OR isnan(n + 1)",
 ]
 
 
@@ -189,7 +191,35 @@ def test_every_form_that_is_translated_counts_as_on_spark(spark):
     assert counted(contract.validate(local_frames(rows)["arrow"])) == expected
     assert len(expected) == len(TRANSLATED)
     assert max(expected.values()) < len(rows)
-    assert {type(node) for text in TRANSLATED for node in as_spark_reads(text).walk()} >= translation._PORTABLE
+    nodes = {type(node) for text in (*TRANSLATED, *ON_OTHER_VALUES) for node in as_spark_reads(text).walk()}
+    assert nodes >= translation._PORTABLE
+
+
+ON_OTHER_VALUES = [
+    *(f"round({name}, {places}) {order} {name}" for name in "xfd" for places in (0, 2, -1) for order in "<>"),
+    *("round(x, 2) = 1.01", "round(d, 1) = 10", "size(a) > 1", "size(a) < 1", "size(m) = 1", "size(s.a) = 2"),
+]
+
+
+def test_round_and_size_give_what_spark_gives_row_by_row(spark):
+    numbers = [1.005, 2.675, -2.5, 0.5, 0.285, 9.995, 15.0, 0.49999999999999994, 1e-30, 1e30, math.inf, None]
+    lists = [None, [], [None], [1, 2]] * 3
+    table = pa.table(
+        {
+            "x": numbers,
+            "f": pa.array(numbers, pa.float32()),
+            "d": [Decimal(str(n)) for n in numbers[:6]] * 2,
+            "a": lists,
+            "m": pa.array([None, [], [("k", 1)]] * 4, pa.map_(pa.string(), pa.int64())),
+            "s": [{"a": each} for each in lists],
+        }
+    )
+    contract = DataContract(
+        "t", "1", checks=[Check.expression(text, name=f"e{n}") for n, text in enumerate(ON_OTHER_VALUES)]
+    )
+    local, remote = contract.split(table)[1], contract.split(spark.createDataFrame(table))[1].toArrow()
+    assert local["_broken_rules"].to_pylist() == remote["_broken_rules"].to_pylist()
+    assert len(local) == len(table)
 
 
 def test_the_quarantine_statements_run_on_spark(spark, project):

@@ -54,8 +54,8 @@ def check_file(project, content, rules=RULES, name="d[1].csv"):
 def test_a_csv_as_people_save_it_reads_like_a_clean_one(project, content):
     run = check_file(project, content)
     assert (run.code, run.json["tables"][0]["rows"]) == (2, 2)
-    assert violations(run) == [("id_not_null", 1), ("id_type", 1), ("amount_greater_than", 1), ("email_pattern", 1)]
-    assert run.json["tables"][0]["violations"][1]["examples"] == ["x"]
+    assert violations(run) == [("id_type", 1), ("amount_greater_than", 1), ("email_pattern", 1)]
+    assert run.json["tables"][0]["violations"][0]["examples"] == ["x"]
 
 
 @pytest.mark.parametrize(

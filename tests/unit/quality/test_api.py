@@ -59,7 +59,7 @@ def test_data_with_only_warnings_is_returned_as_it_is():
         ("int", pd.Series([1]), False),
         (int, pd.Series([1, None], dtype="Int64"), True),
         ("double", pd.Series([1]), False),
-        ("datetime64[ns]", pd.to_datetime(pd.Series(["2026-01-01"]), utc=True), True),
+        ("datetime64[ns]", pd.to_datetime(pd.Series(["2026-01-01"])), True),
         ("string", pd.Series(["a"], dtype="category"), True),
         ("string", pd.Series(["a", 1]), False),
         ("bool", pd.Series([None, None]), True),
