@@ -75,6 +75,10 @@ class Dtype(str):
 
     meaning: str
 
+    @property
+    def spelling(self) -> str:
+        return {NAIVE: "datetime64[ns]", ANY_TIME: "datetime"}.get(self.meaning, self.meaning)
+
 
 def canonical(text: str) -> str:
     spelling = text.strip().lower()

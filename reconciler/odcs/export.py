@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from decimal import Decimal
 
-from reconciler.expectations.types import NUMBERS, TIMES, TypeCategory, category
+from reconciler.expectations.types import NUMBERS, TIMES, Dtype, TypeCategory, category
 from reconciler.importing.naming import Document, present
 from reconciler.importing.yaml_text import Inline, number
 from reconciler.model import codes
@@ -123,12 +123,13 @@ class _Rules:
         if data_type := quality.types.get(column):
             kind = category(data_type)
             other = _LOGICAL_BY_NAME.get(data_type.partition("<")[0]) if kind is TypeCategory.OTHER else kind.value
-            said |= present(logicalType=_LOGICAL.get(kind, other), physicalType=data_type)
+            said |= present(logicalType=_LOGICAL.get(kind, other), physicalType=str(data_type))
         reading = [rule for rule in quality.rules if column in rule.folded_reads]
         own = [rule for rule in reading if rule.rule_type in (RuleType.TYPE, RuleType.REQUIRED)]
         typed = [rule for rule in own if rule.rule_type is RuleType.TYPE]
         severity = max((rule.severity for rule in typed or own or reading), key=lambda each: each.rank, default=None)
         settings = present(
+            type=isinstance(data_type, Dtype) and data_type.spelling,
             severity=severity not in (None, Severity.ABORT) and str(severity),
             null_values=list(quality.null_values.get(column, ())),
         )

@@ -17,7 +17,7 @@ from reconciler.model.names import FullName
 from reconciler.model.privileges import MODIFY, SELECT
 from reconciler.model.spelling import near_miss
 from reconciler.model.types import normal_type
-from reconciler.odcs.files import TAGS_PROPERTY, OdcsFile, Property, Table, read_odcs
+from reconciler.odcs.files import ENGINE, TAGS_PROPERTY, OdcsFile, Property, Table, read_odcs
 from reconciler.odcs.quality import QualityEntry, accepted
 from reconciler.odcs.service_levels import add_service_level, add_team
 
@@ -229,7 +229,9 @@ def _add_property(each: Property, file: OdcsFile, draft: Draft) -> None:
     draft.classify(column, list(_labels(said, deep=False)), said.source)
     _name_the_rest(said, _OF_PROPERTIES, f"'{column}'", draft)
     draft.require(column, Origin(f"The property {column!r}", said.source))
-    if data_type := _type(said, file, column, draft):
+    own = (entry.section("implementation") for entry in said.entries("quality") if entry.get("engine") == ENGINE)
+    is_typed = any("type" in part.section("columns").section(column) for part in own)
+    if not is_typed and (data_type := _type(said, file, column, draft)):
         origin = Origin(f"The type of '{column}'", said.at("physicalType"))
         draft.put(("quality", "columns", column, "type"), data_type, origin)
 

@@ -74,7 +74,7 @@ class DataContract:
             raise ContractError("\n".join(map(str.rstrip, lines))) from None
         if len(tables) != 1:
             raise ContractError(f"'{prefix}' holds {len(tables)} tables' bundles. Give the prefix of one.")
-        (bundle,) = tables
+        bundle = tables[0].as_loaded()
         if bundle.quality is None or not bundle.quality.judges_frames:
             raise ContractError(f"'{prefix}' has no quality rules, so it would pass any data. Add a quality file.")
         if version is not None:

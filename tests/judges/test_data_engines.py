@@ -253,8 +253,7 @@ def test_the_quarantine_statements_run_on_spark(spark, project):
     script = project.run("render", "contracts/o", "--as", "quarantine").out
     assert "current_date" not in script
     assert "-- Not rendered: min_rows (it is about the whole table)" in script
-    spark.sql(re.search("Once, beforehand: (.*)", script)[1])
-    _, _ = map(spark.sql, script.removesuffix(";\n").split(";\n"))
+    _, _, _ = map(spark.sql, script.removesuffix(";\n").split(";\n"))
     good = {row.note: (row.id, row.amount, row.weight) for row in spark.table("orders").collect()}
     assert good == {"good": (1, Decimal("9.5"), 1.0), "placeholder": (2, None, None), "quoted": (3, None, None)}
     assert sorted((row.note, row.amount, row[6]) for row in spark.table("orders_quarantine").collect()) == [

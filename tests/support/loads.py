@@ -73,7 +73,6 @@ def check_load(project, run, catalog, schema, name):
     assert rendered.code == 0, rendered.err
     script = rendered.out
     assert not re.search(r"now\(|current_date", script)
-    run(re.search("Once, beforehand: (.*)", script)[1])
     for statement in script.removesuffix(";\n").split(";\n") * 2:
         run(statement)
     assert [tuple(row) for row in run(f"SELECT id, secret FROM {place}.loaded ORDER BY id")] == [

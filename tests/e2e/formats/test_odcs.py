@@ -248,6 +248,7 @@ QUALITY = st.fixed_dictionaries(
             {
                 "n": entry({"type": "decimal(9,2)"}, ON_NUMBERS),
                 "A b": entry({"type": "varchar(9)", "null_values": ["-"]}, ON_TEXT),
+                "at": st.fixed_dictionaries({"type": st.sampled_from(["datetime64[ns]", "datetime", "timestamp_ntz"])}),
                 "s": st.just({"type": "struct<x:int>"}),
                 "s.x": entry({}, ON_NUMBERS),
                 "day": entry({"type": "date"}, {"at_most": st.just("2030-01-01")}),
@@ -302,6 +303,7 @@ def test_an_export_passes_the_standards_schema_and_imports_to_the_same_rules(pro
         tags = {tag: declared.value for tag, declared in each.annotations.tags.items()}
         return (
             unnamed,
+            getattr(each.quality.types["at"], "meaning", None),
             each.quality.primary_key,
             each.quality.null_values,
             each.quality.pii,

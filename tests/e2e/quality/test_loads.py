@@ -150,3 +150,21 @@ def test_half_of_the_samples_render(project):
         *("bronze_usgs_geojson", "silver_usgs_events", "silver_movie_ratings", "gold_movie_feature_summary")
     }
     assert len(runs) == 8
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("raw.annotations.yaml", {"columns": {"email": {"pii": True}}}),
+        ("raw.access.yaml", {"row_filters": [{"function": "main.s.f", "columns": ["a"]}]}),
+    ],
+)
+def test_the_script_creates_no_table_of_raw_rows_in_a_project_that_protects_anything(project, name, content):
+    place = {"catalog": "main", "schema": "s"}
+    load = {"source": {"table": "main.s.raw"}, "quality_rules": {"not_null": ["id"]}}
+    project.write("project.yaml", {"name": "p"})
+    project.write("t.ingestion.yaml", {"target": place | {"table": "t"}} | load)
+    assert "\nCREATE TABLE" in project.run("render", "contracts/t", "--as", "quarantine").out
+    project.write(name, {"target": place | {"table": "raw"}} | content)
+    script = project.run("render", "contracts/t", "--as", "quarantine").out
+    assert ("\nCREATE TABLE" in script, "\n-- Once, beforehand: CREATE TABLE" in script) == (False, True)
