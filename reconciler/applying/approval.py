@@ -46,7 +46,7 @@ def by_comments(
     if missing:
         message = f"The plan has {len(approvers)} of the {policy.quorum} approval(s) that it needs."
         eligible = ", ".join(sorted(policy.reviewers - {*authors, *approvers}))
-        advice = f"Comment `/approve {digest}` on the merged pull request, and start a new run. It can be: {eligible}."
+        advice = scopes.how_to_approve(digest, eligible)
         if len(policy.reviewers - set(authors)) < policy.quorum:
             advice = scopes.TOO_MANY_AUTHORS
         raise RefusedError(error(codes.NO_APPROVAL, message, advice), *dict.fromkeys(passed_over))

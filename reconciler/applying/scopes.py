@@ -48,10 +48,13 @@ def refusals(
         scopes = dict.fromkeys((*need.any_of, policy.top))
         reachable = [scope for scope in scopes if _is_met(scope, policy.everyone - authors, policy)]
         eligible = "; or ".join(_who_can(scope, approvers, authors, policy) for scope in reachable)
-        advice = f"Comment `/approve {digest}` on the merged pull request, and start a new run. It can be: {eligible}."
         message = f"The plan lacks the approval of {' or '.join(scope.title for scope in need.any_of)}."
         message += f" That is needed because {need.why}." if need.why else ""
-        yield error(codes.NO_APPROVAL, message, advice if reachable else TOO_MANY_AUTHORS)
+        yield error(codes.NO_APPROVAL, message, how_to_approve(digest, eligible) if reachable else TOO_MANY_AUTHORS)
+
+
+def how_to_approve(digest: str, eligible: str) -> str:
+    return f"Comment `/approve {digest}` on the merged pull request, and start a new run. It can be: {eligible}."
 
 
 def _who_can(scope: ReviewScope, approvers: Set[str], authors: Set[str], policy: ApprovalPolicy) -> str:

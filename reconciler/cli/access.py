@@ -81,10 +81,10 @@ def access(
     ] = None,
     journals: Journals = None,
 ) -> ExitCode:
-    """Say who can read, write and manage what, today or on a past day.
+    """Say who has access to what, today or on a past day.
 
-    Shows the grants that each ability comes through. For a column, shows the views that it flows into, as a
-    tree. Give a NAME, --principal, --owner or --all. Writes nothing.
+    Shows who can read, write and manage, and through which grants. For a column, shows the views that it flows
+    into. Give a NAME, --principal, --owner or --all. Writes nothing.
     """
     parts, by_owner = name_parts(name or "x"), output in (AccessFormat.CSV, AccessFormat.HTML)
     if (
@@ -127,9 +127,10 @@ def snapshot(
     sandbox: SandboxFile = None,
     output: Output = Format.TEXT,
 ) -> ExitCode:
-    """Record all that decides access today, for `access --as-of` and `--since`.
+    """Record all that decides access today.
 
-    Writes one file, with no table's rows in it. If something could not be seen, the file says so and this exits 1.
+    Writes one file for `access --as-of` and `--since`, with no table's rows in it.
+    If something could not be seen, the file says so and this exits 1.
     """
     contracts = _contracts(project, env)
     with open_target(contracts.environment, sandbox) as opened:

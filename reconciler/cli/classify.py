@@ -38,7 +38,7 @@ def classify(
     sandbox: SandboxFile = None,
     output: Output = Format.TEXT,
 ) -> ExitCode:
-    """Propose rules for the columns that look like personal data.
+    """Propose rules for columns that look like PII.
 
     Goes by names, comments, types, lineage and class.* tags. Reads no data, and writes nothing to Unity Catalog.
     """

@@ -32,6 +32,10 @@ from reconciler.reports.terminal import Line
 
 _IMPORTED = [kind for kind in Kind if kind.section in (Section.ANNOTATIONS, Section.ACCESS)]
 _KIND_BY_WORD = {word: kind for kind in _IMPORTED for word in (kind.value, kind.plural)}
+_CONVERTED = (Kind.COMMENT, Kind.TAG, Kind.GRANT, Kind.ROW_FILTER, Kind.MASK, Kind.OWNER)
+_CONVERTED_BY_WORD = {word: kind for word, kind in _KIND_BY_WORD.items() if kind in _CONVERTED}
+_CONVERTED_BY_WORD["quality"] = Kind.CONSTRAINT
+_CONVERTED_WORDS = ", ".join([*(kind.plural for kind in _CONVERTED), "quality"])
 _OFFERED = [kind.plural for kind in _IMPORTED]
 
 
@@ -54,7 +58,10 @@ def import_(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new project's folder, or one in a project.")],
     only: Annotated[
         list[str] | None,
-        typer.Option(metavar="KINDS", help=f"With commas, some of: {', '.join(_OFFERED)}. With --from, also quality."),
+        typer.Option(
+            metavar="KINDS",
+            help=f"With commas, some of: {', '.join(_OFFERED)}. With --from: {_CONVERTED_WORDS}.",
+        ),
     ] = None,
     exclude: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Objects to leave out. Repeatable.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Overwrite files that differ. Never project.yaml.")] = False,
@@ -86,7 +93,7 @@ def import_(
     _refuse_unless(source is SourceFormat.DBT, "--from dbt", {"--sources": sources})
     _refuse_unless(source is SourceFormat.ODCS, "--from odcs", of_odcs)
     if source is not None:
-        kinds = _kinds(only, {**_KIND_BY_WORD, "quality": Kind.CONSTRAINT})
+        kinds = _kinds(only, _CONVERTED_BY_WORD)
         choices = Choices(kinds, tuple(map(_label, pii or ())), sources, server, catalog, schema, _roles(role or ()))
         result = convert(
             partial(_read, source, names), choices, tuple(exclude or ()), out, env, force=force, check=check
@@ -175,7 +182,8 @@ def _kinds(only: Sequence[str] | None, by_word: Mapping[str, Kind]) -> set[Kind]
     words = [word.strip().lower() for text in only or by_word for word in text.split(",")]
     for word in words:
         if word not in by_word:
-            advice = suggest(word, _OFFERED) or f"The kinds are: {', '.join(_OFFERED)}."
+            offered = list({kind: plural for plural, kind in by_word.items()}.values())
+            advice = suggest(word, offered) or f"The kinds are: {', '.join(offered)}."
             raise ReconcilerError(error(codes.USAGE, f"--only does not know the kind {word!r}.", advice))
     return {by_word[word] for word in words}
 

@@ -94,7 +94,7 @@ def render(
 ) -> ExitCode:
     """Print the SQL for everything declared, offline.
 
-    It has the forms that plain tables take.
+    It has the forms that plain tables take. With --as, it prints a pipeline's SQL or an ODCS contract instead.
     """
     contracts = load(paths or DEFAULT_PATHS, env)
     if form is Form.ODCS:

@@ -38,9 +38,10 @@ def repair(
     sandbox: SandboxFile = None,
     output: ReportOutput = ReportFormat.TEXT,
 ) -> ExitCode:
-    """Put back the protection that a rebuild took, and end expired grants.
+    """Put back the protection that a rebuild took.
 
-    Follows the last applied commit, and needs no approval since it can only close. Exits 2 if the rest needs a plan.
+    Also ends expired grants. Follows the last applied commit, and needs no approval since it can only close.
+    Exits 2 if the rest needs a plan.
     """
     request = engine.Request(names or (), contracts, env, base, connecting_to(sandbox))
     if dry_run:

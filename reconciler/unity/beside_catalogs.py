@@ -59,7 +59,12 @@ class MetastoreRead:
             if not all(is_caller(grant.principal) for grant in grants) and name.type is not _SHARE:
                 return tuple(grants)
             is_shown = (not grants or name.type is _SHARE) and self._is_shown(name.type)
-            if is_shown or any(g.privilege == MANAGE for g in grants) or is_caller(listed.owner) or self._is_admin:
+            if (
+                is_shown
+                or any(g.privilege == MANAGE for g in grants)
+                or is_caller(listed.owner)
+                or self.visibility.is_metastore_admin()
+            ):
                 return tuple(grants)
         why = f"{self.caller.name} may be shown only its own grants on this {name.type.noun}."
         raise self._for_want(name.type, why, name)
@@ -93,7 +98,7 @@ class MetastoreRead:
 
     def _confirm_missing(self, name: FullName) -> None:
         row, noun = SECURABLES[name.type], name.type.noun
-        if self._is_admin:
+        if self.visibility.is_metastore_admin():
             return
         if self._is_shown(name.type) and not row.takes_workspaces:
             try:
@@ -106,16 +111,12 @@ class MetastoreRead:
 
     def _lists_all(self, of: SecurableType) -> bool:
         """Those bound to other workspaces are left out for all but an admin."""
-        return self._is_admin or (of is _SHARE and self._is_shown(of))
+        return self.visibility.is_metastore_admin() or (of is _SHARE and self._is_shown(of))
 
     def _is_shown(self, of: SecurableType) -> bool:
         wanted = USE_SHARE if of is _SHARE else READ_METADATA
         held = (grant for grant in self.visibility.grants_at(METASTORE) if grant.privilege == wanted)
         return any(self.visibility.is_caller(grant.principal) for grant in held)
-
-    @property
-    def _is_admin(self) -> bool:
-        return self.visibility.is_caller(self.visibility.metastore_owner())
 
     def _for_want(self, of: SecurableType, why: str, name: FullName | None = None) -> UnseenError:
         if not self._is_shown(of):

@@ -23,6 +23,7 @@ class CallerPrivileges:
         self._visibility = visibility
         self._query = query
         self.is_caller = visibility.is_caller
+        self.is_metastore_admin = visibility.is_metastore_admin
         self.groups = caller.principals - {fold(caller.name)}
 
     def owners_of_schema(self, schema: FullName) -> Owners:
@@ -32,9 +33,6 @@ class CallerPrivileges:
             }
         except StatementError:  # the catalog may not be used
             return {}
-
-    def is_metastore_admin(self) -> bool:
-        return self.is_caller(self._visibility.metastore_owner())
 
     def lacking(self, need: RequiredPrivilege, owners: Owners) -> list[RequiredPrivilege]:
         """The need itself, and the USE beneath it, as far as they are missing."""

@@ -127,6 +127,9 @@ class Visibility:
     def policies_on(self, name: FullName) -> tuple[Attached, ...]:
         return self._remembered(("policies", name), partial(self._rest.policies, name))
 
+    def is_metastore_admin(self) -> bool:
+        return self.is_caller(self.metastore_owner())
+
     def metastore_owner(self) -> str | None:
         return self._if_allowed("metastore", self._rest.metastore_owner)
 

@@ -76,6 +76,7 @@ FUNCTIONS = {
     ],
     "split": ["split({subject}, {regex})", "split(',a,,b,', ',')", "split('', ',')"],
     **_each("abs floor ceil ceiling", "<f>({number})"),
+    "isnan": ["isnan({number})", "isnan(CAST('NaN' AS DOUBLE))", "isnan(CAST('NaN' AS FLOAT))", "isnan(NULL)"],
     "round": ["round({number})", "round({number}, 2)", "round({number}, -1)", "round(1250, -2)", "round(0.5, -3)"],
     **_each("greatest least", "<f>({number}, {number})", "<f>({part}, 'b', NULL)"),
     **_each("year quarter month day dayofmonth hour minute last_day to_date", "<f>({day})"),

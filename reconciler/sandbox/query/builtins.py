@@ -56,6 +56,10 @@ def _template(parameters: str, returns: DataType, template: str, *defaults: Valu
     return Builtin(build, fewest, len(types), returns)
 
 
+def _is_nan(value: Value) -> Value:
+    return fill("coalesce(isnan(@0), false)", BOOLEAN, implicit(value, data_type("double")), strict=False)
+
+
 def choose(branches: list[tuple[Value, Value]], otherwise: Value) -> Value:
     *results, last = unify([*(result for _, result in branches), otherwise])
     tests = (implicit(test, BOOLEAN).sql for test, _ in branches)
@@ -259,6 +263,7 @@ _SPELLINGS: dict[str, Builtin] = {
     "regexp_replace": Builtin(text_functions.regexp_replace, 3, 3, STRING),
     "split": Builtin(text_functions.split, 2, 2, array_type(STRING)),
     "abs": Builtin(partial(arithmetic.keeping_type, "abs(@0)"), 1, 1),
+    "isnan": Builtin(_is_nan, 1, 1, BOOLEAN),
     "round": Builtin(arithmetic.rounded, 1, 2),
     "floor": Builtin(partial(arithmetic.whole, "floor"), 1, 1),
     "ceil ceiling": Builtin(partial(arithmetic.whole, "ceil"), 1, 1),

@@ -196,10 +196,11 @@ def test_owners_service_levels_fields_and_keys_are_carried_over(project):
         (odcs(), ["--server", "prd"], "usage"),
         (odcs(), ["--role", "nobody=eng"], "usage"),
         (odcs(), ["--sources"], "usage"),
+        (odcs(), ["--only", "policies"], "usage"),
         (odcs(servers=[SERVER | {"catalog": "${CATALOG}"}]), [], "bad-name"),
         (odcs(schema=[{"name": "t"}, {"name": "T"}]), [], "duplicate-table"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_what_cannot_be_imported_is_refused_and_nothing_is_written(project, document, flags, code):
     run = imported(project, document, *flags)
