@@ -161,10 +161,17 @@ def _report(source: SourceFormat, result: Converted, out: Path, output: Format, 
     *lines, last = _lines(found, tables, sum(files.values()), len(files), out)
     stale = sum(files.values()) + len(deleted)
     if check:
-        last = [(f"Stale: {findings.count(stale, 'file')} in {out}." if stale else f"{out} is up to date.", "bold")]
-    elif deleted:
-        last = [*last, f" Deleted {findings.count(len(deleted), 'file')}."]
-    failure: list[Line] = [[("Incomplete: some protection could not be carried over.", "bold red")]] * has_failed
+        last = [
+            (
+                f"Stale: {findings.count(stale, 'file')} in {out}."
+                if stale
+                else f"No imported file in {out} is stale.",
+                "bold",
+            )
+        ]
+    else:
+        lines += ([f"Deleted {path}, which is no longer in its source."] for path in deleted)
+    failure: list[Line] = [[("Incomplete: see the errors above.", "bold red")]] * has_failed
     emit(output, document, [[(f"Import from {source}", "bold")], *lines, last, *failure])
     return ExitCode.FAILED if has_failed else ExitCode.DIFFERENCES if check and stale else ExitCode.OK
 

@@ -1,21 +1,23 @@
 """Where dbt's next run would undo what the contracts declare, going by dbt-databricks' own materializations."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from reconciler.dbt.hooks import listed
 from reconciler.dbt.manifest import Manifest
 from reconciler.dbt.nodes import Node
 from reconciler.model import codes
 from reconciler.model.changes import Kind
 from reconciler.model.contract import Contract, Desired
 from reconciler.model.findings import Finding, Level, Source
-from reconciler.model.names import FullName, fold, matches_any, matches_text
-from reconciler.model.policies import Condition
-from reconciler.model.privileges import SELECT, implies, sql_name
+from reconciler.model.names import EVERYONE, FullName, fold, matches_any, matches_text
+from reconciler.model.policies import COLUMN_MASK, Condition, Policy
+from reconciler.model.privileges import MANAGE, SELECT, implies, sql_name
 from reconciler.model.quality import overlaps
 from reconciler.model.state import Binding, LiveObject, TagId, same_binding
-from reconciler.model.tags import is_lower, pii_classes
+from reconciler.model.tags import is_lower, marks_pii, pii_classes
 from reconciler.model.wording import and_more
 from reconciler.planning.required_privileges import written_kinds
 
@@ -31,10 +33,10 @@ def conflicts(
 ) -> list[Finding]:
     """`contracts` have their shared grants. `live` adds the masks, filters and PII tags that are in no contract."""
     built = {node.table: node for node in manifest.tables}
-    policies = (each for own in (*desired.objects, *desired.elsewhere.values()) for each, _ in own.policies.values())
-    conditions = tuple({condition for policy in policies if policy for condition in policy.conditions()})
+    project = (*desired.objects, *desired.elsewhere.values())
+    policies = {own.name: [each for each, _ in own.policies.values() if each] for own in project if own.policies}
     shared = [
-        _Shared(each, built[each.name], manifest, desired, conditions, live.get(each.name))
+        _Shared(each, built[each.name], manifest, desired, policies, live.get(each.name))
         for each in contracts
         if each.name in built
     ]
@@ -43,8 +45,8 @@ def conflicts(
         advice = "If some should have, parse the manifest for the target that this environment governs."
         return [Finding(codes.NOT_CHECKED, Level.WARNING, message, advice, source=Source(str(manifest.path), 1))]
     found = [finding for each in shared for finding in each.findings()]
-    if kinds := manifest.project_hooks:
-        message = f"dbt's on-run-start or on-run-end hooks may write {_listed(kinds)}, on any table."
+    if kinds := manifest.project_hooks.writes:
+        message = f"dbt's on-run-start or on-run-end hooks may write {listed(kinds)}, on any table."
         advice = "Read them, and take out what the contracts declare."
         found.append(Finding(codes.DBT_CONFLICT, Level.WARNING, message, advice))
     return found
@@ -58,7 +60,7 @@ class _Shared:
     node: Node
     manifest: Manifest
     desired: Desired
-    conditions: tuple[Condition, ...]  # of the project's policies
+    policies: Mapping[FullName, list[Policy]]  # the project's
     actual: LiveObject | None
 
     def findings(self) -> Iterator[Finding]:
@@ -66,7 +68,7 @@ class _Shared:
         yield from self._protections()
         yield from self._rebuilds(written.keys())
         yield from self._hooks(written.keys())
-        yield from self._grants() if Kind.GRANT in written else ()
+        yield from self._grants(both_write=Kind.GRANT in written)
         yield from self._tags()
         yield from self._comments()
         yield from self._constraints() if Kind.CONSTRAINT in written else ()
@@ -118,14 +120,41 @@ class _Shared:
         return Level.ERROR if is_personal else Level.WARNING
 
     @cached_property
+    def _recreates(self) -> str | None:
+        """The setting to change, if replacing the table makes a new one, which has nothing of the old one's."""
+        node, key = self.node, "use_safer_relation_operations"
+        # For a table, dbt takes even the text 'false' for true.
+        if node.config.get(key) if node.materialized == "table" else node.flag(key, default=False):
+            return f"Remove {key} from the model" if node.materialized in ("table", "incremental") else None
+        is_replaceable = str(node.config.get("file_format", "delta")).lower() in _REPLACED_IN_PLACE
+        is_stored = node.materialized in ("table", "seed", "incremental")
+        return "Set file_format: delta on the model" if is_stored and not is_replaceable else None
+
+    @property
     def _recreated(self) -> str | None:
-        """The setting to change, if each run makes a new table, which has nothing of the old one's."""
-        if self.node.materialized == "table" and self.node.flag("use_safer_relation_operations", default=False):
-            return "Set use_safer_relation_operations: false on the model"
-        file_format = str(self.node.config.get("file_format", "delta")).lower()
-        if self.node.materialized in ("table", "seed") and file_format not in _REPLACED_IN_PLACE:
-            return "Set file_format: delta on the model"
-        return None
+        """The same, if each run does so."""
+        is_replaced = self.node.materialized != "incremental" or self.node.flag("full_refresh", default=False)
+        return self._recreates if is_replaced else None
+
+    @cached_property
+    def _clear(self) -> list[str]:
+        """The PII columns that neither tool masks, nor a policy for everyone."""
+        own = {fold(column) for column in (*self._bindings, *self.node.protections()) if column}
+        tags: defaultdict[str | None, dict[str, str]] = defaultdict(dict)
+        for tag, value in (self._our_tags | self._their_tags).items():
+            tags[tag.column][tag.key] = value
+        matching = [
+            policy.arguments[0]
+            for place in self.contract.name.with_parents
+            for policy in self.policies.get(place, ())
+            if policy.type == COLUMN_MASK and EVERYONE in map(fold, policy.to) and policy.when.holds(tags[None])
+        ]
+        return sorted(
+            column
+            for column in self._pii
+            if not overlaps(column, own)
+            if not any(isinstance(each, Condition) and each.holds(tags[column]) for each in matching)
+        )
 
     def _ends_removal(self, column: str | None) -> str | None:
         """None if a run leaves that mask or filter on. The manifest does not say if Materialization V2 is in use."""
@@ -148,6 +177,9 @@ class _Shared:
         for column, (ours, source) in self._bindings.items():
             what, key = (f"mask on '{column}'", "column_mask") if column else ("row filter", "row_filter")
             level, declared, setting = self._level(column), theirs.get(column), self._ends_removal(column)
+            # dbt refuses to build a materialized view that declares a mask.
+            is_declarable = not (column and self.node.materialized == "materialized_view")
+            declared = declared if is_declarable else None
             stake = ", which exposes PII" if level is Level.ERROR else ""
             if isinstance(declared, Binding) and same_binding(declared, ours):
                 if self._recreated and column:
@@ -161,13 +193,13 @@ class _Shared:
             elif setting:
                 when = " under Materialization V2" if column and setting == _KEEP_CONFIG else ""
                 message = f"takes the {what} off in its next run{when}{stake}"
-                advice = f"{setting}, or declare the same {key} in dbt, or use a policy on the schema."
+                advice = f"{setting}{f', or declare the same {key} in dbt' * is_declarable}, or use a policy."
                 yield self._found(level, message, advice, source, column)
             elif self.node.materialized not in _KNOWN:
                 message = f"has the materialization '{self.node.materialized}', which may take the {what} off"
                 yield self._found(level, message, f"Declare the same {key} in dbt, or use a policy.", source, column)
             elif self.node.config.get("full_refresh") is not False and self.node.materialized in (
-                _REFRESHED if column else ("incremental", *_REFRESHED)
+                _REFRESHED if column and not self._recreates else ("incremental", *_REFRESHED)
             ):
                 message = f"takes the {what} off when it is run with --full-refresh{stake}"
                 yield self._found(Level.WARNING, message, "Set full_refresh: false on the model.", source, column)
@@ -187,40 +219,54 @@ class _Shared:
         lost |= {Kind.TAG} if tags else set()
         is_exposed = not is_view and self._pii and (Kind.POLICY in lost or any(map(self._is_read_by_policy, tags)))
         if lost:
-            message = f"is made anew in each run, and loses its {_listed(lost)}"
+            message = f"is made anew in each run, and loses its {listed(lost)}"
             message += ", and so the policies that protect its PII" if is_exposed else ""
             setting = self._recreated or "Set view_update_via_alter: true on the model, under Materialization V2"
             advice = f"{setting}." if is_exposed else f"{setting}, or apply after each run."
             yield self._found(Level.ERROR if is_exposed else Level.WARNING, message, advice, self.contract.source)
 
     def _hooks(self, written: Iterable[Kind]) -> Iterator[Finding]:
-        if kinds := self.manifest.hooks_of(self.node).intersection(written):
-            advice = "Read its pre-hook and post-hook, and take out what the contract declares."
-            yield self._found(
-                Level.WARNING, f"has a hook that may write {_listed(kinds)}", advice, self.contract.source
-            )
+        own = self.manifest.hooks_of(self.node)
+        at_stake = {
+            Kind.GRANT: bool(self._clear),
+            Kind.MASK: any(column and overlaps(column, self._pii) for column in self._bindings),
+            Kind.ROW_FILTER: bool(self._pii) and None in self._bindings,
+            Kind.TAG: bool(self._pii),
+            Kind.POLICY: bool(self._pii),
+        }
+        advice = "Read the hook, and move what it writes to the contract."
+        for whose, opens in (("has a hook", own.opens), ("is under a project hook", self.manifest.project_hooks.opens)):
+            if exposing := [kind for kind in opens if at_stake[kind]]:
+                message = f"{whose} that may expose PII, by changing its {listed(exposing)}"
+                yield self._found(Level.ERROR, message, advice, self.contract.source)
+                return
+        if kinds := own.writes.intersection(written):
+            yield self._found(Level.WARNING, f"has a hook that may write {listed(kinds)}", advice, self.contract.source)
 
-    def _grants(self) -> Iterator[Finding]:
-        access, listed = self.contract.access, self.node.grants()
-        if access is None or listed is None:
+    def _grants(self, *, both_write: bool) -> Iterator[Finding]:
+        """A grant that a contract lists is judged by the guardrails, even with validate_only. Any other is not."""
+        access, pairs = self.contract.access, self.node.grants()
+        if pairs is None:
             return
-        ours = {grant.identity: grant.principal for grant in access.grants or ()}
-        theirs = {(fold(principal), privilege): principal for principal, privilege in listed}
-        given, revoked = sorted(theirs.keys() - ours.keys()), sorted(ours.keys() - theirs.keys())
-        given += sorted(grant.identity for grant in access.grants or () if grant.expires and grant.identity in theirs)
-        names = ours | theirs
-        does = [
-            f"{verb} {and_more([f'{sql_name(each[1])} {to} {names[each]}' for each in grants], _MAX_NAMED)}"
-            for verb, to, grants in (("grants", "to", given), ("revokes", "from", revoked))
-            if grants
-        ]
-        clear = sorted(column for column in self._pii if not overlaps(column, set(filter(None, self._bindings))))
-        is_exposed = clear and any(implies(privilege, SELECT) for _, privilege in given)
-        stake = f", and the PII in {and_more(clear, _MAX_NAMED)} has no mask of its own" if is_exposed else ""
-        message = f"writes grants too. Each run {', and '.join(does)}{stake}" if does else "declares the same grants"
-        level = Level.ERROR if is_exposed else Level.WARNING if does else Level.NOTE
-        advice = "Remove the model's grants config, or set mode: validate_only in the access file."
-        yield self._found(level, message, advice, access.source)
+        declared = (access and access.grants) or ()
+        ours = {grant.identity: grant.principal for grant in declared}
+        theirs = {(fold(principal), privilege): principal for principal, privilege in pairs}
+        given = sorted(theirs.keys() - {grant.identity for grant in declared if not grant.expires})
+        names, source = ours | theirs, access.source if access else self.contract.source
+
+        def said(verb: str, to: str, grants: list[tuple[str, str]]) -> str:
+            return f"{verb} {and_more([f'{sql_name(each[1])} {to} {names[each]}' for each in grants], _MAX_NAMED)}"
+
+        if self._clear and (reading := [each for each in given if each[1] == MANAGE or implies(each[1], SELECT)]):
+            message = f"{said('grants', 'to', reading)}, and the PII in {and_more(self._clear, _MAX_NAMED)} has no mask"
+            advice = "Mask it, or remove the grant from dbt, or list it in the contract with no expiry."
+            yield self._found(Level.ERROR, message, advice, source)
+        elif both_write:
+            revoked = sorted(ours.keys() - theirs.keys())
+            does = [said(*each) for each in (("grants", "to", given), ("revokes", "from", revoked)) if each[2]]
+            message = f"writes grants too. Each run {', and '.join(does)}" if does else "declares the same grants"
+            advice = "Remove the model's grants config, or set mode: validate_only in the access file."
+            yield self._found(Level.WARNING if does else Level.NOTE, message, advice, source)
 
     def _tags(self) -> Iterator[Finding]:
         declared, theirs = self.contract.annotations.tags, self._their_tags
@@ -234,6 +280,9 @@ class _Shared:
             if is_lower(after.get(tag.column or ""), before.get(tag.column or ""))
             or (self._pii and self._is_read_by_policy(tag))
         ]
+        # Offline, a rule's class is no tag yet.
+        cleared = (tag for tag in theirs if fold(tag.key) == "pii" and not marks_pii(tag.key, theirs[tag]))
+        exposing += (tag for tag in cleared if tag.column in self._pii and tag not in self._our_tags)
         advice = "Keep each tag in one place: the model's databricks_tags, or the contract."
         if tags := exposing or differing:
             named = [f"{tag.key}={theirs[tag]}{f' on {tag.column}' if tag.column else ''}" for tag in tags]
@@ -248,7 +297,9 @@ class _Shared:
         live = (
             each for attached in (self.actual and self.actual.policies) or () for each in attached.policy.conditions()
         )
-        return any(condition.may_read(tag.key) for condition in (*self.conditions, *live))
+        reaching = (policy for place in self.contract.name.with_parents for policy in self.policies.get(place, ()))
+        declared = (condition for policy in reaching for condition in policy.conditions())
+        return any(condition.may_read(tag.key) for condition in (*declared, *live))
 
     def _comments(self) -> Iterator[Finding]:
         declared, theirs = self.contract.annotations.comments, self.node.comments()
@@ -268,7 +319,3 @@ class _Shared:
         elif self.node.has_contract:
             message = "has an enforced contract, so it drops the constraints that it does not declare"
             yield self._found(Level.WARNING, message, advice, source)
-
-
-def _listed(kinds: Iterable[Kind]) -> str:
-    return " and ".join(sorted(kind.plural.replace("_", " ") for kind in kinds))

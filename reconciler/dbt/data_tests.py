@@ -7,8 +7,9 @@ from typing import Any
 
 from reconciler.dbt.manifest import Manifest
 from reconciler.dbt.nodes import Node, column_named
-from reconciler.importing.drafts import Draft, Origin
+from reconciler.importing.drafts import Draft
 from reconciler.importing.naming import Document, InexpressibleError
+from reconciler.importing.parts import Origin
 from reconciler.importing.rules import all_of, as_condition, column_sql, expression, foreign_key
 from reconciler.importing.yaml_text import number
 from reconciler.model.findings import Level
@@ -71,6 +72,8 @@ def _unique_combination(test: _Test) -> _Rule:
 
 def _accepted_values(test: _Test) -> _Rule:
     column, values, is_quoted = test.column(), test.listed("values"), test.flag("quote", default=True)
+    if not all(isinstance(value, str | int | float) for value in values):
+        raise InexpressibleError("one of its values is null, a list or a mapping")
     if all(not re.search(r"['\\]", str(v)) if is_quoted else isinstance(v, int | float) for v in values):
         return "rules", {"column": column, "accepted_values": [number(str(value)) for value in values]}
     listed = ", ".join(f"'{value}'" if is_quoted else str(value) for value in values)

@@ -10,22 +10,23 @@ from reconciler.contracts.document import Map, Seq
 from reconciler.contracts.parsing import read_document
 from reconciler.contracts.problems import Problems
 from reconciler.dbt.data_tests import add_test
+from reconciler.dbt.hooks import listed
 from reconciler.dbt.manifest import Manifest
 from reconciler.dbt.nodes import Node, column_named
-from reconciler.importing.drafts import Choices, Draft, Origin
+from reconciler.importing.drafts import Choices, Draft
 from reconciler.importing.naming import InexpressibleError, Naming
+from reconciler.importing.parts import Origin
 from reconciler.importing.rules import as_condition, expression, foreign_key
 from reconciler.model import codes
-from reconciler.model.changes import Kind
 from reconciler.model.findings import Finding, Level, Source
 from reconciler.model.names import FullName, fold, object_name_error
+from reconciler.model.securables import TableType
 from reconciler.model.types import normal_type
 from reconciler.model.wording import and_more
 
 _MAX_NAMED = 3
 _MINUTES = {"minute": 1, "hour": 60, "day": 1440}
 _DELTA_TABLES = ("table", "incremental", "snapshot", "seed")
-_PROTECTING = frozenset({Kind.MASK, Kind.ROW_FILTER, Kind.POLICY})
 _TYPE_ALIASES = {"text": "string", "varchar": "string"}
 
 
@@ -116,21 +117,20 @@ class DbtImport:
         for name, column in node.columns.items():
             labels = [*_labels(column.get("meta", {})), *((tag, "") for tag in column.get("tags", ()))]
             if not draft.classify(name, [*labels, *_labels(column.get("databricks_tags", {}))]):
-                for key, _ in labels:
+                for key in {key for key, _ in labels if not draft.is_label(key)}:
                     self._skip("A column's meta and tags give a PII class only with --pii", key, Level.WARNING)
         for key in (node.get("meta") or {}).keys() - {"owner"}:
             self._skip("Of a model's meta, contracts hold only `owner`", key)
 
     def _add_access(self, node: Node, draft: Draft) -> None:
         if (grants := node.grants()) is not None:
-            draft.grant(grants)
+            draft.grant(grants, of=node.table_type)
         for column, binding in node.protections().items():
-            draft.protect(column, binding)
-        for whose, kinds in (("its", self._manifest.hooks_of(node)), ("the project's", self._manifest.project_hooks)):
-            if kinds:
-                why = f"they may write {' and '.join(sorted(kind.plural.replace('_', ' ') for kind in kinds))}"
-                protects = not _PROTECTING.isdisjoint(kinds)
-                draft.leave_out(Origin(f"The SQL of {whose} hooks"), why, protects=protects)
+            draft.protect(column, "a view takes none" if node.table_type is TableType.VIEW else binding)
+        for whose, hooks in (("its", self._manifest.hooks_of(node)), ("the project's", self._manifest.project_hooks)):
+            if hooks.writes:
+                why = f"they may write {listed(hooks.writes)}"
+                draft.leave_out(Origin(f"The SQL of {whose} hooks"), why, protects=hooks.protects)
         for model, column, key, source in self._lost_in(node):
             if model == node.get("name") and key not in {fold(c): v for c, v in node.columns.items()}.get(
                 column, (key,)
@@ -180,7 +180,7 @@ class DbtImport:
             else:
                 minutes = int(limit["count"]) * _MINUTES[limit["period"]]
                 draft.put(("operations", "freshness_sla_minutes"), minutes, origin)
-                draft.put(("quality", "freshness_column"), draft.column(column), origin, Kind.OWNER)
+                draft.put(("quality", "freshness_column"), draft.column(column), origin)
 
     def _add_contract(self, node: Node, draft: Draft) -> None:
         origin = Origin("The enforced contract")

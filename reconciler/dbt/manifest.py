@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from reconciler.dbt.hooks import Effects
 from reconciler.dbt.nodes import Node
 from reconciler.model import codes
-from reconciler.model.changes import Kind
 from reconciler.model.codes import Code
 from reconciler.model.findings import ReconcilerError, Source, error
 from reconciler.resources import satisfies, schema_errors
@@ -27,15 +27,6 @@ _KEPT = frozenset(
 )
 _OF_COLUMNS = frozenset({"description", "data_type", "meta", "tags", "constraints", "databricks_tags", "column_mask"})
 _OWN_PACKAGES = ("macro.dbt.", "macro.dbt_databricks.", "macro.dbt_spark.")
-# Macros' names count too, as in {{ apply_masks() }}.
-_WRITES = {
-    Kind.GRANT: re.compile(r"grant|revoke"),
-    Kind.MASK: re.compile(r"mask"),
-    Kind.ROW_FILTER: re.compile(r"row[\s_]*filter"),
-    Kind.TAG: re.compile(r"set[\s_]+tag"),
-    Kind.POLICY: re.compile(r"(create|replace|drop)\s+policy"),
-    Kind.OWNER: re.compile(r"owner\s+to"),
-}
 _REF = re.compile(r"\b(ref|source)\(([^()]*)\)")
 _ARGUMENT = re.compile(r"""(?:(\w+)\s*=\s*)?(?:'([^']*)'|"([^"]*)"|([\w.]+))""")
 
@@ -54,15 +45,14 @@ class Manifest:
         """Those that dbt builds."""
         return (node for node in self.of("model", "seed", "snapshot") if node.materialized != "ephemeral")
 
-    def hooks_of(self, node: Node) -> set[Kind]:
-        """What its hooks may write, going by the words in them and in the macros that it calls."""
-        hooks = " ".join(hook["sql"] for key in ("pre-hook", "post-hook") for hook in node.config.get(key, ()))
-        return _kinds_in(hooks) | (self._called_by(node) if "{{" in hooks or "{%" in hooks else set())
+    def hooks_of(self, node: Node) -> Effects:
+        hooks = (hook["sql"] for key in ("pre-hook", "post-hook") for hook in node.config.get(key, ()))
+        return self._with_macros(Effects.joined(Effects.of(sql, is_hook=True) for sql in hooks))
 
     @cached_property
-    def project_hooks(self) -> set[Kind]:
-        """What on-run-start and on-run-end may write, on any table."""
-        return set().union(*(self._called_by(node) for node in self.of("operation")))
+    def project_hooks(self) -> Effects:
+        """Those of on-run-start and on-run-end, which may reach any table."""
+        return self._with_macros(Effects.joined(node.effects for node in self.of("operation")))
 
     def referred_to(self, call: object) -> Node | None:
         """By text such as `ref('orders', v=2)` or `source('raw', 'people')`."""
@@ -89,15 +79,21 @@ class Manifest:
             named.setdefault(node.get("name"), []).append(node)
         return named
 
-    def _called_by(self, node: Node) -> set[Kind]:
-        pending, seen = [node], set[str]()
-        kinds: set[Kind] = set()
-        while pending:
-            kinds.update(map(Kind, pending[-1].get("writes") or ()))
-            called = {each for each in pending.pop().macros if not each.startswith(_OWN_PACKAGES)} - seen
-            seen |= called
-            pending += filter(None, map(self.nodes.get, called))
-        return kinds
+    @cached_property
+    def _macros(self) -> dict[str, list[Effects]]:
+        """By name, less any prefix that dispatch adds. dbt's own would each seem to write everything."""
+        named: dict[str, list[Effects]] = {}
+        for node in (each for each in self.of("macro") if not each.id.startswith(_OWN_PACKAGES)):
+            for name in {node.get("name"), node.get("name").partition("__")[2]}:
+                named.setdefault(name, []).append(node.effects)
+        return named
+
+    def _with_macros(self, effects: Effects) -> Effects:
+        followed: set[str] = set()
+        while pending := effects.calls - followed:
+            followed |= pending
+            effects = Effects.joined([effects, *(each for name in pending for each in self._macros.get(name, ()))])
+        return effects
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -145,7 +141,7 @@ def _slimmed(parsed: dict[str, Any]) -> dict[str, Any]:
     columns = parsed.get("columns")
     node["columns"] = {name: _column(each) for name, each in columns.items()} if isinstance(columns, dict) else {}
     if parsed["resource_type"] in ("macro", "operation"):
-        node["writes"] = sorted(map(str, _kinds_in(str(parsed.get("macro_sql") or parsed.get("raw_code")))))
+        node["sql"] = str(parsed.get("macro_sql") or parsed.get("raw_code"))
     return node
 
 
@@ -159,8 +155,3 @@ def _column(column: Any) -> Any:
 
 def _said(fields: dict[str, Any], keys: frozenset[str]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if key in keys and (value or value == 0)}
-
-
-def _kinds_in(sql: str) -> set[Kind]:
-    lowered = sql.lower()
-    return {kind for kind, words in _WRITES.items() if words.search(lowered)}

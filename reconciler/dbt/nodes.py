@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from reconciler.dbt.hooks import Effects
 from reconciler.model.constants import Constant
 from reconciler.model.names import FullName, fold, name_parts
 from reconciler.model.privileges import normalise
-from reconciler.model.securables import SecurableType
+from reconciler.model.securables import ObjectType, SecurableType, TableType
 from reconciler.model.state import Binding
 
 _COLUMN = r"[^\W\d]\w*|`(?:[^`]|``)+`"
@@ -16,6 +17,12 @@ _ARGUMENT = re.compile(
     rf"(?!(?i:null)\b)(?P<column>{_COLUMN}))\s*(?:,(?=\s*\S)|\Z)"
 )
 _PATH = re.compile(rf"(?:{_COLUMN})(?:\.(?:{_COLUMN}))*")
+_TYPES = {
+    "view": TableType.VIEW,
+    "metric_view": TableType.VIEW,
+    "materialized_view": TableType.MATERIALIZED_VIEW,
+    "streaming_table": TableType.STREAMING_TABLE,
+}
 
 
 class Node(NamedTuple):
@@ -55,6 +62,15 @@ class Node(NamedTuple):
     @property
     def macros(self) -> list[str]:
         return list((self.get("depends_on") or {}).get("macros", ()))
+
+    @property
+    def effects(self) -> Effects:
+        """Of a macro, or of one of the project's hooks."""
+        return Effects.of(self.fields.get("sql", ""), is_hook=self.resource_type == "operation")
+
+    @property
+    def table_type(self) -> ObjectType:
+        return _TYPES.get(self.materialized, SecurableType.TABLE)
 
     @property
     def materialized(self) -> str:

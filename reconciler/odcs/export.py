@@ -61,6 +61,7 @@ def not_exported(contract: Contract) -> Iterator[Finding]:
         *["its access file"] * (contract.access is not None),
         *["its custom rules"] * (quality.custom is not None),
         *["`constraints`"] * (quality.constraints is not None),
+        *["the names of constraints"] * any((*(k.name for k in quality.keys), *(r.constraint for r in quality.rules))),
         *["what it removes"] * any(each.value is None for each in contract.annotations.tags.values()),
         *(f"`{key}`" for key in operations if key not in _EXPORTED_OPERATIONS),
     ]
@@ -163,7 +164,9 @@ def _standard(rule: Rule) -> Document | None:
             return None
         case RuleType.NOT_NULL if "unit" not in limit:
             said = {"metric": "nullValues", **limit}
-        case RuleType.MAX_NULL_RATIO if rule.columns and not rule.tolerance and Decimal(rule.value):
+        case RuleType.MAX_NULL_RATIO if (
+            rule.columns and not rule.tolerance and Decimal(rule.value) and len(rule.value) < 18
+        ):
             percent = number(f"{(Decimal(rule.value) * 100).normalize():f}")
             said = {"metric": "nullValues", "mustBeLessOrEqualTo": percent, "unit": "percent"}
         case RuleType.ACCEPTED_VALUES:
@@ -177,7 +180,7 @@ def _standard(rule: Rule) -> Document | None:
             said = {"metric": "rowCount", "mustBeGreaterOrEqualTo": int(rule.value)}
         case RuleType.MAX_ROWS:
             said = {"metric": "rowCount", "mustBeLessOrEqualTo": int(rule.value)}
-        case RuleType.EXPRESSION if "unit" not in limit:
+        case RuleType.EXPRESSION if "unit" not in limit and "{" not in rule.value:  # a brace may start a placeholder
             query = f"SELECT COUNT(*) FROM {{object}} WHERE NOT coalesce(({rule.value}), false)"
             said = {"type": "sql", **present(name=rule.name, description=rule.message), "query": query, **limit}
         case _:

@@ -7,8 +7,9 @@ from pathlib import Path
 from reconciler.contracts.document import Map, as_text
 from reconciler.contracts.problems import Problems
 from reconciler.expectations.types import is_type
-from reconciler.importing.drafts import Choices, Draft, Origin
+from reconciler.importing.drafts import Choices, Draft, says_pii
 from reconciler.importing.naming import InexpressibleError, Naming
+from reconciler.importing.parts import Origin
 from reconciler.importing.rules import column_sql, expression, foreign_key
 from reconciler.importing.yaml_text import number
 from reconciler.model import codes
@@ -226,6 +227,10 @@ def _labels(said: Map, *, deep: bool) -> Iterator[tuple[str, str]]:
 def _add_property(each: Property, file: OdcsFile, draft: Draft) -> None:
     said, column = each.said, draft.column(each.column)
     _describe(said, column, draft)
+    items = said.get("items")
+    for tag, _ in _labels(items, deep=True) if isinstance(items, Map) else ():
+        if says_pii(tag):  # a class goes on the whole array
+            draft.tag(column, tag, "", said.at("items"))
     draft.classify(column, list(_labels(said, deep=False)), said.source)
     _name_the_rest(said, _OF_PROPERTIES, f"'{column}'", draft)
     draft.require(column, Origin(f"The property {column!r}", said.source))

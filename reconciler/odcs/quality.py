@@ -8,8 +8,9 @@ from typing import Any
 
 from reconciler.contracts.document import Map, as_text
 from reconciler.expectations.types import TypeCategory, is_value
-from reconciler.importing.drafts import Draft, Origin
+from reconciler.importing.drafts import Draft
 from reconciler.importing.naming import Document, InexpressibleError, present
+from reconciler.importing.parts import Origin
 from reconciler.importing.rules import all_of, as_condition, column_sql, expression, foreign_key
 from reconciler.importing.yaml_text import number
 from reconciler.model.findings import Level
@@ -106,6 +107,11 @@ class QualityEntry:
             raise InexpressibleError("it is on no property")
         return self._draft.column(self._column)
 
+    def _is_text(self) -> bool:
+        return any(
+            each.column == self._column and each.said.get("logicalType") == "string" for each in self._table.properties
+        )
+
     def _columns(self, names: object) -> list[str]:
         found = [self._table.column(name) for name in (names if isinstance(names, list) else [names])]
         if not found or None in found:
@@ -129,8 +135,8 @@ class QualityEntry:
 
     def _row_count(self, where: str | None = None) -> None:
         passing = self._range()
-        if passing.unit != "rows":
-            raise InexpressibleError("it counts rows in per cent")
+        if passing.unit != "rows" or (passing.most or 0) < 0:
+            raise InexpressibleError("it is not a number of rows that a table can have")
         limits = {"min_rows": passing.least or None, "max_rows": passing.most}
         entry = {key: limit for key, limit in limits.items() if limit is not None}
         self._rule("rules", entry or {"min_rows": 0}, where=where)
@@ -152,6 +158,9 @@ class QualityEntry:
                 sql, values = column_sql(self._own_column()), _values(arguments["missingValues"])
                 listed = ", ".join(literal(value) for value in values if value is not None)
                 allowed = f"CAST({sql} AS STRING) NOT IN ({listed})" if listed else "true"
+                numbers = ", ".join(value for value in values if value and is_value(value, TypeCategory.FLOAT))
+                if numbers and not self._is_text():  # as text, -1 would be -1.0
+                    allowed += f" AND coalesce(try_cast(CAST({sql} AS STRING) AS DOUBLE) NOT IN ({numbers}), true)"
                 joined = f"{sql} IS NOT NULL AND" if None in values else f"{sql} IS NULL OR"
                 self._expression(f"{joined} {allowed}", tolerance=self._tolerance())
             case (("invalidValues" | "validValues"), (["validValues"] | ["pattern"] | ["pattern", "validValues"])):
@@ -190,7 +199,7 @@ class QualityEntry:
 
     def _dqx(self, said: Map) -> None:
         check = said.section("check")
-        self._severity = _severity(said.text("criticality"), "quarantine")
+        self._severity = _severity(str(said.get("criticality") or self._said.get("severity")), "quarantine")
         where = all_of([each for each in (said.get("filter"), check.get("filter")) if each])
         several = check.get("for_each_column")
         entries = [
@@ -232,7 +241,8 @@ def _dqx_rule(entry: QualityEntry, function: str, arguments: dict[str, Any]) -> 
     named = arguments.pop("column", None) or arguments.pop("columns", None)
     for key in ("msg", "name"):
         arguments.pop(key, None)
-    is_negated = arguments.pop("negate", False) is True
+    if not isinstance(is_negated := arguments.pop("negate", False), bool):
+        raise InexpressibleError("its negate is not true or false")
     if (function, sorted(arguments)) == ("sql_expression", ["expression"]):
         sql = f"{'NOT ' * is_negated}({as_condition(arguments['expression'])})"
         return "expressions", expression(entry._name, f"coalesce({sql}, true)", entry._said.get("description"))

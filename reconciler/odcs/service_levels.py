@@ -6,9 +6,9 @@ from decimal import Decimal
 
 from reconciler import clock
 from reconciler.contracts.document import Map
-from reconciler.importing.drafts import Draft, Origin
+from reconciler.importing.drafts import Draft
 from reconciler.importing.naming import InexpressibleError
-from reconciler.model.changes import Kind
+from reconciler.importing.parts import Origin
 from reconciler.model.names import FullName
 from reconciler.odcs.files import OdcsFile, Table
 
@@ -63,7 +63,7 @@ def add_service_level(level: Map, file: OdcsFile, drafts: Mapping[FullName, Draf
         elif seconds % 60 or not seconds:
             raise InexpressibleError("it is not a whole number of minutes")
         elif draft.put(("operations", "freshness_sla_minutes"), int(seconds // 60), origin) and column:
-            draft.put(("quality", "freshness_column"), draft.column(column), origin, Kind.OWNER)
+            draft.put(("quality", "freshness_column"), draft.column(column), origin)
 
 
 def _place(element: str, file: OdcsFile) -> tuple[Table, str | None]:

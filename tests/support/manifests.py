@@ -43,9 +43,8 @@ def data_test(macro, on="t", config=None, **kwargs):
     }
 
 
-def macro(name, sql, *calls):
-    fields = {"unique_id": f"macro.shop.{name}", "resource_type": "macro", "name": name, "macro_sql": sql}
-    return fields | {"depends_on": {"macros": [f"macro.shop.{each}" for each in calls]}}
+def macro(name, sql):
+    return {"unique_id": f"macro.shop.{name}", "resource_type": "macro", "name": name, "macro_sql": sql}
 
 
 def manifest_of(*nodes):

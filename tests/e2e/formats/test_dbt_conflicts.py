@@ -10,6 +10,10 @@ MASKED, FILTERED = {"column_masks": [MASK]}, {"row_filters": [FILTER]}
 SAME_MASK = {"Email": {"column_mask": {"function": "`hide`"}}}
 
 
+def hooked(sql):
+    return model(**KEPT, **{"post-hook": [{"sql": sql}]})
+
+
 def conflicts(project, *nodes, command="validate"):
     run = project.json(command, "--dbt", write_manifest(*nodes))
     found = run.findings("dbt-conflict")
@@ -44,7 +48,25 @@ def conflicts(project, *nodes, command="validate"):
         ({"grants": []}, model(grants={"all privileges": "eng"}), "error", "email has no mask"),
         ({"grants": [grant("eng", expires="2999-01-01")]}, model(grants={"select": "eng"}), "error", "SELECT to eng"),
         ({"grants": []} | MASKED, model(grants={"select": "eng"}, **KEPT), "warning", "grants SELECT to eng"),
-        ({"grants": [], "mode": "validate_only"}, model(grants={"select": "eng"}), None, ""),
+        ({"grants": [], "mode": "validate_only"}, model(grants={"select": "eng"}), "error", "SELECT to eng"),
+        ({"grants": [grant("eng")], "mode": "validate_only"}, model(grants={"select": "eng"}), None, ""),
+        ({}, model(grants={"select": "eng", "manage": "x"}), "error", "SELECT to eng, MANAGE to x"),
+        ({}, model(columns=SAME_MASK, grants={"select": "eng"}), None, ""),
+        ({"policies": [policy(match={"pii": "true"})]}, model(grants={"select": "eng"}), None, ""),
+        ({"policies": [policy(match={"pii": "true"}, to=["x"])]}, model(grants={"select": "eng"}), "error", "no mask"),
+        (MASKED, model(**KEPT, use_safer_relation_operations=True), None, ""),
+        (MASKED, model(incremental_apply_config_changes=False, file_format="parquet"), "warning", "--full-refresh"),
+        (
+            MASKED,
+            model(columns=SAME_MASK, materialized="materialized_view", full_refresh=True),
+            "error",
+            "false on the model, or use",
+        ),
+        (MASKED, hooked("alter table {{ this }} alter column email drop mask"), "error", "changing its masks"),
+        (MASKED, hooked("optimize {{ this }} zorder by (subnet_mask)"), None, ""),
+        (MASKED, hooked("{{ var('tidy') }}"), "warning", "may write masks and tags"),
+        ({}, hooked("GRANT SELECT ON {{ this }} TO x"), "error", "changing its grants"),
+        ({}, hooked("alter table {{ this }} alter column email unset tags ('pii')"), "error", "changing its tags"),
         ({"grants": []}, model(), None, ""),
         ({"grants": []}, model(materialized="view"), "warning", "loses its grants and tags"),
         ({}, model(columns={"email": {"databricks_tags": {"pii": True}}}), "warning", "pii=True on email"),
@@ -62,11 +84,18 @@ def test_each_conflict_has_its_level_and_the_setting_that_ends_it(project, acces
     assert [(found, words in text) for found, text in conflicts(project, node)] == [(level, True)] * bool(level)
 
 
-@pytest.mark.parametrize("setting", [{"file_format": "parquet"}, {"use_safer_relation_operations": True}])
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"file_format": "parquet"},
+        {"use_safer_relation_operations": "false"},
+        {"use_safer_relation_operations": True, "materialized": "incremental", "full_refresh": True},
+    ],
+)
 def test_a_table_that_is_made_anew_loses_its_masks_and_the_tags_that_policies_match(project, setting):
-    node = model(materialized="table", **setting)
+    node = model(**{"materialized": "table"} | setting)
     project.contract(annotations=RESTRICTED, access=MASKED)
-    assert [(level, min(setting) in text) for level, text in conflicts(project, node)] == [
+    assert [(level, next(iter(setting)) in text) for level, text in conflicts(project, node)] == [
         ("error", True),
         ("warning", True),
     ]
@@ -85,9 +114,9 @@ def test_comments_and_constraints_conflict_only_if_both_write_them(project):
 
 def test_a_hook_is_followed_into_the_macros_that_it_calls(project):
     project.contract(access={"grants": []})
-    hooked = model(fields={"depends_on": {"macros": ["macro.shop.tidy"]}}, **{"post-hook": [{"sql": "{{ tidy() }}"}]})
-    macros = macro("tidy", "{{ share() }}", "share", "tidy"), macro("share", "GRANT SELECT ON x TO y")
-    assert "hook that may write grants" in conflicts(project, hooked, *macros)[0][1]
+    node = hooked("{% if execute %}{{ shop.tidy() }}{% endif %}")
+    macros = macro("tidy", "{{ adapter.dispatch('share')() }} {{ tidy() }}"), macro("default__share", "REVOKE ALL")
+    assert "hook that may write grants" in conflicts(project, node, *macros)[0][1]
 
 
 def test_a_class_from_a_rule_and_a_grant_from_a_glob_count_offline(project):
@@ -97,6 +126,8 @@ def test_a_class_from_a_rule_and_a_grant_from_a_glob_count_offline(project):
     found = conflicts(project, model(), model("other", grants={"select": []}))
     assert [level for level, _ in found] == ["error", "warning"]
     assert "main.s.other" in found[1][1]
+    cleared = model(columns={"email": {"databricks_tags": {"pii": False}}}, **KEPT)
+    assert "lowers a PII class" in conflicts(project, cleared)[0][1]
 
 
 def test_a_manifest_for_another_target_is_no_all_clear(project):

@@ -47,7 +47,46 @@ def test_no_class_is_guessed_and_the_label_is_named(project):
     assert written("annotations") == {"columns": {"email": {"description": "d"}}}
     assert "contains_pii" in run.finding("not-imported")["message"]
     run = imported(project, model(columns={"email": {"meta": {"pii": False}}}), flags=["--pii", "pii", "--force"])
-    assert "gave no class" in run.out
+    assert (run.codes, run.json["files"]) == ([], [])
+    assert "gave no class" in imported(project, model(), flags=["--pii", "pii"]).out
+
+
+def test_force_loses_no_class_or_mask_to_a_slip_in_the_options_or_to_another_source(project):
+    node = model(
+        columns={"email": OWN_MASK["email"] | {"meta": {"personal": True}, "description": "d"}}, grants=READERS
+    )
+    imported(project, node, flags=["--pii", "personal"])
+    before = written("annotations"), written("access")
+    assert imported(project, node, flags=["--force", "--pii", "persnal"]).codes == ["usage"]
+    assert imported(project, node, flags=["--force", "--only", "comments"]).codes == ["file-exists"]
+    assert imported(project, node, flags=["--force", "--only", "owners"]).json["deleted"] == []
+    write_manifest(document=json.loads(json.dumps(manifest_of(model(grants=READERS))).replace("shop", "other")))
+    run = project.json("import", "--from", "dbt", MANIFEST, "--out", "contracts", "--force")
+    assert "from the dbt project shop" in run.finding("file-exists")["message"]
+    assert (written("annotations"), written("access")) == before
+
+
+def test_grants_wait_for_a_class_that_a_persons_own_file_lacks(project):
+    node, target = (
+        model(columns={"email": {"databricks_tags": {"pii": True}}}, grants=READERS),
+        {"catalog": "main", "schema": "s", "table": "t"},
+    )
+    project.write("main/s/t.annotations.yaml", {"target": target})
+    assert (imported(project, node).code, Path("contracts/main/s/t.access.yaml").exists()) == (1, False)
+    project.write("main/s/t.annotations.yaml", {"target": target, "columns": {"email": {"pii": True}}})
+    assert (imported(project, node).code, len(written("access")["grants"])) == (0, 1)
+
+
+def test_an_imported_file_that_was_moved_is_not_up_to_date(project):
+    imported(project, model(grants=READERS))
+    Path("contracts/main/s/t.access.yaml").rename("contracts/t.access.yaml")
+    assert imported(project, model(grants=READERS), flags=["--check"]).code == 1
+
+
+def test_a_view_gets_only_the_privileges_that_it_takes(project):
+    run = imported(project, model(materialized="view", grants={"modify": "eng", "select": "eng"}))
+    assert "a view takes no such" in run.finding("not-imported")["message"]
+    assert written("access") == {"grants": [{"principal": "eng", "privileges": ["SELECT"]}]}
 
 
 @pytest.mark.parametrize(
@@ -61,6 +100,9 @@ def test_no_class_is_guessed_and_the_label_is_named(project):
         ({"columns": {"email": {"databricks_tags": {"pii": " yes"}}}}, []),
         ({"row_filter": {"function": "only_us"}}, []),
         ({"post-hook": [{"sql": "alter table {{ this }} alter column email set mask m"}]}, []),
+        ({"post-hook": [{"sql": "alter table {{ this }} alter column email set tags ('pii' = 'true')"}]}, []),
+        ({"pre-hook": [{"sql": "{% if execute %}{{ var('secure') }}{% endif %}"}]}, []),
+        ({"columns": OWN_MASK, "materialized": "view"}, []),
         ({"columns": OWN_MASK}, ["--only", "grants"]),
     ],
 )
@@ -129,6 +171,7 @@ def test_each_imported_test_finds_what_dbts_would(bench):
         (data_test("dbt.not_null", column_name="a", config={"fail_calc": "sum(a)"}), "fail_calc"),
         (data_test("dbt.not_null", column_name="a", config={"where": "a) OR (b"}), "not a single"),
         (data_test("dbt.not_null", column_name="a", config={"where": "a = '{{ var(1) }}'"}), "template"),
+        (data_test("dbt.accepted_values", column_name="a", values=[1, None], quote=False), "null"),
         (data_test("shop.not_null", column_name="a"), "shop.not_null"),
         (data_test("dbt.relationships", column_name="a", to="ref('gone')", field="a"), "does not refer"),
         (data_test("dbt_utils.not_null_proportion", column_name="a", at_least=0.5, at_most=0.9), "at_most"),

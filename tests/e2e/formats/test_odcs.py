@@ -81,6 +81,8 @@ VERDICTS = [
             ("id", {"metric": "duplicateValues", "mustBe": 0, "arguments": {"properties": ["Mail", "region"]}}, []),
             ("id", {"metric": "rowCount", "mustBeGreaterThan": 4}, ["abort"]),
             ("id", {"metric": "rowCount", "mustBe": 4}, []),
+            ("id", {"metric": "missingValues", "mustBe": 0, "arguments": {"missingValues": [2.0]}}, ["abort"]),
+            ("id", dqx("is_not_null") | {"severity": "warning"}, ["warn"]),
             ("id", sql("select count(1) from ${table} where {column} > 2;"), ["abort"]),
             ("id", sql("SELECT COUNT(*) FROM main.s.t WHERE id > 3"), []),
             ("id", sql("SELECT COUNT(*) FROM t WHERE id > 2", mustBeGreaterThan=1), ["abort"]),
@@ -126,6 +128,8 @@ def test_each_imported_rule_gives_the_standards_verdict(bench):
         sql("SELECT max(id) FROM {object}"),
         dqx("is_in_range", min_limit="other", max_limit=3),
         dqx("is_unique", nulls_distinct=False),
+        dqx("regex_match", regex="a", negate="true"),
+        dqx("unknown", {"criticality": ["warn"]}),
         {"type": "custom", "engine": "reconciler", "implementation": {"constraints": True}},
         {"type": "text", "description": "It is right."},
     ],
@@ -151,6 +155,17 @@ def test_classes_and_grants_come_only_from_the_users_word(bench):
     bench.converge()
     assert bench.grants() == {("eng", "SELECT")}
     assert {column for column, key in bench.view("column_tags", "column_name, tag_name") if key == "pii"} == {"email"}
+
+
+def test_a_pii_tag_in_an_array_classifies_it_and_one_that_is_lost_holds_the_grants(project):
+    roles, flags = [{"role": "r", "access": "read"}], ["--force", "--role", "r=eng"]
+    inside = {"name": "email", "items": {"properties": [{"name": "a", "tags": ["PII"]}]}}
+    assert imported(project, odcs(inside, roles=roles), *flags).code == 0
+    assert written("annotations") == {"columns": {"email": {"tags": {"PII": None}}}}
+    joined = odcs({"name": "email", "tags": ["pii:true"]}, roles=roles)
+    assert (imported(project, joined, *flags).code, Path("contracts/main/s/t.access.yaml").exists()) == (1, False)
+    assert imported(project, joined, *flags, "--pii", "pii:true").code == 0
+    assert written("annotations") == {"columns": {"email": {"pii": {"enabled": True}}}}
 
 
 def test_owners_service_levels_fields_and_keys_are_carried_over(project):
@@ -271,7 +286,7 @@ QUALITY = st.fixed_dictionaries(
         "expressions": st.tuples(
             entry(
                 {"name": "e", "message": "Say why."},
-                {"expression": st.sampled_from(["n > 0", "`A b` RLIKE 'a{2}'"])},
+                {"expression": st.sampled_from(["n > 0", "`A b` <> '{{x}}'"])},
             )
         ).map(list),
         "foreign_keys": st.tuples(entry({"columns": ["n"]}, {"references": st.just("main.s.p")})).map(list),
