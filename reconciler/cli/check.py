@@ -18,6 +18,7 @@ from reconciler.model.contract import Contract
 from reconciler.model.findings import Finding, Level, ReconcilerError, error, is_complete
 from reconciler.model.quality import Quality, Severity
 from reconciler.quality.live import Checked, check_tables
+from reconciler.quality.personal import with_personal
 from reconciler.quality.results import ContractError
 from reconciler.quality.running import run, with_examples
 from reconciler.reports import findings
@@ -40,6 +41,7 @@ def check(
     Freshness SLAs are checked too. Exits 2 on violations.
     """
     contracts = load(paths or DEFAULT_PATHS, env)
+    contracts = contracts if data is None else with_personal(contracts)  # only a file gives examples
     ruled = [contract for contract in contracts.objects if contract.quality]
     place: dict[str, object]
     if data is not None:

@@ -13,6 +13,7 @@ from reconciler.model import codes
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName, fold, name_parts
 from reconciler.model.quality import (
+    ANY_COLUMN,
     BOUNDS,
     ROW_LIMITS,
     Key,
@@ -92,7 +93,7 @@ def resolve_quality(ingestion: Map, own: Map, around: Surroundings, scope: Scope
         {fold(name): name for name in listed},
         frozenset(known.union(*(rule.folded_reads for rule in rules))),
         {name: _values(part, "null_values") for name, part in parts.items() if _values(part, "null_values")},
-        frozenset(map(fold, _private(described, around.access))),
+        frozenset(map(fold, _private(around.annotations, around.access))),
         custom,
         own.at("constraints") if own.flag("constraints") else None,
         Key(primary_key, own.at("primary_key"), name=primary_name) if primary_key else None,
@@ -293,18 +294,20 @@ def _check_constraint_names(quality: Quality, scope: Scope) -> None:
         first.setdefault(name, (source, is_given))
 
 
-def _private(described: Map, access: Map) -> Iterator[str]:
+def _is_marked(part: Map) -> bool:
+    pii, tags = part.get("pii"), part.section("tags")
+    is_enabled = pii.flag("enabled", default=True) if isinstance(pii, Map) else part.flag("pii")
+    return is_enabled or any(marks_pii(key, tags.text(key) or "") for key in tags)
+
+
+def _private(annotations: Map, access: Map) -> Iterator[str]:
     """Columns whose values are never shown, whatever the file's `policy` or `mode`: PII, and masked ones."""
-    for name in described:
-        part = described.section(name)
-        pii, tags = part.get("pii"), part.section("tags")
-        is_marked = pii.flag("enabled", default=True) if isinstance(pii, Map) else part.flag("pii")
-        if (
-            is_marked
-            or "pii_type" in tags
-            or PII_FIELDS in tags
-            or any(marks_pii(key, tags.text(key) or "") for key in tags)
-        ):
+    described = annotations.section("columns")
+    parts = {name: described.section(name) for name in described}
+    for name, part in parts.items():
+        if _is_marked(part) or "pii_type" in part.section("tags") or PII_FIELDS in part.section("tags"):
             yield name
+    if _is_marked(annotations.section("table")) and not any(map(_is_marked, parts.values())):
+        yield ANY_COLUMN  # the table has PII, and does not say where
     masks = access.get("column_masks") or ()
     yield from masks if isinstance(masks, Mapping) else (mask["column"] for mask in masks)

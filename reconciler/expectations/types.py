@@ -23,6 +23,7 @@ class TypeCategory(StrEnum):
 NUMBERS = (TypeCategory.INTEGER, TypeCategory.DECIMAL, TypeCategory.FLOAT)
 TIMES = (TypeCategory.DATE, TypeCategory.TIMESTAMP)
 VOID = "void"  # of a column that holds only nulls
+OBJECTS = "of "  # starts the description of Python objects that have no type, as in "of mixed types"
 
 INTEGERS = ("tinyint", "smallint", "int", "bigint")
 _FAMILIES = {

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName, fold
 
+ANY_COLUMN = "*"
+
 _VERSION = re.compile(r"v?([0-9]{1,9})(\.[0-9]+){0,2}([-+][\w.+-]+)?")
 
 
@@ -137,7 +139,7 @@ class Quality:
     columns: Mapping[str, str] = field(default_factory=dict)  # those under `columns`, as written
     known: frozenset[str] = frozenset()  # all that the bundle names
     null_values: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    pii: frozenset[str] = frozenset()
+    pii: frozenset[str] = frozenset()  # a glob among them stands for columns and fields that the bundle does not name
     custom: Source | None = field(default=None, compare=False)  # rules that only the pipeline can run
     constraints: Source | None = field(default=None, compare=False)  # where they are switched on
     primary_key: Key | None = None

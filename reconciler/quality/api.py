@@ -65,9 +65,10 @@ class DataContract:
     ) -> "DataContract":
         """A bundle's rules. With `version`, it must have that major version, and be no older."""
         from reconciler.contracts import load
+        from reconciler.quality.personal import with_personal
 
         try:
-            tables = [each for each in load([os.fspath(prefix)], env).objects if each.name.is_table]
+            tables = [each for each in with_personal(load([os.fspath(prefix)], env)).objects if each.name.is_table]
         except ReconcilerError as problem:
             errors = (found for found in problem.findings if found.level is Level.ERROR)
             lines = (f"{f.source.path + ': ' if f.source else ''}{f.message} {f.suggestion or ''}" for f in errors)

@@ -6,9 +6,11 @@ from dataclasses import replace
 from reconciler.expectations.compiler import Compiler, WrongTypeError
 from reconciler.expectations.errors import CannotRunError
 from reconciler.expectations.fields import fields_of, why_missing
-from reconciler.expectations.types import TypeCategory, category
+from reconciler.expectations.types import OBJECTS, TypeCategory, category
+from reconciler.model.names import is_glob, matches_text
 from reconciler.model.quality import BOUNDS, OWN_LOGIC, ROW_LIMITS, Rule, RuleType, holders, overlaps
 from reconciler.model.spelling import suggest
+from reconciler.model.types import nested
 from reconciler.quality.results import Violation
 
 _MAX_VALUES_NAMED = 10
@@ -79,7 +81,15 @@ class Assessment:
     def may_show(self, rule: Rule) -> bool:
         """Whether it has examples to give, none of them personal."""
         has_values = rule in self.counts and rule.rule_type not in (RuleType.NOT_NULL, RuleType.MAX_NULL_RATIO)
-        return has_values and bool(rule.columns) and not any(overlaps(c, self._quality.pii) for c in rule.folded_reads)
+        return has_values and bool(rule.columns) and not any(map(self._is_personal, rule.folded_reads))
+
+    def _is_personal(self, name: str) -> bool:
+        """Only the data shows which fields a column has for a glob to match."""
+        if overlaps(name, self._quality.pii):
+            return True
+        globs, data_type = tuple(filter(is_glob, self._quality.pii)), self.compiler.types.get(name, "")
+        inside = (".".join((name, *path)) for path, _, _ in nested(data_type) if path)
+        return bool(globs) and (data_type.startswith(OBJECTS) or any(matches_text(globs, each) for each in inside))
 
     def _rules(self) -> Iterator[Rule]:
         limited = self._quality.null_limited
