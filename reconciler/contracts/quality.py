@@ -135,6 +135,7 @@ def _of_entry(entry: Map, default: Severity, scope: Scope, *, intact: bool) -> l
     columns = tuple(name for key in ("column", "columns") for name, _ in entry.names(key))
     blank = Rule(RuleType.REQUIRED, columns, (), Severity(entry.get("severity", default)))
     found = list(_on_columns(entry, blank, scope)) if columns else []
+    found = [replace(rule, is_further=rule.rule_type is RuleType.MAX_NULL_RATIO) for rule in found]
     limits = [
         Rule(limit, (), (entry[limit],), blank.severity, source=entry.at(limit))
         for limit in ROW_LIMITS

@@ -77,6 +77,7 @@ class Rule:
     where_columns: tuple[str, ...] = ()
     parent: FullName | None = None  # of a foreign key, whose `values` are the columns referred to, if it names them
     function: Callable[[Any], Any] | None = field(default=None, hash=False)
+    is_further: bool = False  # a limit on nulls under `rules`, which adds to the one on every column
 
     @property
     def value(self) -> str:
@@ -166,7 +167,8 @@ class Quality:
     @property
     def null_limited(self) -> set[tuple[str, ...]]:
         """The columns with a limit on nulls of their own, which takes the place of the one on every column."""
-        return {rule.folded for rule in self.of(RuleType.MAX_NULL_RATIO) if rule.columns and not rule.where}
+        limits = self.of(RuleType.MAX_NULL_RATIO)
+        return {rule.folded for rule in limits if rule.columns and not (rule.where or rule.is_further)}
 
     @property
     def needed(self) -> dict[str, str]:

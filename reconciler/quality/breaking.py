@@ -1,6 +1,7 @@
 """Changes to a contract that can break its consumers."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
@@ -37,7 +38,7 @@ def _breaks(old: Quality, new: Quality) -> Iterator[_Break]:
     gone = {name: old.needed[name] for name in old.needed if name not in new.needed and name not in new.known}
     gone = {name: spelled for name, spelled in gone.items() if any(name in r.folded for r in old.of(RuleType.REQUIRED))}
     yield from ((f"the column '{name}' is removed", name, None) for name in gone.values())
-    for rule in (each for each in old.rules if each.severity is not Severity.WARN or _is_schema(each)):
+    for rule in (each for each in _promises(old, new) if each.severity is not Severity.WARN or _is_schema(each)):
         is_any_kept = rule.severity is Severity.WARN or rule.rule_type is RuleType.TYPE
         kept = (other for other in new.rules if is_any_kept or other.severity is not Severity.WARN)
         if not gone.keys().isdisjoint(rule.folded) or any(_implies(other, rule, new) for other in kept):
@@ -55,6 +56,16 @@ def _breaks(old: Quality, new: Quality) -> Iterator[_Break]:
     for name, placeholders in new.null_values.items():
         if name in old.needed and set(placeholders) - set(old.null_values.get(name, ())):
             yield f"'{old.needed[name]}' may hold new placeholders for NULL", old.needed[name], None
+
+
+def _promises(old: Quality, new: Quality) -> Iterator[Rule]:
+    """The limit on nulls in every column was also a promise about each column that now has its own."""
+    yield from old.rules
+    names = sorted(name for (name,) in new.null_limited - old.null_limited if name not in new.dotted)
+    if old.of(RuleType.NO_EXTRA_COLUMNS):  # then no other column could be there
+        names = [name for name in names if name in old.known]
+    for rule in (each for each in old.of(RuleType.MAX_NULL_RATIO) if not each.columns):
+        yield from (replace(rule, columns=(new.needed[name],)) for name in names)
 
 
 def _is_schema(rule: Rule) -> bool:
@@ -116,8 +127,10 @@ def _asks_as_much(new: Rule, old: Rule, quality: Quality) -> bool:
         case RuleType.MAX_NULL_RATIO, RuleType.NOT_NULL:
             return new.folded == old.folded
         case RuleType.MAX_NULL_RATIO, RuleType.MAX_NULL_RATIO:
-            has_own = old.where or old.folded in quality.null_limited
-            return new.folded == (old.folded if has_own else ()) and Decimal(new.value) <= Decimal(old.value)
+            is_apart = old.where or old.folded in quality.null_limited or not set(old.folded).isdisjoint(quality.dotted)
+            return (new.folded == old.folded or not (new.columns or is_apart)) and Decimal(new.value) <= Decimal(
+                old.value
+            )
         case RuleType.UNIQUE, RuleType.UNIQUE:
             return set(new.folded) <= set(old.folded)
         case RuleType.FRESHNESS, RuleType.FRESHNESS:
