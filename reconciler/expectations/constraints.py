@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.expectations.compiler import Compiler, WrongTypeError
@@ -77,8 +78,7 @@ class Constraint(NamedTuple):
 def declared(table: FullName, quality: Quality, column_types: Mapping[str, str]) -> Iterator[Constraint]:
     """A rule that only warns must not fail a writer, and so is none."""
     assert quality.constraints is not None
-    # The text of a CHECK must stay as tables have it, or each would be dropped and added again.
-    compiler = Compiler(quality, {**quality.types, **column_types}, keeps_nan=False)
+    types = {**quality.types, **column_types}
     primary = quality.primary_key
     taken = {name for name in (*map(_given_name, quality.rules), *(key.name for key in quality.keys)) if name}
     plain = Counter(plain_name("_".join(rule.words)) for rule in quality.rules)
@@ -94,10 +94,12 @@ def declared(table: FullName, quality: Quality, column_types: Mapping[str, str])
                 f"count(*) - count({identifier(rule.columns[0])})",
             )
         elif _is_check(rule) and not why_none(rule):
+            # The text of a plain expression's CHECK must stay as tables have it, or it would be dropped and added again.
+            compiler = Compiler(quality, types, keeps_nan=bool(rule.where))
             try:
                 text, breaking = check(compiler.holds(rule)), compiler.count(rule)
             except WrongTypeError:  # then the column's type is the drift
-                text, breaking = check(Compiler(quality, quality.types, keeps_nan=False).holds(rule)), None
+                text, breaking = check(replace(compiler, types=quality.types).holds(rule)), None
             given = _given_name(rule)
             made = Constraint(
                 given or free_name(constraint_name(*rule.words), taken), text, rule.reads, source, breaking
