@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from reconciler.expectations.compiler import Compiler
-from reconciler.expectations.types import TIMES, TypeCategory, category
+from reconciler.expectations.types import FORMS, TIMES, TypeCategory, category
 from reconciler.model import codes
 from reconciler.model.codes import Code
 from reconciler.model.contract import Contract
@@ -19,7 +19,7 @@ from reconciler.model.state import LiveObject, LiveState
 from reconciler.quality.assessment import Assessment, violation
 from reconciler.quality.results import Violation
 from reconciler.quality.running import read_by
-from reconciler.unity.errors import NoWarehouseError, UnityError
+from reconciler.unity.errors import NoWarehouseError, StatementError, UnityError
 from reconciler.unity.parallel import each
 from reconciler.unity.rows import as_moment
 
@@ -91,7 +91,8 @@ def _check(
         except UnityError as problem:
             message = f"The foreign key to {rule.parent} could not be followed: {str(problem).rstrip('.')}."
             advice = "It takes SELECT on that table, and its primary key or 'referenced_columns'."
-            checked.say(codes.COULD_NOT_CHECK, Level.ERROR, message, advice, rule)
+            is_about_sql = isinstance(problem, StatementError) and "PERMISSION" not in str(problem)
+            checked.say(codes.COULD_NOT_CHECK, Level.ERROR, message, None if is_about_sql else advice, rule)
     freshness = next(iter(quality.of(RuleType.FRESHNESS)), None)
     newest = list(_newest(freshness, assessment.compiler)) if freshness else []
     answers = rows.aggregate(name, [*assessment.aggregates, *newest])
@@ -132,9 +133,19 @@ def _orphans(
     if missing := [column for column in theirs if not parent.has(column)]:
         raise UnityError(f"it has no column '{missing[0]}'")
     values, where = list(map(compiler.value, rule.columns)), compiler.condition(rule.where) if rule.where else "true"
-    count = reader.rows().orphans(checked.contract.name, values, parent.name, theirs, where)
+    pairs = zip(rule.folded, map(fold, theirs), strict=True)
+    read_as = [_common_type(compiler.types.get(own), parent.column_types.get(other)) for own, other in pairs]
+    count = reader.rows().orphans(checked.contract.name, values, parent.name, theirs, where, read_as)
     _note_hidden(checked, parent, live, list(map(fold, theirs)), rule)
     return count
+
+
+def _common_type(*types: str | None) -> str | None:
+    """Databricks converts text that meets another type, and fails on text that is no such value, which has no match."""
+    others = [each for each in types if category(each) is not TypeCategory.TEXT]
+    if len(others) != 1 or category(others[0]) not in FORMS:
+        return None
+    return {TypeCategory.INTEGER: "bigint", TypeCategory.DECIMAL: "double"}.get(category(others[0]), others[0])
 
 
 def _newest(freshness: Rule, compiler: Compiler) -> Iterator[str]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from reconciler.model.names import FullName, fold
@@ -33,12 +34,24 @@ class Rows:
         return self._one_row(f"SELECT {listed} FROM {full_name(table)}")
 
     def orphans(
-        self, table: FullName, values: Sequence[str], parent: FullName, theirs: Sequence[str], where: str = "true"
+        self,
+        table: FullName,
+        values: Sequence[str],
+        parent: FullName,
+        theirs: Sequence[str],
+        where: str = "true",
+        read_as: Sequence[str | None] = (),
     ) -> int:
-        """The rows whose whole key is not among the parent's. `values` and `where` are SQL on the table's rows."""
+        """The rows whose whole key is not among the parent's. `values` and `where` are SQL on the table's rows.
+
+        `read_as` has the type in which to compare each part, where one side may not convert.
+        """
         key = ", ".join(f"{value} AS k{n}" for n, value in enumerate(values))
         ours, theirs = [f"c.k{n}" for n in range(len(values))], [f"p.{identifier(name)}" for name in theirs]
-        joined = " AND ".join(map(" = ".join, zip(ours, theirs, strict=True)))
+        joined = " AND ".join(
+            f"try_cast({one} AS {kind}) = try_cast({other} AS {kind})" if kind else f"{one} = {other}"
+            for one, other, kind in zip_longest(ours, theirs, read_as)
+        )
         lost = " AND ".join([f"{theirs[0]} IS NULL", *(f"{name} IS NOT NULL" for name in ours)])
         tables = f"(SELECT {key} FROM {full_name(table)} WHERE {where}) AS c LEFT JOIN {full_name(parent)} AS p"
         return int(self._one_row(f"SELECT count(*) FROM {tables} ON {joined} WHERE {lost}")[0] or 0)
