@@ -20,7 +20,6 @@ from reconciler.quality.local import Local
 from reconciler.quality.results import ContractError
 from reconciler.quality.running import BROKEN_RULES, by_folded_name, read_by
 
-_MOST_DIGITS = 38  # of a decimal, in Databricks and DuckDB alike
 _BATCH_ROWS = 2**17  # DuckDB gives each batch to one thread
 
 
@@ -30,6 +29,7 @@ class ArrowFrame(Local):
         self._noted: dict[str, str] = {}  # types that DuckDB is not shown
         self.columns = columns = by_folded_name(self._names())
         self._structs = holding(quality, columns)
+        self._asks_for_nan = any("isnan" in text.lower() for rule in quality.rules for text in rule.conditions)
         positions = {name: position for position, name in enumerate(columns)}
         arrays = {name: self._readable(columns[name], positions[name]) for name in read_by(quality, columns)}
         # A table with no column has no length.
@@ -103,8 +103,8 @@ class ArrowFrame(Local):
             whole = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
             return self._struct(name, [field.name for field in array.type], whole.flatten(), whole.is_null())
         if pa.types.is_decimal256(array.type):
-            if array.type.precision > _MOST_DIGITS:
-                raise ContractError(f"The column '{name}' has over {_MOST_DIGITS} digits. Round it, or cast it.")
+            if array.type.precision > objects.MOST_DIGITS:
+                raise ContractError(f"The column '{name}' has over {objects.MOST_DIGITS} digits. Round it, or cast it.")
             return array.cast(pa.decimal128(array.type.precision, array.type.scale))
         if own := re.search(r"extension<(?!arrow\.)([\w.]+)", str(array.type)):  # DuckDB sees only how it is stored
             self._noted[fold(name)] = own[1]
@@ -125,8 +125,10 @@ class ArrowFrame(Local):
         with suppress(pa.ArrowException, OverflowError, TypeError):
             array = pa.array(cells, from_pandas=True)
             if not objects.was_coerced(cells, array.type):
-                return array
+                return objects.with_nans(cells, array) if self._asks_for_nan else array
         cells = list(cells)
+        if (whole := objects.as_long_integers(cells)) is not None:
+            return whole
         is_null = list(map(objects.is_missing, cells))
         if name not in self._structs or not all(
             isinstance(c, dict) or no for c, no in zip(cells, is_null, strict=True)

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, time
+from numbers import Integral
 from typing import Any
 
 import pyarrow as pa
+
+MOST_DIGITS = 38  # of a decimal, in Databricks and DuckDB alike
 
 _MISSING = ("NoneType", "NAType", "NaTType")
 _KINDS = (datetime, time, bool, str, int, float)  # and all others as one
@@ -41,6 +44,27 @@ def is_missing(cell: Any) -> bool:
     return type(cell).__name__ in _MISSING or (isinstance(cell, float) and cell != cell)
 
 
+def as_long_integers(cells: Sequence[Any]) -> Any:
+    """None unless all are whole numbers that a decimal holds."""
+    values = [None if is_missing(cell) else cell for cell in cells]
+    if not all(each is None or (type(each) is not bool and isinstance(each, Integral)) for each in values):
+        return None
+    digits = max(len(str(abs(int(each or 0)))) for each in values)
+    whole = [None if each is None else int(each) for each in values]
+    return pa.array(whole, pa.decimal128(digits, 0)) if digits <= MOST_DIGITS else None
+
+
+def with_nans(cells: Sequence[Any], array: Any) -> Any:
+    """Puts back the NaN among floats, also in dicts, that Arrow read as NULL."""
+    if pa.types.is_struct(array.type) and array.type.num_fields:
+        dicts, keys = [cell if isinstance(cell, dict) else {} for cell in cells], [field.name for field in array.type]
+        parts = [with_nans([each.get(key) for each in dicts], array.field(key)) for key in keys]
+        return pa.StructArray.from_arrays(parts, keys, mask=array.is_null())
+    if pa.types.is_floating(array.type) or (pa.types.is_null(array.type) and any(isinstance(c, float) for c in cells)):
+        return pa.array([None if type(cell).__name__ in _MISSING else cell for cell in cells], from_pandas=False)
+    return array
+
+
 def type_of(cells: Sequence[Any]) -> str:
     """For a message, of those that Arrow cannot hold."""
     kinds = {type(cell) for cell in cells if not is_missing(cell)}
@@ -53,12 +77,17 @@ def type_of(cells: Sequence[Any]) -> str:
 
 
 def as_text(cells: Sequence[Any]) -> Any:
-    """Equal objects get the same text, which `str` alone does not give where it prints an address."""
-    first: dict[Any, str] = {}
+    """Objects get the same text only if they are equal. `str` alone prints addresses, and prints 1 as it does "1"."""
+    first: dict[Any, str] = {cell: cell for cell in cells if type(cell) is str}
+    taken = set(first)
 
     def text(cell: Any) -> str:
         try:
-            return first.setdefault(cell, str(cell))
+            if cell not in first:
+                plain = str(cell)
+                first[cell] = f"{plain} ({type(cell).__name__} {len(first)})" if plain in taken else plain
+                taken.add(first[cell])
+            return first[cell]
         except TypeError:  # it has no hash, so it is compared by what it holds
             return str(getattr(cell, "__dict__", None) or cell)
 
