@@ -32,6 +32,11 @@ class WrongTypeError(Exception):
     """The column's type has no values that the rule could be about."""
 
 
+def _digits(number: str) -> str:
+    """The significant ones in its text, which rounding always changes."""
+    return f"trim(BOTH '0' FROM regexp_extract(replace({number}, '.', ''), '([0-9]+)', 1))"
+
+
 @dataclass(frozen=True)
 class Compiler:
     """NaN and placeholders count as NULL. NULL passes a column's checks, and breaks an expression."""
@@ -74,10 +79,19 @@ class Compiler:
         value = self.value(column) if actual else self._cast(column)
         tests = [f"{value} IS NOT NULL", is_short_enough(value, wanted)]
         if category(actual) is TypeCategory.TEXT and category(wanted) is TypeCategory.DECIMAL:  # the cast rounds
-            tests.append(f"try_cast(CAST({value} AS STRING) AS DOUBLE) = try_cast({raw} AS DOUBLE)")
+            tests.append(f"{_digits(f'CAST({value} AS STRING)')} = {_digits(raw)}")
         if category(actual) is TypeCategory.TEXT and wanted == "timestamp_ntz":
             tests.append(f"NOT {self.dialect.matches(raw, ZONED)}")
         return " AND ".join(test for test in tests if test != ALWAYS)
+
+    def stands_for(self, name: str) -> str | None:
+        """The type in which a table would spell a frame's numbers, if the library's type spells them otherwise."""
+        actual, declared = self._value_types.get(name), self.quality.types.get(name)
+        if self.dtypes is None or actual == declared:
+            return None
+        if category(actual) is TypeCategory.FLOAT and category(declared) is TypeCategory.INTEGER:
+            return "bigint"
+        return declared if category(actual) is category(declared) is TypeCategory.DECIMAL else None
 
     def answers(self, rule: Rule) -> str:
         """The name of the column in which a local frame keeps what a Python function said of each row."""
@@ -122,16 +136,47 @@ class Compiler:
     def holds(self, rule: Rule) -> str:
         """True for a good row. Only an expression's can be NULL."""
         test = self._holds_anywhere(rule)
+        if unknown := self._unknown(rule, rule.columns, rule.value if rule.rule_type is RuleType.EXPRESSION else None):
+            test = f"CASE WHEN {unknown} THEN false ELSE {test} END"
+        if not rule.where:
+            return test
+        unknown = self._unknown(rule, rule.where_columns, rule.where)
+        first = f"WHEN {unknown} THEN false " if unknown else ""
         # Unlike OR, CASE never tries the test on a row that is not judged, where a cast could fail.
-        return f"CASE WHEN {self.condition(rule.where)} THEN {test} ELSE true END" if rule.where else test
+        return f"CASE {first}WHEN {self.condition(rule.where)} THEN {test} ELSE true END"
 
     def condition(self, text: str) -> str:
         """An expression or a `where`, for this engine."""
+        return self.dialect.expression(self._resolved(text), self._in_condition, self._value_types)
+
+    def _resolved(self, text: str) -> str:
         from reconciler.expectations.expressions import with_fields, with_time  # sqlglot is slow to import
 
         text = with_fields(text, self.fields) if self.fields else text
-        text = text if self.now is None else with_time(text, self.moment)
-        return self.dialect.expression(text, self._in_condition, self._value_types)
+        return text if self.now is None else with_time(text, self.moment)
+
+    def _unknown(self, rule: Rule, columns: Iterable[str], text: str | None) -> str | None:
+        """True for a row of local data on which these cannot be worked out. Such a row is at fault."""
+        if not self.dialect.is_local:
+            return None
+        found = [
+            f"{self.raw(c)} IS NOT NULL AND {self.value(c)} IS NULL" for c in columns if self._outranks_type(rule, c)
+        ]
+        if text and (failure := self.dialect.failure(self._resolved(text), self._in_condition, self._value_types)):
+            found.append(failure)
+        return " OR ".join(found) or None
+
+    def _outranks_type(self, rule: Rule, column: str) -> bool:
+        """A file's text that does not parse is left to the type rule, unless that is milder than this one."""
+        name = fold(column)
+        if (
+            not self.dialect.is_local
+            or name not in self.casts
+            or category(self.types.get(name)) is not TypeCategory.TEXT
+        ):
+            return False
+        ranks = (each.severity.rank for each in self.quality.of(RuleType.TYPE) if each.folded == (name,))
+        return rule.severity.rank > max(ranks, default=0)
 
     def _in_condition(self, column: str, is_asked_if_nan: bool) -> str:
         """Were NaN taken for NULL there too, `NOT isnan(x)` could never fail."""
@@ -167,27 +212,47 @@ class Compiler:
     def count(self, rule: Rule) -> str:
         """An aggregate: how many rows are at fault, or for a limit on rows, how many there are."""
         if rule.rule_type in ROW_LIMITS:
-            return self.judged(rule)
+            return self.judged(rule) if rule.rule_type is RuleType.MAX_ROWS else self._selected(rule)
         if rule.rule_type is RuleType.MAX_NULL_RATIO:
-            return f"{self.judged(rule)} - count({self.if_judged(rule, self._present(rule.columns[0]))})"
+            present = self.value if self._outranks_type(rule, rule.columns[0]) else self._present
+            return f"{self.judged(rule)} - count({self.if_judged(rule, present(rule.columns[0]))})"
         if rule.rule_type is RuleType.UNIQUE:
             key = self.key(rule)
-            return f"count({key}) - count(DISTINCT {key})"
+            return f"count({key}) - count(DISTINCT {key}){self._plus_unknown(rule)}"
         return f"count(CASE WHEN NOT {self.passes(rule)} THEN 1 END)"
 
     def judged(self, rule: Rule) -> str:
-        """An aggregate: how many rows its `where` selects."""
+        """An aggregate: how many rows its `where` selects, or may."""
+        return self._selected(rule) + self._plus_unknown(rule)
+
+    def _plus_unknown(self, rule: Rule) -> str:
+        unknown = self._unknown(rule, rule.where_columns, rule.where)
+        return f" + count(CASE WHEN {unknown} THEN 1 END)" if unknown else ""
+
+    def _selected(self, rule: Rule) -> str:
         return f"count({self.if_judged(rule, '1')})" if rule.where else "count(*)"
 
     def key(self, rule: Rule) -> str:
         """Its columns as one value, which is NULL if any part is, or if the row is not judged."""
-        values = list(map(self.value, rule.columns))
+        values = [self.in_key(rule, column) for column in rule.columns]
         whole = " AND ".join(f"{value} IS NOT NULL" for value in values)
         key = values[0] if len(values) == 1 else f"CASE WHEN {whole} THEN {self.dialect.row(values)} END"
         return self.if_judged(rule, key)
 
+    def in_key(self, rule: Rule, column: str) -> str:
+        """Text that does not parse can still repeat."""
+        value = self.value(column)
+        if not self._outranks_type(rule, column):
+            return value
+        is_float = category(self.casts[fold(column)]) is TypeCategory.FLOAT  # adding zero takes the sign off -0.0
+        return f"coalesce(CAST({value}{' + 0' * is_float} AS STRING), {self.raw(column)})"
+
     def if_judged(self, rule: Rule, value: str) -> str:
-        return f"CASE WHEN {self.condition(rule.where)} THEN {value} END" if rule.where else value
+        if not rule.where:
+            return value
+        unknown = self._unknown(rule, rule.where_columns, rule.where)
+        first = f"WHEN {unknown} THEN NULL " if unknown else ""
+        return f"CASE {first}WHEN {self.condition(rule.where)} THEN {value} END"
 
     def broken(self, rules: Iterable[Rule]) -> str:
         """The names of the rules that a row breaks, as a Spark array."""
@@ -224,10 +289,9 @@ class Compiler:
         if kind is TypeCategory.OTHER:
             raise WrongTypeError(data_type)
         text = value if kind is TypeCategory.TEXT else f"CAST({value} AS STRING)"
-        declared = category(self.quality.types.get(rule.folded[0]))
-        if kind is TypeCategory.FLOAT and declared is TypeCategory.INTEGER and self.dtypes is not None:  # 12, not 12.0
-            whole = f"try_cast({value} AS BIGINT)"
-            text = f"CASE WHEN {whole} = {value} THEN CAST({whole} AS STRING) ELSE {text} END"
+        if meant := self.stands_for(rule.folded[0]):  # 12, not 12.0
+            own = f"try_cast({value} AS {self.dialect.type(meant)})"
+            text = f"CASE WHEN {own} = {value} THEN CAST({own} AS STRING) ELSE {text} END"
         if rule.rule_type is RuleType.PATTERN:
             return self.dialect.matches(text, rule.value)
         if rule.rule_type is RuleType.PARSES_AS:

@@ -94,7 +94,7 @@ def declared(table: FullName, quality: Quality, column_types: Mapping[str, str])
                 f"count(*) - count({identifier(rule.columns[0])})",
             )
         elif _is_check(rule) and not why_none(rule):
-            # The text of a plain expression's CHECK must stay as tables have it, or it would be dropped and added again.
+            # A plain expression's CHECK must keep the text that tables have, or it would be dropped and added again.
             compiler = Compiler(quality, types, keeps_nan=bool(rule.where))
             try:
                 text, breaking = check(compiler.holds(rule)), compiler.count(rule)

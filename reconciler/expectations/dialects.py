@@ -50,6 +50,10 @@ class Spark:
 
         return with_columns(text, value_of)
 
+    def failure(self, text: str, value_of: Callable[[str, bool], str], types: Mapping[str, str]) -> str | None:
+        """True for a row on which Spark would fail the query, in an engine that goes on."""
+        return None
+
 
 class DuckDB(Spark):
     """In a session whose time zone is UTC."""
@@ -95,4 +99,9 @@ class DuckDB(Spark):
     def expression(self, text: str, value_of: Callable[[str, bool], str], types: Mapping[str, str]) -> str:
         from reconciler.expectations.translation import for_duckdb
 
-        return for_duckdb(text, value_of, types, self._numbers)
+        return for_duckdb(text, value_of, types, self._numbers)[0]
+
+    def failure(self, text: str, value_of: Callable[[str, bool], str], types: Mapping[str, str]) -> str | None:
+        from reconciler.expectations.translation import for_duckdb
+
+        return for_duckdb(text, value_of, types, self._numbers)[1]

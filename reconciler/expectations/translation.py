@@ -1,6 +1,7 @@
 """A rule's own SQL for DuckDB. Only what a test compares with Spark is translated; the rest is refused."""
 
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from sqlglot import exp
 
@@ -14,20 +15,33 @@ _ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 _COMPARISONS = (*_ORDERINGS, exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In)
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs, exp.Floor, exp.Ceil, exp.Round)
 _ON_DATES = (exp.Year, exp.Month, exp.Day, exp.TsOrDsAdd, exp.DateDiff, exp.TsOrDsToDate)
+_ON_TEXT = (
+    *(exp.Like, exp.ILike, exp.RegexpLike, exp.Length, exp.Lower, exp.Upper, exp.Trim, exp.Concat, exp.DPipe),
+    *(exp.Substring, exp.StartsWith, exp.EndsWith, exp.Contains),
+)
 _PORTABLE = {
     *(*_COMPARISONS, *_ARITHMETIC, *_ON_DATES, exp.And, exp.Or, exp.Not, exp.Is, exp.Paren, exp.Case, exp.If),
     *(exp.Column, exp.Identifier, exp.Literal, exp.Null, exp.Boolean, exp.Var, exp.Interval),
     *(exp.Cast, exp.TryCast, exp.DataType, exp.DataTypeParam, exp.Coalesce, exp.Nullif, exp.Greatest, exp.Least),
-    *(exp.Like, exp.ILike, exp.RegexpLike, exp.Length, exp.Lower, exp.Upper, exp.Trim, exp.Concat, exp.DPipe),
-    *(exp.Substring, exp.StartsWith, exp.EndsWith, exp.Contains, exp.ArraySize, exp.IsNan),
+    *(*_ON_TEXT, exp.ArraySize, exp.IsNan),
 }
+# What a part must be for Spark to skip the parts after it.
+_ENDS_EARLY: tuple[tuple[tuple[type[exp.Expr], ...], str], ...] = (
+    ((exp.And,), "IS FALSE"),
+    ((exp.Or,), "IS TRUE"),
+    ((exp.Coalesce,), "IS NOT NULL"),
+    ((exp.GT, exp.GTE, exp.LT, exp.LTE, exp.EQ, exp.NEQ, exp.Add, exp.Sub, exp.Mul), "IS NULL"),
+)
+_FAILS = "fails"
+_EXTENSION = re.compile(r"\w+\.[\w.]+")  # an Arrow type of a library's own, such as pandas.period
 _WHOLE = exp.DataType.INTEGER_TYPES
 _MOST_PLACES = 15
 
 
 def for_duckdb(
     text: str, value_of: Callable[[str, bool], str], types: Mapping[str, str], numbers: frozenset[str]
-) -> str:
+) -> tuple[str, str | None]:
+    """The condition, and one for the rows on which Spark would fail, if there can be any."""
     tree = exp.Paren(this=as_spark_reads(text))
     for node in tree.walk():
         if reason := _obstacle(node):
@@ -42,27 +56,75 @@ def for_duckdb(
                     strict.add(id(column))
     maps = {id(size) for size in tree.find_all(exp.ArraySize) if types.get(fold(size.this.name), "").startswith("map")}
     for node in reversed(list(tree.walk())):
+        failures, sql = [_failure_beneath(node)], None
         if isinstance(node, exp.Column):
             root, *fields = (part.name for part in node.parts)
+            if _EXTENSION.fullmatch(types.get(fold(root), "")) and not isinstance(node.parent, exp.Is):
+                raise CannotRunError(f"it reads '{root}', which is {types[fold(root)]}")  # DuckDB sees its storage
             fields = [] if types.get(fold(root)) == VOID else fields
-            value = ".".join([value_of(root, is_asked_if_nan(node)), *map(duckdb_sql.field, fields)])
-            cast = "CAST" if id(node) in strict else "TRY_CAST"
-            node.replace(exp.Var(this=f"{cast}({value} AS {wanted[id(node)]})" if wanted[id(node)] else value))
+            sql = value = ".".join([value_of(root, is_asked_if_nan(node)), *map(duckdb_sql.field, fields)])
+            if wanted[id(node)]:
+                sql = f"{'CAST' if id(node) in strict else 'TRY_CAST'}({value} AS {wanted[id(node)]})"
+                failures.append(f"{value} IS NOT NULL AND {sql} IS NULL")
         elif isinstance(node, exp.RegexpLike):
-            node.replace(exp.Var(this=duckdb_sql.matches(node.this.sql("duckdb"), node.expression.name)))
+            sql = duckdb_sql.matches(_sql(node.this), node.expression.name)
         elif isinstance(node, exp.ArraySize):
-            node.replace(
-                exp.Var(this=f"{'cardinality' if id(node) in maps else 'array_length'}({node.this.sql('duckdb')})")
-            )
+            sql = f"{'cardinality' if id(node) in maps else 'array_length'}({_sql(node.this)})"
         elif isinstance(node, exp.IsNan):
-            node.replace(exp.Var(this=f"coalesce(isnan(TRY_CAST({node.this.sql('duckdb')} AS DOUBLE)), false)"))
+            sql = f"coalesce(isnan(TRY_CAST({_sql(node.this)} AS DOUBLE)), false)"
         elif isinstance(node, exp.Round):
-            node.replace(exp.Var(this=_rounded(node.this.sql("duckdb"), _places(node))))
+            sql = _rounded(_sql(node.this), _places(node))
+        elif isinstance(node, exp.Upper):  # DuckDB maps each letter to one letter
+            sql = f"upper(replace({_sql(node.this)}, 'ß', 'SS'))"
+        elif isinstance(node, exp.Trim) and not node.expression:  # DuckDB takes off every kind of space
+            node.set("expression", exp.Literal.string(" "))
         elif isinstance(node, exp.Div | exp.Mod):
+            failures.append(f"({_sql(node.this)}) IS NOT NULL AND ({_sql(node.expression)}) = 0")
             node.set("expression", exp.Nullif(this=node.expression, expression=exp.Literal.number(0)))
         elif isinstance(node, exp.Cast) and node.to.this in _WHOLE:  # DuckDB rounds, and Spark cuts
-            node.set("this", exp.Var(this=f"trunc(TRY_CAST({node.this.sql('duckdb')} AS DECIMAL(38, 18)))"))
-    return tree.sql("duckdb")
+            cut = f"trunc(TRY_CAST({_sql(node.this)} AS DECIMAL(38, 18)))"
+            if not isinstance(node, exp.TryCast):
+                failures.append(f"({_sql(node.this)}) IS NOT NULL AND {cut} IS NULL")
+            node.set("this", exp.Var(this=cut))
+        elif isinstance(node, exp.Cast) and node.to.is_type("decimal"):  # Spark rounds the digits that a double prints
+            value, plain = _sql(node.this), _sql(node)
+            node.set("this", exp.Var(this=f"CAST(CAST({value} AS DOUBLE) AS VARCHAR)"))
+            sql = f"CASE WHEN typeof({value}) IN ('FLOAT', 'DOUBLE') THEN {_sql(node)} ELSE {plain} END"
+        (node.replace(exp.Var(this=sql)) if sql else node).meta[_FAILS] = _either(failures)
+    return _sql(tree), tree.meta[_FAILS]
+
+
+def _sql(node: exp.Expr) -> str:
+    return node.sql("duckdb")
+
+
+def _either(conditions: Iterable[str | None]) -> str | None:
+    return " OR ".join(f"({each})" for each in conditions if each) or None
+
+
+def _failure_beneath(node: exp.Expr) -> str | None:
+    """A part fails a row only if Spark gets to it, so `b = 0 OR a / b > 1` never does."""
+    if not any(part.meta.get(_FAILS) for part in node.iter_expressions()):
+        return None
+    if isinstance(node, exp.If) and isinstance(node.parent, exp.Case) and node.arg_key == "ifs":
+        return "true"  # its CASE looks inside
+    if isinstance(node, exp.Case | exp.If):
+        subject = node.this if isinstance(node, exp.Case) else None
+        arms = [f"WHEN {_fails(subject)} THEN true"]
+        for arm in node.args["ifs"] if isinstance(node, exp.Case) else [node]:
+            test = f"({_sql(subject)}) = ({_sql(arm.this)})" if subject else _sql(arm.this)
+            arms.append(f"WHEN {_fails(arm.this)} THEN true WHEN {test} THEN {_fails(arm.args['true'])}")
+        return f"CASE {' '.join(arms)} ELSE {_fails(node.args.get('default') or node.args.get('false'))} END"
+    parts = list(node.iter_expressions())
+    ends = next((test for kinds, test in _ENDS_EARLY if isinstance(node, kinds)), None)
+    if ends is None:
+        return _either(part.meta.get(_FAILS) for part in parts)
+    arms = [f"WHEN {_fails(part)} THEN true WHEN ({_sql(part)}) {ends} THEN false" for part in parts[:-1]]
+    return f"CASE {' '.join(arms)} ELSE {_fails(parts[-1])} END" if arms else _fails(parts[-1])
+
+
+def _fails(node: exp.Expr | None) -> str:
+    return (node.meta.get(_FAILS) if node else None) or "false"
 
 
 def _rounded(value: str, places: int | None) -> str:
@@ -99,6 +161,8 @@ def _read_as(column: exp.Column, types: Mapping[str, str]) -> str | None:
     """Spark converts text that meets a number or a time, and DuckDB does not."""
     parent = column.parent
     data_type = types.get(fold(column.parts[0].name))
+    if category(data_type) in (TypeCategory.INTEGER, TypeCategory.DECIMAL) and isinstance(parent, _ON_TEXT):
+        return "VARCHAR"
     if (category(data_type) is not TypeCategory.TEXT and data_type != VOID) or parent is None:
         return None
     if data_type == VOID and isinstance(parent, _ON_DATES):  # a bare NULL would fit several of DuckDB's functions
@@ -108,7 +172,16 @@ def _read_as(column: exp.Column, types: Mapping[str, str]) -> str | None:
     if isinstance(parent, _COMPARISONS + _ARITHMETIC) and not kinds.isdisjoint(TIMES):
         return "TIMESTAMPTZ"
     is_number = isinstance(parent, _COMPARISONS) and not kinds.isdisjoint(NUMBERS)
+    if is_number and any(_is_long(other, types) for other in others):
+        return "DECIMAL(38, 18)"
     return "DOUBLE" if is_number or isinstance(parent, _ARITHMETIC) else None
+
+
+def _is_long(node: exp.Expr, types: Mapping[str, str]) -> bool:
+    """Whether it may be a whole number that a double would round."""
+    if isinstance(node, exp.Column):
+        return types.get(fold(node.name)) == "bigint"
+    return node.is_int and 2**53 <= abs(int(node.to_py())) < 2**63
 
 
 def _family(node: exp.Expr, types: Mapping[str, str]) -> TypeCategory:
@@ -117,6 +190,13 @@ def _family(node: exp.Expr, types: Mapping[str, str]) -> TypeCategory:
     if node.find(exp.Interval) or (isinstance(node, exp.Cast) and node.to.this in exp.DataType.TEMPORAL_TYPES):
         return TypeCategory.TIMESTAMP
     return TypeCategory.FLOAT if node.is_number or isinstance(node, _ARITHMETIC) else TypeCategory.UNKNOWN
+
+
+def spelled_out(text: str) -> Iterator[str]:
+    """The columns and fields that may be turned into text, where 1 and 1.0 differ."""
+    for node in as_spark_reads(text).walk():
+        if isinstance(node, _ON_TEXT) or (isinstance(node, exp.Cast) and node.to.this in exp.DataType.TEXT_TYPES):
+            yield from (fold(".".join(part.name for part in each.parts)) for each in node.find_all(exp.Column))
 
 
 def compared_columns(text: str) -> Iterator[str]:

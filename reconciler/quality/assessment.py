@@ -48,20 +48,21 @@ class Assessment:
 
     @property
     def aggregates(self) -> list[str]:
-        return ["count(*)", *self.counts.values(), *map(self.compiler.judged, self._by_where.values())]
+        return ["count(*)", *self.counts.values(), *dict.fromkeys(self._judged.values())]
 
     @property
-    def _by_where(self) -> dict[str | None, Rule]:
-        return {rule.where: rule for rule in self.counts if rule.where}
+    def _judged(self) -> dict[Rule, str]:
+        return {rule: self.compiler.judged(rule) for rule in self.counts if rule.where}
 
     def violations(self, answers: Sequence[int]) -> list[tuple[Rule, Violation]]:
         """`answers` are those of the aggregates."""
         end = 1 + len(self.counts)
-        judged = {None: answers[0], **dict(zip(self._by_where, answers[end:], strict=True))}
+        asked = self._judged
+        judged = dict(zip(dict.fromkeys(asked.values()), answers[end:], strict=True))
         found = list(self._of_shape)
         counts = zip(self.counts, answers[1:end], strict=True)
         for rule, count in sorted(counts, key=lambda each: each[0].rule_type not in ROW_LIMITS):
-            if _is_broken(rule, count, rows := judged[rule.where]):
+            if _is_broken(rule, count, rows := judged[asked[rule]] if rule.where else answers[0]):
                 at_fault = None if rule.rule_type in ROW_LIMITS else count
                 told = replace(rule, values=(self.compiler.meant(rule),)) if rule.rule_type is RuleType.TYPE else rule
                 found.append((rule, violation(rule, _described(told, count, rows), at_fault)))

@@ -9,7 +9,8 @@ from typing import Any, Protocol, runtime_checkable
 from reconciler.expectations.compiler import Compiler
 from reconciler.expectations.dialects import Spark
 from reconciler.expectations.errors import CannotRunError
-from reconciler.expectations.fields import holding
+from reconciler.expectations.fields import fields_of, holding
+from reconciler.expectations.fitting import Fitting
 from reconciler.expectations.types import VOID
 from reconciler.model.names import fold
 from reconciler.model.quality import Quality, Rule, RuleType
@@ -68,12 +69,37 @@ class Ran:
 def run(quality: Quality, data: Data) -> Ran:
     """A column with no value has only the type that a library made up for it, so that is never held against it."""
     compiler = Compiler(quality, data.types, data.dialect, datetime.now(UTC), data.casts, dtypes=data.dtypes)
+    compiler = replace(compiler, casts={**data.casts, **_respelled(compiler, data)})
     ran = _judged(Assessment(compiler, data.columns), data)
     if names := sorted(ran.assessment.mistyped):
         filled = data.aggregate([f"count({ran.assessment.compiler.raw(name)})" for name in names])
         if blank := {name: VOID for name, count in zip(names, filled, strict=True) if not count}:
             return _judged(Assessment(replace(compiler, types={**data.types, **blank}), data.columns), data)
     return ran
+
+
+def _respelled(compiler: Compiler, data: Data) -> dict[str, str]:
+    """Numbers that a rule reads as text, with the type that they all have but for a library's guess."""
+    quality = compiler.quality
+    compiler, in_sql = compiler.with_fields(fields_of(quality, data.columns, data.types)), set[str]()
+    if conditions := {text for rule in quality.rules for text in rule.conditions}:
+        from reconciler.expectations.translation import spelled_out  # sqlglot is slow to import
+
+        in_sql.update(*map(spelled_out, conditions))
+    as_text = in_sql.union(*(rule.folded for rule in quality.of(RuleType.PATTERN, RuleType.PARSES_AS)))
+    # One blank makes pandas' whole numbers floating.
+    guessed = {name for name in as_text if data.dtypes.get(name) == "float64" and name not in quality.types}
+    meant = {name: kind for name in in_sql if (kind := compiler.stands_for(name))} | dict.fromkeys(guessed, "bigint")
+    misfits = []
+    for name, kind in meant.items():
+        raw = compiler.raw(name)
+        fits = Fitting(data.dialect, is_inferred=True).condition(
+            raw, compiler.types[name], quality.types.get(name, kind)
+        )
+        shows_nothing = f"count({raw}) IN (0{', count(*)' * (name in guessed)})"  # all blank, or floats with no blank
+        misfits.append(f"count(CASE WHEN {raw} IS NOT NULL AND NOT ({fits}) THEN 1 END) + CAST({shows_nothing} AS INT)")
+    counts = data.aggregate(misfits) if misfits else []
+    return {name: kind for (name, kind), count in zip(meant.items(), counts, strict=True) if not count}
 
 
 def _judged(assessment: Assessment, data: Data) -> Ran:
@@ -114,7 +140,7 @@ def with_examples(ran: Ran, data: Data, found: Iterable[tuple[Rule, Violation]])
 def _examples(rule: Rule, compiler: Compiler, data: Data) -> tuple[str | None, ...]:
     repeated = rule.rule_type is RuleType.UNIQUE
     where = f"{compiler.key(rule)} IS NOT NULL" if repeated else f"NOT {compiler.passes(rule)}"
-    values = [(compiler.value if repeated else compiler.raw)(column) for column in rule.columns]
+    values = [compiler.in_key(rule, column) if repeated else compiler.raw(column) for column in rule.columns]
     rows = data.sample([f"CAST({value} AS STRING)" for value in values], where, _EXAMPLES, repeated=repeated)
     return tuple(_example(rule.columns, row) for row in rows)
 

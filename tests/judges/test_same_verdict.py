@@ -2,6 +2,7 @@
 
 import csv
 import random
+from contextlib import nullcontext
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -128,3 +129,60 @@ def test_a_python_function_is_refused_on_spark(spark):
     contract = DataContract("t", "1", {"id": Column(checks=[Check(lambda ids: ids > 0, name="positive")])})
     with pytest.raises(ContractError, match="'positive': it is a Python function, which runs only on pandas"):
         contract.validate(spark.range(1))
+
+
+@pytest.mark.parametrize(
+    ("column", "expression", "schema", "values", "broken"),
+    [
+        (Column("bigint"), "x IS NULL OR cast(x AS STRING) <> '1'", "bigint", [1, None, 2], 1),
+        (Column(), "x IS NULL OR length(x) = 2 AND x LIKE '%2'", "bigint", [12, None, 2], 1),
+        (Column(checks=[Check.matches(r"^\d+$"), Check.parses_as("int")]), "x > 0", "bigint", [1, None], 1),
+        (Column(), "cast(x AS STRING) = '1.0'", "double", [1.0, 2.0], 1),
+        (Column(), "cast(x AS STRING) = '1.0'", "double", [1.0, 2.5, None], 2),
+        (
+            Column("decimal(5,2)", checks=[Check.matches(r"\.\d\d$")]),
+            "length(x) = 4",
+            "decimal(38,18)",
+            [Decimal("1.5"), Decimal(10)],
+            1,
+        ),
+        (Column("decimal(5,2)", checks=[Check.matches(r"\.\d\d$")]), "x > 2", "decimal(38,18)", [Decimal("1.5")], 1),
+        (Column(), "NOT isnan(x.a)", "struct<a:double>", [{"a": 1.0}, {"a": float("nan")}, {"a": None}], 1),
+        (Column(), "'' IN (trim(x), ltrim(x), rtrim(x))", "string", ["\u00a0", "\u3000", " "], 2),
+        (Column(), "upper(x) <> 'SS'", "string", ["ß", "s"], 1),
+        (Column(), "cast(x AS DECIMAL(5, 2)) <> 1.01", "double", [1.005, 1.004, 1e-9], 1),
+        (Column(), "x = 9007199254740992", "string", ["9007199254740993", "9007199254740992"], 1),
+    ],
+)
+def test_values_are_spelled_and_converted_alike(spark, column, expression, schema, values, broken):
+    contract = DataContract("t", "1", {"x": column}, checks=[Check.expression(expression, name="e")])
+    remote = spark.createDataFrame([(each,) for each in values], f"x {schema}")
+    for frame in (remote, remote.toArrow(), pd.DataFrame({"x": values}), pl.DataFrame({"x": values})):
+        assert counted(contract.validate(frame)) == {"e": broken}, type(frame)
+
+
+@pytest.mark.parametrize(
+    ("condition", "fails"),
+    [
+        ("1 / z > 1", True),
+        ("coalesce(1 % z, 0) = 0", True),
+        ("1 / z > 1 OR z = 0", True),
+        ("s > 5 OR z = 0", True),
+        ("cast(s AS INT) IS NULL", True),
+        ("CASE z WHEN 0 THEN 1 / z END IS NULL", True),
+        ("try_cast(s AS INT) IS NULL", False),
+        ("z = 0 OR 1 / z > 1", False),
+        ("NOT (z <> 0 AND s > 1)", False),
+        ("if(z = 0, 1, 1 / z) = 1", False),
+        ("CASE WHEN z = 0 THEN true WHEN s > 1 THEN false ELSE 1 / z > 1 END", False),
+        ("coalesce(z, 1 / z) = 0", False),
+        ("1 / nullif(z, 0) IS NULL AND n / z IS NULL", False),
+    ],
+)
+def test_a_row_that_fails_spark_breaks_the_rule_elsewhere(spark, condition, fails):
+    checks = [Check.expression(condition, name="e"), Check.expression("true", name="w", where=condition)]
+    contract = DataContract("t", "1", checks=[*checks, Check.unique("z", where=condition)])
+    remote = spark.createDataFrame([(0, "abc", None)], "z int, s string, n int")
+    assert counted(contract.validate(remote.toArrow())) == ({"e": 1, "w": 1, "z_unique": 1} if fails else {})
+    with pytest.raises(ContractError, match="Spark failed") if fails else nullcontext():
+        assert contract.validate(remote).passed

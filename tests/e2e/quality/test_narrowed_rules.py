@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 from reconciler import Check, Column, ContractError, ContractViolationError, DataContract
+from reconciler.contracts import load
+from reconciler.quality.breaking import breaking_changes
 from reconciler.sandbox import SandboxError
 from tests.support.bench import BOT, ROWS
 
@@ -269,3 +271,38 @@ def test_frames_and_files_name_a_foreign_key_as_not_checked(project):
     Path("o.csv").write_text("a\n1\n")
     run = project.json("check", "contracts/o", "--data", "o.csv")
     assert (run.code, "a_foreign_key" in run.finding("not-checked")["message"]) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("added", "code"),
+    [
+        ("columns: {a: {max_null_ratio: 0.9}}", 1),
+        ("columns: {a: {max_null_ratio: 0.05, tolerance: 90%}}", 1),
+        ("columns: {a: {max_null_ratio: 0.05, severity: warn}}", 1),
+        ("columns: {a: {max_null_ratio: 0.01}}", 0),
+        ("rules: [{column: a, max_null_ratio: 1, severity: warn}]", 0),
+    ],
+)
+def test_a_column_leaves_the_single_ratio_only_with_a_new_major_version(project, added, code):
+    single = "_metadata: {contract_version: 1.0.0}\nmax_null_ratio: 0.05\n"
+    ruled(project, single)
+    before = {each.name: each for each in load(["contracts"]).objects}
+    ruled(project, single + added)
+    assert len(list(breaking_changes(before, load(["contracts"]).objects))) == code
+    assert code or not DataContract.load("contracts/o").validate(pd.DataFrame({"a": [None, 1]})).passed
+
+
+def test_a_check_spares_the_rows_that_isnan_leaves_out(bench):
+    bench.sql("CREATE TABLE main.s.o (f DOUBLE, w INT); INSERT INTO main.s.o VALUES (CAST('NaN' AS DOUBLE), 9)")
+    ruled(bench, "{constraints: true, columns: {f: {type: double}, w: {at_most: 5, where: NOT isnan(f)}}}")
+    bench.converge()
+    bench.sql("INSERT INTO main.s.o VALUES (CAST('NaN' AS DOUBLE), 9)")
+    with pytest.raises(SandboxError):
+        bench.sql("INSERT INTO main.s.o VALUES (1, 9)")
+
+
+def test_text_that_is_no_number_has_no_parent_among_numbers(bench):
+    bench.sql("CREATE TABLE main.s.o (s STRING, n INT); INSERT INTO main.s.o VALUES ('01', 1), ('x', 2), (NULL, 1)")
+    keys = [{"columns": [a], "references": "main.s.o", "referenced_columns": [b]} for a, b in ("sn", "ns")]
+    ruled(bench, {"foreign_keys": keys})
+    assert violations(bench.json("check")) == [("s_foreign_key", 1), ("n_foreign_key", 1)]

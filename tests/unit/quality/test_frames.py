@@ -127,6 +127,7 @@ def test_a_value_that_does_not_fit_is_quarantined():
         ("decimal(6,2)", ["1.25E+03", "0.100"], ["0.125", "1E+04"]),
         ("timestamp_ntz", ["2026-01-01", "2026-01-01 10:00:00"], ["2026-01-01 10:00:00Z", "2026-01-01T10:00:00-02:00"]),
         ("varchar(2)", ["ab"], ["abc"]),
+        ("decimal(38,2)", ["12345678901234567.120", "-0", ".5", "5e-2"], ["12345678901234567.125", "1e-400"]),
     ],
 )
 def test_text_in_a_csv_fits_or_breaks_the_type_and_is_never_null(project, kind, good, bad):
@@ -203,3 +204,43 @@ def test_a_function_that_gives_no_verdict_is_never_a_pass(function, message):
 def test_a_wrong_spelling_is_refused(make):
     with pytest.raises(ContractError):
         make()
+
+
+def test_objects_keep_their_identity_and_their_size():
+    unique = Column(checks=[Check.unique()])
+    assert found(unique, objects(1, "1", 1.5, "1.5")) == PASSES
+    assert found(unique, objects(1, "1", 1)) == [("unique", 1)]
+    assert found(Column("decimal(38,0)", checks=[Check.greater_than(1)]), [2**70, 1, None]) == [("greater_than", 1)]
+    assert found(Column("decimal(38,0)"), [10**38, 1]) == WRONG_TYPE
+
+
+def test_whole_numbers_that_are_read_as_text_still_have_to_fit_their_type():
+    column = Column("tinyint", checks=[Check.expression("a IS NULL OR length(a) > 0")])
+    assert found(column, [128, None]) == [("type", 1)]
+
+
+def test_a_period_is_not_the_number_that_stores_it():
+    assert found(Column(checks=[Check.expression("a IS NOT NULL")]), MONTHS) == PASSES
+    with pytest.raises(ContractError, match=r"which is pandas\.period"):
+        found(Column(checks=[Check.expression("a > 5")]), MONTHS)
+
+
+@pytest.mark.parametrize(
+    ("rules", "broken"),
+    [
+        ("primary_key: [a]", {"not_null": 2, "unique": 1}),
+        ("rules: [{columns: [a, b], unique: true}]", {"unique": 1}),
+        ("rules: [{column: a, at_least: 0, max_null_ratio: 0.1}]", {"at_least": 2, "max_null_ratio": 2}),
+        ("rules: [{column: a, at_least: 0, nullable: false, unique: true, severity: warn}]", {}),
+        ("rules: [{column: b, at_least: 2, max_null_ratio: 0, where: a < 0}]", {"at_least": 2, "max_null_ratio": 2}),
+        ("rules: [{max_rows: 0, min_rows: 0, where: a < 0}]", {"max_rows": None}),
+        ("rules: [{min_rows: 2, where: a > 0}]", {"min_rows": None}),
+        ("expressions: [{name: e, expression: a IS NULL OR a > 0}]", {"e": 2}),
+    ],
+)
+def test_text_that_does_not_parse_escapes_no_rule_that_is_stricter_than_its_type(project, rules, broken):
+    project.contract()
+    project.write("t.quality.yaml", f"columns: {{a: {{type: double, severity: warn}}, b: {{}}}}\n{rules}")
+    Path("t.csv").write_text("a,b\n-1x,1\n-1x,1\n1,1\n")
+    violations = project.json("check", "contracts/t", "--data", "t.csv").json["tables"][0]["violations"]
+    assert {each["rule"]: each["rows_affected"] for each in violations} == {"type": 2, **broken}
