@@ -134,8 +134,8 @@ def _of_entry(entry: Map, default: Severity, scope: Scope, *, intact: bool) -> l
     """One of `rules`."""
     columns = tuple(name for key in ("column", "columns") for name, _ in entry.names(key))
     blank = Rule(RuleType.REQUIRED, columns, (), Severity(entry.get("severity", default)))
+    blank = replace(blank, is_milder=blank.severity.rank < default.rank)
     found = list(_on_columns(entry, blank, scope)) if columns else []
-    found = [replace(rule, is_further=rule.rule_type is RuleType.MAX_NULL_RATIO) for rule in found]
     limits = [
         Rule(limit, (), (entry[limit],), blank.severity, source=entry.at(limit))
         for limit in ROW_LIMITS

@@ -77,7 +77,7 @@ class Rule:
     where_columns: tuple[str, ...] = ()
     parent: FullName | None = None  # of a foreign key, whose `values` are the columns referred to, if it names them
     function: Callable[[Any], Any] | None = field(default=None, hash=False)
-    is_further: bool = False  # a limit on nulls under `rules`, which adds to the one on every column
+    is_milder: bool = field(default=False, compare=False)  # an entry of `rules`, than the table's own rules
 
     @property
     def value(self) -> str:
@@ -168,7 +168,7 @@ class Quality:
     def null_limited(self) -> set[tuple[str, ...]]:
         """The columns with a limit on nulls of their own, which takes the place of the one on every column."""
         limits = self.of(RuleType.MAX_NULL_RATIO)
-        return {rule.folded for rule in limits if rule.columns and not (rule.where or rule.is_further)}
+        return {rule.folded for rule in limits if rule.columns and not (rule.where or rule.is_milder)}
 
     @property
     def needed(self) -> dict[str, str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from reconciler.contracts.discovery import PROJECT_FILES
 from reconciler.contracts.loader import Contracts, load
 from reconciler.model.classification import FILE_MARK, Rule
-from reconciler.model.contract import Contract, Desired
+from reconciler.model.contract import Contract
 from reconciler.model.findings import ReconcilerError
 from reconciler.model.names import fold, is_glob, matches_any, matches_text
 from reconciler.model.policies import COLUMN_MASK, Condition
@@ -46,7 +46,7 @@ def with_personal(contracts: Contracts) -> Contracts:
     return replace(contracts, objects=tuple(map(widened, contracts.objects)))
 
 
-def _beside(contracts: Contracts) -> Iterator[Desired]:
+def _beside(contracts: Contracts) -> Iterator[Contracts]:
     """With no project file, a bundle is loaded without the rules and policies in its folder."""
     for root in contracts.roots:
         if root.is_dir() and not any((root / name).exists() for name in PROJECT_FILES):

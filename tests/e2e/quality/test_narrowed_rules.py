@@ -279,6 +279,7 @@ def test_frames_and_files_name_a_foreign_key_as_not_checked(project):
         ("columns: {a: {max_null_ratio: 0.9}}", 1),
         ("columns: {a: {max_null_ratio: 0.05, tolerance: 90%}}", 1),
         ("columns: {a: {max_null_ratio: 0.05, severity: warn}}", 1),
+        ("rules: [{column: a, max_null_ratio: 1}]", 1),
         ("columns: {a: {max_null_ratio: 0.01}}", 0),
         ("rules: [{column: a, max_null_ratio: 1, severity: warn}]", 0),
     ],

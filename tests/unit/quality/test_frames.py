@@ -215,7 +215,7 @@ def test_objects_keep_their_identity_and_their_size():
 
 
 def test_whole_numbers_that_are_read_as_text_still_have_to_fit_their_type():
-    column = Column("tinyint", checks=[Check.expression("a IS NULL OR length(a) > 0")])
+    column = Column("tinyint", checks=[Check.expression("a IS NULL OR cast(a AS STRING) <> ''")])
     assert found(column, [128, None]) == [("type", 1)]
 
 
