@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from reconciler.model.findings import Source
 from reconciler.model.names import FullName, fold
 
+ANY_COLUMN = "*"
+
 _VERSION = re.compile(r"v?([0-9]{1,9})(\.[0-9]+){0,2}([-+][\w.+-]+)?")
 
 
@@ -75,6 +77,7 @@ class Rule:
     where_columns: tuple[str, ...] = ()
     parent: FullName | None = None  # of a foreign key, whose `values` are the columns referred to, if it names them
     function: Callable[[Any], Any] | None = field(default=None, hash=False)
+    is_milder: bool = field(default=False, compare=False)  # an entry of `rules`, than the table's own rules
 
     @property
     def value(self) -> str:
@@ -137,7 +140,7 @@ class Quality:
     columns: Mapping[str, str] = field(default_factory=dict)  # those under `columns`, as written
     known: frozenset[str] = frozenset()  # all that the bundle names
     null_values: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    pii: frozenset[str] = frozenset()
+    pii: frozenset[str] = frozenset()  # a glob among them stands for columns and fields that the bundle does not name
     custom: Source | None = field(default=None, compare=False)  # rules that only the pipeline can run
     constraints: Source | None = field(default=None, compare=False)  # where they are switched on
     primary_key: Key | None = None
@@ -164,7 +167,8 @@ class Quality:
     @property
     def null_limited(self) -> set[tuple[str, ...]]:
         """The columns with a limit on nulls of their own, which takes the place of the one on every column."""
-        return {rule.folded for rule in self.of(RuleType.MAX_NULL_RATIO) if rule.columns and not rule.where}
+        limits = self.of(RuleType.MAX_NULL_RATIO)
+        return {rule.folded for rule in limits if rule.columns and not (rule.where or rule.is_milder)}
 
     @property
     def needed(self) -> dict[str, str]:

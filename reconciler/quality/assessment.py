@@ -6,9 +6,11 @@ from dataclasses import replace
 from reconciler.expectations.compiler import Compiler, WrongTypeError
 from reconciler.expectations.errors import CannotRunError
 from reconciler.expectations.fields import fields_of, why_missing
-from reconciler.expectations.types import TypeCategory, category
+from reconciler.expectations.types import OBJECTS, TypeCategory, category
+from reconciler.model.names import is_glob, matches_text
 from reconciler.model.quality import BOUNDS, OWN_LOGIC, ROW_LIMITS, Rule, RuleType, holders, overlaps
 from reconciler.model.spelling import suggest
+from reconciler.model.types import nested
 from reconciler.quality.results import Violation
 
 _MAX_VALUES_NAMED = 10
@@ -46,20 +48,21 @@ class Assessment:
 
     @property
     def aggregates(self) -> list[str]:
-        return ["count(*)", *self.counts.values(), *map(self.compiler.judged, self._by_where.values())]
+        return ["count(*)", *self.counts.values(), *dict.fromkeys(self._judged.values())]
 
     @property
-    def _by_where(self) -> dict[str | None, Rule]:
-        return {rule.where: rule for rule in self.counts if rule.where}
+    def _judged(self) -> dict[Rule, str]:
+        return {rule: self.compiler.judged(rule) for rule in self.counts if rule.where}
 
     def violations(self, answers: Sequence[int]) -> list[tuple[Rule, Violation]]:
         """`answers` are those of the aggregates."""
         end = 1 + len(self.counts)
-        judged = {None: answers[0], **dict(zip(self._by_where, answers[end:], strict=True))}
+        asked = self._judged
+        judged = dict(zip(dict.fromkeys(asked.values()), answers[end:], strict=True))
         found = list(self._of_shape)
         counts = zip(self.counts, answers[1:end], strict=True)
         for rule, count in sorted(counts, key=lambda each: each[0].rule_type not in ROW_LIMITS):
-            if _is_broken(rule, count, rows := judged[rule.where]):
+            if _is_broken(rule, count, rows := judged[asked[rule]] if rule.where else answers[0]):
                 at_fault = None if rule.rule_type in ROW_LIMITS else count
                 told = replace(rule, values=(self.compiler.meant(rule),)) if rule.rule_type is RuleType.TYPE else rule
                 found.append((rule, violation(rule, _described(told, count, rows), at_fault)))
@@ -79,7 +82,15 @@ class Assessment:
     def may_show(self, rule: Rule) -> bool:
         """Whether it has examples to give, none of them personal."""
         has_values = rule in self.counts and rule.rule_type not in (RuleType.NOT_NULL, RuleType.MAX_NULL_RATIO)
-        return has_values and bool(rule.columns) and not any(overlaps(c, self._quality.pii) for c in rule.folded_reads)
+        return has_values and bool(rule.columns) and not any(map(self._is_personal, rule.folded_reads))
+
+    def _is_personal(self, name: str) -> bool:
+        """Only the data shows which fields a column has for a glob to match."""
+        if overlaps(name, self._quality.pii):
+            return True
+        globs, data_type = tuple(filter(is_glob, self._quality.pii)), self.compiler.types.get(name, "")
+        inside = (".".join((name, *path)) for path, _, _ in nested(data_type) if path)
+        return bool(globs) and (data_type.startswith(OBJECTS) or any(matches_text(globs, each) for each in inside))
 
     def _rules(self) -> Iterator[Rule]:
         limited = self._quality.null_limited
