@@ -89,7 +89,7 @@ FUNCTIONS = {
     **_each("if iff", "<f>({bool}, {any}, {any})", "<f>(true, 1, 1 / 0)"),
     "nvl2": ["nvl2({any}, 1, 2.5)"],
     **_each("coalesce nvl ifnull nullif", "<f>({any}, {any})", "<f>({exact}, {exact})"),
-    **_each("isnull isnotnull", "<f>({any})"),
+    **_each("isnull isnotnull typeof", "<f>({any})"),
     "array": ["array({any}, {any})", "array(array(1), array(2.5))"],
     "map": ["map('a', {any}, 'b', 1)", "map(1, 'a', 2L, NULL)"],
     "struct": ["struct(1, 'a' AS b)", "struct(2.5, NULL).col1"],

@@ -289,6 +289,7 @@ _SPELLINGS: dict[str, Builtin] = {
     "coalesce": Builtin(partial(_of_one_type, "coalesce"), 1, _MANY),
     "nvl ifnull": Builtin(partial(_of_one_type, "coalesce"), 2, 2),
     "nullif": Builtin(_nullif, 2, 2),
+    "typeof": Builtin(lambda value: text(value.type.computed.text), 1, 1, STRING),
     "isnull": Builtin(_is_null, 1, 1, BOOLEAN),
     "isnotnull": Builtin(partial(_is_null, negation="NOT"), 1, 1, BOOLEAN),
     "array": Builtin(_array, 0, _MANY),

@@ -37,6 +37,11 @@ _SECONDS = r":[0-5]\d(\.\d{1,6})?"
 _OFFSET = r"(Z|[+-](0\d|1[0-7]):[0-5]\d)"
 _NO_DATE = r"(?i)[^0-9]*(epoch|now|today|tomorrow|yesterday).*"
 _PLAIN_DECIMAL = r"regexp_replace(CAST(@0 AS VARCHAR), '^(-?)\.', '\10.')"
+_SHORTEST = "CAST(abs(@0) AS VARCHAR)"
+_DIGITS = f"trim(replace(split_part({_SHORTEST}, 'e', 1), '.', ''), '0')"
+_SCIENTIFIC = f"""concat(if(@0 < 0, '-', ''), {_DIGITS}[1], '.', coalesce(nullif({_DIGITS}[2:], ''), '0'), 'E',
+    CASE WHEN contains({_SHORTEST}, 'e') THEN CAST(split_part({_SHORTEST}, 'e', 2) AS INT)
+    WHEN abs(@0) > 1 THEN instr({_SHORTEST}, '.') - 2 ELSE 1 - length(regexp_extract({_SHORTEST}, '^[0.]*')) END)"""
 
 
 def cast(value: Value, target: DataType, *, null_on_failure: bool = False) -> Value:
@@ -194,9 +199,12 @@ def _unless_huge(template: str) -> str:
 
 def _to_text(source: DataType) -> str | None:
     if source.family in FLOATS:
+        # Elsewhere, Java before 19 may print more digits than the fewest that stand for the number.
+        is_shortest = f"abs(@0) BETWEEN 1e-30 AND {'1e15' if source.family == 'double' else 2**24}"
         return f"""CASE WHEN isnan(@0) THEN 'NaN' WHEN isinf(@0) THEN if(@0 > 0, 'Infinity', '-Infinity')
             WHEN @0 = 0 OR (abs(@0) >= 1e-3 AND abs(@0) < 1e7) THEN CAST(@0 AS VARCHAR)
-            ELSE {refuses("a floating-point number that needs an exponent, as text")} END"""
+            WHEN {is_shortest} AND (abs(@0) > 1 OR log2(abs(CAST(@0 AS DOUBLE))) % 1 <> 0) THEN {_SCIENTIFIC}
+            ELSE {refuses("this floating-point number, as text")} END"""
     if source.family in TIMES:
         distant = refuses("a year outside 1 to 9999, as text")
         return f"CASE WHEN year(@0) BETWEEN 1 AND 9999 THEN CAST(@0 AS VARCHAR) ELSE {distant} END"
