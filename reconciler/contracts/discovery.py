@@ -60,7 +60,7 @@ _KEY_OF_A_ROLE = re.compile(r"""\b(members|read|write)["']?\s*:""")
 _TARGET_OF_A_TAG = re.compile(r"""(^|")target"?:\s*(#.*\n\s*)*(\{\s*)?"?tag"?:""", re.MULTILINE)
 _TARGET = rf"""target["']?:\s*(#.*\n\s*)*(\{{\s*)?["']?({"|".join(STANDALONE)})"""
 _KEY_OF_A_SECURABLE = re.compile(rf"""^(\{{ *)?["']?(grants|access_policy|remove|{_TARGET})["']?:""", re.MULTILINE)
-_TABLE = re.compile(r"""\btable["']?\s*:\s*["']?([^\s,}"']+)""")
+_TARGET_TABLE = re.compile(r"""\btarget["']?\s*:(?:(?!\n\S)[^}]){0,999}?\btable["']?\s*:[ \t]*["']?(\w[^\s,}"']*)""")
 _TOP_LEVEL_KEY = re.compile(r"^(\w+):", re.MULTILINE)
 
 Locate = Callable[[Path], Source]
@@ -110,27 +110,32 @@ def find_one(path: Path, locate: Locate, problems: Problems) -> BundleFiles | No
     except OSError:
         return None
     names, prefix = [*subfolders, *names], path.name.rsplit(".", 2)[0] if in_use().is_file(path) else path.name
-    own = [name for name in names if name.rsplit(".", 2)[0] == prefix or _stem_of_near_miss(name) == prefix]
+    own = [name for name in names if prefix in prefixes_meant_by(name)]
     return next((found for found in _group(path.parent, own, locate, problems) if found.prefix == prefix), None)
 
 
-def find_beside(folder: Path, locate: Locate) -> list[BundleFiles]:
+def find_beside(folder: Path, locate: Locate, problems: Problems) -> list[BundleFiles]:
     """The bundles in this folder itself that have an ingestion file."""
     try:
         names = in_use().folder(folder).names
     except OSError:
         return []
-    prefixes = {name.rsplit(".", 2)[0] for name in names if ".ingestion." in name}
-    return _group(folder, [name for name in names if name.rsplit(".", 2)[0] in prefixes], locate, Problems())
+    return [found for found in _group(folder, names, locate, problems) if "ingestion" in found.files]
 
 
-def tables_named_in(bundle: BundleFiles) -> set[str]:
-    """A glance at a bundle that does not load."""
-    return {name for path in bundle.files.values() for name in in_use().glance(path, _table_names)}
+def tables_named_in(path: Path) -> set[str]:
+    """A glance at the target of a file that does not load. None at all means that it could not be made out."""
+    return in_use().glance(path, _table_names)
+
+
+def prefixes_meant_by(name: str) -> set[str]:
+    """Those of the bundles that a file may belong to, however it is misnamed."""
+    return {name.rsplit(".", 2)[0], _stem_of_near_miss(name)}
 
 
 def _table_names(start: bytes) -> set[str]:
-    return set(_TABLE.findall(_decoded(start).lower()))
+    text = re.sub(r"(?m)(^|[ \t])#.*", "", _decoded(start).lower())
+    return {name.rpartition(".")[2] for name in _TARGET_TABLE.findall(text)}
 
 
 def _group(folder: Path, names: list[str], locate: Locate, problems: Problems) -> list[BundleFiles]:

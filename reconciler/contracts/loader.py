@@ -59,6 +59,7 @@ class Contracts(Desired):
     security_settings: Safeguards
     roots: tuple[Path, ...]  # the projects that the paths are in
     elsewhere_broken: bool  # a bundle outside the paths does not load, and so may name anything
+    beside: tuple[Contract, ...] | None = None  # set if a path is one bundle in no project, so the rest is not known
     empty_paths: tuple[str, ...]
     resolved: Resolved
 
@@ -145,6 +146,7 @@ class _Loader:
         self._elsewhere: dict[FullName, Contract] = {}
         self._unheard = Problems()  # of the bundles outside the paths
         self._found = Objects(self._problems, self._unheard)
+        self._beside = Objects(Problems(), Problems())  # in no project, and not under the paths
         self._empty: list[str] = []
         self._claims = Claims()
 
@@ -175,6 +177,7 @@ class _Loader:
             raise ReconcilerError(*self._problems.findings())
         for finding in without_contracts(environment.approval.scopes, self._objects | self._elsewhere, self._shared):
             self._problems.add(finding)
+        beside = tuple(self._beside.settled()[1].values())
         return Contracts(
             objects=tuple(self._objects[name] for name in sorted(self._objects)),
             elsewhere=self._elsewhere,
@@ -190,6 +193,7 @@ class _Loader:
             security_settings=self._safeguards,
             roots=tuple(roots),
             elsewhere_broken=bool(self._unheard.error_count),
+            beside=None if all(each.file for each in partly_loaded.values()) else beside,
             empty_paths=tuple(self._empty),
             resolved=self._resolved,
         )
@@ -280,30 +284,38 @@ class _Loader:
 
     def _consult_rest_of(self, project: Project) -> None:
         """A bundle outside the paths is not changed or judged, unless it is for an object in them."""
-        for files in self._other_bundles(project):
+        listing, others = Problems(), []
+        for files in self._other_bundles(project, listing):
             own = Problems()
             scope = _scope(project, self._environment_of(files, project, own), own)
             bundle, contracts = Bundle(files, project, scope, in_scope=False), self._contracts_of(files, project, scope)
-            self._found.hear_if_shared(bundle, contracts)
+            others.append((bundle, contracts))
             if project.file is None:
-                self._found.add_if_shared(bundle, contracts)
+                self._beside.add(bundle, self._found.add_if_shared(bundle, contracts))
                 continue
             self._found.add(bundle, contracts)
             # Always judged: were it left out, its grants would pass for unmanaged and might be revoked.
             self._load_shared(files, project, replace(scope, problems=self._problems), in_scope=False)
             for finding in own.findings():
                 self._unheard.add(finding)
+        self._found.hear_if_shared(others, listing, project.root)
 
-    def _other_bundles(self, project: Project) -> Iterator[BundleFiles]:
+    def _other_bundles(self, project: Project, listing: Problems) -> Iterator[BundleFiles]:
         """With no project file the root may be any folder, so it is walked only if its commits are too."""
         unheard = self._unheard if project.file else Problems()
         owners, root, is_walked = Projects(unheard), project.root, project.file or self._with_history
-        for files in find_under(root, project.locate, unheard) if is_walked else find_beside(root, project.locate):
-            if (files.folder, files.prefix) in self._seen or project.other_platform(files.folder):
-                continue
-            if (owners.above(files.folder) or Project(root)).root == root:
+
+        def is_ours(folder: Path) -> bool:
+            return not project.other_platform(folder) and (owners.above(folder) or project).root == root
+
+        for files in (find_under if is_walked else find_beside)(root, project.locate, found := Problems()):
+            if (files.folder, files.prefix) not in self._seen and is_ours(files.folder):
                 self._seen.add((files.folder, files.prefix))
                 yield files
+        for finding in found.findings():
+            unheard.add(finding)
+            if is_ours((root / finding.source.file).parent) if finding.source else project.file:
+                listing.add(finding)
 
     def _environment_of(self, files: BundleFiles, project: Project, problems: Problems) -> EnvironmentFile | None:
         own = None

@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 from reconciler.contracts.bundle import Bundle
-from reconciler.contracts.discovery import tables_named_in
+from reconciler.contracts.discovery import COMPANIONS, prefixes_meant_by, tables_named_in
 from reconciler.contracts.merging import merged
 from reconciler.contracts.problems import Problems
 from reconciler.model import codes
 from reconciler.model.contract import Contract
-from reconciler.model.findings import Level
+from reconciler.model.findings import Finding, Level
 from reconciler.model.names import FullName
 
 
@@ -26,24 +27,51 @@ class Objects:
         for contract in contracts:
             self._claims[contract.name].append((bundle, contract))
 
-    def add_if_shared(self, bundle: Bundle, contracts: Sequence[Contract]) -> None:
-        """For a bundle that is in no project, and so counts only if it loads a table that is under the paths."""
-        shared = (each for each in contracts if each.name in self._claims)
-        self.add(bundle, [each for each in shared if _may_share(each.name, self._claims[each.name][0][0], bundle)])
+    def add_if_shared(self, bundle: Bundle, contracts: Sequence[Contract]) -> list[Contract]:
+        """A bundle that is in no project counts only if it loads a table that is under the paths. Gives the rest."""
+        shared = [each for each in contracts if each.name in self._claims]
+        shared = [each for each in shared if _may_share(each.name, self._claims[each.name][0][0], bundle)]
+        self.add(bundle, shared)
+        return [each for each in contracts if each not in shared]
 
-    def hear_if_shared(self, bundle: Bundle, contracts: Sequence[Contract]) -> None:
-        """The errors of a bundle outside the paths count if it may hold some of the governance of a table in them."""
-        own = bundle.scope.problems
-        if not own.error_count or "ingestion" not in bundle.files.files:
+    def hear_if_shared(
+        self, others: Sequence[tuple[Bundle, Sequence[Contract]]], listing: Problems, root: Path
+    ) -> None:
+        """An error outside the paths counts if it may hide some of the governance of a table in them.
+
+        `listing` has the errors in the names of the files under `root`.
+        """
+        asked = {name: claims for name, claims in self._claims.items() if name.is_table and claims[0][0].in_scope}
+        names = {name.name for name in asked}
+        folders = {bundle.files.folder for claims in asked.values() for bundle, _ in claims}
+        by_prefix = {(bundle.files.folder, bundle.files.prefix): (bundle, found) for bundle, found in others}
+
+        def may_be_shared(bundle: Bundle, contracts: Sequence[Contract]) -> bool:
+            files = bundle.files.files
+            tables = {each.name for each in contracts if each.name.is_table}
+            if tables and not any(_may_mislead(each, bundle) for each in _errors(bundle.scope.problems)):
+                return not tables.isdisjoint(asked)
+            named = {kind: tables_named_in(files[kind]) for kind in ("ingestion", *COMPANIONS) if kind in files}
+            if all_named := {name.name for name in tables}.union(*named.values()):
+                return not names.isdisjoint(all_named)
+            # A companion with no target may have been meant for a bundle beside it.
+            return "ingestion" in named or (bool(named) and bundle.files.folder in folders)
+
+        def may_hide(path: Path) -> bool:
+            owners = [
+                by_prefix[key] for each in prefixes_meant_by(path.name) if (key := (path.parent, each)) in by_prefix
+            ]
+            named = tables_named_in(path)
+            return not (named or owners) or not names.isdisjoint(named) or any(may_be_shared(*each) for each in owners)
+
+        if not asked:
             return
-        asked = [name for name, claims in self._claims.items() if name.is_table and claims[0][0].in_scope]
-        if tables := {each.name for each in contracts if each.name.is_table}:
-            is_shared = not tables.isdisjoint(asked)
-        else:
-            is_shared = not tables_named_in(bundle.files).isdisjoint(name.name for name in asked)
-        for finding in own.findings() if is_shared else ():
-            if finding.level is Level.ERROR:
-                self._problems.add(finding)
+        heard = [each for each in _errors(listing) if not each.source or may_hide(root / each.source.file)]
+        for bundle, contracts in others:
+            if bundle.scope.problems.error_count and may_be_shared(bundle, contracts):
+                heard += _errors(bundle.scope.problems)
+        for finding in heard:
+            self._problems.add(finding)
 
     def settled(self) -> tuple[dict[FullName, Contract], dict[FullName, Contract]]:
         """Those under the paths, and the rest."""
@@ -64,6 +92,17 @@ class Objects:
         advice = f"Keep one bundle for each {contract.name.type}"
         advice += ", or give each an ingestion file, in one project and environment." if contract.name.is_table else "."
         self._problems.error(codes.DUPLICATE_TABLE, contract.source, message, advice)
+
+
+def _errors(problems: Problems) -> list[Finding]:
+    return [each for each in problems.findings() if each.level is Level.ERROR]
+
+
+def _may_mislead(problem: Finding, bundle: Bundle) -> bool:
+    """Whether the bundle may have been meant for another table than it was taken for."""
+    path = bundle.files.files.get("ingestion")
+    is_in_ingestion = path and problem.source and problem.source.file == bundle.project.locate(path).file
+    return bool(is_in_ingestion) or problem.code == codes.TARGET_MISMATCH
 
 
 def _may_share(name: FullName, one: Bundle, other: Bundle) -> bool:
