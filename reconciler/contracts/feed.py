@@ -6,7 +6,7 @@ from reconciler.contracts.document import Map, Seq
 from reconciler.contracts.environment import OTHER_PLATFORMS
 from reconciler.model import codes
 from reconciler.model.feed import Feed, Written
-from reconciler.model.findings import Finding, Source, error
+from reconciler.model.findings import Finding, Level, Source, error
 from reconciler.model.quality import Quality
 from reconciler.model.spelling import near_miss
 
@@ -47,12 +47,16 @@ _ACCEPTED: _Keys = {
 }
 _IN_THE_CATALOG = ("table", "delta_table", "iceberg_table", "view", "sql")
 _OVERWRITES = {"append": False, "scd0_append": False, "overwrite": True, "scd0_overwrite": True}
+_NO_DEFAULT = (
+    *("on_quality_fail", "quality_rules", "filter_expression", "select_columns"),
+    *("transform", "shape", "column_mapping", "watermark_columns"),
+)
 _NOTHING: tuple[object, ...] = (None, "", [], {})
 _BY_OTHER_MEANS = "Say it in the query of a source with `type: sql`, or leave this load to the pipeline."
 
 
 def resolve_feed(ingestion: Map, defaults: Map, quality: Quality | None) -> Feed:
-    refusals = list(_unaccepted(ingestion, _ACCEPTED))
+    refusals = [*_unaccepted(ingestion, _ACCEPTED), *_unread(defaults, ingestion)]
 
     def text(holder: Map, key: str) -> Written | None:
         value = holder.get(key)
@@ -62,12 +66,23 @@ def resolve_feed(ingestion: Map, defaults: Map, quality: Quality | None) -> Feed
             refusals.append(_refusal(f"'{key}' is not text.", "Write it as one text, in quotes.", holder.at(key)))
         return None
 
+    def either(what: str, one: Written | None, other: Written | None) -> Written | None:
+        if one and other and one.text != other.text:
+            refusals.append(_refusal(f"The source has both {what}.", "Keep one of them.", other.source))
+        return one or other
+
     layer, source = ingestion.get("layer", "bronze"), ingestion.section("source")
-    kind = text(source, "connector") or text(source, "type")
+    family, connector = text(source, "type"), text(source, "connector")
+    kind = connector or family
+    if family and connector and _is_in_the_catalog(connector) and not _is_in_the_catalog(family, "connector"):
+        message = f"The source's type is {family.text!r}, but its connector is {connector.text!r}."
+        refusals.append(_refusal(message, "Keep one of them.", connector.source))
     table = text(ingestion, "source") if not source else text(source, "table")
-    query, parts = text(source, "query") or text(source.section("options"), "query"), source.section("table_ref")
-    ref = Written(f"{parts.get('layer')}.{parts.get('table')}", parts.source) if parts else text(source, "table_ref")
-    ref = ref or text(source, "ref")
+    parts = source.section("table_ref")
+    joined = Written(f"{parts.get('layer')}.{parts.get('table')}", parts.source) if parts else text(source, "table_ref")
+    ref = either("'table_ref' and 'ref'", joined, text(source, "ref"))
+    query = either("'query' and 'options.query'", text(source, "query"), text(source.section("options"), "query"))
+    either("'table' and a ref", table, ref)
     if query and (table or ref or (kind and kind.text.lower() != "sql")):
         advice = "Give `type: sql` and a query, or a table and no query."
         refusals.append(_refusal("The source is both a table and a query.", advice, query.source))
@@ -91,7 +106,7 @@ def resolve_feed(ingestion: Map, defaults: Map, quality: Quality | None) -> Feed
         table,
         ref,
         query,
-        connector=kind if kind and kind.text.lower() not in _IN_THE_CATALOG else None,
+        connector=kind if kind and not _is_in_the_catalog(kind) else None,
         condition=condition,
         columns=columns or (),
         overwrites=bool(overwrites),
@@ -100,13 +115,25 @@ def resolve_feed(ingestion: Map, defaults: Map, quality: Quality | None) -> Feed
     )
 
 
+def _is_in_the_catalog(kind: Written, *others: str) -> bool:
+    return kind.text.lower() in (*_IN_THE_CATALOG, *others)
+
+
+def _unread(defaults: Map, ingestion: Map) -> Iterator[Finding]:
+    for key in _NO_DEFAULT:
+        if defaults.get(key) not in _NOTHING and key not in ingestion:
+            message = f"The project's default for '{key}' is not read, so the statements do not follow it."
+            yield Finding(codes.NOT_RENDERED, Level.WARNING, message, "Set it in each bundle.", source=defaults.at(key))
+
+
 def _columns(ingestion: Map) -> tuple[Written, ...] | None:
     listed = list(ingestion.names("select_columns"))
     if not all(isinstance(name, str) for name, _ in listed):
         return None
-    if not isinstance(ingestion.get("select_columns"), Seq):
+    if (given := ingestion.get("select_columns")) not in _NOTHING and not isinstance(given, Seq):
         listed = [(name.strip(), at) for text, at in listed for name in text.split(",") if name.strip()]
-    return tuple(Written(*each) for each in listed)
+        return tuple(Written(*each) for each in listed) or None
+    return tuple(Written(*each) for each in listed) if given else ()
 
 
 def _unaccepted(holder: Map, accepted: _Keys, path: str = "") -> Iterator[Finding]:

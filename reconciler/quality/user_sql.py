@@ -20,7 +20,7 @@ _REF = r"\{\{\s*table_ref:\s*([^{}\s]+)\s*\}\}"
 _STAND_IN = "__table_ref_"
 _CHANGING = re.compile(
     r"(?<![\w.])(?:(?:rand|randn|random|randstr|uniform|uuid|shuffle|monotonically_increasing_id|spark_partition_id"
-    r"|current_time)(?=\s*\()|current_time\b|tablesample\b)",
+    r"|reflect|try_reflect|java_method|current_time)(?=\s*\()|current_time\b|tablesample\b)",
     re.IGNORECASE,
 )
 _BY_ORDER = re.compile(
@@ -28,6 +28,9 @@ _BY_ORDER = re.compile(
     r"|collect_list|collect_set|array_agg|listagg|string_agg)(?=\s*\()|(?:limit|offset)(?=\s+\d))",
     re.IGNORECASE,
 )
+_BUILTIN = r"(?<![\w.`])(?:`?system`?\s*\.\s*)?`?builtin`?\s*\.\s*"
+_CALL = re.compile(rf"(?:{_BUILTIN})?(?:`(\w+)`|\b(\w+))(?=\s*\()|{QUOTED}", re.DOTALL | re.IGNORECASE)
+_TO_A_TIME = re.compile(r"(try_)?(to_)?(date|timestamp(_[ln]tz)?)\(", re.IGNORECASE)
 _RELATIVE_TIMES = ("now", "today", "tomorrow", "yesterday")
 _FROM_VALUES = re.compile(r"(range|(pos)?explode(_outer)?|inline(_outer)?|stack)\(", re.IGNORECASE)
 _RUNS_TWICE = "It is run once for each table, and must give the same rows both times."
@@ -71,6 +74,8 @@ def embedded(
     text = with_time(text, now)
     if (tree := parsed(text)) is None:
         raise BadSqlError("has a name that is also a function of the clock", "Put that name in backticks.")
+    if (plain := _plain_calls(text)) != text and (parsed(plain) is None or with_time(plain, now) != plain):
+        raise BadSqlError("calls a function by a name that may hide the clock", "Write its name with no ` or prefix.")
 
     tables: set[FullName] = set()
     for parts, is_table in sorted(_names(tree), key=lambda found: -found[0][0].meta["start"]):
@@ -80,13 +85,20 @@ def embedded(
         text = text[: parts[0].meta["start"]] + full_name(name) + text[parts[-1].meta["end"] + 1 :]
     if _STAND_IN in text:
         raise BadSqlError("has a table_ref where no table is read", "Put it after FROM or JOIN, and give it an alias.")
-    unsteady = dict.fromkeys(word.upper() for word in _BY_ORDER.findall(_QUOTED.sub("x", text)))
+    unsteady = dict.fromkeys(word.upper() for word in _BY_ORDER.findall(_QUOTED.sub("x", plain)))
     return Embedded(f"({text})", frozenset(tables), tuple(unsteady))
 
 
 def one_line(sql: str) -> str:
     """It has no comments."""
     return re.sub(rf"{QUOTED}|(\s+)", lambda match: " " if match[1] else match[0], sql, flags=re.DOTALL)
+
+
+def _plain_calls(text: str) -> str:
+    """To be judged, not run: `rand`() and system.builtin.rand() are rand()."""
+    return _CALL.sub(
+        lambda match: f" {name}" if (name := match[1] or match[2]) and name != match[0] else match[0], text
+    )
 
 
 def _uncommented(text: str) -> str:
@@ -102,7 +114,7 @@ def _uncommented(text: str) -> str:
 
 
 def _check_text(text: str) -> None:
-    bare = _QUOTED.sub("x", text)
+    bare = _QUOTED.sub("x", _plain_calls(text))
     if not text or ";" in bare:
         raise BadSqlError("holds several statements" if text else "is empty", "Write one query, or one condition.")
     if problem := body_error(text):
@@ -134,8 +146,10 @@ def _check_tree(tree: "Expr | None", *, is_query: bool) -> None:
         if limit.parent and not limit.parent.args.get("order") and not limit.find_ancestor(exp.Exists):
             raise BadSqlError(f"has {limit.key.upper()} with no ORDER BY", f"{_RUNS_TWICE} Order it by a key.")
     for literal in tree.find_all(exp.Literal):
-        is_time = isinstance(literal.parent, exp.Cast) and not literal.parent.to.is_type(*exp.DataType.TEXT_TYPES)
-        if is_time and literal.name.strip().lower() in _RELATIVE_TIMES:
+        if literal.name.strip().lower() not in _RELATIVE_TIMES or not (call := literal.parent):
+            continue
+        is_cast = isinstance(call, exp.Cast) and not call.to.is_type(*exp.DataType.TEXT_TYPES)
+        if is_cast or (isinstance(call, exp.Func) and _TO_A_TIME.match(call.sql("databricks"))):
             raise BadSqlError(f"reads the clock as '{literal.name}'", "Use current_timestamp() or current_date().")
 
 
