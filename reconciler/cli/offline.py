@@ -167,6 +167,7 @@ def _render_odcs(contracts: Contracts, output: Format) -> ExitCode:
 def _validated(contracts: Contracts) -> Iterator[terminal.Line]:
     yield from findings.standalone(contracts.findings)
     environment = f" for environment {name}" if (name := contracts.environment.name) else ""
-    bundles = len(contracts.objects) + len({each.source for each in contracts.grant_sets if each.in_scope})
+    bundles = sum(sum(feed.in_scope for feed in each.feeds) or 1 for each in contracts.objects)
+    bundles += len({each.source for each in contracts.grant_sets if each.in_scope})
     bundles += len({rule.source.file for rule in contracts.rules if rule.in_scope})
     yield [(f"Valid: {findings.count(bundles, 'bundle')}{environment}.", "bold green")]

@@ -17,13 +17,15 @@ from reconciler.formats.documents import new_document
 from reconciler.git.history import repository_of
 from reconciler.git.snapshots import snapshots_of, why_not
 from reconciler.model import codes
-from reconciler.model.contract import Declared
+from reconciler.model.contract import Contract, Declared
+from reconciler.model.feed import Feed
 from reconciler.model.findings import Finding, Level, ReconcilerError
+from reconciler.model.quality import major_of
 from reconciler.model.tags import is_pii_key
 from reconciler.quality import rendering
 from reconciler.quality.breaking import breaking_changes
 from reconciler.quality.rendering import Rendered
-from reconciler.quality.sources import Names, rival_overwrites
+from reconciler.quality.sources import Names, rival_overwrites, rival_quarantines
 from reconciler.reports import findings, terminal
 from reconciler.reports.script import comment, printable
 
@@ -55,19 +57,21 @@ def render_rules(contracts: Contracts, form: Form, output: Format) -> ExitCode:
         if form is Form.EXPECTATIONS:
             tables.append(rendering.expectations(contract, contract.quality))
             continue
-        # An overwrite comes first, or it would erase what the others have just appended.
-        feeds = sorted((feed for feed in contract.feeds if feed.in_scope), key=lambda feed: not feed.overwrites)
+        feeds = [feed for feed in contract.feeds if feed.in_scope]
         found += rival_overwrites(contract.name, feeds)
         for feed in feeds:
             try:
                 tables.append(rendering.quarantine(contract, feed, names, now))
             except ReconcilerError as problem:
                 found += (replace(each, securable=contract.name) for each in problem.findings)
+    if form is Form.QUARANTINE:
+        found += rival_quarantines(contracts.objects, (*contracts.elsewhere.values(), *(contracts.beside or ())))
     if not tables:  # then a table that was skipped is all that was asked for
         found = [replace(each, level=Level.ERROR) if each.code == codes.NOT_RENDERED else each for each in found]
     if any(each.level is Level.ERROR for each in found):
         raise ReconcilerError(*found)
-    found += (each for table in tables for each in table.findings)
+    tables, circles = rendering.in_order(tables)
+    found += dict.fromkeys((*circles, *(each for table in tables for each in table.findings)))
     if output is Format.TEXT:
         terminal.show(findings.standalone(found), sys.stderr)
         sys.stdout.write("\n".join(_script(tables, form, now, creates=not _protects_anything(contracts))) + "\n")
@@ -103,7 +107,7 @@ def dotted_names(contracts: Contracts) -> Iterator[Finding]:
 
 def _protects_anything(contracts: Contracts) -> bool:
     """Then a table of raw rows is for a person to make, since they may come from any of the project's tables."""
-    return bool(contracts.rules or contracts.elsewhere_broken) or any(
+    return bool(contracts.rules or contracts.elsewhere_broken or contracts.beside is not None) or any(
         each.policies
         or each.ignored
         or any(each.protections())
@@ -146,7 +150,8 @@ def with_breaking_changes(contracts: Contracts, ref: str) -> Contracts:
             return replace(
                 contracts, findings=(*contracts.findings, Finding(codes.COMMIT_SKIPPED, Level.WARNING, message))
             )
-    found = list(breaking_changes(then, contracts.objects))
+    pairs = (pair for new in contracts.objects if new.name in then for pair in _by_load(then[new.name], new))
+    found = list(dict.fromkeys(each for old, new in pairs for each in breaking_changes({old.name: old}, [new])))
     present = {*contracts.elsewhere, *(each.name for each in contracts.objects)}
     found += (
         Finding(codes.BREAKING_CHANGE, Level.WARNING, f"{name}: its contract is deleted.", "Tell its consumers.", name)
@@ -156,3 +161,26 @@ def with_breaking_changes(contracts: Contracts, ref: str) -> Contracts:
     if any(each.level is Level.ERROR for each in found):
         raise ReconcilerError(*found, *contracts.findings)
     return replace(contracts, findings=(*contracts.findings, *found))
+
+
+def _by_load(old: Contract, new: Contract) -> Iterator[tuple[Contract, Contract]]:
+    """Each load lets in rows by its own rules, so another's rule or version does not make up for one that it loses."""
+    if len(old.feeds) < 2 and len(new.feeds) < 2:
+        yield old, new
+        return
+    # A quality file that both commits have speaks for the whole table.
+    is_shared = all(each.metadata.get("quality", {}).get("contract_version") for each in (old, new))
+
+    def seen(table: Contract, feed: Feed | None) -> Contract:
+        highest = max((each.version or table.version for each in table.feeds), key=lambda text: major_of(text) or 0)
+        version = table.version if is_shared else (feed.version or table.version) if feed else highest
+        own = replace(table, quality=feed.quality, source=feed.source) if feed else table
+        return replace(own, metadata={"quality": {"contract_version": version}})
+
+    before, now = ({feed.source.file: feed for feed in each.feeds} for each in (old, new))
+    gone, added = before.keys() - now.keys(), now.keys() - before.keys()
+    if len(gone) == len(added) == 1:  # renamed
+        now[gone.pop()] = now[added.pop()]
+    yield from ((seen(old, feed), seen(new, now[file])) for file, feed in before.items() if file in now)
+    if gone:
+        yield seen(old, None), seen(new, None)

@@ -71,8 +71,9 @@ class _Merger:
             ignored=ignored,
             quality=quality,
             feeds=tuple(
-                replace(part.contract.feeds[0], quality=rules, name=name, in_scope=part.bundle.in_scope)
+                replace(feed, quality=rules, name=name, version=part.contract.version, in_scope=part.bundle.in_scope)
                 for part, rules, name in zip(self._parts, own, self._names(), strict=True)
+                for feed in part.contract.feeds
             ),
         )
 

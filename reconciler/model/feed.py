@@ -28,4 +28,10 @@ class Feed:
     refusals: tuple[Finding, ...] = ()  # what the file asks for, and SQL made from the rest would not do
     quality: Quality | None = None  # its own inline rules, and the table's quality file
     name: str | None = None  # set if the table has several loads
+    version: str | None = None  # its own bundle's, if the table has several loads
     in_scope: bool = True  # whether it is under the paths
+
+    @property
+    def is_in_the_catalog(self) -> bool:
+        """Whether it has a source that SQL can read."""
+        return not self.connector and bool(self.table or self.ref or self.query)

@@ -16,7 +16,7 @@ from reconciler.sql.quoting import full_name, identifier
 
 class Rows(NamedTuple):
     sql: str  # to follow FROM
-    read_the_target: bool
+    tables: frozenset[FullName]  # those that it reads
     doubts: tuple[Finding, ...]
 
 
@@ -51,7 +51,7 @@ class Names:
 
 def rows_of(feed: Feed, target: FullName, quarantine: FullName, names: Names, now: str) -> Rows:
     """Raises ReconcilerError with all that stands in the way. `now` is SQL for a timestamp."""
-    if feed.connector or not (feed.ref or feed.table or feed.query):
+    if not feed.is_in_the_catalog:
         what = f"a source of the type {feed.connector.text!r}" if feed.connector else "no source"
         message = f"{target} has {what}, so there is no table or query to read rows from."
         fix = "Set source.table, source.ref: layer.table, or source.query, in its ingestion file."
@@ -88,7 +88,29 @@ def rows_of(feed: Feed, target: FullName, quarantine: FullName, names: Names, no
         # Spark would read `t WHERE (consent)` as the alias WHERE, with a name for its column.
         where = f" WHERE true AND {pieces[1].sql}" if feed.condition else ""
         sql = f"(SELECT {columns} FROM {sql}{where})"
-    return Rows(sql, any(target in each.tables for each in pieces), tuple(found))
+    return Rows(sql, frozenset(table for each in pieces for table in each.tables), tuple(found))
+
+
+def quarantine_of(table: FullName, feed: Feed) -> FullName:
+    return table._replace(name="_".join(filter(None, (table.name, feed.name, "quarantine"))))
+
+
+def rival_quarantines(loads: Sequence[Contract], others: Iterable[Contract]) -> Iterator[Finding]:
+    """Another load that wrote a quarantine table would erase its rows, or put them among its own."""
+    writers: defaultdict[FullName, list[Feed]] = defaultdict(list)
+    for contract in (*loads, *others):
+        for feed in contract.feeds:
+            if feed.connector or feed.is_in_the_catalog:
+                writers[contract.name].append(feed)
+            if contract.quality and feed.is_in_the_catalog:
+                writers[quarantine_of(contract.name, feed)].append(feed)
+    for contract in loads:
+        for feed in (each for each in contract.feeds if contract.quality and each.in_scope and each.is_in_the_catalog):
+            for table in (quarantine_of(contract.name, feed), contract.name):
+                if rival := next((each for each in writers[table] if each not in contract.feeds), None):
+                    message = f"This load and that at {rival.source.path} both write {table}, which is a quarantine."
+                    advice = "Rename one of the tables or, if a table has several loads, the load's files."
+                    yield Finding(codes.NOT_RENDERED, Level.ERROR, message, advice, contract.name, source=feed.source)
 
 
 def rival_overwrites(table: FullName, feeds: Sequence[Feed]) -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.loads import LOADS, check_load
+from tests.support.loads import CASTS, LOADS, check_casts, check_load
 from tests.support.spark import spark_for_small_queries
 
 pytestmark = pytest.mark.xdist_group("spark")
@@ -17,3 +17,8 @@ def spark(tmp_path_factory):
 @pytest.mark.parametrize("name", LOADS)
 def test_a_rendered_load_runs_on_spark(spark, project, name):
     check_load(project, lambda sql: spark.sql(sql).collect(), "spark_catalog", "default", name)
+
+
+@pytest.mark.parametrize(("source", "declared"), CASTS)
+def test_a_value_that_its_cast_would_alter_is_quarantined_on_spark(spark, project, source, declared):
+    check_casts(project, lambda sql: spark.sql(sql).collect(), "spark_catalog", "default", source, declared)

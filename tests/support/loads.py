@@ -82,3 +82,49 @@ def check_load(project, run, catalog, schema, name):
     assert [row[0] for row in held] == quarantined
     assert tuple(held[0])[1::2] == ("0", ["amount_greater_than"])
     assert len(held[0]) == len(COLUMNS) + 2
+
+
+BAD = "quarantined"
+# By the source's type and the declared one: each value, with the text of what is loaded for it.
+CASTS = {
+    ("string", "bigint"): {"12.0": "12", " -7 ": "-7", "12.5": BAD, "1e3": BAD, "9" * 20: BAD, "NaN": None, "": BAD},
+    ("double", "bigint"): {"12": "12", "12.5": BAD, "123456789": "123456789", "NaN": None, "Infinity": BAD},
+    ("decimal(20,10)", "int"): {"0": "0", "3": "3", "3.0000000001": BAD},
+    ("date", "int"): {"2027-01-31": BAD},
+    ("string", "decimal(22,2)"): {
+        "0.125": BAD,
+        "1.500": "1.50",
+        "1.25E+03": "1250.00",
+        "1" * 18 + ".001": BAD,
+        ".": BAD,
+    },
+    ("double", "decimal(12,2)"): {"0.125": BAD, "0.1": "0.10", "12345678.25": "12345678.25", "0.00001": BAD},
+    ("double", "double"): {"0.00001": "1.0E-5", "-Infinity": "-Infinity", "NaN": None},
+    ("bigint", "double"): {"5": "5.0", str(2**53 + 1): BAD},
+    ("double", "float"): {"0.1": "0.1", "0.123456789012": BAD},
+    ("string", "float"): {"0.123456789012": "0.12345679", "1d": BAD},
+    ("string", "boolean"): {"True": "true", "y": BAD},
+    ("string", "date"): {"2027-01-31": "2027-01-31", "2027": BAD, "2027-01-31 junk": BAD, "2027-02-30": BAD},
+    ("timestamp", "date"): {"2027-01-31 09:30:00": BAD},
+    ("string", "timestamp"): {"2027-01-31T09:30:00+05:00": "2027-01-31 04:30:00", "2027": BAD},
+    ("bigint", "timestamp"): {"2027": BAD},
+    ("string", "timestamp_ntz"): {"2027-01-31T09:30:00+05:00": BAD, "2027-01-31 09:30": "2027-01-31 09:30:00"},
+    ("timestamp", "timestamp_ntz"): {"2027-01-31 09:30:00": BAD},
+    ("string", "varchar(2)"): {"ab": "ab", "abc": BAD},
+}
+
+
+def check_casts(project, run, catalog, schema, source, declared):
+    """The rule only warns, which must not let a value be lost either."""
+    cases = CASTS[source, declared] | {None: None}
+    rows = ", ".join(f"({n}, {'NULL' if text is None else repr(text)})" for n, text in enumerate(cases))
+    target = {"catalog": catalog, "schema": schema, "table": "casts"}
+    given = f"SELECT n, CAST(given AS {source}) AS v FROM VALUES {rows} AS t(n, given)"
+    project.write("casts.ingestion.yaml", {"target": target} | query(given))
+    project.write("casts.quality.yaml", {"columns": {"v": {"type": declared, "severity": "warn"}}})
+    good, held = (
+        each["statement"].partition("\n")[2] for each in project.json("render", "--as", "quarantine").json["statements"]
+    )
+    found = [tuple(row) for row in run(f"SELECT n, CAST(v AS STRING) FROM ({good}) AS t")]
+    found += [(row[0], BAD) for row in run(f"SELECT n FROM ({held}) AS t")]
+    assert sorted(found) == list(enumerate(cases.values()))

@@ -153,3 +153,68 @@ def test_deleting_one_takes_away_only_what_it_alone_declared(bench, git):
     assert bench.plan("contracts/b", "--base", "HEAD").changes == []
     (bench.folder / "contracts/a.ingestion.yaml").unlink()
     assert bench.plan("--base", "HEAD").changes == [("remove", "tag", "only_a", "1", None)]
+
+
+MASKED = "column_masks: [{column: email, function: main.s.hide}]\n"
+
+
+@pytest.mark.parametrize("has_project", [True, False])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        *((name, MASKED) for name in ("b.acess.yaml", "b_access.yaml", "b.access.yml.txt", "masks.yaml")),
+        ("b.ingestion.yml", "target: {table: t}"),
+        ("c.ingestoin.yaml", "target: {catalog: main, schema: s, table: t}"),
+        ("c.ingestion.yaml", "target: {catalog: main, schema: s, tabel: t}\nsource: {table: raw}"),
+        ("c.ingestion.yaml", "target:\nsource:\n  table: raw"),
+        ("c.ingestion.yaml", "target: {table: main.s.t}"),
+    ],
+)
+def test_an_error_that_may_hide_the_tables_governance_stops_it(project, name, content, has_project):
+    if has_project:
+        project.write("project.yaml", "name: p")
+    write(project, access(grants=[READ]), {})
+    project.write(name, content)
+    assert project.json("validate", "contracts/a").code == 1
+
+
+@pytest.mark.parametrize("name", ["u.acess.yaml", "u.access.yaml", "u.ingestion.yaml"])
+def test_an_error_about_another_table_does_not(project, name):
+    project.write("project.yaml", "name: p")
+    write(project, access(grants=[READ]), {})
+    target = "target:\n  catalog: main\n  schema: s\n  table: u\nsource: {table: t}\n"
+    project.write("u.ingestion.yaml", target)
+    project.write(name, target * ("ingestion" in name) + "column_masks: [")
+    assert [project.json("validate", path).code for path in ("contracts", "contracts/a")] == [1, 0]
+
+
+def test_each_load_counts_as_a_bundle(project):
+    write(project, {}, {})
+    assert "Valid: 2 bundles." in project.run("validate").out
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "code"),
+    [
+        ({"a": "1 id x", "b": "1 id x"}, {"a": "1 id x", "b": "1 id"}, 1),
+        ({"a": "1 id x", "b": "1 id x"}, {"a": "1 id x", "c": "1 id"}, 1),
+        ({"b": "1 id x"}, {"a": "3 id", "b": "1 id"}, 1),
+        ({"a": "1 x", "b": "3 id"}, {"b": "3 id"}, 1),
+        ({"a": "1 id", "b": "1 id x"}, {"a": "1 id", "b": "2 id"}, 0),
+        ({"a": "1 id", "b": "1 id"}, {"b": "1 id"}, 0),
+    ],
+)
+def test_a_breaking_change_is_judged_for_each_load_by_its_own_version(project, git, before, after, code):
+    def write_all(loads):
+        for prefix, text in loads.items():
+            major, *columns = text.split()
+            keys = {"_metadata": {"contract_version": f"{major}.0.0"}, "quality_rules": {"not_null": columns}}
+            project.write(f"{prefix}.ingestion.yaml", {"target": TARGET} | keys)
+
+    write_all(before)
+    git.commit()
+    for prefix in before:
+        (project.folder / f"contracts/{prefix}.ingestion.yaml").unlink()
+    write_all(after)
+    run = project.json("validate", "--base", "HEAD")
+    assert (run.code, "breaking-change" in run.codes) == (code, bool(code))

@@ -3,7 +3,7 @@
 import pytest
 
 from reconciler.sandbox import Sandbox
-from tests.support.loads import LOADS, check_load, query
+from tests.support.loads import CASTS, LOADS, check_casts, check_load, query
 from tests.support.paths import SAMPLES
 
 HEAD = "target: {catalog: main, schema: s, table: t}\nquality_rules: {not_null: id}\n"
@@ -50,8 +50,13 @@ def test_check_reads_the_clock_by_any_name(bench):
         ("extensions: {databricks: {partition_value: 1}}", "'extensions.databricks.partition_value'"),
         ("extensions: [a]", "'extensions'"),
         ("source: {table: raw, read: {where: consent}}", "'source.read.where'"),
-        ("source: {table: raw, table_ref: {layer: a, table: b, schema: c}}", "'source.table_ref.schema'"),
+        ("source: {table_ref: {layer: bronze, table: ok, schema: c}}", "'source.table_ref.schema'"),
         ("source: {table: raw, query: SELECT 1}", "both"),
+        ("source: {table: raw, ref: bronze.ok}", "both"),
+        ("source: {table_ref: bronze.ok, ref: bronze.t}", "both"),
+        ("source: {type: sql, query: SELECT 1, options: {query: SELECT 2}}", "both"),
+        ("source: {type: jdbc, connector: table, table: public.a}", "'jdbc'"),
+        ('select_columns: " , "', "not a list"),
         ("filter_expression: [a, b]", "not text"),
         ("select_columns: {a: b}", "not a list"),
         ("select_columns: [name]", "'id'"),
@@ -92,6 +97,12 @@ def test_another_systems_table_is_not_taken_for_the_catalogs(project):
         ({"filter_expression": "a > avg(a)"}, "aggregate"),
         ({"filter_expression": "rand /**/ () < 0.1"}, "uses rand"),
         ({"filter_expression": "a < TIMESTAMP 'now'"}, "clock"),
+        ({"filter_expression": "`rand`() < 0.1"}, "uses rand"),
+        ({"filter_expression": "system.builtin.rand() < 0.1"}, "uses rand"),
+        ({"filter_expression": "a OR`system` . `BUILTIN`.`uuid` () < 'a'"}, "uses uuid"),
+        ({"filter_expression": "a < builtin.now()"}, "clock"),
+        ({"filter_expression": "a < timestamp('now')"}, "clock"),
+        ({"filter_expression": "a < to_date('today')"}, "clock"),
         ({"select_columns": "id, ID"}, "twice"),
         (query("SELECT 1; SELECT 2"), "several statements"),
         (query("WITH q AS (SELECT 1) INSERT INTO x SELECT * FROM q"), "not one query"),
@@ -168,3 +179,54 @@ def test_the_script_creates_no_table_of_raw_rows_in_a_project_that_protects_anyt
     project.write(name, {"target": place | {"table": "raw"}} | content)
     script = project.run("render", "contracts/t", "--as", "quarantine").out
     assert ("\nCREATE TABLE" in script, "\n-- Once, beforehand: CREATE TABLE" in script) == (False, True)
+
+
+@pytest.mark.parametrize(("source", "declared"), CASTS)
+def test_a_value_that_its_cast_would_alter_is_quarantined(project, source, declared):
+    with Sandbox.open(None) as sandbox:
+        check_casts(project, lambda sql: sandbox.run_script(sql).rows, "main", "s", source, declared)
+
+
+def test_a_nested_column_is_copied_with_no_cast_and_a_warning(project):
+    project.write("t.quality.yaml", {"columns": {"a": {"type": "array<int>"}}})
+    run = render(project, {})
+    assert ("try_cast" in first(run), "no cast" in run.findings("not-rendered")[0]["message"]) == (False, True)
+
+
+def test_a_default_that_is_not_read_is_a_warning(project):
+    project.write("project.yaml", {"defaults": {"on_quality_fail": "warn"}})
+    run = render(project, {})
+    assert (run.code, run.finding("not-rendered")["source"][:12]) == (0, "project.yaml")
+    assert render(project, {"on_quality_fail": "fail"}).codes == []
+
+
+def test_one_bundle_of_no_project_creates_no_table_of_raw_rows(project):
+    render(project, {})
+    scripts = [project.run("render", path, "--as", "quarantine").out for path in ("contracts", "contracts/t")]
+    assert ["\nCREATE TABLE" in script for script in scripts] == [True, False]
+
+
+def write_loads(project, **loads):
+    for prefix, (table, source) in loads.items():
+        project.write(f"{prefix}.ingestion.yaml", HEAD.replace("table: t", f"table: {table}") + f"source: {source}")
+
+
+def written(run):
+    return [each["securable"].removeprefix("main.s.") for each in run.json["statements"][::2]]
+
+
+def test_a_load_comes_after_those_whose_tables_it_reads(project):
+    write_loads(project, a=("a", "b_quarantine"), b=("b", "{type: sql, query: SELECT * FROM c}"), c=("c", "raw"))
+    run = project.json("render", "--as", "quarantine")
+    assert (written(run), run.codes) == (["c", "b", "a"], [])
+    write_loads(project, c=("c", "a"))
+    run = project.json("render", "--as", "quarantine")
+    assert (written(run), "circle" in run.finding("bad-source")["message"]) == (["a", "c", "b"], True)
+
+
+@pytest.mark.parametrize("path", ["contracts", "contracts/eu", "contracts/z"])
+@pytest.mark.parametrize("table", ["t_eu", "t_eu_quarantine"])
+def test_no_other_load_writes_a_quarantine_table(project, table, path):
+    write_loads(project, eu=("t", "raw"), us=("t", "raw"), z=(table, "raw"))
+    run = project.json("render", path, "--as", "quarantine")
+    assert (run.code, "both write main.s.t_eu_quarantine" in run.findings("not-rendered")[0]["message"]) == (1, True)
