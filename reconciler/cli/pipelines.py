@@ -24,6 +24,7 @@ from reconciler.model.quality import major_of
 from reconciler.model.tags import is_pii_key
 from reconciler.quality import rendering
 from reconciler.quality.breaking import breaking_changes
+from reconciler.quality.personal import with_personal
 from reconciler.quality.rendering import Rendered
 from reconciler.quality.sources import Names, rival_overwrites, rival_quarantines
 from reconciler.reports import findings, terminal
@@ -45,6 +46,7 @@ CompareWith = Annotated[
 
 
 def render_rules(contracts: Contracts, form: Form, output: Format) -> ExitCode:
+    contracts = with_personal(contracts)
     now = datetime.now(UTC).replace(microsecond=0)
     names = Names((*contracts.elsewhere.values(), *contracts.objects), contracts.environment)
     tables: list[Rendered] = []

@@ -25,6 +25,7 @@ _FROM_NOW = {
     "unix_timestamp": "unix_timestamp({})",
 }
 _RANDOM = re.compile(r"\b(rand|randn|random|randstr|uniform|uuid|shuffle|monotonically_increasing_id)\s*\(", re.I)
+_NAME = re.compile(r"`\w+`")  # a function may be called in backticks
 _NOT_ON_ONE_ROW = (exp.Query, exp.AggFunc, exp.Window, exp.Placeholder, exp.Parameter)
 _ONE_CONDITION = "Write one condition on a row's own columns, such as `amount > 0`."
 
@@ -38,7 +39,9 @@ def expression_error(text: str, types: Mapping[str, str]) -> tuple[str, str] | N
         return "is not a single SQL expression", _ONE_CONDITION
     if tree.find(*_NOT_ON_ONE_ROW, exp.Star):
         return "holds a query, an aggregate, a window or a parameter", _ONE_CONDITION
-    if _RANDOM.search(re.sub(_QUOTED, "x", text, flags=re.DOTALL)):
+    if _RANDOM.search(
+        re.sub(_QUOTED, lambda match: match[0].strip("`") if _NAME.fullmatch(match[0]) else "x", text, flags=re.DOTALL)
+    ):
         return "gives another answer each time", _ONE_CONDITION
     for match in as_spark_reads(text).find_all(exp.RegexpLike):
         if match.expression.is_string and (why := pattern_error(match.expression.name)):

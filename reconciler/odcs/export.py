@@ -108,10 +108,18 @@ class _Rules:
             self._table["quality"] = [_custom({"on_quality_fail": str(default)})]
         for position, column in enumerate(key, 1):
             self._properties[column] |= {"primaryKey": True, "primaryKeyPosition": position}
+        # Only beside its column does a milder limit on nulls take the place of the one on every column.
+        ratios = (rule for rule in quality.of(RuleType.MAX_NULL_RATIO) if not (rule.where or rule.is_milder))
+        beside = {rule.folded[0]: rule for rule in ratios if rule.severity.rank < default.rank}
+        beside = beside if any(not rule.columns for rule in quality.of(RuleType.MAX_NULL_RATIO)) else {}
         for column in self._properties:
-            self._add_column(column)
+            self._add_column(column, beside.get(column))
         for rule in quality.rules:
-            if (rule in keyed and rule.severity is default) or rule.rule_type in _SAID_ELSEWHERE:
+            if (
+                (rule in keyed and rule.severity is default)
+                or rule.rule_type in _SAID_ELSEWHERE
+                or rule in beside.values()
+            ):
                 continue
             is_on_one = len(rule.columns) == 1 and rule.rule_type is not RuleType.EXPRESSION
             holder = self._properties[rule.folded[0]] if is_on_one else self._table
@@ -119,7 +127,7 @@ class _Rules:
             if not (is_plain and self._add_as_key(rule, holder)):
                 holder.setdefault("quality", []).append(_standard(rule) or _custom(_in_our_keys(rule)))
 
-    def _add_column(self, column: str) -> None:
+    def _add_column(self, column: str, ratio: Rule | None) -> None:
         said, quality = self._properties[column], self._quality
         if data_type := quality.types.get(column):
             kind = category(data_type)
@@ -132,6 +140,8 @@ class _Rules:
         settings = present(
             type=isinstance(data_type, Dtype) and data_type.spelling,
             severity=severity not in (None, Severity.ABORT) and str(severity),
+            max_null_ratio=ratio and ratio.value,
+            tolerance=ratio and ratio.tolerance,
             null_values=list(quality.null_values.get(column, ())),
         )
         if settings:

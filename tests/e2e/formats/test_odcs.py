@@ -244,7 +244,12 @@ def test_a_damaged_contract_is_refused_or_gives_valid_contracts(project, data):
 SEVERITY = {"severity": st.sampled_from(["warn", "quarantine", "abort"])}
 NARROWING = SEVERITY | {"where": st.just("n > 1"), "tolerance": st.sampled_from(["3", "0.5%", "100%"])}
 NUMBER = st.sampled_from(["0", "1.50", "-3", "1e3", "007"])
-ON_ANY = {"nullable": st.just(False), "unique": st.just(True), "parses_as": st.just("int")}
+ON_ANY = {
+    "nullable": st.just(False),
+    "unique": st.just(True),
+    "parses_as": st.just("int"),
+    "max_null_ratio": st.just("0.9"),
+}
 ON_NUMBERS = (
     ON_ANY | dict.fromkeys(("at_least", "less_than"), NUMBER) | {"accepted_values": st.lists(NUMBER, min_size=1)}
 )
@@ -319,6 +324,7 @@ def test_an_export_passes_the_standards_schema_and_imports_to_the_same_rules(pro
         tags = {tag: declared.value for tag, declared in each.annotations.tags.items()}
         return (
             unnamed,
+            any(not rule.columns for rule in each.quality.of(RuleType.MAX_NULL_RATIO)) and each.quality.null_limited,
             getattr(each.quality.types["at"], "meaning", None),
             each.quality.primary_key,
             each.quality.null_values,

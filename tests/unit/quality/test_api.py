@@ -190,7 +190,15 @@ def test_load_gathers_the_bundle_and_holds_a_pin(project):
         ),
         *(
             (f'expressions: [{{name: e, expression: "{text}"}}]', "bad-rule")
-            for text in ("max(a) > 0", "a IN (SELECT 1)", "rand() > a", "a > 0 -- why", "upper(a)", "a RLIKE '('")
+            for text in (
+                "max(a) > 0",
+                "a IN (SELECT 1)",
+                "rand() > a",
+                "`rand`() > a",
+                "a > 0 -- why",
+                "upper(a)",
+                "a RLIKE '('",
+            )
         ),
         ("expressions: [{name: e, expression: b > 0}]", "unknown-column"),
         ("  b: {pattern: '[a-'}", "bad-rule"),
