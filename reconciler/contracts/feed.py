@@ -110,6 +110,7 @@ def resolve_feed(ingestion: Map, defaults: Map, quality: Quality | None) -> Feed
         condition=condition,
         columns=columns or (),
         overwrites=bool(overwrites),
+        names_its_layer="layer" in ingestion,
         refusals=tuple(refusals),
         quality=quality,
     )

@@ -25,6 +25,7 @@ class Feed:
     condition: Written | None = None
     columns: tuple[Written, ...] = ()  # none: all of them
     overwrites: bool = False
+    names_its_layer: bool = True
     refusals: tuple[Finding, ...] = ()  # what the file asks for, and SQL made from the rest would not do
     quality: Quality | None = None  # its own inline rules, and the table's quality file
     name: str | None = None  # set if the table has several loads

@@ -66,7 +66,7 @@ def rows_of(feed: Feed, target: FullName, quarantine: FullName, names: Names, no
                 piece = embedded(
                     written.text,
                     now,
-                    lambda ref: names.of_ref(target, ref),
+                    lambda ref: _in_query(feed, ref, target, names),
                     lambda parts: names.of_parts(target, parts),
                     is_query=written is feed.query,
                 )
@@ -119,6 +119,14 @@ def rival_overwrites(table: FullName, feeds: Sequence[Feed]) -> Iterator[Finding
     for source in sources[1:]:
         message = f"This load overwrites {table}, and so does that at {sources[0].path}."
         yield error(codes.NOT_RENDERED, message, "Render one of them, by its prefix.", source)
+
+
+def _in_query(feed: Feed, ref: str, target: FullName, names: Names) -> FullName:
+    table = names.of_ref(target, ref)
+    if table == target and not feed.names_its_layer:
+        what = f"names {ref!r}, which is {target} itself, since a file with no layer is in {feed.layer}"
+        raise BadSqlError(what, "Give this file its `layer`.")
+    return table
 
 
 def _table(feed: Feed, text: str, target: FullName, names: Names) -> Embedded:

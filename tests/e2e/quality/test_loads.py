@@ -114,6 +114,7 @@ def test_another_systems_table_is_not_taken_for_the_catalogs(project):
         (query("SELECT * FROM `{{ table_ref:bronze.t }}`"), "outside quotes"),
         (query("SELECT * FROM {{ ref('raw') }}"), "template"),
         ({"source": "main.s.t"}, "itself"),
+        (query("SELECT * FROM {{ table_ref:bronze.t }}"), "no layer"),
     ],
 )
 def test_a_source_or_filter_that_cannot_be_trusted_is_refused(project, keys, why):
