@@ -12,6 +12,7 @@ from reconciler.model import codes
 from reconciler.model.findings import ReconcilerError, Source, error
 from reconciler.model.securables import SECURABLES, WITH_OWN_FILE
 from reconciler.model.spelling import near_miss, suggest
+from reconciler.resources import schema_keys
 
 MAX_BUNDLES = 100_000
 PROJECT_FILES = ("project.yaml", "project.yml")
@@ -60,10 +61,12 @@ _KEY_OF_A_ROLE = re.compile(r"""\b(members|read|write)["']?\s*:""")
 _TARGET_OF_A_TAG = re.compile(r"""(^|")target"?:\s*(#.*\n\s*)*(\{\s*)?"?tag"?:""", re.MULTILINE)
 _TARGET = rf"""target["']?:\s*(#.*\n\s*)*(\{{\s*)?["']?({"|".join(STANDALONE)})"""
 _KEY_OF_A_SECURABLE = re.compile(rf"""^(\{{ *)?["']?(grants|access_policy|remove|{_TARGET})["']?:""", re.MULTILINE)
-_TARGET_TABLE = re.compile(r"""\btarget["']?\s*:(?:(?!\n\S)[^}]){0,999}?\btable["']?\s*:[ \t]*["']?(\w[^\s,}"']*)""")
+_TARGETS = re.compile(r"""\btarget["']?\s*:((?:(?!\n\S)[^}]){0,999})""")
+_PART = re.compile(r"""\b(schema|table)["']?\s*:[ \t]*["']?(\w[^\s,}"']*)""")
 _TOP_LEVEL_KEY = re.compile(r"^(\w+):", re.MULTILINE)
 
 Locate = Callable[[Path], Source]
+Target = tuple[str | None, str | None]  # a schema and a table, as far as a file says
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,9 +126,9 @@ def find_beside(folder: Path, locate: Locate, problems: Problems) -> list[Bundle
     return [found for found in _group(folder, names, locate, problems) if "ingestion" in found.files]
 
 
-def tables_named_in(path: Path) -> set[str]:
-    """A glance at the target of a file that does not load. None at all means that it could not be made out."""
-    return in_use().glance(path, _table_names)
+def targets_in(path: Path) -> set[Target] | None:
+    """A glance at a file that does not load. It is empty if none can be made out, and None if it is no contract."""
+    return in_use().glance(path, _targets)
 
 
 def prefixes_meant_by(name: str) -> set[str]:
@@ -133,9 +136,14 @@ def prefixes_meant_by(name: str) -> set[str]:
     return {name.rsplit(".", 2)[0], _stem_of_near_miss(name)}
 
 
-def _table_names(start: bytes) -> set[str]:
+def _targets(start: bytes) -> set[Target] | None:
     text = re.sub(r"(?m)(^|[ \t])#.*", "", _decoded(start).lower())
-    return {name.rpartition(".")[2] for name in _TARGET_TABLE.findall(text)}
+    keys, ours = _TOP_LEVEL_KEY.findall(text), {key for kind in ("ingestion", *COMPANIONS) for key in schema_keys(kind)}
+    is_anothers = keys and not any(key in ours or near_miss(key, ours) for key in keys)
+    if is_anothers or (start and not text.strip()):
+        return None
+    parts = ({key: name.rpartition(".")[2] for key, name in _PART.findall(each)} for each in _TARGETS.findall(text))
+    return {(each.get("schema"), each.get("table")) for each in parts if each}
 
 
 def _group(folder: Path, names: list[str], locate: Locate, problems: Problems) -> list[BundleFiles]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from reconciler.contracts.bundle import Bundle
-from reconciler.contracts.discovery import COMPANIONS, prefixes_meant_by, tables_named_in
+from reconciler.contracts.discovery import COMPANIONS, Target, prefixes_meant_by, targets_in
 from reconciler.contracts.merging import merged
 from reconciler.contracts.problems import Problems
 from reconciler.model import codes
@@ -42,7 +42,7 @@ class Objects:
         `listing` has the errors in the names of the files under `root`.
         """
         asked = {name: claims for name, claims in self._claims.items() if name.is_table and claims[0][0].in_scope}
-        names = {name.name for name in asked}
+        meant = {each for n in asked for each in ((n.schema, n.name), (None, n.name), (n.schema, None))}
         folders = {bundle.files.folder for claims in asked.values() for bundle, _ in claims}
         by_prefix = {(bundle.files.folder, bundle.files.prefix): (bundle, found) for bundle, found in others}
 
@@ -51,18 +51,22 @@ class Objects:
             tables = {each.name for each in contracts if each.name.is_table}
             if tables and not any(_may_mislead(each, bundle) for each in _errors(bundle.scope.problems)):
                 return not tables.isdisjoint(asked)
-            named = {kind: tables_named_in(files[kind]) for kind in ("ingestion", *COMPANIONS) if kind in files}
-            if all_named := {name.name for name in tables}.union(*named.values()):
-                return not names.isdisjoint(all_named)
+            glanced = (targets_in(files[kind]) for kind in ("ingestion", *COMPANIONS) if kind in files)
+            named = [each for each in glanced if each is not None]
+            if targets := set[Target]((name.schema, name.name) for name in tables).union(*named):
+                whole = {each for each in targets if each[1]}
+                return not meant.isdisjoint(whole or targets)
             # A companion with no target may have been meant for a bundle beside it.
-            return "ingestion" in named or (bool(named) and bundle.files.folder in folders)
+            return bool(named) and ("ingestion" in files or bundle.files.folder in folders)
 
         def may_hide(path: Path) -> bool:
             owners = [
                 by_prefix[key] for each in prefixes_meant_by(path.name) if (key := (path.parent, each)) in by_prefix
             ]
-            named = tables_named_in(path)
-            return not (named or owners) or not names.isdisjoint(named) or any(may_be_shared(*each) for each in owners)
+            if any(may_be_shared(*each) for each in owners):
+                return True
+            named = targets_in(path)
+            return named is not None and (not (named or owners) or not meant.isdisjoint(named))
 
         if not asked:
             return

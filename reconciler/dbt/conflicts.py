@@ -227,11 +227,14 @@ class _Shared:
 
     def _hooks(self, written: Iterable[Kind]) -> Iterator[Finding]:
         own = self.manifest.hooks_of(self.node)
+        has_policies = bool(self.actual and self.actual.policies) or any(
+            map(self.policies.get, self.contract.name.with_parents)
+        )
         at_stake = {
             Kind.GRANT: bool(self._clear),
             Kind.MASK: any(column and overlaps(column, self._pii) for column in self._bindings),
             Kind.ROW_FILTER: bool(self._pii) and None in self._bindings,
-            Kind.TAG: bool(self._pii),
+            Kind.TAG: bool(self._pii) and (has_policies or own.classifies or self.manifest.project_hooks.classifies),
             Kind.POLICY: bool(self._pii),
         }
         advice = "Read the hook, and move what it writes to the contract."

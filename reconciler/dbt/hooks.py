@@ -12,14 +12,14 @@ _WORDS = {
         r"\b(grant|revoke)\b|apply_grants",
         r"\bgrant\s[^;]{0,200}?(\bselect\b|\ball\b|\{\{)[^;]{0,200}?\son\s",
     ),
-    Kind.MASK: (r"\bmask\b|_column_masks?\s*\(", r"drop[\s_]+(column_)?mask"),
+    Kind.MASK: (r"(set|drop)\s+mask\b|\bmask\s+[\w`{]|_column_masks?\s*\(", r"drop[\s_]+(column_)?mask"),
     Kind.ROW_FILTER: (r"\brow\s+filter\b|_row_filter\w*\s*\(", r"drop[\s_]+row[\s_]+filter"),
     Kind.TAG: (r"set\s+tag", r"unset\s+tag"),
     Kind.POLICY: (r"(create|replace|drop)\s+policy", r"drop\s+policy"),
     Kind.OWNER: (r"owner\s+to\b", r"(?!)"),
 }
 _CALL = re.compile(r"""\bdispatch\(\s*(?:\w+\s*=\s*)?['"](\w+)|\b(\w+)\s*\(""")
-_WHOLE_FROM_A_VARIABLE = re.compile(r"(^|%\})[\s\"']*\{\{-?\s*(var|env_var|config\.\w+)\s*\(")
+_WHOLE_FROM_A_VARIABLE = re.compile(r"(^|;)[\s\"']*\{\{-?\s*(var|env_var|config\.\w+)\s*\(")
 _PROTECTING = frozenset({Kind.MASK, Kind.ROW_FILTER, Kind.POLICY})
 
 
@@ -31,11 +31,14 @@ class Effects(NamedTuple):
 
     @classmethod
     def of(cls, text: str, *, is_hook: bool) -> "Effects":
+        text = re.sub(r"(?s)\{#.*?#\}", "", text)
         lowered = text.lower()
         writes = {kind for kind, (words, _) in _WORDS.items() if re.search(words, lowered)}
         opens = frozenset(kind for kind in writes if re.search(_WORDS[kind][1], lowered))
         classifies = Kind.TAG in writes and ("pii" in lowered or "sensitivity" in lowered)
-        if is_hook and _WHOLE_FROM_A_VARIABLE.search(text):  # the manifest does not hold the value
+        if is_hook and _WHOLE_FROM_A_VARIABLE.search(
+            re.sub(r"(?s)\{%.*?%\}", "", text)
+        ):  # the manifest does not hold the value
             writes = set(_WORDS)
         return cls(frozenset(writes), opens, classifies, frozenset(map("".join, _CALL.findall(text))))
 

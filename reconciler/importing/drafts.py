@@ -191,7 +191,8 @@ class Draft:
         """By the kind of file, less those that a person keeps. Raises InexpressibleError if it cannot be named."""
         target = Inline(zip(("catalog", "schema", "table"), self.naming.written(self.name), strict=True))
         parts = self._valid([part for part in self._parts if part.kind in self.choices.kinds])
-        self._unprotected |= any(part.protects and part.kind not in self.choices.kinds for part in self._parts)
+        unasked = (part for part in self._parts if part.protects and part.kind not in self.choices.kinds)
+        self._unprotected |= not all(_is_in(part, own) for part in unasked)
         for part in (part for part in parts if part.protects and part.path[0] in kept and not _is_in(part, own)):
             self._unprotected = True
             self.say(Level.WARNING, f"{part.origin.what} is not in your own {part.path[0]} file.", part.origin.source)

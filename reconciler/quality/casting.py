@@ -8,6 +8,10 @@ from reconciler.model.names import fold
 from reconciler.model.quality import Rule
 
 _SHORT_EXPONENT = "[+-]?[0-9]{1,3}(?:[.][0-9]{0,12}0*)?[eE][+-]?[0-9]{1,2}"  # a double holds all its digits
+# As Java, Postgres, BigQuery and SQL Server write a zone.
+_OTHER_ZONES = (
+    FORMS[TypeCategory.DATE] + "[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:[.][0-9]{1,9})? ?(?:UTC|[+-][0-9]{2}(?::?[0-9]{2})?)"
+)
 _BELOW_MICROSECONDS = "[.][0-9]{6}0*[1-9]"
 
 
@@ -63,6 +67,8 @@ class LoadCompiler(Compiler):
     def _others(self, column: str, wanted: str) -> list[tuple[str, str]]:
         text = self._text(column)
         test = self._is(text, FORMS[category(wanted)])
+        if wanted == "timestamp":
+            test = f"({test} OR {self._is(text, _OTHER_ZONES)})"
         if category(wanted) is TypeCategory.TIMESTAMP:
             test += f" AND NOT {self.dialect.matches(text, _BELOW_MICROSECONDS)}"
         if wanted == "timestamp_ntz":

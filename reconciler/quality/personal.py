@@ -6,7 +6,7 @@ from dataclasses import replace
 from reconciler.contracts.discovery import PROJECT_FILES
 from reconciler.contracts.loader import Contracts, load
 from reconciler.model.classification import FILE_MARK, Rule
-from reconciler.model.contract import Contract
+from reconciler.model.contract import Contract, Environment
 from reconciler.model.findings import ReconcilerError
 from reconciler.model.names import fold, is_glob, matches_any, matches_text
 from reconciler.model.policies import COLUMN_MASK, Condition
@@ -34,7 +34,7 @@ def with_personal(contracts: Contracts) -> Contracts:
         names |= {fold(each.text) for feed in table.feeds for each in feed.columns}
         places = [project[name] for name in table.name.parents if name in project]
         found = {*_classed(table, table.quality, names, rules), *_masked(table, names, [*places, table])}
-        if sources[0].elsewhere_broken:  # a file that does not load may mask anything
+        if any(source.elsewhere_broken for source in sources):  # a file that does not load may mask anything
             found |= {ANY_COLUMN, *names}
 
         def own(quality: Quality | None) -> Quality | None:
@@ -52,7 +52,9 @@ def _beside(contracts: Contracts) -> Iterator[Contracts]:
         if root.is_dir() and not any((root / name).exists() for name in PROJECT_FILES):
             files = [each for each in root.iterdir() if each.suffix in (".yaml", ".yml", ".json")]
             if paths := [str(each) for each in files if any(mark in each.name for mark in _ABOVE_TABLES)]:
-                yield load(sorted(paths))
+                # They have not got the bundle's own environment, which may rename or select them.
+                is_other = contracts.environment != Environment()
+                yield replace(load(sorted(paths)), elsewhere_broken=is_other)
 
 
 def _classed(table: Contract, quality: Quality, names: Collection[str], rules: Sequence[Rule]) -> Iterator[str]:

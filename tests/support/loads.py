@@ -114,9 +114,9 @@ CASTS = {
 }
 
 
-def check_casts(project, run, catalog, schema, source, declared):
+def check_casts(project, run, catalog, schema, source, declared, cases=None):
     """The rule only warns, which must not let a value be lost either."""
-    cases = CASTS[source, declared] | {None: None}
+    cases = (cases or CASTS[source, declared]) | {None: None}
     rows = ", ".join(f"({n}, {'NULL' if text is None else repr(text)})" for n, text in enumerate(cases))
     target = {"catalog": catalog, "schema": schema, "table": "casts"}
     given = f"SELECT n, CAST(given AS {source}) AS v FROM VALUES {rows} AS t(n, given)"

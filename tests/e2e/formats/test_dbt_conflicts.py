@@ -64,6 +64,13 @@ def conflicts(project, *nodes, command="validate"):
         ),
         (MASKED, hooked("alter table {{ this }} alter column email drop mask"), "error", "changing its masks"),
         (MASKED, hooked("optimize {{ this }} zorder by (subnet_mask)"), None, ""),
+        (
+            MASKED,
+            hooked("{# no mask here #} delete from t where mask(a) < {% if x %}{{ var('n') }}{% endif %}"),
+            None,
+            "",
+        ),
+        ({}, hooked("alter table {{ this }} unset tags ('wip')"), "warning", "may write tags"),
         (MASKED, hooked("{{ var('tidy') }}"), "warning", "may write masks and tags"),
         ({}, hooked("GRANT SELECT ON {{ this }} TO x"), "error", "changing its grants"),
         ({}, hooked("alter table {{ this }} alter column email unset tags ('pii')"), "error", "changing its tags"),

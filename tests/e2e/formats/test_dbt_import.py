@@ -77,6 +77,12 @@ def test_grants_wait_for_a_class_that_a_persons_own_file_lacks(project):
     assert (imported(project, node).code, len(written("access")["grants"])) == (0, 1)
 
 
+def test_importing_only_access_again_keeps_the_grants_beside_an_imported_class(project):
+    node = model(columns={"email": {"databricks_tags": {"pii": True}}}, grants=READERS)
+    imported(project, node)
+    assert imported(project, node, flags=["--only", "grants,masks,row_filters", "--check"]).code == 0
+
+
 def test_an_imported_file_that_was_moved_is_not_up_to_date(project):
     imported(project, model(grants=READERS))
     Path("contracts/main/s/t.access.yaml").rename("contracts/t.access.yaml")

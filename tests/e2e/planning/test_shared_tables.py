@@ -218,3 +218,20 @@ def test_a_breaking_change_is_judged_for_each_load_by_its_own_version(project, g
     write_all(after)
     run = project.json("validate", "--base", "HEAD")
     assert (run.code, "breaking-change" in run.codes) == (code, bool(code))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("b/t.ingestion.yaml", "target: {catalog: main, schema: bronze, table: t}\nquality_rules: {not_nul: [a]}"),
+        ("b/t.acess.yaml", "target: {catalog: main, schema: bronze, table: t}\ngrants: []"),
+        ("g/f.functon.yaml", "target: {catalog: main, schema: gold, function: f}\nbody: x"),
+        ("daily.ingestion.yml", "resources: {jobs: {}}"),
+        ("draft.ingestion.yaml", "# later"),
+    ],
+)
+def test_a_broken_file_that_is_plainly_not_about_the_table_does_not_stop_it(project, name, content):
+    project.write("project.yaml", {"name": "p"})
+    project.contract(access={"grants": []})
+    project.write(name, content)
+    assert (project.json("validate", "contracts/t").code, project.json("validate").code) == (0, 1)

@@ -292,3 +292,14 @@ def test_the_samples_rules_load_and_run(project, name):
     run = project.json("check", SAMPLES / name, "--sandbox", "s.duckdb")
     assert [table["rows"] for table in run.json["tables"]] == [0] * 4
     assert run.json["complete"]
+
+
+def test_a_rule_beside_a_bundle_with_its_own_environment_hides_examples(project):
+    target = {"catalog": "main", "schema": "s", "table": "t"}
+    project.write("t.quality.yaml", {"target": target, "columns": {"email": {"pattern": "^x$"}}})
+    project.write("t.environment.yaml", {"name": "prod", "parameters": {"reconciler": {"catalogs": {"main": "prod"}}}})
+    project.write(
+        "pii.classify.yaml", {"rules": [{"columns": ["main.*.*.email"], "pii": {"sensitivity": "restricted"}}]}
+    )
+    run = project.json("check", "contracts/t", "--data", project.write("d.csv", "email\nsecret\n"))
+    assert (run.code, "secret" in run.out) == (2, False)
