@@ -13,7 +13,6 @@ import typer
 from reconciler.cli.options import TYPED_NAMES, Env, ExitCode, Format, Output, SandboxFile
 from reconciler.cli.output import emit
 from reconciler.cli.target import connecting_to
-from reconciler.dbt.importing import DbtImport
 from reconciler.dbt.manifest import read_manifest
 from reconciler.engine.converting import Converted, Converter, convert
 from reconciler.engine.importing import import_contracts
@@ -26,7 +25,6 @@ from reconciler.model.findings import Finding, Level, ReconcilerError, error, is
 from reconciler.model.names import FullName, name_parts, typed_name
 from reconciler.model.spelling import near_miss, suggest
 from reconciler.model.tags import SENSITIVITIES
-from reconciler.odcs.importing import OdcsImport
 from reconciler.reports import findings
 from reconciler.reports.terminal import Line
 
@@ -122,6 +120,10 @@ def _refuse_unless(is_allowed: bool, needed: str, given: Mapping[str, object]) -
 
 
 def _read(source: SourceFormat, files: Sequence[str], naming: Naming, choices: Choices) -> Converter:
+    # Imported here, so that other commands do not pay for them at start-up.
+    from reconciler.dbt.importing import DbtImport
+    from reconciler.odcs.importing import OdcsImport
+
     if source is SourceFormat.ODCS:
         return OdcsImport(list(map(Path, dict.fromkeys(files))), naming, choices)
     if len(files) > 1:

@@ -8,6 +8,7 @@ from functools import cached_property
 from reconciler.dbt.hooks import listed
 from reconciler.dbt.manifest import Manifest
 from reconciler.dbt.nodes import Node
+from reconciler.kinds.common import Declarations
 from reconciler.model import codes
 from reconciler.model.changes import Kind
 from reconciler.model.contract import Contract, Desired
@@ -26,6 +27,7 @@ _REPLACED_IN_PLACE = ("delta", "iceberg")
 _REFRESHED = ("materialized_view", "streaming_table")
 _KNOWN = ("table", "incremental", "view", "metric_view", "snapshot", "seed", *_REFRESHED)
 _KEEP_CONFIG = "Set incremental_apply_config_changes: false on the model"
+_KEEP_FILTER = "incremental_apply_config_changes: false and full_refresh: false"
 
 
 def conflicts(
@@ -35,8 +37,12 @@ def conflicts(
     built = {node.table: node for node in manifest.tables}
     project = (*desired.objects, *desired.elsewhere.values())
     policies = {own.name: [each for each, _ in own.policies.values() if each] for own in project if own.policies}
+
+    def reaching(table: FullName) -> list[Policy]:
+        return [policy for place in table.with_parents for policy in policies.get(place, ())]
+
     shared = [
-        _Shared(each, built[each.name], manifest, desired, policies, live.get(each.name))
+        _Shared(each, built[each.name], manifest, desired, reaching(each.name), live.get(each.name))
         for each in contracts
         if each.name in built
     ]
@@ -60,12 +66,12 @@ class _Shared:
     node: Node
     manifest: Manifest
     desired: Desired
-    policies: Mapping[FullName, list[Policy]]  # the project's
+    policies: list[Policy]  # the project's, on the table and its parents
     actual: LiveObject | None
 
     def findings(self) -> Iterator[Finding]:
         written = written_kinds(self.contract)
-        yield from self._protections()
+        yield from self._protections(written)
         yield from self._rebuilds(written.keys())
         yield from self._hooks(written.keys())
         yield from self._grants(both_write=Kind.GRANT in written)
@@ -145,8 +151,7 @@ class _Shared:
             tags[tag.column][tag.key] = value
         matching = [
             policy.arguments[0]
-            for place in self.contract.name.with_parents
-            for policy in self.policies.get(place, ())
+            for policy in self.policies
             if policy.type == COLUMN_MASK and EVERYONE in map(fold, policy.to) and policy.when.holds(tags[None])
         ]
         return sorted(
@@ -163,16 +168,16 @@ class _Shared:
             return self._recreated
         is_refreshed = self.node.flag("full_refresh", default=False)
         if materialized == "incremental" and self.node.flag("incremental_apply_config_changes", default=True):
-            return _KEEP_CONFIG if column else _KEEP_CONFIG.replace(" on ", " and full_refresh: false on ")
+            return _KEEP_CONFIG if column else f"Set {_KEEP_FILTER} on the model"
         if is_refreshed and materialized in (("incremental", *_REFRESHED) if column is None else _REFRESHED):
             return "Set full_refresh: false on the model"
         if column is None and materialized == "table":
-            return "Make the model incremental, with incremental_apply_config_changes: false and full_refresh: false"
+            return f"Make the model incremental, with {_KEEP_FILTER}"
         if materialized in _REFRESHED and self.node.config.get("on_configuration_change", "apply") == "apply":
             return "Set on_configuration_change: continue on the model" if column is None else None
         return None
 
-    def _protections(self) -> Iterator[Finding]:
+    def _protections(self, written: Declarations) -> Iterator[Finding]:
         theirs = {column and fold(column): each for column, each in self.node.protections().items()}
         for column, (ours, source) in self._bindings.items():
             what, key = (f"mask on '{column}'", "column_mask") if column else ("row filter", "row_filter")
@@ -185,7 +190,7 @@ class _Shared:
                 if self._recreated and column:
                     message = f"makes a new table in each run, and sets the {what} only under Materialization V2"
                     yield self._found(level, message, f"{self._recreated}.", source, column)
-                elif column in written_kinds(self.contract).get(Kind.MASK if column else Kind.ROW_FILTER, ()):
+                elif column in written.get(Kind.MASK if column else Kind.ROW_FILTER, ()):
                     yield self._found(Level.NOTE, f"declares the same {what}", "Keep the two in step.", source, column)
             elif declared is not None:
                 message = f"replaces the {what} with {declared if isinstance(declared, Binding) else 'another'}"
@@ -227,9 +232,7 @@ class _Shared:
 
     def _hooks(self, written: Iterable[Kind]) -> Iterator[Finding]:
         own = self.manifest.hooks_of(self.node)
-        has_policies = bool(self.actual and self.actual.policies) or any(
-            map(self.policies.get, self.contract.name.with_parents)
-        )
+        has_policies = bool(self.policies or (self.actual and self.actual.policies))
         at_stake = {
             Kind.GRANT: bool(self._clear),
             Kind.MASK: any(column and overlaps(column, self._pii) for column in self._bindings),
@@ -297,12 +300,8 @@ class _Shared:
             yield self._found(Level.NOTE, f"declares {len(both):,} of the same tags", advice, declared[both[0]].source)
 
     def _is_read_by_policy(self, tag: TagId) -> bool:
-        live = (
-            each for attached in (self.actual and self.actual.policies) or () for each in attached.policy.conditions()
-        )
-        reaching = (policy for place in self.contract.name.with_parents for policy in self.policies.get(place, ()))
-        declared = (condition for policy in reaching for condition in policy.conditions())
-        return any(condition.may_read(tag.key) for condition in (*declared, *live))
+        live = (attached.policy for attached in (self.actual and self.actual.policies) or ())
+        return any(each.may_read(tag.key) for policy in (*self.policies, *live) for each in policy.conditions())
 
     def _comments(self) -> Iterator[Finding]:
         declared, theirs = self.contract.annotations.comments, self.node.comments()

@@ -36,9 +36,8 @@ class Effects(NamedTuple):
         writes = {kind for kind, (words, _) in _WORDS.items() if re.search(words, lowered)}
         opens = frozenset(kind for kind in writes if re.search(_WORDS[kind][1], lowered))
         classifies = Kind.TAG in writes and ("pii" in lowered or "sensitivity" in lowered)
-        if is_hook and _WHOLE_FROM_A_VARIABLE.search(
-            re.sub(r"(?s)\{%.*?%\}", "", text)
-        ):  # the manifest does not hold the value
+        # The manifest does not hold a variable's value.
+        if is_hook and _WHOLE_FROM_A_VARIABLE.search(re.sub(r"(?s)\{%.*?%\}", "", text)):
             writes = set(_WORDS)
         return cls(frozenset(writes), opens, classifies, frozenset(map("".join, _CALL.findall(text))))
 

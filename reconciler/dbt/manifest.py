@@ -84,8 +84,9 @@ class Manifest:
         """By name, less any prefix that dispatch adds. dbt's own would each seem to write everything."""
         named: dict[str, list[Effects]] = {}
         for node in (each for each in self.of("macro") if not each.id.startswith(_OWN_PACKAGES)):
+            effects = node.effects
             for name in {node.get("name"), node.get("name").partition("__")[2]}:
-                named.setdefault(name, []).append(node.effects)
+                named.setdefault(name, []).append(effects)
         return named
 
     def _with_macros(self, effects: Effects) -> Effects:

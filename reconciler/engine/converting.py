@@ -52,7 +52,7 @@ def convert(
     converter, marked = read(Naming(destination.contracts.environment), choices), dict(_marked(out))
     asked = {file for file, kinds in FILES.items() if not kinds.isdisjoint(choices.kinds)}
     files: dict[Path, str] = {}
-    spared = {path for path in marked if path.suffixes[-2:-1] not in [[f".{file}"] for file in asked]}
+    spared = {path for path in marked if Path(path.stem).suffix[1:] not in asked}
     tables, found, unused, is_declassified = [], [], set(choices.pii), False
     for draft in converter.drafts():
         unused -= draft.labels_found
@@ -63,8 +63,8 @@ def convert(
         if elsewhere := destination.bundle_elsewhere(draft.name):
             found.append(_left_elsewhere(draft.name, elsewhere))
             continue
-        ours = {kind: path for kind, path in paths.items() if path in marked}
-        _refuse_loss(draft, own, {kind: (path, marked[path]) for kind, path in ours.items()}, asked)
+        ours = {kind: (path, marked[path]) for kind, path in paths.items() if path in marked}
+        _refuse_loss(draft, own, ours, asked)
         kept = {kind: theirs for kind, path in paths.items() if (theirs := _hand_written(path, marked))}
         try:
             documents = draft.documents(kept, own)
